@@ -1,0 +1,38 @@
+# The dependencies as the packages in third_party/packages.txt provide them.
+
+include(dependencies/Environment)
+include(dependencies/Staging)
+
+# Defines tenon_deps::<name> on the headers in `environment` and the libraries in `runtime`.
+function(tenon_add_pinned name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;DEFINE")
+  set(files "")
+  foreach(library IN LISTS arg_LIBRARIES)
+    file(GLOB matches "${runtime}/libtenon-${library}.so*")
+    list(APPEND files ${matches})
+  endforeach()
+  tenon_add_dependency(${name}
+    INCLUDE "${environment}/include" DEFINE ${arg_DEFINE} LINK ${files})
+endfunction()
+
+# Fetches and stages the packages, unless that is done already, and defines their targets.
+function(tenon_use_pinned_packages)
+  tenon_create_environment(environment "${PROJECT_SOURCE_DIR}/third_party/packages.txt")
+  tenon_stage_libraries(runtime "${environment}")
+
+  tenon_add_pinned(onednn LIBRARIES dnnl)
+  tenon_add_pinned(blas LIBRARIES openblas)
+  tenon_add_pinned(highway LIBRARIES hwy DEFINE HWY_SHARED_DEFINE)
+  tenon_add_pinned(json)
+  tenon_add_pinned(onnx LIBRARIES onnx protobuf absl_*
+    DEFINE ONNX_NAMESPACE=onnx ONNX_ML=1 PROTOBUF_USE_DLLS)
+  tenon_add_pinned(cli11)
+  tenon_add_pinned(dlpack)
+  tenon_add_pinned(jpeg LIBRARIES jpeg turbojpeg)
+  tenon_add_pinned(png LIBRARIES png16)
+  tenon_add_pinned(gtest LIBRARIES gmock gtest)
+  tenon_add_pinned(gtest_main LIBRARIES gmock_main gmock gtest)
+  tenon_add_pinned(rapidcheck LIBRARIES rapidcheck)
+  tenon_add_pinned(benchmark LIBRARIES benchmark)
+  tenon_add_pinned(benchmark_main LIBRARIES benchmark_main benchmark)
+endfunction()

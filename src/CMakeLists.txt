@@ -1,0 +1,36 @@
+# Lists the source files below the given folders.
+function(tenon_glob_sources result)
+  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+tenon_glob_sources(loop_sources core backends/native)
+tenon_glob_sources(builtin_sources builtin)
+tenon_glob_sources(other_sources runtime ops autograd compile io)
+set_source_files_properties(${loop_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
+set_source_files_properties(${builtin_sources} PROPERTIES COMPILE_DEFINITIONS
+  "TENON_WITH_ONEDNN=$<BOOL:${TENON_WITH_ONEDNN}>;TENON_VERSION=\"${PROJECT_VERSION}\"")
+
+# The library's code with its internals in reach, for the library itself and for tests/internal.
+add_library(tenon_objects OBJECT ${loop_sources} ${builtin_sources} ${other_sources})
+target_include_directories(tenon_objects PUBLIC
+  "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
+target_compile_options(tenon_objects PRIVATE -fno-semantic-interposition)
+
+set(dependencies tenon_deps::blas tenon_deps::highway tenon_deps::json tenon_deps::openmp)
+if(TENON_WITH_ONEDNN)
+  tenon_glob_sources(onednn_sources backends/onednn)
+  target_sources(tenon_objects PRIVATE ${onednn_sources})
+  list(APPEND dependencies tenon_deps::onednn)
+endif()
+target_link_libraries(tenon_objects PUBLIC ${dependencies})
+
+add_library(tenon SHARED $<TARGET_OBJECTS:tenon_objects>)
+add_library(tenon::tenon ALIAS tenon)
+target_compile_features(tenon PUBLIC cxx_std_20)
+target_include_directories(tenon PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_link_libraries(tenon PRIVATE ${dependencies})
+target_link_options(tenon PRIVATE LINKER:-z,nodelete LINKER:-z,defs)
+set_target_properties(tenon PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -1,0 +1,58 @@
+# Each folder that holds *_test.cpp files becomes the GoogleTest program test_<folder>. A folder
+# with a CMakeLists.txt describes itself instead, usually by calling tenon_add_test.
+
+# Tests spend their time in the library, and compile much faster unoptimised.
+add_compile_options(-O0)
+include_directories("${CMAKE_CURRENT_SOURCE_DIR}")
+
+# It links no Tenon itself, so that each program can choose the library or its objects.
+file(GLOB_RECURSE support_sources CONFIGURE_DEPENDS support/*.cpp)
+list(FILTER support_sources EXCLUDE REGEX "_test\\.cpp$")
+if(support_sources)
+  add_library(tenon_test_support STATIC ${support_sources})
+  target_compile_options(tenon_test_support PRIVATE -O1)
+  target_include_directories(tenon_test_support PRIVATE "${PROJECT_SOURCE_DIR}/include")
+else()
+  add_library(tenon_test_support INTERFACE)
+endif()
+target_link_libraries(tenon_test_support INTERFACE tenon_deps::gtest tenon_deps::json)
+if(support_sources)
+  target_link_libraries(tenon_test_support PRIVATE tenon_deps::gtest tenon_deps::json)
+endif()
+
+# tenon_add_test(<folder> [LINK <target>...] [LABELS <label>...])
+#
+# Builds the sources below tests/<folder> into test_<folder>, which runs in the root of the source
+# tree. LINK defaults to tenon::tenon. The label `weights` marks a test that downloads a model.
+function(tenon_add_test folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LINK;LABELS")
+  if(NOT arg_LINK)
+    set(arg_LINK tenon::tenon)
+  endif()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/${folder}/*.cpp")
+  list(REMOVE_ITEM sources ${support_sources} "")
+  add_executable(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE
+    tenon_test_support ${arg_LINK} tenon_deps::gtest_main tenon_deps::rapidcheck
+    tenon_deps::openmp)
+  add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  # Spinning threads crawl when several tests share the cores.
+  set_tests_properties(${folder} PROPERTIES
+    LABELS "${arg_LABELS}" ENVIRONMENT OMP_WAIT_POLICY=passive)
+endfunction()
+
+file(GLOB_RECURSE folders RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
+  *_test.cpp CMakeLists.txt)
+list(FILTER folders INCLUDE REGEX "/")
+list(TRANSFORM folders REPLACE "/.*" "")
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+    add_subdirectory(${folder})
+  elseif(folder STREQUAL "internal")
+    tenon_add_test(${folder} LINK tenon_objects)
+  else()
+    tenon_add_test(${folder})
+  endif()
+endforeach()
