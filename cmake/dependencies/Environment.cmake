@@ -12,20 +12,39 @@ function(tenon_run)
   endif()
 endfunction()
 
-# Installs the packages that follow `prefix` into it, with py-rattler where there is no conda.
-function(tenon_install_packages prefix)
-  find_program(conda NAMES micromamba mamba conda NO_CACHE)
-  if(conda)
-    message(STATUS "Tenon: fetching packages from conda-forge with ${conda}")
-    tenon_run("${conda}" create --yes --quiet --prefix "${prefix}"
-      --override-channels --channel conda-forge ${ARGN})
-    return()
+# Installs the packages that follow `prefix` into it, with nothing but Python.
+function(tenon_install_with_rattler prefix)
+  find_program(python_program NAMES python3 python NO_CACHE)
+  if(NOT python_program)
+    message(FATAL_ERROR "Fetching Tenon's dependencies takes micromamba, mamba, conda or Python, "
+      "and none is on PATH; docs/installing.md lists the other ways to provide them.")
   endif()
 
-  find_program(python NAMES python3 python NO_CACHE REQUIRED)
-  message(STATUS "Tenon: fetching packages from conda-forge with py-rattler")
-  tenon_run("${python}" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/create_environment.py"
-    "${prefix}" ${ARGN})
+  set(scratch "${prefix}-installer")
+  file(REMOVE_RECURSE "${scratch}")
+  execute_process(COMMAND "${python_program}" -m pip --version
+    RESULT_VARIABLE pip_status OUTPUT_QUIET ERROR_QUIET)
+  if(NOT pip_status EQUAL 0)
+    tenon_run("${python_program}" -m venv "${scratch}/venv")
+    set(python_program "${scratch}/venv/bin/python")
+  endif()
+  tenon_run("${python_program}" -m pip install --target "${scratch}/modules" py-rattler==0.30.0)
+  tenon_run("${CMAKE_COMMAND}" -E env "PYTHONPATH=${scratch}/modules" "${python_program}"
+    "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/create_environment.py" "${prefix}" ${ARGN})
+  file(REMOVE_RECURSE "${scratch}")
+endfunction()
+
+# Installs the packages that follow `prefix` into it.
+function(tenon_install_packages prefix)
+  find_program(conda_program NAMES micromamba mamba conda NO_CACHE NO_DEFAULT_PATH PATHS ENV PATH)
+  if(conda_program)
+    message(STATUS "Tenon: fetching packages from conda-forge with ${conda_program}")
+    tenon_run("${conda_program}" create --yes --quiet --prefix "${prefix}"
+      --override-channels --channel conda-forge ${ARGN})
+  else()
+    message(STATUS "Tenon: fetching packages from conda-forge with py-rattler")
+    tenon_install_with_rattler("${prefix}" ${ARGN})
+  endif()
 endfunction()
 
 # Copies each package's licence texts out of the package cache, which may be cleaned later.

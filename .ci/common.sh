@@ -1,0 +1,17 @@
+# Sourced by the scripts in this folder.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Prints the folder that holds the pinned clang-format, clang-tidy and ruff.
+tool_folder() { cmake -P .ci/tools.cmake; }
+
+# Usage: list_files EXTENSIONS [PATH...]. Prints the files with one of the extensions (as in
+# 'cpp|hpp') among the paths, or in the whole tree, whether committed yet or not.
+list_files() {
+  local extensions=$1 file
+  shift
+  git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+    if [[ -f $file && $file =~ \.($extensions)$ ]]; then echo "$file"; fi
+  done
+}
