@@ -30,5 +30,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
     -Wno-stringop-overread)
 endif()
 
+# True also where a parent project names no build type, which must not give a slow Tenon.
+set(tenon_optimised "$<NOT:$<CONFIG:Debug,MinSizeRel>>")
+
 # -O3 pays only in the inner loops, which ask for it; elsewhere it costs compile time and size.
-add_compile_options("$<$<CONFIG:Release>:-O2>")
+add_compile_options("$<${tenon_optimised}:-O2>")

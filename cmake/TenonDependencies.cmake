@@ -14,3 +14,7 @@ endfunction()
 
 tenon_add_dependency(openmp LINK -l:libgomp.so.1 -pthread ${CMAKE_DL_LIBS})
 tenon_use_pinned_packages()
+
+# Each vector loop is compiled once per instruction set. Those left out would add nothing it uses.
+target_compile_definitions(tenon_deps::highway INTERFACE
+  "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR)")

@@ -5,15 +5,21 @@ function(tenon_glob_sources result)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
-tenon_glob_sources(loop_sources core backends/native)
+tenon_glob_sources(core_sources core)
+tenon_glob_sources(native_sources backends/native)
 tenon_glob_sources(builtin_sources builtin)
-tenon_glob_sources(other_sources runtime ops autograd compile io)
-set_source_files_properties(${loop_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
+tenon_glob_sources(cold_sources ops compile io)
+tenon_glob_sources(other_sources runtime autograd)
+set_source_files_properties(${core_sources} PROPERTIES COMPILE_OPTIONS "$<${tenon_optimised}:-O3>")
+set_source_files_properties(${native_sources} PROPERTIES
+  COMPILE_OPTIONS "$<${tenon_optimised}:-O3>;-ffp-contract=fast;-fno-math-errno")
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS "$<${tenon_optimised}:-O1>")
 set_source_files_properties(${builtin_sources} PROPERTIES COMPILE_DEFINITIONS
   "TENON_WITH_ONEDNN=$<BOOL:${TENON_WITH_ONEDNN}>;TENON_VERSION=\"${PROJECT_VERSION}\"")
 
 # The library's code with its internals in reach, for the library itself and for tests/internal.
-add_library(tenon_objects OBJECT ${loop_sources} ${builtin_sources} ${other_sources})
+add_library(tenon_objects OBJECT
+  ${native_sources} ${core_sources} ${other_sources} ${cold_sources} ${builtin_sources})
 target_include_directories(tenon_objects PUBLIC
   "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
 target_compile_options(tenon_objects PRIVATE -fno-semantic-interposition)
