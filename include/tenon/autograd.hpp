@@ -1,0 +1,33 @@
+#pragma once
+
+#include "tenon/ndarray.hpp"
+
+namespace tenon {
+
+struct GradOptions {
+  /// The gradient that arrives at the output, with its shape and dtype. A single element needs none.
+  NDArray output_gradient;
+  /// Keeps the saved arrays, so that `grad` can walk the same calls again.
+  bool keep_graph = false;
+  /// One array per input, to which its gradient is added in place of being returned afresh.
+  Arrays accumulate_into;
+};
+
+/// The gradient of `output` with respect to each of `inputs`: row-major, of that input's shape.
+///
+/// An input that requires gradients but did not contribute gets zeros.
+TENON_API Arrays grad(const NDArray& output, const Arrays& inputs, const GradOptions& options = {});
+
+/// Keeps this thread's calls from being recorded for `grad`, for as long as it lives.
+class TENON_API NoGrad {
+ public:
+  NoGrad();
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+  ~NoGrad();
+
+ private:
+  bool was_recording_;
+};
+
+}  // namespace tenon

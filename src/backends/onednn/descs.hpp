@@ -1,0 +1,44 @@
+#pragma once
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "core/desc.hpp"
+
+// Between Tenon's descriptions and oneDNN's. Whatever has no counterpart is declined.
+
+namespace tenon::onednn {
+
+using MemoryDesc = dnnl::memory::desc;
+
+const dnnl::engine& engine();
+
+dnnl::memory::data_type data_type(DType dtype);
+
+/// Declines anything but f32, and bf16 and f16 where the CPU computes in them.
+void require_fast_floats(DType dtype);
+bool has_fast_bf16();
+bool has_fast_int8();
+
+/// `offset` is added to each value: -1 turns a dilation into oneDNN's.
+dnnl::memory::dims dims_of(const Dims& dims, int64_t offset = 0);
+
+/// The array as it lies; a scalar has one axis. An absent one gives the empty description.
+MemoryDesc describe(const Desc& desc);
+
+/// A row-major array.
+MemoryDesc describe(const Shape& shape, DType dtype);
+
+/// The array in whichever layout the primitive prefers.
+MemoryDesc describe_any(const Shape& shape, DType dtype);
+
+/// The layout that `desc` gives an array of its own dimensions.
+Layout layout_of(const MemoryDesc& desc);
+
+/// The array as it lies if it is row-major, channels-last or blocked; else made dense, in the
+/// nearer of the first two. oneDNN's fast kernels know few other layouts.
+Desc familiar(const Desc& desc);
+
+/// The layout of the same family as that of `familiar(model)`, for another shape.
+Layout layout_like(const Desc& model, const Shape& shape);
+
+}  // namespace tenon::onednn

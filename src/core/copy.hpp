@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/desc.hpp"
+
+namespace tenon {
+
+/// Copies and casts between any layouts and dtypes of one shape, on the available threads. The two
+/// must not overlap. Padding lanes are left alone.
+void copy_elements(const Desc& from, const void* source, const Desc& to, void* destination);
+
+/// As `copy_elements`, but adds to the destination. Both have one dtype.
+void add_elements(const Desc& from, const void* source, const Desc& to, void* destination);
+
+}  // namespace tenon

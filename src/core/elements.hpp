@@ -1,0 +1,77 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+
+#include "tenon/dtype.hpp"
+
+namespace tenon {
+
+inline float bf16_to_float(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+inline uint16_t float_to_bf16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t rounded = bits + 0x7FFF + ((bits >> 16) & 1);
+  return (value != value ? bits | 0x400000 : rounded) >> 16;
+}
+
+/// Casts an element as NDArray::astype does.
+template <class To, class From>
+To convert(From value) {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (std::is_same_v<From, BFloat16>) {
+    return convert<To>(bf16_to_float(value.bits));
+  } else if constexpr (std::is_same_v<From, Float16>) {
+    return convert<To>(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return std::bit_cast<BFloat16>(float_to_bf16(static_cast<float>(value)));
+  } else if constexpr (std::is_same_v<To, Float16>) {
+    return Float16(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    using Limits = std::numeric_limits<To>;
+    if (value >= static_cast<From>(Limits::max())) return Limits::max();
+    if (value <= static_cast<From>(Limits::min())) return Limits::min();
+    return value == value ? static_cast<To>(value) : 0;
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// Calls `visit.operator()<T>()` with the element type of `dtype`.
+template <class Visit>
+decltype(auto) with_element_type(DType dtype, const Visit& visit) {
+  switch (dtype) {
+    case DType::f32: return visit.template operator()<float>();
+    case DType::f64: return visit.template operator()<double>();
+    case DType::bf16: return visit.template operator()<BFloat16>();
+    case DType::f16: return visit.template operator()<Float16>();
+    case DType::i8: return visit.template operator()<int8_t>();
+    case DType::u8: return visit.template operator()<uint8_t>();
+    case DType::i32: return visit.template operator()<int32_t>();
+    case DType::i64: return visit.template operator()<int64_t>();
+    default: return visit.template operator()<bool>();
+  }
+}
+
+/// Calls `visit.operator()<T>()` with the unsigned integer as wide as `dtype`, to move elements.
+template <class Visit>
+decltype(auto) with_element_bits(DType dtype, const Visit& visit) {
+  switch (size_of(dtype)) {
+    case 8: return visit.template operator()<uint64_t>();
+    case 4: return visit.template operator()<uint32_t>();
+    case 2: return visit.template operator()<uint16_t>();
+    default: return visit.template operator()<uint8_t>();
+  }
+}
+
+/// Whether the dtype is bf16 or f16.
+constexpr bool is_half(DType dtype) { return dtype == DType::bf16 || dtype == DType::f16; }
+
+/// The distance from 1 to the next number of a floating dtype; 0 for the others.
+double epsilon_of(DType dtype);
+
+}  // namespace tenon

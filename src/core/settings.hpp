@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+
+#include "tenon/settings.hpp"
+
+namespace tenon {
+
+/// The settings of one call: process defaults under this thread's scopes.
+struct ActiveSettings {
+  int16_t threads = 0;
+  Backend backend = Backend::automatic;
+  Log log = Log::warnings;
+  bool check = false;
+  bool strict = false;
+  bool flush_denormals = false;
+  bool winograd = true;
+
+  /// The fields that decide which kernel runs, as one word for a signature.
+  int64_t selection_key() const {
+    return threads << 16 | static_cast<int>(backend) << 8 | static_cast<int>(winograd);
+  }
+};
+
+/// The settings that hold now, with `overrides` on top. Threads are counted, and 1 inside a
+/// parallel region or a forked child.
+ActiveSettings active_settings(const Settings* overrides = nullptr);
+
+/// Throws if a field is out of range.
+void validate(const Settings& settings);
+
+/// What the enclosing scopes call the calls inside them.
+struct Label {
+  std::string name;
+  std::string tag;
+};
+
+const Label& current_label();
+
+/// The value of an environment variable; empty if it is not set.
+std::string_view environment_variable(const char* name);
+
+}  // namespace tenon

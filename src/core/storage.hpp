@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "core/desc.hpp"
+#include "core/view.hpp"
+
+namespace tenon {
+
+/// An array's elements as they lie now. They stay there for as long as `buffer` is held.
+struct Elements {
+  Desc desc;
+  void* data = nullptr;
+  Buffer buffer;
+};
+
+/// A weight in the form that some kernel wants.
+struct PackedCopy {
+  Buffer buffer;
+  /// Whether the weight holds no NaN or infinity, if a kernel has asked.
+  std::optional<bool> finite;
+};
+
+/// The elements behind an array and all its views.
+///
+/// Views pick from the storage as if it were row-major. Any other layout lasts until a view or a
+/// pointer needs row-major order, and never returns, so row-major elements never move.
+class Storage {
+ public:
+  Storage(const Desc& desc, Buffer buffer);
+
+  /// Where the elements of `view` lie, after converting the storage if its layout cannot say.
+  Elements locate(const View& view);
+  /// Converts to row-major order, for good.
+  void pin();
+
+  /// Counts the writes.
+  uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  /// Notes a write, which outdates the packed copies.
+  void touch();
+
+  /// Whether someone outside the library may write at any time.
+  bool is_exposed() const { return exposed_.load(std::memory_order_relaxed); }
+  void set_exposed(bool exposed);
+
+  /// The copy of `view` that was remembered under `format`; its buffer is null if there is none.
+  PackedCopy find_packed(const View& view, const std::string& format) const;
+  /// Keeps a copy until the next write, unless the storage is exposed.
+  void remember_packed(const View& view, const std::string& format, PackedCopy copy);
+
+ private:
+  struct Packed {
+    View view;
+    std::string format;
+    PackedCopy copy;
+  };
+
+  std::optional<Elements> try_locate(const View& view) const;
+
+  Desc desc_;
+  Buffer buffer_;
+  std::vector<Packed> packed_;
+  std::atomic<uint64_t> version_ = 0;
+  std::atomic<bool> row_major_;
+  std::atomic<bool> exposed_ = false;
+};
+
+}  // namespace tenon

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "core/function_ref.hpp"
+#include "ops/epilogue.hpp"
+#include "ops/window.hpp"
+#include "runtime/op.hpp"
+#include "tenon/ops/conv.hpp"
+
+namespace tenon {
+
+/// The checked sizes of a convolution.
+struct ConvGeometry {
+  /// Throws unless x and weight fit each other and the options.
+  ConvGeometry(const Shape& x, const Shape& weight, const ConvOptions& options);
+
+  Shape output_shape() const { return Shape{batch, out_channels}.joined(output); }
+  /// The products that each output element sums.
+  int64_t terms() const { return in_channels / groups * window.kernel.product(); }
+
+  int64_t batch;
+  int64_t groups;
+  int64_t in_channels;
+  int64_t out_channels;
+  Window window;
+  Dims input;  ///< Spatial sizes.
+  Dims output;
+};
+
+/// One weight's products along one row of the output: for i below `count`, element
+/// `x + i * x_step` times element `weight` belongs to element `y + i`. Positions are row-major.
+struct ConvRun {
+  int64_t x;
+  int64_t x_step;
+  int64_t weight;
+  int64_t y;
+  int64_t count;
+};
+
+/// Visits every product of a convolution; the references of it and its gradients all follow.
+void for_each_run(const ConvGeometry& geometry, FunctionRef<void(const ConvRun&)> visit);
+
+/// y = activation(x convolved with weight + bias + residual). The compiler fuses the last two.
+struct Conv {
+  static constexpr OpNames names{
+      .op = "conv",
+      .inputs = "x weight bias? residual?",
+      .outputs = "y",
+      .attributes = "stride padding padding_end dilation groups activation alpha beta",
+      .saved = "x weight"};
+  ConvOptions options;
+  Activation activation;
+
+  ConvGeometry geometry(DescSpan in) const { return {in[0].shape, in[1].shape, options}; }
+
+  Descs infer(DescSpan in) const;
+  void reference(Inputs in, Outputs out) const;
+  Rounding rounding(Inputs in) const;
+  double flops(DescSpan in, DescSpan out) const;
+};
+
+}  // namespace tenon

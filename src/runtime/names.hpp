@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace tenon {
+
+/// Names separated by single spaces.
+class NameList {
+ public:
+  constexpr NameList() = default;
+  constexpr NameList(const char* text) : NameList(std::string_view(text)) {}
+  constexpr explicit NameList(std::string_view text) : text_(text), size_(text.empty() ? 0 : 1) {
+    for (const char letter : text) size_ += letter == ' ' ? 1 : 0;
+  }
+
+  constexpr size_t size() const { return size_; }
+  constexpr std::string_view text() const { return text_; }
+  /// Whether the last name stands for any number of arrays.
+  constexpr bool is_variadic() const { return text_.ends_with("..."); }
+
+  /// A name as it was written, with its "?" or "...".
+  std::string_view marked(size_t index) const;
+  /// A name without its mark. Past the end it is the last one.
+  std::string_view operator[](size_t index) const;
+  /// The position of a name, or `size()`.
+  size_t find(std::string_view name) const;
+  bool contains(std::string_view name) const { return find(name) < size_; }
+
+ private:
+  std::string_view text_;
+  size_t size_ = 0;
+};
+
+/// What an operator and its parts are called.
+struct OpNames {
+  std::string_view op;
+  /// "bias?" may be left out; a last "x..." stands for one or more arrays.
+  NameList inputs;
+  /// `infer` may return fewer.
+  NameList outputs;
+  /// One name per member of the struct, in order; members of nested structs count one by one.
+  NameList attributes = {};
+  /// The inputs and outputs whose elements `gradient` reads. Only these are kept for it.
+  NameList saved = {};
+  /// The outputs through which no gradient flows, such as running statistics.
+  NameList untracked = {};
+};
+
+}  // namespace tenon
