@@ -1,10 +1,3 @@
-# Lists the source files below the given folders.
-function(tenon_glob_sources result)
-  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
-  set(${result} ${sources} PARENT_SCOPE)
-endfunction()
-
 tenon_glob_sources(core_sources core)
 tenon_glob_sources(native_sources backends/native)
 tenon_glob_sources(builtin_sources builtin)
@@ -32,11 +25,6 @@ if(TENON_WITH_ONEDNN)
 endif()
 target_link_libraries(tenon_objects PUBLIC ${dependencies})
 
-add_library(tenon SHARED $<TARGET_OBJECTS:tenon_objects>)
-add_library(tenon::tenon ALIAS tenon)
+tenon_add_library(tenon DESCRIPTION "${PROJECT_DESCRIPTION}"
+  SOURCES $<TARGET_OBJECTS:tenon_objects> PRIVATE ${dependencies})
 target_compile_features(tenon PUBLIC cxx_std_20)
-target_include_directories(tenon PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
-target_link_libraries(tenon PRIVATE ${dependencies})
-target_link_options(tenon PRIVATE LINKER:-z,nodelete LINKER:-z,defs)
-set_target_properties(tenon PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -1,0 +1,62 @@
+# Declares the libraries and programs that Tenon ships.
+
+include(TenonInstall)
+
+# Lists the source files below the given folders.
+function(tenon_glob_sources result)
+  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# tenon_add_library(<name> DESCRIPTION <text> [SOURCES <file>...] [PUBLIC <library>...]
+#                   [PRIVATE <library or dependency>...])
+#
+# Defines and installs tenon_<name>, which users know as tenon::<name> and, in pkg-config, as
+# tenon-<name>. SOURCES defaults to the .cpp files below the current folder. For example:
+#
+#   tenon_add_library(onnx DESCRIPTION "ONNX import" PUBLIC tenon::tenon PRIVATE tenon_deps::onnx)
+function(tenon_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "DESCRIPTION" "SOURCES;PUBLIC;PRIVATE")
+  if(NOT arg_SOURCES)
+    tenon_glob_sources(arg_SOURCES "${CMAKE_CURRENT_SOURCE_DIR}")
+  endif()
+  string(REPLACE tenon_tenon tenon target tenon_${name})
+  add_library(${target} ${arg_SOURCES})
+  add_library(tenon::${name} ALIAS ${target})
+  target_include_directories(${target}
+    PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" PRIVATE "${PROJECT_SOURCE_DIR}/src")
+
+  # The targets in tenon_deps exist only in this build; tenon_install_library stands in for them.
+  list(TRANSFORM arg_PRIVATE REPLACE "^tenon_deps::.*" "$<BUILD_INTERFACE:\\0>"
+    OUTPUT_VARIABLE private)
+  target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${private})
+
+  # Unloading would pull the code from under OpenMP's threads and their thread-local state.
+  set(exports "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map")
+  target_link_options(${target} PRIVATE
+    LINKER:-z,nodelete LINKER:-z,defs LINKER:--as-needed "LINKER:--version-script=${exports}")
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${name} LINK_DEPENDS "${exports}" TENON_USES "${arg_PUBLIC};${arg_PRIVATE}"
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  if(TENON_INSTALL)
+    tenon_install_library(${target} "${arg_DESCRIPTION}")
+  endif()
+endfunction()
+
+# tenon_add_program(<target> OUTPUT_NAME <name> [SOURCES <file>...] LINK <library>...)
+#
+# Defines and installs a program. SOURCES defaults to the .cpp files below the current folder.
+function(tenon_add_program target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "OUTPUT_NAME" "SOURCES;LINK")
+  if(NOT arg_SOURCES)
+    tenon_glob_sources(arg_SOURCES "${CMAKE_CURRENT_SOURCE_DIR}")
+  endif()
+  add_executable(${target} ${arg_SOURCES})
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_link_libraries(${target} PRIVATE ${arg_LINK})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${arg_OUTPUT_NAME})
+  if(TENON_INSTALL)
+    tenon_install_binary(${target} "${CMAKE_INSTALL_BINDIR}")
+  endif()
+endfunction()

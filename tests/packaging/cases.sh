@@ -1,0 +1,143 @@
+#!/usr/bin/env bash
+# Usage: cases.sh CASE. Uses Tenon as an outside project would; CMakeLists.txt sets the variables.
+
+set -euo pipefail
+unset LD_LIBRARY_PATH CMAKE_PREFIX_PATH
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cp -r "$(dirname "$0")"/{consumer,parent,plugin} "$scratch"
+cd "$scratch"
+prefix=$scratch/moved
+
+fail() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+# Fails if the standard input names the checkout, its build folder or the pinned packages.
+expect_no_trace() {
+  if grep -F -e "$TENON_SOURCE/" -e "$TENON_BUILD/" -e "$TENON_DEPENDENCY_DIR/"; then
+    fail "$1 refers to the place where Tenon was built"
+  fi
+}
+
+run_self_contained() {
+  ldd "$1" | expect_no_trace "$1"
+  "$@"
+}
+
+check_prefix() {
+  local libdir=$prefix/$TENON_LIBDIR pair
+  cat "$libdir"/cmake/tenon/* "$libdir"/pkgconfig/* | expect_no_trace "the package"
+  [[ -s $prefix/share/licenses/tenon/LICENSE ]] || fail "Tenon's licence is missing"
+  for pair in dnnl:onednn openblas:libopenblas hwy:libhwy onnx:libonnx protobuf:libprotobuf; do
+    if compgen -G "$libdir/tenon/libtenon-${pair%:*}.so*" >/dev/null; then
+      [[ -s $prefix/share/licenses/tenon/${pair#*:}/LICENSE ]] || fail "${pair#*:} has no licence"
+    fi
+  done
+  if [[ -e $prefix/bin/tenon ]]; then run_self_contained "$prefix/bin/tenon" info; fi
+}
+
+install_and_move() {
+  "$CMAKE" --install "$1" --prefix "$scratch/installed" >/dev/null
+  mv installed "$prefix"
+  check_prefix
+}
+
+# Usage: build PROJECT [CMAKE_OPTION...]
+build() {
+  "$CMAKE" -S "$1" -B "$1/build" "${@:2}"
+  "$CMAKE" --build "$1/build" --parallel "$(nproc)"
+}
+
+use_through_cmake() {
+  build consumer -DCMAKE_PREFIX_PATH="$prefix"
+  run_self_contained consumer/build/consumer
+}
+
+use_through_pkg_config() {
+  export PKG_CONFIG_PATH=$prefix/$TENON_LIBDIR/pkgconfig
+  local flags
+  if pkg-config --exists tenon-onnx; then
+    read -ra flags <<<"-DWITH_ONNX $(pkg-config --cflags --libs tenon-onnx)"
+  else
+    read -ra flags <<<"$(pkg-config --cflags --libs tenon)"
+  fi
+  "$CXX" -std=c++20 consumer/main.cpp "${flags[@]}" -o program
+  run_self_contained ./program
+}
+
+case_find_package() {
+  install_and_move "$TENON_BUILD"
+  use_through_cmake
+}
+
+case_pkg_config() {
+  install_and_move "$TENON_BUILD"
+  use_through_pkg_config
+}
+
+case_plugin() {
+  install_and_move "$TENON_BUILD"
+  build plugin -DCMAKE_PREFIX_PATH="$prefix"
+  ldd plugin/build/libplugin.so | expect_no_trace "the plugin"
+  plugin/build/host plugin/build/libplugin.so
+}
+
+case_exports() {
+  install_and_move "$TENON_BUILD"
+  local library
+  for library in "$prefix/$TENON_LIBDIR"/libtenon*.so; do
+    readelf -d "$library" | grep 'SONAME.*\.so\.[0-9]' || fail "$library has no versioned soname"
+    nm -D --defined-only --demangle "$library" >symbols
+    [[ -s symbols ]] || fail "$library exports nothing"
+    if grep -v -E 'tenon(::|_)' symbols || grep -E 'dnnl::|hwy::|nlohmann::|protobuf::' symbols; then
+      fail "$library exports more than the public interface"
+    fi
+  done
+}
+
+case_missing_onednn() {
+  if "$CMAKE" -S "$TENON_SOURCE" -B build -DTENON_DEPENDENCIES=system \
+    -DCMAKE_FIND_ROOT_PATH="$scratch" -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY >log 2>&1; then
+    fail "configure succeeded without oneDNN"
+  fi
+  grep onednn log || fail "the error does not name oneDNN: $(cat log)"
+}
+
+case_archive() {
+  "$CPACK" --config "$TENON_BUILD/CPackConfig.cmake" -B "$scratch/packed"
+  mkdir "$prefix"
+  tar -xf packed/tenon-*.tar.gz -C "$prefix" --strip-components=1
+  rm -r packed
+  check_prefix
+  local library=$prefix/$TENON_LIBDIR/libtenon.so
+  if [[ -e $library ]] && (($(stat -L -c %s "$library") >= 8000000)); then
+    fail "the stripped library has grown to 8 MB"
+  fi
+  use_through_cmake
+}
+
+case_static() {
+  "$CMAKE" -S "$TENON_SOURCE" -B static -DBUILD_SHARED_LIBS=OFF \
+    -DCMAKE_INSTALL_LIBDIR="$TENON_LIBDIR"
+  "$CMAKE" --build static
+  install_and_move static
+  rm -r static
+  [[ -e $prefix/$TENON_LIBDIR/libtenon.a ]] || fail "there is no static library"
+  use_through_cmake
+  use_through_pkg_config
+}
+
+# This one sees the last commit, not the working tree.
+case_fetch_content() {
+  build parent -DREPOSITORY="file://$TENON_SOURCE" \
+    -DCOMMIT="$(git -C "$TENON_SOURCE" rev-parse HEAD)"
+  parent/build/consumer
+  [[ ! -e parent/build/_deps/tenon-build/tests ]] || fail "the parent project got Tenon's tests"
+  [[ -z $(git -C parent/build/_deps/tenon-src status --porcelain --ignored) ]] ||
+    fail "the build wrote into Tenon's sources"
+}
+
+"case_$1"
