@@ -1,0 +1,58 @@
+"""Facts about this Linux machine and this process."""
+
+import ctypes
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+
+def cpu_name() -> str:
+    """Returns the processor's model name, or its architecture if the kernel gives none."""
+    match = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return match[1] if match else platform.machine()
+
+
+def peak_resident_bytes() -> int:
+    """Returns the most memory that this process has held, mapped files included."""
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def reset_peak_resident_bytes() -> None:
+    """Lowers the peak to what the process holds now."""
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def fma_peak(threads: int) -> float | None:
+    """Returns the f32 operations a second that `threads` reach, or None without a C compiler."""
+    with tempfile.TemporaryDirectory() as scratch:
+        library = Path(scratch, "fma_peak.so")
+        flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+        source = Path(__file__).with_name("fma_peak.c")
+        try:
+            subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library], check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            print(f"the FMA peak is not measured: {error}", file=sys.stderr)
+            return None
+        multiply_add = ctypes.CDLL(str(library)).multiply_add
+    multiply_add.argtypes = [ctypes.c_long]
+    multiply_add.restype = ctypes.c_double
+    cpus = sorted(os.sched_getaffinity(0))
+
+    def work(thread: int) -> float:
+        # Over so short a time the scheduler may leave two threads on one core.
+        os.sched_setaffinity(0, cpus[thread::threads] or cpus)
+        return float(multiply_add(3_000_000))
+
+    rates = []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(8):
+            begin = time.perf_counter()
+            operations = sum(pool.map(work, range(threads)))
+            rates.append(operations / (time.perf_counter() - begin))
+    return max(rates)

@@ -1,0 +1,101 @@
+"""The zoo's networks as PyTorch modules."""
+
+import torch
+from torch import Tensor, nn
+
+from .zoo import Model
+
+
+def _double_conv(inputs: int, outputs: int) -> nn.Module:
+    layers: list[nn.Module] = []
+    for channels in (inputs, outputs):
+        conv = nn.Conv2d(channels, outputs, 3, padding=1, bias=False)
+        layers += [conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+class UNet(nn.Module):
+    """A padded U-Net with batch norm: four poolings, 32 to 512 channels, two classes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = (32, 64, 128, 256)
+        self.encoders = nn.ModuleList(map(_double_conv, (3, *widths), widths))
+        self.bottom = _double_conv(widths[-1], 2 * widths[-1])
+        self.ups = nn.ModuleList(nn.ConvTranspose2d(2 * w, w, 2, stride=2) for w in widths[::-1])
+        self.decoders = nn.ModuleList(_double_conv(2 * w, w) for w in widths[::-1])
+        self.head = nn.Conv2d(widths[0], 2, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = []
+        for encoder in self.encoders:
+            skips.append(encoder(x))
+            x = nn.functional.max_pool2d(skips[-1], 2)
+        x = self.bottom(x)
+        for up, decoder in zip(self.ups, self.decoders, strict=True):
+            x = decoder(torch.cat([skips.pop(), up(x)], 1))
+        logits: Tensor = self.head(x)
+        return logits
+
+
+class Transformer(nn.Module):
+    """Gives a transformers model positional inputs and a tuple of outputs."""
+
+    def __init__(self, model: Model) -> None:
+        import transformers
+
+        super().__init__()
+        loader = "AutoModel" if model.kind == "text" else "AutoModelForImageClassification"
+        self.net = getattr(transformers, loader).from_pretrained(model.source)
+        self.inputs = tuple(model.inputs()) if model.kind == "text" else ("pixel_values",)
+        self.outputs = model.outputs
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        result = self.net(**dict(zip(self.inputs, inputs, strict=True)))
+        return tuple(result[name] for name in self.outputs)
+
+
+@torch.no_grad()
+def _seed_weights(net: nn.Module, model: Model) -> None:
+    """Gives every layer a visible effect, which the default initial values do not."""
+    net.eval()
+    for layer in net.modules():
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+            if layer.bias is not None:
+                layer.bias.normal_(0, 0.05)
+        elif isinstance(layer, nn.BatchNorm2d | nn.LayerNorm):
+            layer.weight.uniform_(0.5, 1)
+            # A positive shift keeps a deep random network from amplifying rounding errors.
+            layer.bias.normal_(0.3, 0.2)
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 1.0
+            layer.train()
+    for name, parameter in net.named_parameters():
+        if name.endswith("layer_scale"):
+            parameter.uniform_(0.1, 0.4)
+    if any(layer.training for layer in net.modules()):
+        net(*example(model, batch=8, seed=1))  # Sets the running statistics.
+
+
+def example(model: Model, batch: int, length: int = 128, seed: int = 0) -> tuple[Tensor, ...]:
+    """Returns the model's seeded inputs as positional arguments."""
+    return tuple(map(torch.from_numpy, model.inputs(batch, length, seed).values()))
+
+
+def build(model: Model) -> nn.Module:
+    """Returns the network in evaluation mode, downloading its weights if they are trained."""
+    torch.manual_seed(0)
+    net: nn.Module
+    if model.library == "transformers":
+        net = Transformer(model)
+    elif model.library == "timm":
+        import timm
+
+        net = timm.create_model(model.source, pretrained=True)
+    else:
+        import torchvision
+
+        net = UNet() if model.library == "local" else torchvision.models.get_model(model.source)
+        _seed_weights(net, model)
+    return net.eval()
