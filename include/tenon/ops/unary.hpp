@@ -1,0 +1,90 @@
+#pragma once
+
+#include "tenon/ndarray.hpp"
+
+// Each works on every element of x, which is floating unless it says otherwise, and gives its shape
+// and layout. `tanh` is among the activations.
+
+namespace tenon {
+
+/// e to the power x.
+TENON_API NDArray exp(const NDArray& x, const Output& out = {});
+
+/// The natural logarithm.
+TENON_API NDArray log(const NDArray& x, const Output& out = {});
+
+/// The square root.
+TENON_API NDArray sqrt(const NDArray& x, const Output& out = {});
+
+/// 1 / x.
+TENON_API NDArray reciprocal(const NDArray& x, const Output& out = {});
+
+/// The error function.
+TENON_API NDArray erf(const NDArray& x, const Output& out = {});
+
+/// -x, for integers too.
+TENON_API NDArray negative(const NDArray& x, const Output& out = {});
+
+/// |x|, for integers too.
+TENON_API NDArray abs(const NDArray& x, const Output& out = {});
+
+/// -1, 0 or 1, for integers too; 0 for NaN.
+TENON_API NDArray sign(const NDArray& x, const Output& out = {});
+
+/// The nearest whole number that is not above x; integers stay as they are.
+TENON_API NDArray floor(const NDArray& x, const Output& out = {});
+
+/// The nearest whole number that is not below x; integers stay as they are.
+TENON_API NDArray ceil(const NDArray& x, const Output& out = {});
+
+/// The nearest whole number, ties to even; integers stay as they are.
+TENON_API NDArray round(const NDArray& x, const Output& out = {});
+
+/// The sine of x radians.
+TENON_API NDArray sin(const NDArray& x, const Output& out = {});
+
+/// The cosine of x radians.
+TENON_API NDArray cos(const NDArray& x, const Output& out = {});
+
+/// The tangent of x radians.
+TENON_API NDArray tan(const NDArray& x, const Output& out = {});
+
+/// The inverse sine.
+TENON_API NDArray asin(const NDArray& x, const Output& out = {});
+
+/// The inverse cosine.
+TENON_API NDArray acos(const NDArray& x, const Output& out = {});
+
+/// The inverse tangent.
+TENON_API NDArray atan(const NDArray& x, const Output& out = {});
+
+/// The hyperbolic sine.
+TENON_API NDArray sinh(const NDArray& x, const Output& out = {});
+
+/// The hyperbolic cosine.
+TENON_API NDArray cosh(const NDArray& x, const Output& out = {});
+
+/// The inverse hyperbolic sine.
+TENON_API NDArray asinh(const NDArray& x, const Output& out = {});
+
+/// The inverse hyperbolic cosine.
+TENON_API NDArray acosh(const NDArray& x, const Output& out = {});
+
+/// The inverse hyperbolic tangent.
+TENON_API NDArray atanh(const NDArray& x, const Output& out = {});
+
+/// Whether each element, of any dtype, is NaN, as bool.
+TENON_API NDArray is_nan(const NDArray& x, const Output& out = {});
+
+/// Whether each element, of any dtype, is infinite, as bool.
+TENON_API NDArray is_inf(const NDArray& x, const Output& out = {});
+
+/// Whether each element, of any dtype, is zero, as bool.
+TENON_API NDArray logical_not(const NDArray& x, const Output& out = {});
+
+/// Flips every bit of an integer or bool array.
+TENON_API NDArray bitwise_not(const NDArray& x, const Output& out = {});
+
+inline NDArray operator-(const NDArray& x) { return negative(x); }
+
+}  // namespace tenon
