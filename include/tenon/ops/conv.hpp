@@ -2,7 +2,7 @@
 
 #include <concepts>
 
-#include "tenon/ndarray.hpp"
+#include "tenon/ops/layer_gradients.hpp"
 
 namespace tenon {
 
@@ -26,5 +26,10 @@ TENON_API NDArray conv(const NDArray& x, const NDArray& weight, const ConvOption
 NDArray conv(const NDArray& x, const NDArray& weight, const std::same_as<NDArray> auto& bias) {
   return conv(x, weight, bias, ConvOptions{});
 }
+
+/// The gradients of `conv`'s x, weight and bias, from that of its result [N, M, spatial...].
+TENON_API LayerGradients conv_backward(const NDArray& x, const NDArray& weight,
+                                       const NDArray& y_gradient, const ConvOptions& options = {},
+                                       const LayerGradientOutputs& out = {});
 
 }  // namespace tenon

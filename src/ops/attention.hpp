@@ -1,0 +1,75 @@
+#pragma once
+
+#include "runtime/op.hpp"
+#include "tenon/ops/attention.hpp"
+
+namespace tenon {
+
+/// The checked sizes and settings of an attention call.
+struct AttentionGeometry {
+  /// Throws unless query, key and value fit each other and the options.
+  AttentionGeometry(const Shape& query, const Shape& key, const Shape& value,
+                    const AttentionOptions& options);
+
+  Shape output_shape() const { return {batch, heads, queries, value_size}; }
+  Shape score_shape() const { return {batch, heads, queries, keys}; }
+  /// The query heads that share one head of key and value.
+  int64_t group() const { return heads / key_heads; }
+  /// How many of the first keys the causal rule lets `query` see.
+  int64_t visible_keys(int64_t query) const {
+    const int64_t count = query + last_offset + 1;
+    return count < 0 ? 0 : (count < keys ? count : keys);
+  }
+
+  int64_t batch;
+  int64_t heads;
+  int64_t key_heads;
+  int64_t queries;
+  int64_t keys;
+  int64_t key_size;
+  int64_t value_size;
+  /// From a query to the last key that it sees; `keys` if attention is not causal.
+  int64_t last_offset;
+  double scale;
+  double soft_cap;
+};
+
+/// Scaled dot-product attention. Kernels prefer to write y in [batch, length, heads, size] order.
+struct Attention {
+  static constexpr OpNames names{.op = "attention",
+                                 .inputs = "query key value mask?",
+                                 .outputs = "y",
+                                 .attributes = "causal scale soft_cap causal_offset",
+                                 .saved = "query key value mask"};
+  AttentionOptions options;
+
+  AttentionGeometry geometry(DescSpan in) const {
+    return {in[0].shape, in[1].shape, in[2].shape, options};
+  }
+
+  Descs infer(DescSpan in) const;
+  void reference(Inputs in, Outputs out) const;
+  Arrays gradient(const GradientArgs& args) const;
+  Rounding rounding(Inputs in) const;
+  double flops(DescSpan in, DescSpan out) const;
+};
+
+/// The gradients of attention. With an additive mask there is a fourth: that of the masked scores
+/// [B, H, L, S], whose sums are the mask's. Skipping it keeps memory linear in the lengths.
+struct AttentionBackward {
+  static constexpr OpNames names{
+      .op = "attention_backward",
+      .inputs = "query key value y_gradient mask?",
+      .outputs = "query_gradient key_gradient value_gradient score_gradient",
+      .attributes = "causal scale soft_cap causal_offset"};
+  AttentionOptions options;
+
+  AttentionGeometry geometry(DescSpan in) const { return Attention{options}.geometry(in); }
+
+  Descs infer(DescSpan in) const;
+  void reference(Inputs in, Outputs out) const;
+  Rounding rounding(Inputs in) const;
+  double flops(DescSpan in, DescSpan out) const;
+};
+
+}  // namespace tenon
