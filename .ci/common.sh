@@ -15,3 +15,14 @@ list_files() {
     if [[ -f $file && $file =~ \.($extensions)$ ]]; then echo "$file"; fi
   done
 }
+
+# Puts a virtual environment with the packages in requirements.txt first on PATH.
+use_python_environment() {
+  local environment=$PWD/build/venv
+  if ! cmp -s .ci/requirements.txt "$environment/requirements.txt"; then
+    python3 -m venv "$environment"
+    "$environment/bin/pip" install --quiet --disable-pip-version-check -r .ci/requirements.txt
+    cp .ci/requirements.txt "$environment"
+  fi
+  PATH=$environment/bin:$PATH
+}

@@ -1,0 +1,79 @@
+"""Checks that includes run the way docs/architecture.md lays down: includes.py FILE..."""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+CORE = {"core"}
+RUNTIME = CORE | {"runtime"}
+OPS = RUNTIME | {"ops"}
+
+# The folders of src/ that each may include, besides itself and the public headers.
+MAY_INCLUDE: dict[str, set[str]] = {
+    "core": set(),
+    "runtime": CORE,
+    "io": CORE,
+    "ops": RUNTIME,
+    "backends/onednn": OPS,
+    "backends/native": OPS,
+    "autograd": OPS,
+    "compile": OPS,
+    "builtin": OPS | {"backends/onednn", "backends/native", "autograd", "compile", "io"},
+    "onnx": set(),
+    "c_api": set(),
+    "cli": set(),
+}
+
+# Dependencies whose headers only one folder of src/ may see.
+OWNERS = {
+    r"(oneapi/dnnl/|dnnl)": "backends/onednn",
+    r"(cblas\.h|hwy/)": "backends/native",
+    r"(onnx/|google/protobuf/)": "onnx",
+}
+
+
+@functools.cache
+def includes(file: Path) -> list[tuple[str, Path | None]]:
+    """Lists the names that a file includes, each with its path if it is one of the project's."""
+    names = re.findall(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', file.read_text(), re.MULTILINE)
+    folders = [*file.parents, Path("include"), Path("src"), Path("tests"), Path("examples")]
+    result = []
+    for name in names:
+        paths = (Path(os.path.normpath(folder / name)) for folder in folders)
+        result.append((name, next((path for path in paths if path.is_file()), None)))
+    return result
+
+
+def layer(file: Path) -> str | None:
+    return next((name for name in MAY_INCLUDE if file.is_relative_to(Path("src", name))), None)
+
+
+def faults(file: Path) -> Iterator[str]:
+    is_public = file.is_relative_to("include")
+    own = layer(file)
+    if file.is_relative_to("src") and own is None:
+        yield "its folder is not listed in .ci/includes.py"
+    if own is None and not is_public:
+        return
+    allowed = {own} | MAY_INCLUDE[own] if own else set()
+    for name, path in includes(file):
+        if path is None:
+            for pattern, owner in OWNERS.items():
+                if re.match(pattern, name) and own != owner:
+                    yield f"only src/{owner} may include {name}"
+        elif not path.is_relative_to("include") and layer(path) not in allowed:
+            yield f"{own or 'a public header'} may not include {path}"
+
+
+def main() -> int:
+    messages = [f"{name}: {fault}" for name in sys.argv[1:] for fault in faults(Path(name))]
+    for message in messages:
+        print(message)
+    return 1 if messages else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
