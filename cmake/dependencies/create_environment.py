@@ -9,7 +9,9 @@ import rattler
 
 async def create(prefix: str, packages: list[str]) -> None:
     machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
+    # Only the lenient parser takes conda's name=version=build.
+    specs = [rattler.MatchSpec(package, strict=False) for package in packages]
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=machine)
     await rattler.install(records, prefix, show_progress=False)
 
 
