@@ -8,7 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -26,6 +29,27 @@ def peak_resident_bytes() -> int:
 def reset_peak_resident_bytes() -> None:
     """Lowers the peak to what the process holds now."""
     Path("/proc/self/clear_refs").write_text("5")
+
+
+def _thread_nanoseconds() -> Counter[int]:
+    times: Counter[int] = Counter()
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # The thread has just ended.
+            times[int(task.name)] = int((task / "schedstat").read_text().split()[0])
+    return times
+
+
+def separate_threads(work: Callable[[], object], threads: int) -> None:
+    """Gives the threads that `work` keeps busiest disjoint sets of the parent's CPUs.
+
+    A scheduler may wake them all on one core after a pause, and leave them there for a whole turn.
+    """
+    cpus = sorted(os.sched_getaffinity(os.getppid()))
+    before = _thread_nanoseconds()
+    work()
+    for rank, (thread, _) in enumerate((_thread_nanoseconds() - before).most_common(threads)):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, cpus[rank::threads] or cpus)
 
 
 def fma_peak(threads: int) -> float | None:

@@ -14,7 +14,7 @@ def _double_conv(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(*layers)
 
 
-class UNet(nn.Module):
+class UNet(nn.Module):  # type: ignore[misc, unused-ignore]
     """A padded U-Net with batch norm: four poolings, 32 to 512 channels, two classes."""
 
     def __init__(self) -> None:
@@ -38,7 +38,7 @@ class UNet(nn.Module):
         return logits
 
 
-class Transformer(nn.Module):
+class Transformer(nn.Module):  # type: ignore[misc, unused-ignore]
     """Gives a transformers model positional inputs and a tuple of outputs."""
 
     def __init__(self, model: Model) -> None:
@@ -55,7 +55,6 @@ class Transformer(nn.Module):
         return tuple(result[name] for name in self.outputs)
 
 
-@torch.no_grad()
 def _seed_weights(net: nn.Module, model: Model) -> None:
     """Gives every layer a visible effect, which the default initial values do not."""
     net.eval()
@@ -97,5 +96,6 @@ def build(model: Model) -> nn.Module:
         import torchvision
 
         net = UNet() if model.library == "local" else torchvision.models.get_model(model.source)
-        _seed_weights(net, model)
+        with torch.no_grad():
+            _seed_weights(net, model)
     return net.eval()

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .machine import peak_resident_bytes, reset_peak_resident_bytes
+from .machine import peak_resident_bytes, reset_peak_resident_bytes, separate_threads
 from .runtimes import RUNTIMES, Case, Outputs, Run
 
 Reply = TypeVar("Reply")
@@ -72,12 +72,18 @@ class Contestant:
         return Start(version, seconds, peak_resident_bytes() - imported)
 
     def choose_setting(self) -> str:
-        """Keeps the fastest of the runtime's settings, and returns its name."""
+        """Warms up and keeps the fastest of the runtime's settings, and returns its name."""
         runs = {self._settings[0]: self._run} | {s: self._load(s) for s in self._settings[1:]}
-        best = self._settings[0]
-        if len(runs) > 1:
-            # The shortest run is the one that another setting's idle threads did not disturb.
-            best = min(runs, key=lambda setting: min(time_runs(runs[setting], 0.2, at_least=4)))
+
+        def warm_up(setting: str) -> None:
+            separate_threads(lambda: time_runs(runs[setting], 0.1), self._case.threads)
+
+        def shortest_run(setting: str) -> float:
+            warm_up(setting)
+            return min(time_runs(runs[setting], 0.1, at_least=3))
+
+        best = min(runs, key=shortest_run) if len(runs) > 1 else self._settings[0]
+        warm_up(best)
         self._run = runs[best]
         return best
 
