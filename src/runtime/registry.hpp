@@ -53,6 +53,11 @@ class Registry {
           });
   }
 
+  /// As above, for an operator that is a row of a table rather than a struct.
+  void implement(std::string_view op, Offer way) {
+    const_cast<Entry&>(find(op)).offers.push_back(std::move(way));
+  }
+
   /// Throws if the name is taken.
   void add(Entry entry);
   /// Throws if there is none. Entries never move or change once the registry is built.
