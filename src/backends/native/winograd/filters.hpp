@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backends/native/winograd/geometry.hpp"
+
+namespace tenon::native::winograd {
+
+/// Transforms weights to [panel][point][depth][channel of the panel], the order they are read in.
+class FilterTransform {
+ public:
+  FilterTransform(const Geometry& geometry, Variant variant, const Routines& routines);
+
+  int64_t panels() const { return divide_up(geometry_.out_channels, width_); }
+  int64_t point_stride() const { return point_stride_; }
+  int64_t panel_floats() const { return points_ * point_stride_; }
+  int64_t floats() const { return panels() * panel_floats(); }
+
+  void one_panel(const Filters<const float>& filters, int64_t panel, float* to) const;
+  void all_panels(const Filters<const float>& filters, float* to, int threads) const;
+
+ private:
+  Geometry geometry_;
+  const Transforms* transforms_;
+  int64_t width_, points_, point_stride_;
+};
+
+/// The weights with which a convolution of stride 1 takes its output's gradient to its input's.
+Filters<const float> flipped_and_transposed(const Filters<const float>& filters, int64_t kernel);
+
+/// The sizes of that convolution.
+Geometry transposed(const Geometry& geometry);
+
+}  // namespace tenon::native::winograd

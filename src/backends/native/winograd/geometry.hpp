@@ -1,0 +1,143 @@
+#pragma once
+
+// Sizes and views of a two-dimensional convolution, and its division into tiles.
+
+#include <algorithm>
+#include <cstdint>
+
+#include "backends/native/winograd/routines.hpp"
+
+namespace tenon::native::winograd {
+
+constexpr int64_t divide_up(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+/// Rounds floats up to an odd number of cache lines, a stride that visits every set of a cache.
+constexpr int64_t odd_lines(int64_t floats) {
+  constexpr int64_t line = line_bytes / sizeof(float);
+  return (divide_up(floats, line) | 1) * line;
+}
+
+/// The numbers from `first` up to, but not including, `end`.
+struct Interval {
+  int64_t first = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - first; }
+  /// One of `parts` nearly equal parts.
+  Interval part(int64_t index, int64_t parts) const {
+    return {first + size() * index / parts, first + size() * (index + 1) / parts};
+  }
+};
+
+/// An ungrouped, undilated convolution. Padding on the far sides follows from the output's size.
+///
+/// A stride s is folded into the channels: each s x s square of pixels becomes one pixel, which
+/// leaves a convolution of stride 1 with fewer taps.
+struct Geometry {
+  int64_t batch, in_channels, out_channels;
+  int64_t in_height, in_width, out_height, out_width;
+  int64_t pad_top, pad_left;
+  int64_t kernel = 3;
+  int64_t stride = 1;
+
+  int64_t taps() const { return divide_up(kernel, stride); }
+  /// The input channels after folding, ordered by row phase, column phase and channel.
+  int64_t depth() const { return in_channels * stride * stride; }
+};
+
+/// A batch of images. Only the source of a fold may have a channel stride other than 1.
+template <class T>
+struct Images {
+  T* data = nullptr;
+  int64_t batch_stride = 0, row_stride = 0, pixel_stride = 0, channel_stride = 1;
+
+  T* at(int64_t image, int64_t row, int64_t column) const {
+    return data + image * batch_stride + row * row_stride + column * pixel_stride;
+  }
+};
+
+/// Weights [out, in, kernel, kernel] whose taps are dense, in either direction.
+template <class T>
+struct Filters {
+  T* data = nullptr;
+  int64_t out_stride = 0, in_stride = 0, row_stride = 0, column_stride = 0;
+};
+
+/// The taps that one folded input channel has in the original weights.
+struct FoldedTaps {
+  int64_t offset;
+  int rows, columns;
+};
+
+template <class T>
+FoldedTaps folded_taps(const Geometry& geometry, const Filters<T>& filters, int64_t channel) {
+  const int64_t stride = geometry.stride;
+  if (stride == 1) {
+    const int taps = static_cast<int>(geometry.kernel);
+    return {channel * filters.in_stride, taps, taps};
+  }
+  const int64_t phase = channel / geometry.in_channels;
+  const int64_t row = phase / stride;
+  const int64_t column = phase % stride;
+  return {channel % geometry.in_channels * filters.in_stride + row * filters.row_stride +
+              column * filters.column_stride,
+          static_cast<int>(divide_up(geometry.kernel - row, stride)),
+          static_cast<int>(divide_up(geometry.kernel - column, stride))};
+}
+
+/// Numbers the output tiles of a batch by image, row and column.
+class Tiling {
+ public:
+  /// The top left output pixel of a tile.
+  struct Corner {
+    int64_t image, row, column;
+  };
+
+  Tiling(const Geometry& geometry, int tile)
+      : tile_(tile),
+        rows_(divide_up(geometry.out_height, tile)),
+        columns_(divide_up(geometry.out_width, tile)),
+        count_(geometry.batch * rows_ * columns_) {}
+
+  int64_t count() const { return count_; }
+  int64_t tile() const { return tile_; }
+  Corner corner(int64_t index) const {
+    return {index / (rows_ * columns_), index / columns_ % rows_ * tile_, index % columns_ * tile_};
+  }
+
+  /// Calls `visit(corner, count)` for each run of `tiles` that lie side by side.
+  template <class Visit>
+  void for_each_strip(Interval tiles, const Visit& visit) const {
+    while (tiles.size() > 0) {
+      const int64_t count = std::min(tiles.size(), columns_ - tiles.first % columns_);
+      visit(corner(tiles.first), count);
+      tiles.first += count;
+    }
+  }
+
+ private:
+  int64_t tile_, rows_, columns_, count_;
+};
+
+/// Images that are surrounded by zeros.
+struct PaddedImages {
+  Images<const float> images;
+  int64_t height, width, pad_top = 0, pad_left = 0;
+
+  /// Points `pixels` at the square of `side` x `side` from `corner`, and at `zeros` outside.
+  void square(const Tiling::Corner& corner, int side, const float* zeros,
+              const float** pixels) const {
+    const int64_t top = corner.row - pad_top;
+    const int64_t left = corner.column - pad_left;
+    for (int64_t row = top; row < top + side; ++row) {
+      for (int64_t column = left; column < left + side; ++column) {
+        const bool inside = row >= 0 && row < height && column >= 0 && column < width;
+        *pixels++ = inside ? images.at(corner.image, row, column) : zeros;
+      }
+    }
+  }
+};
+
+}  // namespace tenon::native::winograd

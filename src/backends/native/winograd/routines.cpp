@@ -1,0 +1,187 @@
+#include "backends/native/winograd/routines.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/native/winograd/routines.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/native/winograd/multiply-inl.hpp"
+#include "backends/native/winograd/points-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::winograd::HWY_NAMESPACE {
+namespace {
+
+/// Reaches a whole vector of channels.
+struct Whole {
+  HWY_INLINE Vector read(const float* from) const { return load(from); }
+  HWY_INLINE void write(Vector value, float* to) const { store(value, to); }
+};
+
+/// Reaches the last channels of a pixel, and reads zeros beyond them.
+struct Partial {
+  size_t count;
+  HWY_INLINE Vector read(const float* from) const { return hn::LoadN(Floats(), from, count); }
+  HWY_INLINE void write(Vector value, float* to) const { hn::StoreN(value, Floats(), to, count); }
+};
+
+template <class Body>
+HWY_INLINE void for_each_vector(int64_t channels, const Body& body) {
+  int64_t first = 0;
+  for (; first + lanes <= channels; first += lanes) body(first, Whole{});
+  if (first < channels) body(first, Partial{static_cast<size_t>(channels - first)});
+}
+
+template <class Transform>
+HWY_FLATTEN void transform_pixels(const float* const* pixels, int64_t channels, const Spread& to) {
+  const Spread spread = to;
+  for_each_vector(channels, [&](int64_t first, auto access) HWY_ATTR {
+    float* const base = spread.data + first / lanes * spread.vector_stride;
+    transform_square<Transform>(
+        [&](int row, int column)
+            HWY_ATTR { return access.read(pixels[row * Transform::inputs + column] + first); },
+        [&](int row, int column, Vector value) HWY_ATTR {
+          store(value, base + (row * Transform::outputs + column) * spread.point_stride);
+        });
+  });
+}
+
+/// Writes to[n][lane] = from[lane * stride + n] for n below `size`, and zeros from lane `count` on.
+/// Gather instructions take several times as long.
+HWY_NOINLINE void transpose(const float* from, int64_t stride, int count, int64_t size, float* to) {
+  for_each_vector(size, [&](int64_t first, auto access) HWY_ATTR {
+    Vector rows[lanes];
+    HWY_UNROLL(16)
+    for (int lane = 0; lane < lanes; ++lane) {
+      rows[lane] = lane < count ? access.read(from + lane * stride + first) : hn::Zero(Floats());
+    }
+    HWY_UNROLL(4)
+    for (int round = 1; round < lanes; round *= 2) {
+#if HWY_TARGET != HWY_SCALAR  // One lane needs no shuffling, and has no such operation.
+      Vector mixed[lanes];
+      HWY_UNROLL(8)
+      for (int n = 0; n < lanes / 2; ++n) {
+        mixed[2 * n] = hn::InterleaveWholeLower(Floats(), rows[n], rows[n + lanes / 2]);
+        mixed[2 * n + 1] = hn::InterleaveWholeUpper(Floats(), rows[n], rows[n + lanes / 2]);
+      }
+      HWY_UNROLL(16)
+      for (int n = 0; n < lanes; ++n) rows[n] = mixed[n];
+#endif
+    }
+    HWY_UNROLL(16)
+    for (int n = 0; n < lanes; ++n) store(rows[n], to + (first + n) * lanes);
+  });
+}
+
+template <int Span, int Taps>
+HWY_FLATTEN void transform_filters(const FilterColumn& from, float* to, int64_t point_stride) {
+  const FilterColumn filters = from;
+  const int64_t last =
+      (filters.rows - 1) * filters.row_stride + (filters.columns - 1) * filters.column_stride;
+  const int64_t lowest = std::min<int64_t>(last, 0);
+  for (int out = 0; out < filters.count; ++out) {
+    fetch_to_l2(filters.data + out * filters.out_stride + filters.upcoming);
+  }
+  HWY_ALIGN float taps[(max_kernel * max_kernel + lanes) * lanes];
+  HWY_UNROLL(1)
+  for (int first = 0; first < panel; first += lanes) {
+    transpose(filters.data + first * filters.out_stride + lowest, filters.out_stride,
+              filters.count - first, std::abs(last) + 1, taps);
+    transform_square<Evaluation<Span, Taps, true>>(
+        [&](int row, int column) HWY_ATTR {
+          if (row >= filters.rows || column >= filters.columns) return hn::Zero(Floats());
+          const int64_t tap = row * filters.row_stride + column * filters.column_stride;
+          return load(taps + (tap - lowest) * lanes);
+        },
+        [&](int row, int column, Vector value) HWY_ATTR {
+          float* const place = to + (row * Span + column) * point_stride + first;
+          __builtin_prefetch(place + 2 * panel, 1);
+          store(value, place);
+        });
+  }
+}
+
+template <int Span, int Taps>
+HWY_FLATTEN void recover_filters(const float* from, int64_t point_stride, float* to, bool add) {
+  HWY_UNROLL(1)
+  for (int first = 0; first < panel; first += lanes) {
+    transform_square<Recovery<Span, Taps, true>>(
+        [&](int row, int column)
+            HWY_ATTR { return load(from + (row * Span + column) * point_stride + first); },
+        [&](int row, int column, Vector value) HWY_ATTR {
+          float* const tap = to + (row * Taps + column) * panel + first;
+          store(add ? hn::Add(value, load(tap)) : value, tap);
+        });
+  }
+}
+
+template <int Span, int Tile>
+HWY_FLATTEN void recover_output(const float* from, int64_t point_stride, const OutputTile& to) {
+  const OutputTile tile = to;
+  const Vector slope = splat(tile.ramp.slope);
+  const Vector low = splat(tile.ramp.low);
+  const Vector high = splat(tile.ramp.high);
+  for_each_vector(tile.channels, [&](int64_t first, auto access) HWY_ATTR {
+    const Vector bias = tile.bias ? access.read(tile.bias + first) : hn::Zero(Floats());
+    transform_square<Recovery<Span, Tile, false>>(
+        [&](int row, int column)
+            HWY_ATTR { return load(from + (row * Span + column) * point_stride + first); },
+        [&](int row, int column, Vector value) HWY_ATTR {
+          if (column >= tile.columns) return;
+          value = hn::Add(value, bias);
+          if (tile.addend) {
+            value = hn::Add(value, access.read(tile.addend + row * tile.addend_row_stride +
+                                               column * tile.addend_pixel_stride + first));
+          }
+          value = hn::IfNegativeThenElse(value, hn::Mul(value, slope), value);
+          // Min and Max would drop a NaN on some processors.
+          value = hn::IfThenElse(hn::Lt(value, low), low, value);
+          value = hn::IfThenElse(hn::Gt(value, high), high, value);
+          access.write(value,
+                       tile.data + row * tile.row_stride + column * tile.pixel_stride + first);
+        },
+        tile.rows);
+  });
+}
+
+template <Variant V>
+constexpr Transforms transforms_of{
+    .window = transform_pixels<WindowTransform<V.span()>>,
+    .filters = transform_filters<V.span(), V.taps>,
+    .output = recover_output<V.span(), V.tile>,
+    .gradient = transform_pixels<Evaluation<V.span(), V.tile, false>>,
+    .filter_gradient = recover_filters<V.span(), V.taps>};
+
+template <size_t... Index>
+constexpr Routines routines_of(std::index_sequence<Index...>) {
+  return {lanes, max_rows, multiply, multiply_transposed, {transforms_of<variants[Index]>...}};
+}
+
+}  // namespace
+
+const Routines* target_routines() {
+  static constexpr Routines routines = routines_of(std::make_index_sequence<variants.size()>());
+  return &routines;
+}
+
+}  // namespace tenon::native::winograd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::native::winograd {
+
+HWY_EXPORT(target_routines);
+
+const Transforms& Routines::transforms(Variant variant) const {
+  return by_variant.at(std::ranges::find(variants, variant) - variants.begin());
+}
+
+const Routines& best_routines() { return *HWY_DYNAMIC_DISPATCH(target_routines)(); }
+
+}  // namespace tenon::native::winograd
+#endif

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backends/native/winograd/geometry.hpp"
+
+namespace tenon::native::winograd {
+
+/// How a weight gradient is carried out: by a fixed grid of threads, so sums keep their order.
+struct GradientSchedule {
+  Variant variant;
+  /// The most tiles that are transformed and multiplied at once.
+  int64_t block = 64;
+  int tile_parts = 1;
+  int panel_parts = 1;
+
+  int threads() const { return tile_parts * panel_parts; }
+};
+
+/// The gradient of a convolution's weights, by F(taps, tile): the roles of the filter and the
+/// output tile are swapped, and the products sum over tiles. It holds no data and never changes.
+class WeightGradient {
+ public:
+  WeightGradient(const Geometry& geometry, const GradientSchedule& schedule,
+                 const Routines& routines);
+
+  int64_t scratch_floats() const;
+  /// Overwrites `result`, and `bias` unless it is null. `scratch` must start on a cache line.
+  void run(const Images<const float>& input, const Images<const float>& output_gradient,
+           const Filters<float>& result, float* bias, float* scratch) const;
+
+ private:
+  class Worker;
+
+  int64_t worker_floats() const;
+  void write_panel(const float* sums, int64_t panel, const Filters<float>& result) const;
+
+  Geometry geometry_;
+  GradientSchedule schedule_;
+  const Routines* routines_;
+  Tiling tiling_;
+  int64_t panels_;
+  /// Floats for each transformed tile of the input, and between the points of each buffer.
+  int64_t tile_stride_, window_stride_, gradient_stride_, product_stride_;
+  /// Each part of the tiles has sums for each panel: [depth][taps][taps][channel], then the bias.
+  int64_t filter_sums_, panel_sums_, part_sums_;
+};
+
+}  // namespace tenon::native::winograd
