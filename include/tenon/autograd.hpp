@@ -5,7 +5,8 @@
 namespace tenon {
 
 struct GradOptions {
-  /// The gradient that arrives at the output, with its shape and dtype. A single element needs none.
+  /// The gradient that arrives at the output, with its shape and dtype. A single element needs
+  /// none.
   NDArray output_gradient;
   /// Keeps the saved arrays, so that `grad` can walk the same calls again.
   bool keep_graph = false;

@@ -34,14 +34,22 @@ struct TENON_API Float16 {
 template <class T>
 constexpr DType dtype_of() {
   constexpr bool is_signed_integer = std::is_integral_v<T> && std::is_signed_v<T>;
-  if constexpr (std::is_same_v<T, float>) return DType::f32;
-  else if constexpr (std::is_same_v<T, double>) return DType::f64;
-  else if constexpr (std::is_same_v<T, BFloat16>) return DType::bf16;
-  else if constexpr (std::is_same_v<T, Float16>) return DType::f16;
-  else if constexpr (std::is_same_v<T, int8_t>) return DType::i8;
-  else if constexpr (std::is_same_v<T, uint8_t>) return DType::u8;
-  else if constexpr (is_signed_integer && sizeof(T) == 4) return DType::i32;
-  else if constexpr (is_signed_integer && sizeof(T) == 8) return DType::i64;
+  if constexpr (std::is_same_v<T, float>)
+    return DType::f32;
+  else if constexpr (std::is_same_v<T, double>)
+    return DType::f64;
+  else if constexpr (std::is_same_v<T, BFloat16>)
+    return DType::bf16;
+  else if constexpr (std::is_same_v<T, Float16>)
+    return DType::f16;
+  else if constexpr (std::is_same_v<T, int8_t>)
+    return DType::i8;
+  else if constexpr (std::is_same_v<T, uint8_t>)
+    return DType::u8;
+  else if constexpr (is_signed_integer && sizeof(T) == 4)
+    return DType::i32;
+  else if constexpr (is_signed_integer && sizeof(T) == 8)
+    return DType::i64;
   else {
     static_assert(std::is_same_v<T, bool>, "no Tenon dtype has this element type");
     return DType::boolean;

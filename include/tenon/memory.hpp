@@ -36,12 +36,12 @@ inline void set_cache_bytes(size_t bytes) { set_cache_limits({.bytes = bytes}); 
 
 /// The memory that Tenon holds for elements.
 struct MemoryStats {
-  size_t live_bytes = 0;       ///< Arrays, packed weights and scratch in use.
-  size_t peak_bytes = 0;       ///< The most live bytes since `release_memory`.
-  size_t pooled_bytes = 0;     ///< Freed, and kept for reuse.
-  size_t packed_bytes = 0;     ///< The part of the live bytes that is packed weights.
-  uint64_t allocations = 0;    ///< Buffers handed out so far, from the pool or not.
-  uint64_t weights_packed = 0; ///< Times that a weight was reordered for a kernel so far.
+  size_t live_bytes = 0;        ///< Arrays, packed weights and scratch in use.
+  size_t peak_bytes = 0;        ///< The most live bytes since `release_memory`.
+  size_t pooled_bytes = 0;      ///< Freed, and kept for reuse.
+  size_t packed_bytes = 0;      ///< The part of the live bytes that is packed weights.
+  uint64_t allocations = 0;     ///< Buffers handed out so far, from the pool or not.
+  uint64_t weights_packed = 0;  ///< Times that a weight was reordered for a kernel so far.
 };
 
 TENON_API MemoryStats memory_stats();

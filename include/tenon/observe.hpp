@@ -24,10 +24,10 @@ struct CallReport {
   std::string implementation;     ///< The kernel, as in "brg_conv_fwd:avx512_core".
   std::vector<Refusal> refusals;  ///< Those that were asked before it.
   bool cache_hit = false;
-  int64_t elements = 0;         ///< In the largest input or output.
-  size_t bytes_reordered = 0;   ///< Converted to or from the kernel's layout, weights included.
-  double flops = 0;             ///< Twice the multiply-adds of the direct algorithm; 0 if unknown.
-  double start_seconds = 0;     ///< On a steady clock; only a Monitor or Profiler sees times.
+  int64_t elements = 0;        ///< In the largest input or output.
+  size_t bytes_reordered = 0;  ///< Converted to or from the kernel's layout, weights included.
+  double flops = 0;            ///< Twice the multiply-adds of the direct algorithm; 0 if unknown.
+  double start_seconds = 0;    ///< On a steady clock; only a Monitor or Profiler sees times.
   double seconds = 0;
 };
 

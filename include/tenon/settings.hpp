@@ -14,6 +14,9 @@ namespace tenon {
 /// Who runs an operator. As a setting it names the one that is asked first.
 enum class Backend : uint8_t { automatic, onednn, native, reference };
 
+/// The arithmetic of convolutions and matrix products on f32 arrays.
+enum class Precision : uint8_t { f32, bf16 };
+
 /// What is reported to the log besides warnings.
 enum class Log : uint8_t { warnings, fallback, dispatch };
 
@@ -31,6 +34,7 @@ struct Settings {
   std::optional<Log> log;               ///< `TENON_LOG`
   std::optional<bool> flush_denormals;  ///< Treat denormal numbers as zero inside kernels.
   std::optional<bool> winograd;         ///< Allow Winograd convolution; on by default.
+  std::optional<Precision> precision;   ///< With bf16, products take bf16 and sum in f32.
 };
 
 /// Changes the defaults of the whole process.

@@ -14,11 +14,11 @@ struct SystemInfo {
   std::string cpu;
   std::vector<std::string> cpu_features;  ///< Those that matter for speed, as Linux names them.
   int threads = 0;                        ///< The number that a call would use.
-  std::string onednn;                     ///< Version and instruction set; empty in a build without.
-  std::string blas;                       ///< Name, version and core.
-  std::string simd;                       ///< The instruction set of the native kernels.
-  bool fast_bf16 = false;                 ///< Whether bf16 arithmetic runs in hardware.
-  bool fast_int8 = false;                 ///< Whether int8 dot products run in hardware.
+  std::string onednn;      ///< Version and instruction set; empty in a build without.
+  std::string blas;        ///< Name, version and core.
+  std::string simd;        ///< The instruction set of the native kernels.
+  bool fast_bf16 = false;  ///< Whether bf16 arithmetic runs in hardware.
+  bool fast_int8 = false;  ///< Whether int8 dot products run in hardware.
 };
 
 TENON_API SystemInfo system_info();

@@ -55,7 +55,7 @@ Desc desc_of(const NDArray& array);
 void require_writable(const NDArray& array);
 
 /// A buffer for `desc` whose padding lanes are zero.
-Buffer allocate_for(const Desc& desc);
+Buffer allocate_for(const Desc& desc, Purpose purpose = Purpose::elements);
 
 /// An array that has `buffer` to itself, laid out as `desc` says.
 NDArray adopt(const Desc& desc, Buffer buffer);

@@ -8,7 +8,8 @@ namespace tenon {
 /// must not overlap. Padding lanes are left alone.
 void copy_elements(const Desc& from, const void* source, const Desc& to, void* destination);
 
-/// As `copy_elements`, but adds to the destination. Both have one dtype.
+/// As `copy_elements`, but adds to the destination. The source has its dtype, or is f32
+/// where it is bf16 or f16.
 void add_elements(const Desc& from, const void* source, const Desc& to, void* destination);
 
 }  // namespace tenon

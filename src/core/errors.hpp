@@ -45,7 +45,8 @@ template <class Kind = InvalidArgument, class... Parts>
 /// Fails unless `condition` holds.
 template <class Kind = InvalidArgument, class... Parts>
 void require(bool condition, const Parts&... parts) {
-  if (!condition) [[unlikely]] fail<Kind>(parts...);
+  if (!condition) [[unlikely]]
+    fail<Kind>(parts...);
 }
 
 /// Inside a catch block, throws the same kind of Error with "context: " before its message. A

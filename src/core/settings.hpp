@@ -7,18 +7,20 @@
 namespace tenon {
 
 /// The settings of one call: process defaults under this thread's scopes.
-struct ActiveSettings {
+struct alignas(8) ActiveSettings {
   int16_t threads = 0;
+  Precision precision = Precision::f32;
   Backend backend = Backend::automatic;
   Log log = Log::warnings;
-  bool check = false;
-  bool strict = false;
+  bool check : 1 = false;
+  bool strict : 1 = false;
   bool flush_denormals = false;
   bool winograd = true;
 
   /// The fields that decide which kernel runs, as one word for a signature.
   int64_t selection_key() const {
-    return threads << 16 | static_cast<int>(backend) << 8 | static_cast<int>(winograd);
+    return threads << 16 | static_cast<int>(backend) << 8 | static_cast<int>(precision) << 4 |
+           static_cast<int>(winograd);
   }
 };
 

@@ -1,0 +1,104 @@
+#include "core/buffer.hpp"
+
+#include <malloc.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "core/errors.hpp"
+#include "core/pool.hpp"
+
+namespace tenon {
+namespace {
+
+/// Below this, malloc's own per-thread caches are the faster pool.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr size_t smallest_pooled = SIZE_MAX;  // The sanitizer must see every allocation.
+#else
+constexpr size_t smallest_pooled = size_t{32} << 10;
+#endif
+
+constexpr auto relaxed = std::memory_order_relaxed;
+
+constinit std::atomic<size_t> live_bytes = 0;
+constinit std::atomic<size_t> peak_bytes = 0;
+constinit std::atomic<size_t> packed_bytes = 0;
+constinit std::atomic<uint64_t> allocations = 0;
+constinit std::atomic<uint64_t> weights_packed = 0;
+constinit std::atomic<int64_t> until_failure = -1;
+
+/// Owns the memory behind a Buffer.
+class Allocation {
+ public:
+  Allocation(size_t bytes, Purpose purpose) : bytes_(bytes), purpose_(purpose) {
+    if (until_failure.load(relaxed) < 0 || until_failure.fetch_sub(1) != 0) {
+      if (bytes >= smallest_pooled)
+        block_ = take_block(bytes);
+      else
+        block_.data = std::malloc(bytes + buffer_alignment);
+    }
+    require<OutOfMemory>(block_.data != nullptr, "out of memory: cannot allocate ", bytes,
+                         " bytes");
+    allocations.fetch_add(1, relaxed);
+    const size_t live = live_bytes.fetch_add(bytes, relaxed) + bytes;
+    size_t peak = peak_bytes.load(relaxed);
+    while (live > peak && !peak_bytes.compare_exchange_weak(peak, live, relaxed)) continue;
+    if (purpose == Purpose::packed_weight) {
+      packed_bytes.fetch_add(bytes, relaxed);
+      weights_packed.fetch_add(1, relaxed);
+    }
+  }
+
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+
+  ~Allocation() {
+    live_bytes.fetch_sub(bytes_, relaxed);
+    if (purpose_ == Purpose::packed_weight) packed_bytes.fetch_sub(bytes_, relaxed);
+    if (bytes_ >= smallest_pooled)
+      return_block(block_);
+    else
+      std::free(block_.data);
+  }
+
+  std::byte* aligned() const {
+    const auto address = reinterpret_cast<uintptr_t>(block_.data);
+    return static_cast<std::byte*>(block_.data) + (-address & (buffer_alignment - 1));
+  }
+
+ private:
+  Block block_;
+  size_t bytes_;
+  Purpose purpose_;
+};
+
+}  // namespace
+
+Buffer allocate_buffer(size_t bytes, Purpose purpose) {
+  require<OutOfMemory>(bytes <= PTRDIFF_MAX / 2, "out of memory: cannot allocate ", bytes,
+                       " bytes");
+  auto allocation = std::make_shared<Allocation>(bytes, purpose);
+  std::byte* const data = allocation->aligned();
+  return {std::move(allocation), data};
+}
+
+void release_pool() {
+  release_idle_blocks();
+  peak_bytes = live_bytes.load();
+#if defined(__GLIBC__)
+  malloc_trim(0);
+#endif
+}
+
+void fail_allocation_after(int64_t count) { until_failure = count; }
+
+MemoryStats memory_stats() {
+  return {.live_bytes = live_bytes,
+          .peak_bytes = peak_bytes,
+          .pooled_bytes = idle_block_bytes(),
+          .packed_bytes = packed_bytes,
+          .allocations = allocations,
+          .weights_packed = weights_packed};
+}
+
+}  // namespace tenon

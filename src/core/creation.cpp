@@ -1,0 +1,87 @@
+#include "tenon/creation.hpp"
+
+#include <cmath>
+
+#include "core/array.hpp"
+#include "core/copy.hpp"
+#include "core/elements.hpp"
+#include "core/errors.hpp"
+#include "core/parallel.hpp"
+#include "core/settings.hpp"
+#include "core/shapes.hpp"
+
+namespace tenon {
+namespace {
+
+NDArray copy_of(const Desc& from, const void* data, DType dtype) {
+  NDArray array = empty(from.shape, dtype);
+  const Elements elements = elements_of(array);
+  const ThreadGuard threads(active_settings().threads);
+  copy_elements(from, data, elements.desc, elements.data);
+  return array;
+}
+
+}  // namespace
+
+NDArray empty(const Shape& shape, DType dtype) { return allocate({shape, dtype}); }
+
+NDArray full(const Shape& shape, double value, DType dtype) {
+  const Desc desc(shape, dtype);
+  alignas(double) std::byte element[sizeof(double)];
+  with_element_type(dtype, [&]<class T>() { new (element) T(convert<T>(value)); });
+  return copy_of(desc.with(Layout{Dims::filled(shape.size(), 0)}), element, dtype);
+}
+
+NDArray zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
+
+NDArray ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
+
+NDArray arange(double start, double stop, double step, DType dtype) {
+  const double steps = std::ceil((stop - start) / step);
+  require(std::isfinite(steps), "arange: cannot count from ", start, " to ", stop, " in steps of ",
+          step);
+  const int64_t count = std::max<int64_t>(convert<int64_t>(steps), 0);
+  NDArray array = empty({count}, dtype);
+  with_element_type(dtype, [&]<class T>() {
+    T* const values = static_cast<T*>(elements_of(array).data);
+    for (int64_t i = 0; i < count; ++i) values[i] = convert<T>(start + step * i);
+  });
+  return array;
+}
+
+NDArray from_bytes(const void* data, size_t bytes, const Shape& shape, DType dtype) {
+  const Desc desc(shape, dtype);
+  require(bytes == desc.span_bytes(), "shape ", shape, " needs ", desc.size(), " ", dtype,
+          " elements (", desc.span_bytes(), " bytes), but ", bytes / size_of(dtype), " (", bytes,
+          " bytes) were given");
+  require(data != nullptr || bytes == 0, "from_bytes: the pointer is null");
+  // Any byte but 0 is true. The source need not be aligned.
+  if (dtype == DType::boolean) return copy_of(desc.with(DType::u8), data, dtype);
+  NDArray array = allocate(desc);
+  const Desc raw({static_cast<int64_t>(bytes)}, DType::u8);
+  const ThreadGuard threads(active_settings().threads);
+  copy_elements(raw, data, raw, elements_of(array).data);
+  return array;
+}
+
+NDArray borrow(void* data, const Shape& shape, DType dtype, const BorrowOptions& options) {
+  const Desc plain(shape, dtype);
+  const Dims& strides = options.strides.empty() ? plain.layout.strides : options.strides;
+  require(strides.size() == shape.size(), "borrow: strides ", strides, " do not fit shape ", shape);
+  int64_t span = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] <= 1) continue;
+    require(strides[axis] >= 0, "borrow: strides ", strides, " must not be negative");
+    span = checked_add(span, checked_multiply(shape[axis] - 1, strides[axis]));
+  }
+  require(data != nullptr || plain.size() == 0, "borrow: the pointer is null");
+  require(reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0,
+          "borrow: the pointer is not aligned for ", dtype);
+
+  const NDArray flat = adopt({{span}, dtype}, Buffer(options.owner, static_cast<std::byte*>(data)));
+  storage_of(flat).set_exposed(true);
+  if (options.read_only) inside(flat).read_only_reason = "it was borrowed for reading only";
+  return make_view(flat, {shape, strides});
+}
+
+}  // namespace tenon

@@ -1,0 +1,91 @@
+#include "core/storage.hpp"
+
+#include "core/copy.hpp"
+#include "core/locks.hpp"
+#include "core/parallel.hpp"
+#include "core/settings.hpp"
+
+namespace tenon {
+namespace {
+
+/// Bounds the memory of a weight that meets many kernels, each with a format of its own.
+constexpr size_t most_formats_per_view = 4;
+
+}  // namespace
+
+Storage::Storage(const Desc& desc, Buffer buffer)
+    : desc_(desc), buffer_(std::move(buffer)), row_major_(desc.is_row_major()) {}
+
+std::optional<Elements> Storage::try_locate(const View& view) const {
+  const auto at = [&](const Layout& layout, int64_t offset) {
+    return Elements{
+        {view.shape, desc_.dtype, layout}, buffer_.get() + offset * size_of(desc_.dtype), buffer_};
+  };
+  if (row_major_) return at({view.strides}, view.offset);
+  if (view.shape == desc_.shape && Desc(view.shape, desc_.dtype, {view.strides}).is_row_major()) {
+    return at(desc_.layout, 0);
+  }
+  if (desc_.layout.is_blocked()) return std::nullopt;
+  const std::optional<View> physical = view.restrided(desc_.shape, desc_.layout.strides);
+  if (!physical) return std::nullopt;
+  return at({physical->strides}, physical->offset);
+}
+
+Elements Storage::locate(const View& view) {
+  if (!row_major_) {
+    const Lock lock(Guarded::storage, this);
+    if (std::optional<Elements> elements = try_locate(view)) return std::move(*elements);
+  }
+  pin();
+  return {{view.shape, desc_.dtype, {view.strides}},
+          buffer_.get() + view.offset * size_of(desc_.dtype),
+          buffer_};
+}
+
+void Storage::pin() {
+  if (row_major_) return;
+  const ThreadGuard threads(active_settings().threads);
+  const Lock lock(Guarded::storage, this);
+  if (row_major_) return;
+  const Desc plain(desc_.shape, desc_.dtype);
+  Buffer converted = allocate_buffer(plain.span_bytes());
+  copy_elements(desc_, buffer_.get(), plain, converted.get());
+  desc_.layout = plain.layout;
+  buffer_ = std::move(converted);
+  row_major_ = true;
+}
+
+void Storage::touch() {
+  const Lock lock(Guarded::storage, this);
+  version_.fetch_add(1, std::memory_order_relaxed);
+  packed_.clear();
+}
+
+void Storage::set_exposed(bool exposed) {
+  const Lock lock(Guarded::storage, this);
+  exposed_ = exposed;
+  if (exposed) packed_.clear();
+}
+
+PackedCopy Storage::find_packed(const View& view, const std::string& format) const {
+  const Lock lock(Guarded::storage, this);
+  for (const Packed& packed : packed_) {
+    if (packed.view == view && packed.format == format) return packed.copy;
+  }
+  return {};
+}
+
+void Storage::remember_packed(const View& view, const std::string& format, PackedCopy copy) {
+  const Lock lock(Guarded::storage, this);
+  if (exposed_) return;
+  size_t others = 0;
+  for (size_t i = packed_.size(); i-- > 0;) {
+    if (packed_[i].view != view) continue;
+    if (packed_[i].format == format || ++others == most_formats_per_view) {
+      packed_.erase(packed_.begin() + static_cast<ptrdiff_t>(i));
+    }
+  }
+  packed_.push_back({view, format, std::move(copy)});
+}
+
+}  // namespace tenon
