@@ -20,7 +20,17 @@ constexpr NameList names_of(DType /*unused*/) { return "f32 f64 bf16 f16 i8 u8 i
 /// One member of an operator.
 struct Field {
   enum class Type : uint8_t {
-    boolean, i32, i64, f32, f64, dims, text, reals, optional_i64, optional_f64, choice
+    boolean,
+    i32,
+    i64,
+    f32,
+    f64,
+    dims,
+    text,
+    reals,
+    optional_i64,
+    optional_f64,
+    choice
   };
 
   Field() = default;

@@ -50,7 +50,8 @@ struct KernelInput {
 struct KernelOutput {
   /// The layout and dtype that it writes; the runtime converts if the caller needs others.
   Desc desc;
-  /// The inputs whose memory it may be, given the same layout and dtype. Otherwise it overlaps none.
+  /// The inputs whose memory it may be, given the same layout and dtype. Otherwise it overlaps
+  /// none.
   std::vector<size_t> in_place = {};
   /// The kernel leaves out this output, which the call does not want, and is given null for it.
   bool skipped = false;

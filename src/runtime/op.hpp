@@ -41,7 +41,8 @@ struct GradientArgs {
   Descs input_descs;
   /// One per output: zeros if it was not used, undefined if it is untracked or not floating.
   Arrays output_gradients;
-  /// Whether each input's gradient is needed. Others may be returned undefined, or left off the end.
+  /// Whether each input's gradient is needed. Others may be returned undefined, or left off the
+  /// end.
   std::vector<bool> wanted;
 };
 
@@ -101,21 +102,29 @@ class OpOf final : public Op {
   }
   bool is_view() const override { return views; }
   std::optional<View> view(const View& input) const override {
-    if constexpr (views) return op_.view(input);
-    else return Op::view(input);
+    if constexpr (views)
+      return op_.view(input);
+    else
+      return Op::view(input);
   }
   bool is_differentiable() const override { return differentiable; }
   Arrays gradient(const GradientArgs& args) const override {
-    if constexpr (differentiable) return op_.gradient(args);
-    else return Op::gradient(args);
+    if constexpr (differentiable)
+      return op_.gradient(args);
+    else
+      return Op::gradient(args);
   }
   Rounding rounding(Inputs inputs) const override {
-    if constexpr (requires { &T::rounding; }) return op_.rounding(inputs);
-    else return Op::rounding(inputs);
+    if constexpr (requires { &T::rounding; })
+      return op_.rounding(inputs);
+    else
+      return Op::rounding(inputs);
   }
   double flops(DescSpan inputs, DescSpan outputs) const override {
-    if constexpr (requires { &T::flops; }) return op_.flops(inputs, outputs);
-    else return Op::flops(inputs, outputs);
+    if constexpr (requires { &T::flops; })
+      return op_.flops(inputs, outputs);
+    else
+      return Op::flops(inputs, outputs);
   }
 
  private:

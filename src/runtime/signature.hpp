@@ -13,8 +13,10 @@ namespace tenon {
 class Signature {
  public:
   void add(int64_t word) {
-    if (size_ < local_.size()) local_[size_++] = word;
-    else spill(word);
+    if (size_ < local_.size())
+      local_[size_++] = word;
+    else
+      spill(word);
   }
   void add(const Dims& dims);
   void add(const Desc& desc);

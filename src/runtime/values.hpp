@@ -30,8 +30,10 @@ struct Values {
   }
   /// Copies an element exactly from an array of the same dtype.
   void copy(int64_t position, const Values& from, int64_t from_position) const {
-    if (is_real()) (*this)[position] = from[from_position];
-    else integer(position) = from.integer(from_position);
+    if (is_real())
+      (*this)[position] = from[from_position];
+    else
+      integer(position) = from.integer(from_position);
   }
 
   Shape shape;
@@ -47,8 +49,10 @@ using Outputs = std::span<const Values>;
 /// Calls `visit.operator()<T>()` with the type in which `values` are held.
 template <class Visit>
 void with_wide_type(const Values& values, const Visit& visit) {
-  if (values.is_real()) visit.template operator()<double>();
-  else visit.template operator()<int64_t>();
+  if (values.is_real())
+    visit.template operator()<double>();
+  else
+    visit.template operator()<int64_t>();
 }
 
 /// How far a kernel may stray from the reference: by one rounding of the result, and by some

@@ -1,0 +1,110 @@
+#include "runtime/plan.hpp"
+
+#include "core/copy.hpp"
+#include "core/parallel.hpp"
+#include "runtime/copy_op.hpp"
+#include "runtime/selection.hpp"
+
+namespace tenon {
+namespace {
+
+void adopt_given_outputs(const Query& query, Call& call) {
+  require(query.outputs.size() <= call.outputs.size(), "has ", call.outputs.size(),
+          " outputs, but was given ", query.outputs.size());
+  call.given.resize(call.outputs.size(), false);
+  call.wanted.resize(call.outputs.size(), true);
+  for (size_t i = 0; i < query.outputs.size(); ++i) {
+    call.wanted[i] = query.outputs[i].wanted;
+    const Desc* given = query.outputs[i].given;
+    if (given == nullptr) continue;
+    Desc& output = call.outputs[i];
+    require(given->shape == output.shape && given->dtype == output.dtype, "output '",
+            query.op.names().outputs[i], "' must be ", output.dtype, output.shape,
+            ", but the given array is ", given->dtype, given->shape);
+    output = *given;
+    call.given[i] = true;
+  }
+}
+
+std::string weight_format(const KernelInput& input) {
+  if (input.packing) return input.packing->format;
+  const Layout& layout = input.desc.layout;
+  return text(input.desc.dtype, layout.strides, layout.block_axis, "/", layout.block_size);
+}
+
+void plan_conversions(Plan& plan) {
+  Call& call = plan.call;
+  const Kernel& kernel = plan.kernel;
+  require<Error>(
+      kernel.inputs.size() == call.inputs.size() && kernel.outputs.size() == call.outputs.size(),
+      "kernel ", kernel.name, " does not describe every input and output");
+
+  plan.input_conversions.resize(call.inputs.size());
+  plan.weight_formats.resize(call.inputs.size());
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const KernelInput& input = kernel.inputs[i];
+    if (!call.inputs[i]) continue;
+    const bool converts = input.desc != call.inputs[i];
+    if (converts)
+      plan.input_conversions[i] = plan_conversion(call.inputs[i], input.desc, call.settings);
+    if (input.packing || (converts && input.is_weight))
+      plan.weight_formats[i] = weight_format(input);
+  }
+
+  plan.output_conversions.resize(call.outputs.size());
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    const KernelOutput& output = kernel.outputs[i];
+    require<Error>(!output.skipped || !call.wanted[i], "kernel ", kernel.name, " skips an output");
+    // Copy's attributes name the layout of its result; any other result stays as it is written.
+    if (!call.given[i] && !plan.op->as<Copy>()) call.outputs[i].layout = output.desc.layout;
+    if (call.wanted[i] && output.desc != call.outputs[i]) {
+      plan.output_conversions[i] = plan_conversion(output.desc, call.outputs[i], call.settings);
+    }
+  }
+}
+
+}  // namespace
+
+void Conversion::operator()(const void* source, void* destination) const {
+  run({&source, &destination, nullptr});
+}
+
+Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings) {
+  const ThreadGuard threads(settings.threads);
+  Plan plan{.op = make_op(Copy{to.dtype}), .call = {{from}, {to}, {true}, {true}, settings}};
+  select_kernel(plan, false);
+  if (plan.backend != Backend::reference)
+    return {std::move(plan.kernel.run), plan.kernel.held_bytes};
+  return {[=](const Buffers& b) { copy_elements(from, b.inputs[0], to, b.outputs[0]); }};
+}
+
+size_t Plan::bytes() const {
+  constexpr size_t per_array = 3 * sizeof(Desc) + sizeof(KernelInput) + sizeof(Conversion);
+  size_t total = 2 * sizeof(Plan) + (call.inputs.size() + call.outputs.size()) * per_array;
+  for (const Conversion& conversion : input_conversions) total += conversion.held_bytes;
+  for (const Conversion& conversion : output_conversions) total += conversion.held_bytes;
+  for (const std::string& format : weight_formats) total += 2 * format.size();
+  return total + kernel.held_bytes;
+}
+
+PlanPointer make_plan(const Query& query) {
+  auto plan = std::make_shared<Plan>();
+  plan->op = query.op.clone();
+  Call& call = plan->call;
+  call.settings = query.settings;
+  call.training = query.training;
+  call.relaxed_nan = query.relaxed_nan;
+  for (const Desc* input : query.inputs) call.inputs.push_back(*input);
+  call.outputs = infer_outputs(query.op, call.inputs);
+  try {
+    adopt_given_outputs(query, call);
+    const ThreadGuard threads(call.settings.threads);
+    select_kernel(*plan, query.non_finite);
+    plan_conversions(*plan);
+  } catch (...) {
+    rethrow_within(query.op.name());
+  }
+  return plan;
+}
+
+}  // namespace tenon

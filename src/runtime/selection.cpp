@@ -1,0 +1,98 @@
+#include "runtime/selection.hpp"
+
+#include <algorithm>
+
+#include "core/elements.hpp"
+#include "runtime/reference.hpp"
+#include "runtime/registry.hpp"
+
+namespace tenon {
+namespace {
+
+/// One question to one backend.
+struct Attempt {
+  const Offer* offer;
+  bool as_f32;
+  int rank;
+};
+
+bool has_half(const Call& call) {
+  const auto half = [](const Desc& desc) { return desc && is_half(desc.dtype); };
+  return std::ranges::any_of(call.inputs, half) || std::ranges::any_of(call.outputs, half);
+}
+
+Call as_f32(Call call) {
+  for (Descs* descs : {&call.inputs, &call.outputs}) {
+    for (Desc& desc : *descs) {
+      if (!desc || !is_half(desc.dtype)) continue;
+      desc.dtype = DType::f32;
+      if (!desc.layout.is_blocked()) desc.layout = desc.dense_layout();
+    }
+  }
+  return call;
+}
+
+/// The backend that was asked for comes first. Then the call as it is comes before its f32 form,
+/// and within each a faster native kernel comes before oneDNN, and oneDNN before the rest.
+std::vector<Attempt> order_attempts(const std::vector<Offer>& offers, const Call& call) {
+  std::vector<Attempt> attempts;
+  for (const Offer& offer : offers) {
+    const bool first = offer.goes_first != nullptr && offer.goes_first(call);
+    const int place = first ? 0 : offer.backend == Backend::onednn ? 1 : 2;
+    const int group = offer.backend == call.settings.backend ? 0 : 8;
+    attempts.push_back({&offer, false, group + place});
+    if (has_half(call)) attempts.push_back({&offer, true, group + 4 + place});
+  }
+  std::ranges::stable_sort(attempts, {}, &Attempt::rank);
+  return attempts;
+}
+
+void note_if_missing(Plan& plan, const std::vector<Offer>& offers, Backend backend) {
+  if (std::ranges::count(offers, backend, &Offer::backend) > 0) return;
+  const bool left_out = backend == Backend::onednn && !Registry::instance().hooks.resize_own_cache;
+  plan.refusals.push_back(
+      {backend, left_out ? "is not part of this build" : "has no kernel for this operator"});
+}
+
+bool ask_backends(Plan& plan, bool non_finite) {
+  const std::vector<Offer>& offers = Registry::instance().find(plan.op->name()).offers;
+  const Backend asked = plan.call.settings.backend;
+  note_if_missing(plan, offers, asked == Backend::automatic ? Backend::onednn : asked);
+  for (const Attempt& attempt : order_attempts(offers, plan.call)) {
+    try {
+      Kernel kernel =
+          attempt.offer->prepare(*plan.op, attempt.as_f32 ? as_f32(plan.call) : plan.call);
+      decline_unless(!non_finite || !std::ranges::any_of(kernel.inputs, &KernelInput::needs_finite),
+                     kernel.name, " is not exact for NaN and infinity");
+      if (attempt.as_f32) kernel.name += " in f32";
+      plan.kernel = std::move(kernel);
+      plan.backend = attempt.offer->backend;
+      return true;
+    } catch (Declined& declined) {
+      plan.refusals.push_back({attempt.offer->backend, std::move(declined.reason)});
+    }
+  }
+  if (asked != Backend::native) note_if_missing(plan, offers, Backend::native);
+  return false;
+}
+
+}  // namespace
+
+void select_kernel(Plan& plan, bool non_finite) {
+  const Call& call = plan.call;
+  const auto is_empty = [](const Desc& desc) { return desc && desc.size() == 0; };
+  if (std::ranges::all_of(call.outputs, is_empty)) {
+    plan.kernel = call.as_given_kernel("nothing to compute");
+    plan.kernel.run = [](const Buffers& /*buffers*/) {};
+    return;
+  }
+  const bool has_empty =
+      std::ranges::any_of(call.inputs, is_empty) || std::ranges::any_of(call.outputs, is_empty);
+  if (!has_empty && call.settings.backend != Backend::reference) {
+    if (ask_backends(plan, non_finite)) return;
+    plan.fell_to_reference = true;
+  }
+  plan.kernel = reference_kernel(plan.op, call);
+}
+
+}  // namespace tenon
