@@ -1,0 +1,212 @@
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "autograd/node.hpp"
+#include "core/errors.hpp"
+#include "runtime/copy_op.hpp"
+#include "runtime/recording.hpp"
+#include "tenon/autograd.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/settings.hpp"
+
+namespace tenon {
+namespace {
+
+using Edge = GradientNode::Edge;
+
+/// Whether nothing else can see a write to the array.
+bool is_private(const NDArray& array) {
+  return detail::Access::get(array).use_count() == 1 && inside(array).storage.use_count() == 1 &&
+         array.is_writable() && !storage_of(array).is_exposed();
+}
+
+void accumulate(NDArray& total, NDArray part) {
+  if (!total.defined()) {
+    total = std::move(part);
+    return;
+  }
+  if (!is_private(total)) std::swap(total, part);
+  if (!is_private(total)) total = total.copy();
+  apply(Copy{total.dtype()}, {part}, {total, Request::add});
+}
+
+void require_like(const NDArray& array, const Desc& model, std::string_view role) {
+  require(array.shape() == model.shape && array.dtype() == model.dtype, role, " must be ",
+          model.dtype, model.shape, ", but is ", array.dtype(), array.shape());
+}
+
+/// One walk from an output back to the inputs that were asked for.
+class Walk {
+ public:
+  Walk(const Edge& root, const std::vector<Edge>& targets) {
+    collect(root.node.get());
+    for (const Edge& target : targets) visits_[target.node.get()].is_target = true;
+    std::ranges::sort(order_, {}, &GradientNode::sequence);
+    for (GradientNode* node : order_) {
+      visits_[node].passes_on =
+          std::ranges::any_of(node->inputs, [&](const Edge& edge) { return needs(edge); });
+    }
+  }
+
+  /// Throws before anything is computed or freed, if a call on the way cannot give its gradient.
+  void validate() {
+    for (GradientNode* node : order_) {
+      if (!visits_[node].passes_on) continue;
+      const OpNames& names = node->op->names();
+      require<Unsupported>(node->op->is_differentiable(), names.op, " is not differentiable");
+      require(!node->released, "an earlier grad freed the arrays that ", names.op,
+              " saved; set keep_graph to walk the same calls twice");
+      require_intact(*node, node->saved_inputs, names.inputs);
+      require_intact(*node, node->saved_outputs, names.outputs);
+    }
+  }
+
+  void run(const Edge& root, NDArray seed, bool keep_graph) {
+    gradient_at(root) = std::move(seed);
+    for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
+      if (visits_[*node].passes_on) pass_back(**node, keep_graph);
+    }
+  }
+
+  NDArray& gradient_at(const Edge& edge) {
+    Arrays& gradients = visits_[edge.node.get()].gradients;
+    if (gradients.size() <= edge.output) gradients.resize(edge.output + 1);
+    return gradients[edge.output];
+  }
+
+ private:
+  struct Visit {
+    bool is_target = false;
+    bool passes_on = false;
+    Arrays gradients;
+  };
+
+  void collect(GradientNode* root) {
+    order_.push_back(root);
+    visits_[root];
+    for (size_t next = 0; next < order_.size(); ++next) {
+      for (const Edge& edge : order_[next]->inputs) {
+        if (edge.node && visits_.try_emplace(edge.node.get()).second)
+          order_.push_back(edge.node.get());
+      }
+    }
+  }
+
+  bool needs(const Edge& edge) {
+    if (!edge.node) return false;
+    const Visit& visit = visits_[edge.node.get()];
+    return visit.is_target || visit.passes_on;
+  }
+
+  static void require_intact(const GradientNode& node,
+                             const std::vector<GradientNode::Saved>& saved, const NameList& names) {
+    for (size_t i = 0; i < saved.size(); ++i) {
+      const NDArray& array = saved[i].array;
+      require(!array.defined() || storage_of(array).version() == saved[i].version, "the array '",
+              names[i], "' that ", node.op->name(), " saved for its gradient was overwritten");
+    }
+  }
+
+  static Arrays arrays_of(const std::vector<GradientNode::Saved>& saved) {
+    Arrays arrays;
+    for (const auto& one : saved)
+      arrays.push_back(one.snapshot.defined() ? one.snapshot : one.array);
+    return arrays;
+  }
+
+  GradientArgs take_arguments(GradientNode& node, bool keep_graph) {
+    Visit& visit = visits_[&node];
+    GradientArgs args{arrays_of(node.saved_inputs), arrays_of(node.saved_outputs), node.input_descs,
+                      visit.is_target ? visit.gradients : std::exchange(visit.gradients, {})};
+    args.output_gradients.resize(node.output_descs.size());
+    for (size_t i = 0; i < node.output_descs.size(); ++i) {
+      const Desc& output = node.output_descs[i];
+      NDArray& gradient = args.output_gradients[i];
+      if (output && !gradient.defined()) gradient = zeros(output.shape, output.dtype);
+    }
+    for (const Edge& edge : node.inputs) args.wanted.push_back(needs(edge));
+    if (!keep_graph && node.saves_arrays) {
+      node.saved_inputs.clear();
+      node.saved_outputs.clear();
+      node.released = true;
+    }
+    return args;
+  }
+
+  void pass_back(GradientNode& node, bool keep_graph) {
+    try {
+      const Scope scope = Scope::named(node.name);
+      Arrays gradients = node.op->gradient(take_arguments(node, keep_graph));
+      for (size_t i = 0; i < std::min(gradients.size(), node.inputs.size()); ++i) {
+        if (!gradients[i].defined() || !needs(node.inputs[i])) continue;
+        require_like(gradients[i], node.input_descs[i], node.op->names().inputs[i]);
+        accumulate(gradient_at(node.inputs[i]), std::move(gradients[i]));
+      }
+    } catch (...) {
+      rethrow_within(text("the gradient of ", node.op->name()));
+    }
+  }
+
+  std::vector<GradientNode*> order_;
+  std::unordered_map<const GradientNode*, Visit> visits_;
+};
+
+NDArray seed_for(const NDArray& output, const NDArray& given) {
+  if (given.defined()) {
+    require_like(given, {output.shape(), output.dtype()}, "output_gradient");
+    return given.detach();
+  }
+  require(output.size() == 1, "the output has shape ", output.shape(),
+          ", so it needs an output_gradient; or reduce it to one element");
+  return ones(output.shape(), output.dtype());
+}
+
+Arrays differentiate(const NDArray& output, const Arrays& inputs, const GradOptions& options) {
+  require<Unsupported>(current_tracer() == nullptr, "cannot be called inside a compiled function");
+  require(output.requires_grad(),
+          "the output was not computed from an array that requires gradients");
+  const Arrays& totals = options.accumulate_into;
+  require(totals.empty() || totals.size() == inputs.size(), "accumulate_into has ", totals.size(),
+          " arrays for ", inputs.size(), " inputs");
+  std::vector<Edge> targets;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    require(inputs[i].requires_grad(), "input ", i, " does not require gradients");
+    targets.push_back(edge_of(inputs[i]));
+    if (totals.empty()) continue;
+    require_like(totals[i], {inputs[i].shape(), inputs[i].dtype()},
+                 text("accumulate_into[", i, "]"));
+    require_writable(totals[i]);
+  }
+
+  const NoGrad no_grad;
+  const Edge root = edge_of(output);
+  Arrays gradients;
+  {
+    Walk walk(root, targets);
+    walk.validate();
+    walk.run(root, seed_for(output, options.output_gradient), options.keep_graph);
+    for (const Edge& target : targets) gradients.push_back(walk.gradient_at(target));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    NDArray& gradient = gradients[i];
+    if (!gradient.defined()) gradient = zeros(inputs[i].shape(), inputs[i].dtype());
+    if (!totals.empty())
+      gradient = apply(Copy{gradient.dtype()}, {gradient}, {totals[i], Request::add});
+    else if (!gradient.is_contiguous() || !is_private(gradient))
+      gradient = gradient.copy();
+  }
+  return gradients;
+}
+
+}  // namespace
+
+Arrays grad(const NDArray& output, const Arrays& inputs, const GradOptions& options) {
+  try {
+    return differentiate(output, inputs, options);
+  } catch (...) {
+    rethrow_within("grad");
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,127 @@
+#include <atomic>
+
+#include "autograd/node.hpp"
+#include "core/copy.hpp"
+#include "core/errors.hpp"
+#include "core/parallel.hpp"
+#include "core/settings.hpp"
+#include "runtime/recording.hpp"
+
+namespace tenon {
+namespace {
+
+constinit std::atomic<uint64_t> next_sequence = 0;
+
+GradientNode::Saved save(GradientNode& node, const NDArray& array, std::string_view name) {
+  if (!array.defined() || !node.op->names().saved.contains(name)) return {};
+  node.saves_arrays = true;
+  GradientNode::Saved saved{array.detach(), storage_of(array).version()};
+  if (storage_of(array).is_exposed()) {
+    const Elements elements = elements_of(array);
+    saved.snapshot = allocate({array.shape(), array.dtype()});
+    const Elements copy = elements_of(saved.snapshot);
+    const ThreadGuard threads(active_settings().threads);
+    copy_elements(elements.desc, elements.data, copy.desc, copy.data);
+  }
+  return saved;
+}
+
+bool carries_gradient(const Op& op, size_t index, const NDArray& output) {
+  return output.defined() && is_floating(output.dtype()) &&
+         !op.names().untracked.contains(op.names().outputs[index]);
+}
+
+void require_recordable(const Output& output) {
+  const detail::Array& array = inside(output.array);
+  require<Unsupported>(output.request != Request::add,
+                       "the request 'add' cannot be recorded for gradients; use add(), or NoGrad");
+  require<Unsupported>(!array.origin || !array.origin->aliases_leaf,
+                       "an array that requires gradients can be overwritten only inside NoGrad");
+  require<Unsupported>(array.origin || array.storage.use_count() == 1,
+                       "the output has other views, which would not learn of its gradient; let the "
+                       "call return a new array, or use NoGrad");
+}
+
+}  // namespace
+
+GradientNode::GradientNode() : sequence(next_sequence++) {}
+
+GradientNode::~GradientNode() {
+  std::vector<Edge> pending = std::move(inputs);
+  while (!pending.empty()) {
+    const std::shared_ptr<GradientNode> node = std::move(pending.back().node);
+    pending.pop_back();
+    if (node.use_count() != 1) continue;
+    for (Edge& edge : node->inputs) pending.push_back(std::move(edge));
+    node->inputs.clear();
+  }
+}
+
+GradientNode::Edge edge_of(const NDArray& array) {
+  if (!array.defined()) return {};
+  const detail::Array& self = inside(array);
+  if (self.origin && !self.origin->aliases_leaf) {
+    require(storage_of(array).version() == self.origin_version, "the result ", array.shape(),
+            " of ", self.origin->op->name(),
+            " was overwritten after it was computed, so its gradient would be wrong");
+  }
+  return {self.origin, self.origin_output};
+}
+
+NDArray& NDArray::set_requires_grad(bool required) {
+  require(!required || is_floating(dtype()), "only a floating array can require gradients, not ",
+          dtype());
+  detail::Array& self = inside(*this);
+  if (!required) {
+    self.origin = nullptr;
+  } else if (!self.origin) {
+    self.origin = std::make_shared<GradientNode>();
+    self.origin_output = 0;
+  }
+  return *this;
+}
+
+std::shared_ptr<GradientNode> begin_recording(const Op& op, ArraySpan inputs,
+                                              std::span<const Output> outputs) {
+  try {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].request != Request::skip && carries_gradient(op, i, outputs[i].array)) {
+        require_recordable(outputs[i]);
+      }
+    }
+    auto node = std::make_shared<GradientNode>();
+    node->op = op.clone();
+    node->name = current_label().name;
+    for (size_t i = 0; i < std::max(inputs.size(), op.names().inputs.size()); ++i) {
+      const NDArray input = i < inputs.size() ? inputs[i] : NDArray();
+      node->inputs.push_back(edge_of(input));
+      node->input_descs.push_back(desc_of(input));
+      node->saved_inputs.push_back(save(*node, input, op.names().inputs[i]));
+    }
+    const bool is_given = !outputs.empty() && outputs[0].array.defined();
+    const GradientNode* source = node->inputs[0].node.get();
+    node->aliases_leaf = op.is_view() && !is_given && source != nullptr && source->aliases_leaf;
+    return node;
+  } catch (...) {
+    rethrow_within(op.name());
+  }
+}
+
+void finish_recording(const std::shared_ptr<GradientNode>& node, std::span<NDArray> results,
+                      std::span<const Output> outputs) {
+  const Op& op = *node->op;
+  node->output_descs.resize(results.size());
+  node->saved_outputs.resize(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (i < outputs.size() && outputs[i].request == Request::skip) continue;
+    node->saved_outputs[i] = save(*node, results[i], op.names().outputs[i]);
+    if (!carries_gradient(op, i, results[i])) continue;
+    node->output_descs[i] = Desc(results[i].shape(), results[i].dtype());
+    detail::Array& array = inside(results[i]);
+    array.origin = node;
+    array.origin_output = i;
+    array.origin_version = array.storage->version();
+  }
+}
+
+}  // namespace tenon
