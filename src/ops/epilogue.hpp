@@ -9,9 +9,9 @@ struct Activation {
   enum class Kind : uint8_t {
     none,
     relu,
-    leaky_relu,    ///< Slope alpha below zero.
-    clip,          ///< To [alpha, beta].
-    elu,           ///< Towards -alpha.
+    leaky_relu,  ///< Slope alpha below zero.
+    clip,        ///< To [alpha, beta].
+    elu,         ///< Towards -alpha.
     gelu,
     gelu_tanh,
     silu,

@@ -67,13 +67,14 @@ int threads_for(const Call& call, double multiply_adds);
 /// Offers `Prepare`, a `Kernel(const T&, const Call&)`, as oneDNN's way to run T.
 template <class T, Kernel (*Prepare)(const T&, const Call&)>
 void implement(Registry& registry) {
-  registry.implement<T>(Backend::onednn, +[](const T& op, const Call& call) -> Kernel {
-    try {
-      return Prepare(op, call);
-    } catch (...) {
-      translate_error();
-    }
-  });
+  registry.implement<T>(
+      Backend::onednn, +[](const T& op, const Call& call) -> Kernel {
+        try {
+          return Prepare(op, call);
+        } catch (...) {
+          translate_error();
+        }
+      });
 }
 
 }  // namespace tenon::onednn

@@ -1,0 +1,23 @@
+#include "backends/native/cblas.hpp"
+#include "backends/native/simd.hpp"
+#include "runtime/registry.hpp"
+#include "tenon/system.hpp"
+
+namespace tenon::native {
+
+bool all_finite(const void* data, int64_t count, DType dtype);
+
+void implement_copy(Registry& registry);
+
+void add_backend(Registry& registry) {
+  choose_simd_target();
+  registry.hooks.all_finite = all_finite;
+  registry.hooks.describe.push_back([](SystemInfo& info) {
+    info.blas = blas_description();
+    info.simd = choose_simd_target();
+  });
+
+  implement_copy(registry);
+}
+
+}  // namespace tenon::native

@@ -1,0 +1,33 @@
+#include <oneapi/dnnl/dnnl_debug.h>
+
+#include "backends/onednn/mapping.hpp"
+#include "tenon/system.hpp"
+
+namespace tenon::onednn {
+namespace {
+
+void describe_library(SystemInfo& info) {
+  const dnnl::version_t& version = *dnnl::version();
+  std::string_view isa = dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa());
+  if (isa.starts_with("cpu_isa_")) isa.remove_prefix(8);
+  info.onednn = text(version.major, ".", version.minor, ".", version.patch, " (", isa, ")");
+  info.fast_bf16 = has_fast_bf16();
+  info.fast_int8 = has_fast_int8();
+}
+
+}  // namespace
+
+void implement_copy(Registry& registry);
+void implement_conv(Registry& registry);
+
+void add_backend(Registry& registry) {
+  registry.hooks.describe.push_back(describe_library);
+  registry.hooks.resize_own_cache = [](size_t entries) {
+    dnnl::set_primitive_cache_capacity(static_cast<int>(std::min<size_t>(entries, INT32_MAX)));
+  };
+
+  implement_copy(registry);
+  implement_conv(registry);
+}
+
+}  // namespace tenon::onednn

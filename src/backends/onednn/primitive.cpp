@@ -1,0 +1,82 @@
+#include "backends/onednn/primitive.hpp"
+
+#include <memory>
+
+#include "runtime/kernel.hpp"
+
+namespace tenon::onednn {
+namespace {
+
+/// oneDNN does not report the size of its generated code, so these are typical resident sizes.
+size_t typical_bytes(dnnl::primitive::kind kind) {
+  using Kind = dnnl::primitive::kind;
+  const bool multiplies = kind == Kind::convolution || kind == Kind::deconvolution ||
+                          kind == Kind::inner_product || kind == Kind::matmul || kind == Kind::rnn;
+  return multiplies ? size_t{160} << 10 : size_t{24} << 10;
+}
+
+}  // namespace
+
+dnnl::primitive_attr default_attributes() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  return attributes;
+}
+
+struct Primitive::Bindings {
+  explicit Bindings(const std::vector<Argument>& wanted) : stream(engine()) {
+    for (const Argument& argument : wanted) {
+      memories.emplace_back(argument.desc, engine(), static_cast<void*>(nullptr));
+      arguments.push_back({argument.role, memories.back().get()});
+    }
+  }
+
+  dnnl::stream stream;
+  std::vector<dnnl::memory> memories;
+  std::vector<dnnl_exec_arg_t> arguments;
+};
+
+Primitive::Primitive(const dnnl::primitive_desc_base& descriptor, std::vector<Argument> arguments)
+    : arguments_(std::move(arguments)),
+      name_(descriptor.impl_info_str()),
+      scratch_bytes_(descriptor.scratchpad_desc().get_size()),
+      held_bytes_(typical_bytes(descriptor.get_kind())) {
+  decline_unless(name_.find("ref") == std::string::npos, "has only the slow implementation ",
+                 name_);
+  primitive_ = dnnl::primitive(descriptor.get());
+  if (scratch_bytes_ > 0) arguments_.push_back({DNNL_ARG_SCRATCHPAD, descriptor.scratchpad_desc()});
+}
+
+Primitive::~Primitive() {
+  for (std::atomic<Bindings*>& slot : idle_) delete slot.load();
+}
+
+void Primitive::run(const void* const* pointers, void* scratch) const {
+  std::unique_ptr<Bindings> bindings;
+  for (size_t i = 0; i < idle_.size() && !bindings; ++i) bindings.reset(idle_[i].exchange(nullptr));
+  try {
+    if (!bindings) bindings = std::make_unique<Bindings>(arguments_);
+    for (const dnnl_exec_arg_t& argument : bindings->arguments) {
+      void* const data =
+          argument.arg == DNNL_ARG_SCRATCHPAD ? scratch : const_cast<void*>(*pointers++);
+      dnnl::error::wrap_c_api(dnnl_memory_set_data_handle(argument.memory, data), "could not bind");
+    }
+    const int count = static_cast<int>(bindings->arguments.size());
+    dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), bindings->stream.get(), count,
+                                                   bindings->arguments.data()),
+                            "could not run");
+  } catch (const dnnl::error& error) {
+    require<OutOfMemory>(error.status != dnnl_out_of_memory, "oneDNN ran out of memory in ", name_);
+    fail<Error>("oneDNN ", error.what(), " ", name_, " (status ", static_cast<int>(error.status),
+                ")");
+  }
+  Bindings* const returned = bindings.release();
+  for (std::atomic<Bindings*>& slot : idle_) {
+    Bindings* vacant = nullptr;
+    if (slot.compare_exchange_strong(vacant, returned)) return;
+  }
+  delete returned;
+}
+
+}  // namespace tenon::onednn

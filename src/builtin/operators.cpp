@@ -1,0 +1,31 @@
+// The one list of operators and backends. It is explicit because a static link would drop objects
+// that register themselves.
+
+#include "ops/conv.hpp"
+#include "ops/views.hpp"
+#include "runtime/copy_op.hpp"
+#include "runtime/registry.hpp"
+#include "tenon/system.hpp"
+
+namespace tenon {
+
+namespace onednn {
+void add_backend(Registry& registry);
+}
+namespace native {
+void add_backend(Registry& registry);
+}
+
+std::string_view version() { return TENON_VERSION; }
+
+void register_builtins(Registry& registry) {
+  registry.define<Copy, Reshape, Transpose, Slice, Broadcast>();
+  registry.define<Conv>();
+
+#if TENON_WITH_ONEDNN
+  onednn::add_backend(registry);
+#endif
+  native::add_backend(registry);
+}
+
+}  // namespace tenon
