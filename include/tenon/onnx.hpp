@@ -1,0 +1,105 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tenon/named_arrays.hpp"
+#include "tenon/settings.hpp"
+
+// ONNX models. Link tenon::onnx.
+
+namespace tenon {
+
+/// The size of one axis as a model declares it.
+struct Dimension {
+  int64_t size = -1;  ///< -1 if it may change from run to run.
+  std::string name;   ///< Such as "batch", if the model names a size that may change.
+};
+
+/// One of a model's inputs or outputs, as the model declares it.
+struct ValueInfo {
+  std::string name;
+  std::optional<DType> dtype;  ///< Empty if it is not declared, or is not an array of Tenon's.
+  std::optional<std::vector<Dimension>> shape;  ///< Empty if not even the rank is declared.
+  std::string type;                             ///< Both in words, as in "f32[batch, 3, 224, 224]".
+};
+
+/// What a model takes, gives and uses.
+struct ModelInfo {
+  std::string name;      ///< That of its graph.
+  std::string producer;  ///< The program that wrote it, with its version.
+  int64_t ir_version = 0;
+  std::map<std::string, int64_t> opsets;  ///< By domain; ONNX's own is "ai.onnx".
+  std::vector<ValueInfo> inputs;          ///< Those that a run must be given.
+  std::vector<ValueInfo> outputs;
+  std::map<std::string, int64_t> operators;  ///< The nodes of each type, subgraphs included.
+  /// Each operator, type or opset that keeps Tenon from loading it.
+  std::vector<std::string> unsupported;
+  size_t weight_bytes = 0;
+};
+
+/// How a model runs. A setting that is left empty is that of the thread that runs it.
+struct ModelOptions {
+  std::optional<int> threads;  ///< 0 means the CPUs that the process may use.
+  std::optional<Backend> backend;
+  std::optional<Precision> precision;
+  std::optional<bool> winograd;
+  std::optional<bool> strict;  ///< Throw rather than fall back to the reference.
+  std::optional<bool> flush_denormals;
+  /// Forgoes the fusions and kernels that may drop or spread a NaN.
+  bool exact_nan = false;
+  /// The most sets of input shapes that stay prepared; the least recently used goes first.
+  size_t max_plans = 16;
+  /// If false, each node is an eager call and nothing is fused: slower, but easier to inspect.
+  bool compile = true;
+  /// Where a model that comes from memory keeps its external data. Without one it may have none.
+  std::string data_folder;
+};
+
+/// Shapes by the name of their input.
+using NamedShapes = std::map<std::string, Shape>;
+
+/// A loaded model. Copies share it, and every member is safe from many threads at once.
+class TENON_API Model {
+ public:
+  const ModelInfo& info() const;
+  const std::vector<ValueInfo>& inputs() const { return info().inputs; }
+  const std::vector<ValueInfo>& outputs() const { return info().outputs; }
+
+  /// The outputs for the given inputs, in the graph's order. They share no memory with the inputs,
+  /// the model or each other.
+  NamedArrays run(const NamedArrays& inputs) const;
+  /// As above, but those outputs that `outputs` names are written into its arrays, which must have
+  /// their shapes and dtypes.
+  NamedArrays run(const NamedArrays& inputs, const NamedArrays& outputs) const;
+
+  /// Compiles the model and packs its weights for inputs of these shapes, so that their first run
+  /// is as quick as the rest. An input whose declared shape is fixed may be left out.
+  void prepare(const NamedShapes& shapes = {}) const;
+  /// The fused graph for inputs of these shapes, in Graphviz's language.
+  std::string graphviz(const NamedShapes& shapes = {}) const;
+
+  struct State;
+  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+/// Loads the model in a file, which stays mapped: no one may write to it while the model lives.
+///
+/// Throws FileError if the file is damaged, and Unsupported with everything that Tenon lacks.
+TENON_API Model load_onnx(const std::string& path, const ModelOptions& options = {});
+/// As above, from a copy of the bytes of such a file.
+TENON_API Model load_onnx(std::span<const std::byte> bytes, const ModelOptions& options = {});
+
+/// Describes the model in a file, whether or not Tenon can run it. It reads no weights.
+TENON_API ModelInfo inspect_onnx(const std::string& path);
+/// As above, from the bytes of such a file.
+TENON_API ModelInfo inspect_onnx(std::span<const std::byte> bytes);
+
+}  // namespace tenon
