@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+
+#include "tenon/files.hpp"
+#include "tenon/registry.hpp"
+
+namespace tenon {
+
+struct CompileOptions {
+  /// Override those of the calling thread. `precision` chooses the arithmetic.
+  Settings settings;
+  /// Keeps NaN exactly as eager calls do. Otherwise a ReLU, a clip or a max pool may drop one, and
+  /// a Winograd tile may spread one.
+  bool exact_nan = false;
+  /// Whether operators are fused. Without it every traced call is a step that can be observed.
+  bool fuse = true;
+  /// The programs kept, one per set of input shapes; the least recently used goes first.
+  size_t max_programs = 32;
+  /// The positions of inputs whose elements the function reads, as it would a shape. It is traced
+  /// again when they change.
+  std::vector<size_t> static_inputs;
+  /// The names of calls, or of scopes around them, that stay in f32 under a lower precision.
+  std::vector<std::string> keep_f32;
+};
+
+/// One program of a compiled function.
+struct ProgramInfo {
+  std::vector<ArraySpec> outputs;
+  size_t steps = 0;         ///< The kernels that a run calls, copies included.
+  size_t arena_bytes = 0;   ///< The working memory of one run.
+  size_t weight_bytes = 0;  ///< Constants, packed or plain, which programs share where they can.
+};
+
+/// A function of arrays that runs as fused programs. Copies share their programs, and every member
+/// is safe from many threads at once.
+class TENON_API Compiled {
+ public:
+  using Function = std::function<Arrays(const Arrays& inputs)>;
+
+  Compiled(Function function, CompileOptions options);
+
+  /// The function's results, as new row-major arrays through which no gradient flows.
+  Arrays operator()(const Arrays& inputs) const { return run(inputs, {}); }
+
+  /// As above, but writes each result for which `outputs` has a defined array into that array.
+  Arrays run(const Arrays& inputs, const Arrays& outputs) const;
+
+  /// Builds the program for such inputs ahead of the first call, without running it.
+  ProgramInfo prepare(const Arrays& inputs) const;
+
+  /// That program's steps and their kernels, as Graphviz text.
+  std::string graphviz(const Arrays& inputs) const;
+
+  /// The number of programs that are kept now.
+  size_t programs() const;
+
+ private:
+  struct State;
+
+  std::shared_ptr<State> state_;
+};
+
+/// Makes `function` run as a program: traced, fused, and planned into one arena.
+///
+/// The function is called once for each new set of input shapes, dtypes and layouts, on
+/// placeholders, whose elements cannot be read. Arrays that it captures or makes are constants, and
+/// so are the results of calls on constants alone, which can be read. A write to a captured array
+/// between calls is noticed, and has the function traced again.
+TENON_API Compiled compile(Compiled::Function function, CompileOptions options = {});
+
+/// As above, for a function with one result.
+TENON_API Compiled compile(std::function<NDArray(const Arrays& inputs)> function,
+                           CompileOptions options = {});
+
+/// Whether the array depends on the inputs of a function that is being traced.
+TENON_API bool is_traced(const NDArray& array);
+
+/// A read-only array of the row-major elements at `offset` bytes into `file`, aligned or not.
+///
+/// Nothing is read until it is needed, and a compiled function that packs it keeps no other copy.
+TENON_API NDArray map_array(const MappedFile& file, size_t offset, const Shape& shape, DType dtype);
+
+}  // namespace tenon
