@@ -120,7 +120,8 @@ case_archive() {
 }
 
 case_static() {
-  "$CMAKE" -S "$TENON_SOURCE" -B static -DBUILD_SHARED_LIBS=OFF \
+  # With the main build's flags, ccache may have the objects already.
+  "$CMAKE" -S "$TENON_SOURCE" -B static -DBUILD_SHARED_LIBS=OFF -DTENON_WERROR="$TENON_WERROR" \
     -DCMAKE_INSTALL_LIBDIR="$TENON_LIBDIR"
   "$CMAKE" --build static
   install_and_move static
