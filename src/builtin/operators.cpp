@@ -2,6 +2,9 @@
 // that register themselves.
 
 #include "ops/conv.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/reduce.hpp"
+#include "ops/softmax.hpp"
 #include "ops/views.hpp"
 #include "runtime/copy_op.hpp"
 #include "runtime/registry.hpp"
@@ -20,6 +23,9 @@ std::string_view version() { return TENON_VERSION; }
 
 void register_builtins(Registry& registry) {
   registry.define<Copy, Reshape, Transpose, Slice, Broadcast>();
+  define_elementwise(registry);
+  registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>();
+  registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();
   registry.define<Conv>();
 
 #if TENON_WITH_ONEDNN

@@ -6,6 +6,7 @@
 #include "ops/checks.hpp"
 #include "runtime/apply.hpp"
 #include "tenon/creation.hpp"
+#include "tenon/ops/reduce.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon {
@@ -99,6 +100,10 @@ Descs Broadcast::infer(DescSpan in) const {
   require(broadcasts_to(in[0].shape, shape), "shape ", in[0].shape, " does not broadcast to ",
           shape);
   return {{shape, in[0].dtype}};
+}
+
+Arrays Broadcast::gradient(const GradientArgs& args) const {
+  return {sum_to(args.output_gradients[0], args.input_descs[0].shape)};
 }
 
 std::optional<View> Broadcast::view(const View& x) const {

@@ -46,6 +46,7 @@ struct Broadcast {
 
   Descs infer(DescSpan in) const;
   std::optional<View> view(const View& x) const;
+  Arrays gradient(const GradientArgs& args) const;
 };
 
 }  // namespace tenon

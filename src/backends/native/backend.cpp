@@ -8,6 +8,9 @@ namespace tenon::native {
 bool all_finite(const void* data, int64_t count, DType dtype);
 
 void implement_copy(Registry& registry);
+void implement_elementwise(Registry& registry);
+void implement_reductions(Registry& registry);
+void implement_softmax(Registry& registry);
 
 void add_backend(Registry& registry) {
   choose_simd_target();
@@ -18,6 +21,9 @@ void add_backend(Registry& registry) {
   });
 
   implement_copy(registry);
+  implement_elementwise(registry);
+  implement_reductions(registry);
+  implement_softmax(registry);
 }
 
 }  // namespace tenon::native

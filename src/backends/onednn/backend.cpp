@@ -18,6 +18,9 @@ void describe_library(SystemInfo& info) {
 }  // namespace
 
 void implement_copy(Registry& registry);
+void implement_elementwise(Registry& registry);
+void implement_reductions(Registry& registry);
+void implement_softmax(Registry& registry);
 void implement_conv(Registry& registry);
 
 void add_backend(Registry& registry) {
@@ -27,6 +30,9 @@ void add_backend(Registry& registry) {
   };
 
   implement_copy(registry);
+  implement_elementwise(registry);
+  implement_reductions(registry);
+  implement_softmax(registry);
   implement_conv(registry);
 }
 

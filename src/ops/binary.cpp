@@ -1,0 +1,269 @@
+#include "tenon/ops/binary.hpp"
+
+#include <cmath>
+#include <functional>
+
+#include "core/elements.hpp"
+#include "core/errors.hpp"
+#include "ops/elementwise.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/ops/unary.hpp"
+
+namespace tenon {
+namespace {
+
+using At = const Point<double>&;
+using Whole = const Point<int64_t>&;
+using By = const Slope&;
+using Takes = Formula::Takes;
+
+constexpr Formula arithmetic(std::string_view name, double (*real)(At), int64_t (*integer)(Whole),
+                             NameList saved, NDArray (*derivative)(By),
+                             Takes takes = Takes::numbers) {
+  return {{name, "a b", "y", {}, saved}, takes, real, integer, derivative};
+}
+
+template <class Holds>
+constexpr Formula predicate(std::string_view name, Holds /*unused*/) {
+  constexpr auto holds = [](const auto& v) -> decltype(v.a) { return Holds{}(v.a, v.b); };
+  return {.names = {name, "a b", "y"},
+          .takes = Takes::anything,
+          .real = holds,
+          .integer = holds,
+          .gives_bool = true};
+}
+
+constexpr Formula on_bits(std::string_view name, Takes takes, int64_t (*integer)(Whole)) {
+  return {.names = {name, "a b", "y"}, .takes = takes, .integer = integer};
+}
+
+template <class Operation>
+int64_t wrapped(Whole v) {
+  return static_cast<int64_t>(Operation{}(wrapping(v.a), wrapping(v.b)));
+}
+
+// The CPU traps on a divisor of 0, and on the lowest integer divided by -1.
+int64_t quotient(Whole v) {
+  if (v.b == 0 || v.b == -1) return wrapped<std::multiplies<>>(v);
+  return v.a / v.b;
+}
+int64_t truncated_rest(Whole v) { return v.b == 0 || v.b == -1 ? 0 : v.a % v.b; }
+
+template <class T>
+T with_sign_of_divisor(T rest, T divisor) {
+  return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
+}
+
+int64_t power(Whole v) {
+  if (v.b < 0 && v.a != 1 && v.a != -1) return 0;
+  uint64_t result = 1;
+  uint64_t square = wrapping(v.a);
+  for (uint64_t bits = wrapping(v.b); bits != 0; bits >>= 1, square *= square) {
+    if ((bits & 1) != 0) result *= square;
+  }
+  return static_cast<int64_t>(result);
+}
+
+// The limits at a zero exponent and a zero base are 0, where the formulas give NaN.
+NDArray power_slope(By g) {
+  if (g.input == 0) return where(equal(g.b, 0), 0, g.dy * (g.b * pow(g.a, g.b - 1)));
+  const NDArray at_zero = logical_and(equal(g.a, 0), greater_equal(g.b, 0));
+  return g.dy * where(at_zero, 0, pow(g.a, g.b) * log(g.a));
+}
+
+/// `rest` is a - q * b for a whole q, which does not vary.
+NDArray rest_slope(By g) { return g.input == 0 ? g.dy : g.dy * round((g.y - g.a) / g.b); }
+
+/// An operand gets nothing where it `loses`, and half where the two tie.
+NDArray winner_slope(By g, const NDArray& loses) {
+  return where(loses, 0, where(equal(g.a, g.b), g.dy * 0.5, g.dy));
+}
+
+NDArray prelu_slope(By g) {
+  const NDArray positive = greater(g.a, 0);
+  return g.input == 0 ? where(positive, g.dy, g.dy * g.b) : where(positive, 0, g.dy * g.a);
+}
+
+constexpr auto smaller = [](const auto& v) { return v.a < v.b || std::isnan(v.a) ? v.a : v.b; };
+constexpr auto larger = [](const auto& v) { return v.a > v.b || std::isnan(v.a) ? v.a : v.b; };
+constexpr auto chosen = [](const auto& v) { return v.a != 0 ? v.b : v.c; };
+
+// clang-format off
+constexpr Formula table[] = {
+    arithmetic("add", [](At v) { return v.a + v.b; }, wrapped<std::plus<>>,
+               {}, [](By g) { return g.dy; }),
+    arithmetic("subtract", [](At v) { return v.a - v.b; }, wrapped<std::minus<>>,
+               {}, [](By g) { return g.input == 0 ? g.dy : -g.dy; }),
+    arithmetic("multiply", [](At v) { return v.a * v.b; }, wrapped<std::multiplies<>>,
+               "a b", [](By g) { return g.dy * (g.input == 0 ? g.b : g.a); }),
+    arithmetic("divide", [](At v) { return v.a / v.b; }, quotient,
+               "b y", [](By g) { return g.input == 0 ? g.dy / g.b : -g.dy * (g.y / g.b); }),
+    arithmetic("pow", [](At v) { return std::pow(v.a, v.b); }, power, "a b", power_slope),
+    arithmetic("remainder", [](At v) { return with_sign_of_divisor(std::fmod(v.a, v.b), v.b); },
+               [](Whole v) { return with_sign_of_divisor(truncated_rest(v), v.b); },
+               "a b y", rest_slope),
+    arithmetic("fmod", [](At v) { return std::fmod(v.a, v.b); }, truncated_rest,
+               "a b y", rest_slope),
+    arithmetic("minimum", smaller, smaller, "a b", [](By g) {
+      return winner_slope(g, g.input == 0 ? greater(g.a, g.b) : less(g.a, g.b));
+    }, Takes::anything),
+    arithmetic("maximum", larger, larger, "a b", [](By g) {
+      return winner_slope(g, g.input == 0 ? less(g.a, g.b) : greater(g.a, g.b));
+    }, Takes::anything),
+    {.names = {"prelu", "x slope", "y", {}, "x slope"},
+     .real = [](At v) { return v.a > 0 ? v.a : v.a * v.b; },
+     .derivative = prelu_slope},
+
+    predicate("equal", std::equal_to()),
+    predicate("not_equal", std::not_equal_to()),
+    predicate("less", std::less()),
+    predicate("less_equal", std::less_equal()),
+    predicate("greater", std::greater()),
+    predicate("greater_equal", std::greater_equal()),
+    predicate("logical_and", std::logical_and()),
+    predicate("logical_or", std::logical_or()),
+    predicate("logical_xor", std::not_equal_to<bool>()),
+
+    on_bits("bitwise_and", Takes::bits, [](Whole v) { return v.a & v.b; }),
+    on_bits("bitwise_or", Takes::bits, [](Whole v) { return v.a | v.b; }),
+    on_bits("bitwise_xor", Takes::bits, [](Whole v) { return v.a ^ v.b; }),
+    on_bits("shift_left", Takes::integers,
+            [](Whole v) { return wrapping(v.b) < 64 ? v.a << v.b : 0; }),
+    on_bits("shift_right", Takes::integers,
+            [](Whole v) { return v.a >> (wrapping(v.b) < 64 ? v.b : 63); }),
+
+    {.names = {"where", "condition a b", "y", {}, "condition"},
+     .takes = Takes::anything,
+     .real = chosen,
+     .integer = chosen,
+     .derivative = [](By g) { return g.input == 1 ? where(g.a, g.dy, 0) : where(g.a, 0, g.dy); },
+     .selects = true},
+};
+// clang-format on
+
+NDArray run(RowOf<table> row, const Operand& a, const Operand& b, const Output& out,
+            const NDArray* condition = nullptr) {
+  NDArray inputs[3] = {condition != nullptr ? *condition : NDArray()};
+  try {
+    inputs[1] = a.beside(b);
+    inputs[2] = b.beside(a);
+  } catch (...) {
+    rethrow_within(row.formula().names.op);
+  }
+  const size_t first = condition != nullptr ? 0 : 1;
+  return dispatch_one(Elementwise(row.formula()), {inputs + first, 3 - first}, out);
+}
+
+}  // namespace
+
+std::span<const Formula> binary_formulas() { return table; }
+
+NDArray Operand::beside(const Operand& other) const {
+  if (!number_) return array_;
+  const DType dtype = other.array_.defined() ? other.array_.dtype() : DType::f32;
+  const double held =
+      with_element_type(dtype, [&]<class T>() { return convert<double>(convert<T>(*number_)); });
+  require(is_floating(dtype) || held == *number_, "the number ", *number_, " does not fit ", dtype,
+          ", the dtype of the other operand");
+  return full({}, *number_, dtype);
+}
+
+NDArray where(const NDArray& condition, const Operand& a, const Operand& b, const Output& out) {
+  return run("where", a, b, out, &condition);
+}
+
+NDArray add_n(const Arrays& arrays, const Output& out) { return apply(AddN{}, arrays, out); }
+
+NDArray add(const Operand& a, const Operand& b, const Output& out) { return run("add", a, b, out); }
+
+NDArray subtract(const Operand& a, const Operand& b, const Output& out) {
+  return run("subtract", a, b, out);
+}
+
+NDArray multiply(const Operand& a, const Operand& b, const Output& out) {
+  return run("multiply", a, b, out);
+}
+
+NDArray divide(const Operand& a, const Operand& b, const Output& out) {
+  return run("divide", a, b, out);
+}
+
+NDArray pow(const Operand& a, const Operand& b, const Output& out) { return run("pow", a, b, out); }
+
+NDArray remainder(const Operand& a, const Operand& b, const Output& out) {
+  return run("remainder", a, b, out);
+}
+
+NDArray fmod(const Operand& a, const Operand& b, const Output& out) {
+  return run("fmod", a, b, out);
+}
+
+NDArray minimum(const Operand& a, const Operand& b, const Output& out) {
+  return run("minimum", a, b, out);
+}
+
+NDArray maximum(const Operand& a, const Operand& b, const Output& out) {
+  return run("maximum", a, b, out);
+}
+
+NDArray equal(const Operand& a, const Operand& b, const Output& out) {
+  return run("equal", a, b, out);
+}
+
+NDArray not_equal(const Operand& a, const Operand& b, const Output& out) {
+  return run("not_equal", a, b, out);
+}
+
+NDArray less(const Operand& a, const Operand& b, const Output& out) {
+  return run("less", a, b, out);
+}
+
+NDArray less_equal(const Operand& a, const Operand& b, const Output& out) {
+  return run("less_equal", a, b, out);
+}
+
+NDArray greater(const Operand& a, const Operand& b, const Output& out) {
+  return run("greater", a, b, out);
+}
+
+NDArray greater_equal(const Operand& a, const Operand& b, const Output& out) {
+  return run("greater_equal", a, b, out);
+}
+
+NDArray logical_and(const Operand& a, const Operand& b, const Output& out) {
+  return run("logical_and", a, b, out);
+}
+
+NDArray logical_or(const Operand& a, const Operand& b, const Output& out) {
+  return run("logical_or", a, b, out);
+}
+
+NDArray logical_xor(const Operand& a, const Operand& b, const Output& out) {
+  return run("logical_xor", a, b, out);
+}
+
+NDArray bitwise_and(const Operand& a, const Operand& b, const Output& out) {
+  return run("bitwise_and", a, b, out);
+}
+
+NDArray bitwise_or(const Operand& a, const Operand& b, const Output& out) {
+  return run("bitwise_or", a, b, out);
+}
+
+NDArray bitwise_xor(const Operand& a, const Operand& b, const Output& out) {
+  return run("bitwise_xor", a, b, out);
+}
+
+NDArray shift_left(const Operand& a, const Operand& b, const Output& out) {
+  return run("shift_left", a, b, out);
+}
+
+NDArray shift_right(const Operand& a, const Operand& b, const Output& out) {
+  return run("shift_right", a, b, out);
+}
+
+NDArray prelu(const NDArray& x, const NDArray& slope, const Output& out) {
+  return run("prelu", x, slope, out);
+}
+
+}  // namespace tenon

@@ -1,0 +1,148 @@
+#include "tenon/ops/unary.hpp"
+
+#include <cmath>
+#include <numbers>
+
+#include "ops/elementwise.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/ops/binary.hpp"
+
+namespace tenon {
+namespace {
+
+using At = const Point<double>&;
+using Whole = const Point<int64_t>&;
+using By = const Slope&;
+
+constexpr Formula smooth(std::string_view name, double (*real)(At), NameList saved,
+                         NDArray (*derivative)(By)) {
+  return {.names = {name, "x", "y", {}, saved}, .real = real, .derivative = derivative};
+}
+
+constexpr Formula numeric(std::string_view name, double (*real)(At), int64_t (*integer)(Whole),
+                          NameList saved, NDArray (*derivative)(By)) {
+  return {{name, "x", "y", {}, saved}, Formula::Takes::numbers, real, integer, derivative};
+}
+
+constexpr Formula predicate(std::string_view name, auto holds) {
+  return {.names = {name, "x", "y"},
+          .takes = Formula::Takes::anything,
+          .real = holds,
+          .integer = holds,
+          .gives_bool = true};
+}
+
+int64_t unchanged(Whole v) { return v.a; }
+int64_t negated(Whole v) { return static_cast<int64_t>(-wrapping(v.a)); }
+NDArray flat(By g) { return zeros(g.dy.shape(), g.dy.dtype()); }
+NDArray one_minus_square(const NDArray& x) { return (1 - x) * (1 + x); }
+
+constexpr auto signum = [](const auto& v) -> decltype(v.a) { return (v.a > 0) - (v.a < 0); };
+
+// clang-format off
+constexpr Formula table[] = {
+    smooth("exp", [](At v) { return std::exp(v.a); }, "y", [](By g) { return g.dy * g.y; }),
+    smooth("log", [](At v) { return std::log(v.a); }, "x", [](By g) { return g.dy / g.a; }),
+    smooth("sqrt", [](At v) { return std::sqrt(v.a); }, "y", [](By g) { return g.dy / (2 * g.y); }),
+    smooth("reciprocal", [](At v) { return 1 / v.a; }, "y", [](By g) { return -g.dy * g.y * g.y; }),
+    smooth("erf", [](At v) { return std::erf(v.a); },
+           "x", [](By g) { return g.dy * exp(-g.a * g.a) * (2 * std::numbers::inv_sqrtpi); }),
+
+    numeric("negative", [](At v) { return -v.a; }, negated, {}, [](By g) { return -g.dy; }),
+    numeric("abs", [](At v) { return std::abs(v.a); },
+            [](Whole v) { return v.a < 0 ? negated(v) : v.a; },
+            "x", [](By g) { return g.dy * sign(g.a); }),
+    numeric("sign", signum, signum, {}, flat),
+    numeric("floor", [](At v) { return std::floor(v.a); }, unchanged, {}, flat),
+    numeric("ceil", [](At v) { return std::ceil(v.a); }, unchanged, {}, flat),
+    numeric("round", [](At v) { return std::nearbyint(v.a); }, unchanged, {}, flat),
+
+    smooth("sin", [](At v) { return std::sin(v.a); }, "x", [](By g) { return g.dy * cos(g.a); }),
+    smooth("cos", [](At v) { return std::cos(v.a); }, "x", [](By g) { return -g.dy * sin(g.a); }),
+    smooth("tan", [](At v) { return std::tan(v.a); },
+           "y", [](By g) { return g.dy * (1 + g.y * g.y); }),
+    smooth("asin", [](At v) { return std::asin(v.a); },
+           "x", [](By g) { return g.dy / sqrt(one_minus_square(g.a)); }),
+    smooth("acos", [](At v) { return std::acos(v.a); },
+           "x", [](By g) { return -g.dy / sqrt(one_minus_square(g.a)); }),
+    smooth("atan", [](At v) { return std::atan(v.a); },
+           "x", [](By g) { return g.dy / (1 + g.a * g.a); }),
+    smooth("sinh", [](At v) { return std::sinh(v.a); }, "x", [](By g) { return g.dy * cosh(g.a); }),
+    smooth("cosh", [](At v) { return std::cosh(v.a); }, "x", [](By g) { return g.dy * sinh(g.a); }),
+    smooth("asinh", [](At v) { return std::asinh(v.a); },
+           "x", [](By g) { return g.dy / sqrt(g.a * g.a + 1); }),
+    smooth("acosh", [](At v) { return std::acosh(v.a); },
+           "x", [](By g) { return g.dy / sqrt((g.a - 1) * (g.a + 1)); }),
+    smooth("atanh", [](At v) { return std::atanh(v.a); },
+           "x", [](By g) { return g.dy / one_minus_square(g.a); }),
+
+    predicate("is_nan", [](const auto& v) -> decltype(v.a) { return std::isnan(v.a); }),
+    predicate("is_inf", [](const auto& v) -> decltype(v.a) { return std::isinf(v.a); }),
+    predicate("logical_not", [](const auto& v) -> decltype(v.a) { return v.a == 0; }),
+    {.names = {"bitwise_not", "x", "y"},
+     .takes = Formula::Takes::bits,
+     .integer = [](Whole v) { return v.dtype == DType::boolean ? v.a ^ 1 : ~v.a; }},
+};
+// clang-format on
+
+NDArray run(RowOf<table> row, const NDArray& x, const Output& out) {
+  return dispatch_one(Elementwise(row.formula()), {&x, 1}, out);
+}
+
+}  // namespace
+
+std::span<const Formula> unary_formulas() { return table; }
+
+NDArray exp(const NDArray& x, const Output& out) { return run("exp", x, out); }
+
+NDArray log(const NDArray& x, const Output& out) { return run("log", x, out); }
+
+NDArray sqrt(const NDArray& x, const Output& out) { return run("sqrt", x, out); }
+
+NDArray reciprocal(const NDArray& x, const Output& out) { return run("reciprocal", x, out); }
+
+NDArray erf(const NDArray& x, const Output& out) { return run("erf", x, out); }
+
+NDArray negative(const NDArray& x, const Output& out) { return run("negative", x, out); }
+
+NDArray abs(const NDArray& x, const Output& out) { return run("abs", x, out); }
+
+NDArray sign(const NDArray& x, const Output& out) { return run("sign", x, out); }
+
+NDArray floor(const NDArray& x, const Output& out) { return run("floor", x, out); }
+
+NDArray ceil(const NDArray& x, const Output& out) { return run("ceil", x, out); }
+
+NDArray round(const NDArray& x, const Output& out) { return run("round", x, out); }
+
+NDArray sin(const NDArray& x, const Output& out) { return run("sin", x, out); }
+
+NDArray cos(const NDArray& x, const Output& out) { return run("cos", x, out); }
+
+NDArray tan(const NDArray& x, const Output& out) { return run("tan", x, out); }
+
+NDArray asin(const NDArray& x, const Output& out) { return run("asin", x, out); }
+
+NDArray acos(const NDArray& x, const Output& out) { return run("acos", x, out); }
+
+NDArray atan(const NDArray& x, const Output& out) { return run("atan", x, out); }
+
+NDArray sinh(const NDArray& x, const Output& out) { return run("sinh", x, out); }
+
+NDArray cosh(const NDArray& x, const Output& out) { return run("cosh", x, out); }
+
+NDArray asinh(const NDArray& x, const Output& out) { return run("asinh", x, out); }
+
+NDArray acosh(const NDArray& x, const Output& out) { return run("acosh", x, out); }
+
+NDArray atanh(const NDArray& x, const Output& out) { return run("atanh", x, out); }
+
+NDArray is_nan(const NDArray& x, const Output& out) { return run("is_nan", x, out); }
+
+NDArray is_inf(const NDArray& x, const Output& out) { return run("is_inf", x, out); }
+
+NDArray logical_not(const NDArray& x, const Output& out) { return run("logical_not", x, out); }
+
+NDArray bitwise_not(const NDArray& x, const Output& out) { return run("bitwise_not", x, out); }
+
+}  // namespace tenon
