@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/elements.hpp"
+#include "runtime/copy_op.hpp"
 #include "runtime/reference.hpp"
 #include "runtime/registry.hpp"
 
@@ -34,14 +35,17 @@ Call as_f32(Call call) {
 
 /// The backend that was asked for comes first. Then the call as it is comes before its f32 form,
 /// and within each a faster native kernel comes before oneDNN, and oneDNN before the rest.
-std::vector<Attempt> order_attempts(const std::vector<Offer>& offers, const Call& call) {
+std::vector<Attempt> order_attempts(const std::vector<Offer>& offers, const Plan& plan) {
+  const Call& call = plan.call;
+  // Copies are the conversions that an f32 form needs, so they have none themselves.
+  const bool has_f32_form = has_half(call) && plan.op->as<Copy>() == nullptr;
   std::vector<Attempt> attempts;
   for (const Offer& offer : offers) {
     const bool first = offer.goes_first != nullptr && offer.goes_first(call);
     const int place = first ? 0 : offer.backend == Backend::onednn ? 1 : 2;
     const int group = offer.backend == call.settings.backend ? 0 : 8;
     attempts.push_back({&offer, false, group + place});
-    if (has_half(call)) attempts.push_back({&offer, true, group + 4 + place});
+    if (has_f32_form) attempts.push_back({&offer, true, group + 4 + place});
   }
   std::ranges::stable_sort(attempts, {}, &Attempt::rank);
   return attempts;
@@ -58,7 +62,7 @@ bool ask_backends(Plan& plan, bool non_finite) {
   const std::vector<Offer>& offers = Registry::instance().find(plan.op->name()).offers;
   const Backend asked = plan.call.settings.backend;
   note_if_missing(plan, offers, asked == Backend::automatic ? Backend::onednn : asked);
-  for (const Attempt& attempt : order_attempts(offers, plan.call)) {
+  for (const Attempt& attempt : order_attempts(offers, plan)) {
     try {
       Kernel kernel =
           attempt.offer->prepare(*plan.op, attempt.as_f32 ? as_f32(plan.call) : plan.call);
