@@ -1,8 +1,13 @@
 // The one list of operators and backends. It is explicit because a static link would drop objects
 // that register themselves.
 
+#include "ops/attention.hpp"
 #include "ops/conv.hpp"
+#include "ops/conv_backward.hpp"
+#include "ops/deconv.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/linear.hpp"
+#include "ops/matmul.hpp"
 #include "ops/reduce.hpp"
 #include "ops/softmax.hpp"
 #include "ops/views.hpp"
@@ -27,6 +32,8 @@ void register_builtins(Registry& registry) {
   registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>();
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();
   registry.define<Conv>();
+  registry.define<Conv, ConvBackwardData, ConvBackwardWeights, Deconv>();
+  registry.define<Linear, Matmul, Attention, AttentionBackward>();
 
 #if TENON_WITH_ONEDNN
   onednn::add_backend(registry);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/checks.hpp"
+#include "ops/layer_gradients.hpp"
 #include "runtime/apply.hpp"
 
 namespace tenon {
@@ -39,6 +40,14 @@ ConvGeometry::ConvGeometry(const Shape& x, const Shape& weight, const ConvOption
                         options.dilation);
   input = x.slice(2);
   output = window.output_size(input);
+}
+
+bool ConvGeometry::has_padding() const {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t end = window.position(axis, output[axis] - 1, 0) + window.reach(axis);
+    if (window.padding[axis] > 0 || end > input[axis]) return true;
+  }
+  return false;
 }
 
 void for_each_run(const ConvGeometry& geometry, FunctionRef<void(const ConvRun&)> visit) {
@@ -95,10 +104,14 @@ void Conv::reference(Inputs in, Outputs out) const {
   finish_output(y, in[3], activation);
 }
 
+Arrays Conv::gradient(const GradientArgs& args) const {
+  return layer_gradient(args, activation, [&](const LayerArrays& in, const auto& out) {
+    return conv_backward(in.x, in.weight, in.y_gradient, options, out);
+  });
+}
+
 Rounding Conv::rounding(Inputs in) const {
-  Rounding allowed = Rounding::of_products(in[1].shape.slice(1).product() + 1, in[0], in[1]);
-  allowed.magnitude += largest_magnitude(in[2]) + largest_magnitude(in[3]) + (activation ? 1 : 0);
-  return allowed;
+  return layer_rounding(in[1].shape.slice(1).product(), in, activation);
 }
 
 double Conv::flops(DescSpan in, DescSpan out) const {

@@ -13,9 +13,15 @@ struct ConvGeometry {
   /// Throws unless x and weight fit each other and the options.
   ConvGeometry(const Shape& x, const Shape& weight, const ConvOptions& options);
 
+  Shape input_shape() const { return Shape{batch, in_channels}.joined(input); }
   Shape output_shape() const { return Shape{batch, out_channels}.joined(output); }
   /// The products that each output element sums.
   int64_t terms() const { return in_channels / groups * window.kernel.product(); }
+  /// The most products that an input element is part of.
+  int64_t transposed_terms() const { return out_channels / groups * window.kernel.product(); }
+  double multiply_adds() const { return 1.0 * output_shape().product() * terms(); }
+  /// Whether some tap falls outside the input. It takes no part, whatever its weight.
+  bool has_padding() const;
 
   int64_t batch;
   int64_t groups;
@@ -54,6 +60,7 @@ struct Conv {
 
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;
+  Arrays gradient(const GradientArgs& args) const;
   Rounding rounding(Inputs in) const;
   double flops(DescSpan in, DescSpan out) const;
 };

@@ -6,6 +6,10 @@
 
 namespace tenon {
 
+/// For reference kernels: adds each product of y and the weight to the x that it came from.
+void add_conv_transposed(const ConvGeometry& geometry, const Values& y, const Values& weight,
+                         const Values& x);
+
 /// The gradient of a convolution's x.
 struct ConvBackwardData {
   static constexpr OpNames names{

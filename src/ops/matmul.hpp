@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "runtime/op.hpp"
 
 namespace tenon {
@@ -22,6 +24,18 @@ struct Matrices {
   bool suits_gemm() const { return has_rows() || transposed().has_rows(); }
 };
 
+/// The last two axes of an array that is not blocked.
+Matrices matrix_of(const Desc& desc);
+
+/// a, b and y as a GEMM takes them.
+struct MatmulOperands {
+  /// Each as it lies if that suits a GEMM, else row-major.
+  std::array<Desc, 3> descs;
+  std::array<Matrices, 3> matrices;
+  /// Without the last axes over which b repeats, where these only continue the rows of a and y.
+  Shape batch;
+};
+
 /// The checked sizes of a product of [batch..., rows, terms] and [batch..., terms, columns].
 struct MatmulGeometry {
   /// Throws unless the operands fit each other.
@@ -31,6 +45,7 @@ struct MatmulGeometry {
   Matrices left(const Desc& a) const;
   Matrices right(const Desc& b) const;
   Matrices result(const Desc& y) const;
+  MatmulOperands operands(DescSpan in, const Desc& y) const;
 
   Shape batch;
   int64_t rows;

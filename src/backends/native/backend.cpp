@@ -7,6 +7,9 @@ namespace tenon::native {
 
 bool all_finite(const void* data, int64_t count, DType dtype);
 
+void implement_attention(Registry& registry);
+void implement_conv(Registry& registry);
+void implement_matmul(Registry& registry);
 void implement_copy(Registry& registry);
 void implement_elementwise(Registry& registry);
 void implement_reductions(Registry& registry);
@@ -20,6 +23,9 @@ void add_backend(Registry& registry) {
     info.simd = choose_simd_target();
   });
 
+  implement_attention(registry);
+  implement_conv(registry);
+  implement_matmul(registry);
   implement_copy(registry);
   implement_elementwise(registry);
   implement_reductions(registry);

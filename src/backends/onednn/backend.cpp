@@ -22,6 +22,7 @@ void implement_elementwise(Registry& registry);
 void implement_reductions(Registry& registry);
 void implement_softmax(Registry& registry);
 void implement_conv(Registry& registry);
+void implement_matmul(Registry& registry);
 
 void add_backend(Registry& registry) {
   registry.hooks.describe.push_back(describe_library);
@@ -34,6 +35,7 @@ void add_backend(Registry& registry) {
   implement_reductions(registry);
   implement_softmax(registry);
   implement_conv(registry);
+  implement_matmul(registry);
 }
 
 }  // namespace tenon::onednn

@@ -1,53 +1,164 @@
-#include "ops/conv.hpp"
-
 #include "backends/onednn/mapping.hpp"
 #include "core/parallel.hpp"
+#include "ops/conv_backward.hpp"
+#include "ops/deconv.hpp"
 
 namespace tenon::onednn {
 namespace {
 
-/// oneDNN gives groups an axis of their own.
-Shape grouped(Shape weight, int64_t groups) {
-  if (groups == 1) return weight;
-  weight[0] /= groups;
-  weight.insert(0, groups);
-  return weight;
+constexpr auto direct = dnnl::algorithm::convolution_direct;
+
+/// Channels-last is oneDNN's fastest layout; a first input that is already blocked stays so.
+MemoryDesc activations(const Call& call, const Shape& shape) {
+  const Desc& model = call.inputs[0];
+  require_fast_floats(model.dtype);
+  const Layout layout =
+      model.layout.is_blocked() ? layout_like(model, shape) : Layout::channels_last(shape);
+  return describe({shape, model.dtype, layout});
 }
 
-/// Channels-last is oneDNN's fastest layout; an input that is already blocked stays so.
-MemoryDesc activations(const Desc& x, const Shape& shape) {
-  const Layout layout =
-      x.layout.is_blocked() ? layout_like(x, shape) : Layout::channels_last(shape);
-  return describe({shape, x.dtype, layout});
+/// oneDNN gives groups an axis of their own.
+Shape grouped_weight(const ConvGeometry& sizes) {
+  const Shape of_group =
+      Shape{sizes.out_channels / sizes.groups, sizes.in_channels / sizes.groups}.joined(
+          sizes.window.kernel);
+  return sizes.groups == 1 ? of_group : Shape{sizes.groups}.joined(of_group);
+}
+
+/// A convolution in oneDNN's terms. Descriptors made while it lives get the threads that it merits.
+struct Described {
+  Described(const ConvGeometry& sizes, const Call& call)
+      : threads(threads_for(call, sizes.multiply_adds())),
+        x(activations(call, sizes.input_shape())),
+        y(activations(call, sizes.output_shape())),
+        weight(describe_any(grouped_weight(sizes), call.inputs[0].dtype)),
+        stride(dims_of(sizes.window.stride)),
+        dilation(dims_of(sizes.window.dilation, -1)),
+        padding(dims_of(sizes.window.padding)),
+        padding_end(dims_of(sizes.window.padding_end)) {}
+
+  dnnl::convolution_forward::primitive_desc forward(dnnl::prop_kind kind, const MemoryDesc& bias,
+                                                    const dnnl::primitive_attr& attributes) const {
+    return {engine(), kind,   direct,   x,       weight,      bias,
+            y,        stride, dilation, padding, padding_end, attributes};
+  }
+
+  /// What a backward descriptor has to be shown.
+  dnnl::convolution_forward::primitive_desc hint() const {
+    return forward(dnnl::prop_kind::forward_training, {}, default_attributes());
+  }
+
+  ThreadGuard threads;
+  MemoryDesc x;
+  MemoryDesc y;
+  MemoryDesc weight;
+  dnnl::memory::dims stride;
+  dnnl::memory::dims dilation;
+  dnnl::memory::dims padding;
+  dnnl::memory::dims padding_end;
+};
+
+MemoryDesc describe_bias(const Desc& bias) {
+  return bias ? describe(bias.shape, bias.dtype) : MemoryDesc();
+}
+
+/// Maps the inputs "x weight bias? residual?". Where `pads`, oneDNN may multiply weights by zeros
+/// that stand for no element, which would spread a NaN too far.
+Kernel layer_kernel(const dnnl::primitive_desc_base& descriptor, const Call& call,
+                    const Activation& activation, bool pads, const MemoryDesc& plain_weight = {}) {
+  Mapping mapping(call);
+  mapping.input(DNNL_ARG_SRC, 0, descriptor.src_desc(0));
+  mapping.weight(DNNL_ARG_WEIGHTS, 1, descriptor.weights_desc(0), plain_weight).needs_finite =
+      pads && !call.relaxed_nan;
+  mapping.input(DNNL_ARG_BIAS, 2, descriptor.weights_desc(1));
+  mapping.output(DNNL_ARG_DST, 0, descriptor.dst_desc(0));
+  mapping.addend(3);
+  Kernel kernel = mapping.kernel(descriptor);
+  guard_epilogue(kernel, call, activation);
+  return kernel;
 }
 
 Kernel prepare_conv(const Conv& op, const Call& call) {
-  const Desc& x = call.inputs[0];
-  require_fast_floats(x.dtype);
   const ConvGeometry sizes = op.geometry(call.inputs);
-  const Window& window = sizes.window;
-  const Desc& bias = call.inputs[2];
-  const ThreadGuard threads(threads_for(call, op.flops(call.inputs, call.outputs) / 2));
-  const dnnl::convolution_forward::primitive_desc descriptor(
-      engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
-      activations(x, x.shape), describe_any(grouped(call.inputs[1].shape, sizes.groups), x.dtype),
-      bias ? describe(bias.shape, bias.dtype) : MemoryDesc(), activations(x, sizes.output_shape()),
-      dims_of(window.stride), dims_of(window.dilation, -1), dims_of(window.padding),
-      dims_of(window.padding_end), epilogue_attributes(call.inputs[3].present, op.activation));
+  const Described conv(sizes, call);
+  const auto descriptor =
+      conv.forward(dnnl::prop_kind::forward_inference, describe_bias(call.inputs[2]),
+                   epilogue_attributes(call.inputs[3].present, op.activation));
+  return layer_kernel(descriptor, call, op.activation, sizes.has_padding());
+}
+
+Kernel prepare_deconv(const Deconv& op, const Call& call) {
+  const ConvGeometry sizes = op.geometry(call.inputs);
+  Described inverse(sizes, call);
+  // oneDNN has no output padding, but takes a far padding that is less by as much.
+  for (size_t axis = 0; axis < sizes.window.rank(); ++axis) {
+    inverse.padding_end[axis] = sizes.window.position(axis, sizes.output[axis] - 1, 0) +
+                                sizes.window.reach(axis) - sizes.input[axis];
+  }
+  // Its weights have the output channels before the input channels.
+  const DType dtype = call.inputs[0].dtype;
+  Desc weight(grouped_weight(sizes), dtype);
+  const size_t first = sizes.groups == 1 ? 0 : 1;
+  std::swap(weight.shape[first], weight.shape[first + 1]);
+  std::swap(weight.layout.strides[first], weight.layout.strides[first + 1]);
+
+  const dnnl::deconvolution_forward::primitive_desc descriptor(
+      engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::deconvolution_direct,
+      inverse.y, describe_any(weight.shape, dtype), describe_bias(call.inputs[2]), inverse.x,
+      inverse.stride, inverse.dilation, inverse.padding, inverse.padding_end,
+      epilogue_attributes(call.inputs[3].present, op.activation));
+  return layer_kernel(descriptor, call, op.activation, true, describe(weight));
+}
+
+Kernel prepare_backward_data(const ConvBackwardData& op, const Call& call) {
+  const Described conv(op.geometry(call.inputs), call);
+  const dnnl::convolution_backward_data::primitive_desc descriptor(
+      engine(), direct, conv.x, conv.weight, conv.y, conv.stride, conv.dilation, conv.padding,
+      conv.padding_end, conv.hint(), default_attributes());
+
+  Mapping mapping(call);
+  mapping.input(DNNL_ARG_DIFF_DST, 0, descriptor.diff_dst_desc());
+  mapping.weight(DNNL_ARG_WEIGHTS, 1, descriptor.weights_desc()).needs_finite = true;
+  mapping.output(DNNL_ARG_DIFF_SRC, 0, descriptor.diff_src_desc());
+  return mapping.kernel(descriptor);
+}
+
+Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call) {
+  decline_unless(call.wanted[0], "cannot give the gradient of the bias alone");
+  const ConvGeometry sizes = op.geometry(call.inputs);
+  const Described conv(sizes, call);
+  const dnnl::convolution_backward_weights::primitive_desc descriptor(
+      engine(), direct, conv.x, conv.weight,
+      describe_bias(call.wanted[1] ? call.outputs[1] : Desc()), conv.y, conv.stride, conv.dilation,
+      conv.padding, conv.padding_end, conv.hint(), default_attributes());
 
   Mapping mapping(call);
   mapping.input(DNNL_ARG_SRC, 0, descriptor.src_desc());
-  mapping.weight(DNNL_ARG_WEIGHTS, 1, descriptor.weights_desc());
-  mapping.input(DNNL_ARG_BIAS, 2, descriptor.bias_desc());
-  mapping.output(DNNL_ARG_DST, 0, descriptor.dst_desc());
-  mapping.addend(3);
+  mapping.input(DNNL_ARG_DIFF_DST, 1, descriptor.diff_dst_desc()).needs_finite =
+      sizes.has_padding();
+  mapping.temporary(DNNL_ARG_DIFF_WEIGHTS, descriptor.diff_weights_desc());
+  if (call.wanted[1]) mapping.output(DNNL_ARG_DIFF_BIAS, 1, descriptor.diff_bias_desc());
   Kernel kernel = mapping.kernel(descriptor);
-  guard_epilogue(kernel, call, op.activation);
+
+  // The gradient is left at the start of scratch, in a format that only oneDNN can read.
+  const DType dtype = call.inputs[0].dtype;
+  const auto unpacking = reorder_packing(descriptor.diff_weights_desc(),
+                                         describe(grouped_weight(sizes), dtype), kernel.held_bytes);
+  kernel.outputs[0] = {Desc(op.weight_shape, dtype)};
+  kernel.run = [compute = kernel.run, unpacking](const Buffers& buffers) {
+    compute(buffers);
+    unpacking->pack(buffers.scratch, buffers.outputs[0]);
+  };
   return kernel;
 }
 
 }  // namespace
 
-void implement_conv(Registry& registry) { implement<Conv, prepare_conv>(registry); }
+void implement_conv(Registry& registry) {
+  implement<Conv, prepare_conv>(registry);
+  implement<Deconv, prepare_deconv>(registry);
+  implement<ConvBackwardData, prepare_backward_data>(registry);
+  implement<ConvBackwardWeights, prepare_backward_weights>(registry);
+}
 
 }  // namespace tenon::onednn

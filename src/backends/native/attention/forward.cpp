@@ -1,0 +1,331 @@
+#include <algorithm>
+
+#include "backends/native/attention/problem.hpp"
+#include "core/parallel.hpp"
+#include "core/shapes.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/native/attention/forward.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/native/attention/scores-inl.hpp"
+
+// A thread packs one head's keys and values, and then takes a block of queries at a time through
+// tiles of keys. Each query keeps its largest score so far and sums relative to that, so that no
+// more than one block of scores ever exists.
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::HWY_NAMESPACE {
+namespace {
+
+using namespace scores;
+
+constexpr int64_t block_queries = 32;
+constexpr int64_t tile_keys = 256;
+constexpr bool has_32_registers = lanes == 16 || HWY_ARCH_ARM_A64;
+
+/// y (+)= a times b, where b and y have rows of whole, aligned vectors.
+struct Product {
+  const float* a;
+  int64_t a_stride;
+  const float* b;
+  int64_t b_stride;
+  float* y;
+  int64_t y_stride;
+  int64_t terms;
+  bool adds;
+};
+
+template <int Rows, int Vectors>
+HWY_INLINE void multiply_in_registers(const Product& product, int64_t row, int64_t column) {
+  const float* a = product.a + row * product.a_stride;
+  const float* b = product.b + column;
+  float* y = product.y + row * product.y_stride + column;
+  Vector sums[Rows * Vectors];
+#pragma GCC unroll 32
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    const float* old = y + i / Vectors * product.y_stride + i % Vectors * lanes;
+    sums[i] = product.adds ? hn::Load(d, old) : hn::Zero(d);
+  }
+  int64_t k = 0;
+  do {
+#pragma GCC unroll 32
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      sums[i] = hn::MulAdd(hn::Set(d, a[i / Vectors * product.a_stride + k]),
+                           hn::Load(d, b + i % Vectors * lanes), sums[i]);
+    }
+    b += product.b_stride;
+  } while (++k < product.terms);
+#pragma GCC unroll 32
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    hn::Store(sums[i], d, y + i / Vectors * product.y_stride + i % Vectors * lanes);
+  }
+}
+
+template <int Vectors>
+HWY_NOINLINE void multiply_panel(const Product product, int64_t rows, int64_t column) {
+  constexpr int step = Vectors == 1 || (has_32_registers && Vectors < 4) ? 8 : 4;
+  for (int64_t row = 0; row < rows; row += step) {
+    multiply_in_registers<step, Vectors>(product, row, column);
+  }
+}
+
+/// It may compute up to the next multiple of 8 rows.
+void multiply(const Product& product, int64_t rows, int64_t columns) {
+  constexpr int widest = has_32_registers ? 4 : 3;
+  const int64_t vectors = ceil_div(columns, lanes);
+  // Panels are about equally wide, since a narrow one has too few sums to keep the pipes full.
+  const int64_t panels = ceil_div(vectors, widest);
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    const auto [begin, end] = share_of(vectors, panel, panels);
+    if (end - begin == 1)
+      multiply_panel<1>(product, rows, begin * lanes);
+    else if (end - begin == 2)
+      multiply_panel<2>(product, rows, begin * lanes);
+    else if (end - begin == 3)
+      multiply_panel<3>(product, rows, begin * lanes);
+    else
+      multiply_panel<widest>(product, rows, begin * lanes);
+  }
+}
+
+void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+               int64_t to_stride) {
+  int64_t row = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::FixedTag<float, 4> four;
+  for (; columns % 4 == 0 && row + 4 <= rows; row += 4) {
+    for (int64_t column = 0; column < columns; column += 4) {
+      const float* in = from + row * from_stride + column;
+      float* out = to + column * to_stride + row;
+      const auto r0 = hn::LoadU(four, in);
+      const auto r1 = hn::LoadU(four, in + from_stride);
+      const auto r2 = hn::LoadU(four, in + 2 * from_stride);
+      const auto r3 = hn::LoadU(four, in + 3 * from_stride);
+      const auto even_low = hn::InterleaveLower(four, r0, r2);
+      const auto odd_low = hn::InterleaveLower(four, r1, r3);
+      const auto even_high = hn::InterleaveUpper(four, r0, r2);
+      const auto odd_high = hn::InterleaveUpper(four, r1, r3);
+      hn::StoreU(hn::InterleaveLower(four, even_low, odd_low), four, out);
+      hn::StoreU(hn::InterleaveUpper(four, even_low, odd_low), four, out + to_stride);
+      hn::StoreU(hn::InterleaveLower(four, even_high, odd_high), four, out + 2 * to_stride);
+      hn::StoreU(hn::InterleaveUpper(four, even_high, odd_high), four, out + 3 * to_stride);
+    }
+  }
+#endif
+  for (; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      to[column * to_stride + row] = from[row * from_stride + column];
+    }
+  }
+}
+
+/// Copies `count` floats times `factor`, and fills the last vector with zeros.
+HWY_INLINE void pack_row(const float* from, int64_t count, Vector factor, float* to) {
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes)
+    hn::Store(hn::Mul(hn::LoadU(d, from + i), factor), d, to + i);
+  if (i < count) hn::Store(hn::Mul(hn::LoadN(d, from + i, count - i), factor), d, to + i);
+}
+
+/// Where things lie in one thread's scratch, in floats.
+struct Workspace {
+  explicit Workspace(const AttentionGeometry& sizes)
+      // An odd number of cache lines spreads the rows over all of the cache's sets.
+      : tile_stride(round_up(std::min(sizes.keys, tile_keys), 16) | 16),
+        query_stride(round_up(sizes.key_size, 16)),
+        value_stride(round_up(sizes.value_size, 16)),
+        values(ceil_div(sizes.keys, tile_keys) * sizes.key_size * tile_stride),
+        queries(values + sizes.keys * value_stride),
+        scores(queries + block_queries * query_stride),
+        results(scores + block_queries * tile_stride),
+        size(results + block_queries * value_stride) {}
+
+  int64_t tile_stride;
+  int64_t query_stride;
+  int64_t value_stride;
+  int64_t values;  ///< The keys come first, each tile transposed.
+  int64_t queries;
+  int64_t scores;
+  int64_t results;
+  int64_t size;
+};
+
+class Worker {
+ public:
+  Worker(const AttentionProblem& problem, const Buffers& buffers, int thread)
+      : problem_(problem),
+        sizes_(problem.sizes),
+        buffers_(buffers),
+        space_(problem.sizes),
+        scratch_(static_cast<float*>(buffers.scratch) + thread * space_.size) {}
+
+  void attend(int64_t batch, int64_t head, int64_t first_query) {
+    const int64_t rows = std::min(block_queries, sizes_.queries - first_query);
+    pack_head(batch, head / sizes_.group());
+    pack_queries(buffers_.in(0) + problem_.query.offset(batch, head, first_query), rows);
+    const int64_t keys =
+        may_skip_ ? std::max<int64_t>(sizes_.visible_keys(first_query + rows - 1), 1) : sizes_.keys;
+    for (int64_t first = 0; first < keys; first += tile_keys) {
+      const int64_t count = std::min(tile_keys, keys - first);
+      multiply({scratch_ + space_.queries, space_.query_stride, key_tile(first), space_.tile_stride,
+                score_row(0), space_.tile_stride, sizes_.key_size, false},
+               rows, count);
+      weigh({batch, head, first_query, first, count}, rows);
+      multiply({score_row(0), space_.tile_stride, value_row(first), space_.value_stride,
+                result_row(0), space_.value_stride, count, first > 0},
+               rows, sizes_.value_size);
+    }
+    write_results(buffers_.out() + problem_.y.offset(batch, head, first_query), rows);
+  }
+
+ private:
+  float* key_tile(int64_t first_key) const {
+    return scratch_ + first_key / tile_keys * sizes_.key_size * space_.tile_stride;
+  }
+  float* value_row(int64_t key) const {
+    return scratch_ + space_.values + key * space_.value_stride;
+  }
+  float* score_row(int64_t row) const {
+    return scratch_ + space_.scores + row * space_.tile_stride;
+  }
+  float* result_row(int64_t row) const {
+    return scratch_ + space_.results + row * space_.value_stride;
+  }
+
+  void pack_head(int64_t batch, int64_t head) {
+    if (packed_head_ == batch * sizes_.key_heads + head) return;
+    packed_head_ = batch * sizes_.key_heads + head;
+    for (int64_t first = 0; first < sizes_.keys; first += tile_keys) {
+      const int64_t count = std::min(tile_keys, sizes_.keys - first);
+      float* tile = key_tile(first);
+      for (int64_t k = 0; count % lanes != 0 && k < sizes_.key_size; ++k) {
+        hn::Store(hn::Zero(d), d, tile + k * space_.tile_stride + count / lanes * lanes);
+      }
+      transpose(buffers_.in(1) + problem_.key.offset(batch, head, first), problem_.key.row, count,
+                sizes_.key_size, tile, space_.tile_stride);
+    }
+    for (int64_t key = 0; key < sizes_.keys; ++key) {
+      pack_row(buffers_.in(2) + problem_.value.offset(batch, head, key), sizes_.value_size,
+               hn::Set(d, 1.0F), value_row(key));
+    }
+    may_skip_ = sizes_.visible_keys(0) < sizes_.keys && values_are_finite();
+  }
+
+  /// Otherwise even a key of weight zero changes the result.
+  bool values_are_finite() const {
+    auto finite = hn::FirstN(d, lanes);
+    for (int64_t key = 0; key < sizes_.keys; ++key) {
+      for (int64_t i = 0; i < sizes_.value_size; i += lanes) {
+        finite = hn::And(finite, hn::IsFinite(hn::Load(d, value_row(key) + i)));
+      }
+    }
+    return hn::AllTrue(d, finite);
+  }
+
+  void pack_queries(const float* from, int64_t rows) const {
+    float* to = scratch_ + space_.queries;
+    const int64_t stride = space_.query_stride;
+    const Vector scale = hn::Set(d, static_cast<float>(sizes_.scale));
+    for (int64_t row = 0; row < rows; ++row) {
+      pack_row(from + row * problem_.query.row, sizes_.key_size, scale, to + row * stride);
+    }
+    std::fill(to + rows * stride, to + round_up(rows, 8) * stride, 0.0F);
+  }
+
+  /// Turns a tile's scores into weights, and rescales what earlier tiles gave. Each step goes over
+  /// all rows, so that their latencies overlap.
+  void weigh(Place place, int64_t rows) {
+    float tops[block_queries];
+    for (int64_t row = 0; row < rows; ++row, ++place.query) {
+      if (sizes_.soft_cap > 0) apply_soft_cap(sizes_.soft_cap, place.keys, score_row(row));
+      hide_keys(problem_, buffers_.inputs[3], place, score_row(row));
+    }
+    const bool is_first = place.first_key == 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      tops[row] = largest(score_row(row), place.keys, is_first ? hidden : tops_[row]);
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      const Vector shift = shift_for(tops[row]);
+      Vector sums = exponentiate(shift, place.keys, score_row(row));
+      if (!is_first) {
+        const Vector decay = math::exp_bounded(d, hn::Sub(hn::Set(d, tops_[row]), shift));
+        sums = hn::MulAdd(sums_[row], decay, sums);
+        pack_row(result_row(row), sizes_.value_size, decay, result_row(row));
+      }
+      sums_[row] = sums;
+      tops_[row] = tops[row];
+    }
+  }
+
+  void write_results(float* to, int64_t rows) const {
+    const int64_t size = sizes_.value_size;
+    for (int64_t row = 0; row < rows; ++row, to += problem_.y.row) {
+      const Vector factor = normaliser(sums_[row]);
+      for (int64_t i = 0; i < size; i += lanes) {
+        const Vector results = hn::Mul(hn::Load(d, result_row(row) + i), factor);
+        if (i + lanes <= size)
+          hn::StoreU(results, d, to + i);
+        else
+          hn::StoreN(results, d, to + i, size - i);
+      }
+    }
+  }
+
+  const AttentionProblem& problem_;
+  const AttentionGeometry& sizes_;
+  const Buffers& buffers_;
+  const Workspace space_;
+  float* const scratch_;
+  int64_t packed_head_ = -1;
+  bool may_skip_ = false;  ///< Keys that the causal rule hides from a whole block are left out.
+  float tops_[block_queries];
+  Vector sums_[block_queries];
+};
+
+}  // namespace
+
+size_t attention_scratch(const AttentionProblem& problem) {
+  return problem.threads * Workspace(problem.sizes).size * sizeof(float);
+}
+
+void attend_share(const AttentionProblem& problem, const Buffers& buffers, int thread, int team) {
+  const AttentionGeometry& sizes = problem.sizes;
+  const int64_t blocks = ceil_div(sizes.queries, block_queries);
+  const Share share = share_of(sizes.batch * sizes.heads * blocks, thread, team);
+  Worker worker(problem, buffers, thread);
+  for (int64_t task = share.begin; task < share.end; ++task) {
+    // Early and late blocks alternate, so that causal work is spread evenly too.
+    const int64_t turn = task % blocks;
+    const int64_t block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
+    worker.attend(task / blocks / sizes.heads, task / blocks % sizes.heads, block * block_queries);
+  }
+}
+
+}  // namespace tenon::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::native {
+
+HWY_EXPORT(attention_scratch);
+HWY_EXPORT(attend_share);
+
+Kernel prepare_attention(const Attention& op, const Call& call) {
+  Kernel kernel = call.row_major_kernel("tiled_attention");
+  AttentionProblem problem(op.geometry(call.inputs), call, kernel);
+  Desc& y = kernel.outputs[0].desc;
+  const bool as_given = call.given[0] && has_rows(call.outputs[0]);
+  y.layout = as_given ? call.outputs[0].layout : Layout::ordered(y.shape, {0, 2, 1, 3});
+  problem.y = head_strides(y, y.shape);
+  kernel.scratch_bytes = HWY_DYNAMIC_DISPATCH(attention_scratch)(problem);
+  kernel.run = [problem, attend = HWY_DYNAMIC_POINTER(attend_share)](const Buffers& buffers) {
+    parallel(problem.threads,
+             [&](int thread, int team) { attend(problem, buffers, thread, team); });
+  };
+  return kernel;
+}
+
+}  // namespace tenon::native
+#endif

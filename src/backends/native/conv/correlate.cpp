@@ -1,0 +1,191 @@
+#include "backends/native/conv/correlate.hpp"
+
+#include <algorithm>
+
+#include "core/shapes.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/native/conv/correlate.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+// The unit of work is a block of sums that fits the registers: a panel of filters times a few
+// channels under one tap. Each thread takes its blocks through one tile of pixels after another.
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+constexpr hn::ScalableTag<float> d;
+constexpr int64_t lanes = hn::MaxLanes(d);
+constexpr int vectors = lanes == 16 ? 4 : 2;
+constexpr int64_t panel_filters = vectors * lanes;
+constexpr int64_t block_channels = 6;
+constexpr int64_t tile_pixels = 128;
+static_assert(tile_pixels * panel_filters <= correlate_scratch);
+
+/// Pixels of y that follow each other along the last axis.
+struct Line {
+  int64_t first_row;  ///< Within the tile.
+  int64_t count;
+  int64_t image;
+  Patches::Triple starts;  ///< Of the first one's window in x.
+};
+
+/// The part of a line whose tap is inside x.
+struct Run {
+  const float* x;
+  const float* y;
+  int64_t count;
+};
+
+struct Block {
+  const Run* runs;
+  const Run* runs_end;
+  int64_t x_step;
+  int64_t channel;
+  float* sums;
+  int64_t sums_stride;
+  int64_t filters;
+};
+
+template <int Channels>
+HWY_NOINLINE void add_block(const Block& block) {
+  hn::Vec<decltype(d)> sums[Channels * vectors];
+#pragma GCC unroll 24
+  for (auto& sum : sums) sum = hn::Zero(d);
+  for (const Run* run = block.runs; run != block.runs_end; ++run) {
+    const float* x = run->x + block.channel;
+    const float* y = run->y;
+    const float* end = y + run->count * panel_filters;
+    do {
+#pragma GCC unroll 24
+      for (int i = 0; i < Channels * vectors; ++i) {
+        sums[i] =
+            hn::MulAdd(hn::Set(d, x[i / vectors]), hn::Load(d, y + i % vectors * lanes), sums[i]);
+      }
+      x += block.x_step;
+      y += panel_filters;
+    } while (y != end);
+  }
+  HWY_ALIGN float results[Channels * panel_filters];
+#pragma GCC unroll 24
+  for (int i = 0; i < Channels * vectors; ++i) hn::Store(sums[i], d, results + i * lanes);
+  for (int channel = 0; channel < Channels; ++channel) {
+    float* to = block.sums + channel * block.sums_stride;
+    for (int64_t i = 0; i < block.filters; ++i) to[i] += results[channel * panel_filters + i];
+  }
+}
+
+class Tile {
+ public:
+  Tile(const Patches& patches, int64_t first_row, float* panel)
+      : patches_(patches),
+        first_row_(first_row),
+        rows_(std::min(tile_pixels, patches.row_count - first_row)),
+        panel_(panel) {
+    for (int64_t row = 0; row < rows_; row += lines_[line_count_++].count) {
+      Line& line = lines_[line_count_];
+      line = {row, rows_ - row, first_row + row, {}};
+      line.count = std::min(line.count, patches.output[2] - line.image % patches.output[2]);
+      for (size_t axis = 3; axis-- > 0;) {
+        line.starts[axis] = patches.window.position(axis, line.image % patches.output[axis], 0);
+        line.image /= patches.output[axis];
+      }
+    }
+  }
+
+  void pack(const float* y, int64_t filters) const {
+    for (int64_t row = 0; row < rows_; ++row) {
+      const float* from = y + (first_row_ + row) * patches_.y_channels;
+      for (int64_t i = 0; i < panel_filters; i += lanes) {
+        const auto values = i < filters ? hn::LoadN(d, from + i, filters - i) : hn::Zero(d);
+        hn::Store(values, d, panel_ + row * panel_filters + i);
+      }
+    }
+  }
+
+  /// Writes the runs of one tap, and returns their end.
+  Run* find_runs(const float* x, int64_t tap, Run* runs) const {
+    const Window& window = patches_.window;
+    const Dims& input = patches_.input;
+    const int64_t stride = window.stride[2];
+    Patches::Triple shift{};
+    for (size_t axis = 3; axis-- > 0; tap /= window.kernel[axis]) {
+      shift[axis] = tap % window.kernel[axis] * window.dilation[axis];
+    }
+    for (const Line& line : std::span(lines_, line_count_)) {
+      const int64_t depth = line.starts[0] + shift[0];
+      const int64_t height = line.starts[1] + shift[1];
+      const int64_t width = line.starts[2] + shift[2];
+      if (depth < 0 || depth >= input[0] || height < 0 || height >= input[1]) continue;
+      const int64_t first = width < 0 ? ceil_div(-width, stride) : 0;
+      const int64_t end =
+          std::min(line.count, ceil_div(std::max<int64_t>(input[2] - width, 0), stride));
+      if (first >= end) continue;
+      const int64_t x_line = (line.image * input[0] + depth) * input[1] + height;
+      *runs++ = {x + (x_line * input[2] + width + first * stride) * patches_.x_channels,
+                 panel_ + (line.first_row + first) * panel_filters, end - first};
+    }
+    return runs;
+  }
+
+ private:
+  const Patches& patches_;
+  int64_t first_row_;
+  int64_t rows_;
+  float* panel_;
+  size_t line_count_ = 0;
+  Line lines_[tile_pixels];
+};
+
+}  // namespace
+
+void correlate_share(const Patches& patches, const float* x, const float* y, float* sums,
+                     float* scratch, int thread, int team) {
+  constexpr std::array by_channels{add_block<1>, add_block<2>, add_block<3>,
+                                   add_block<4>, add_block<5>, add_block<6>};
+  const int64_t channels = patches.group_inputs;
+  const int64_t taps = patches.window.kernel.product();
+  const int64_t panels = ceil_div(patches.group_outputs, panel_filters);
+  const int64_t blocks = ceil_div(channels, block_channels);
+  const Share own = share_of(patches.groups * panels * taps * blocks, thread, team);
+  Run runs[tile_pixels];
+  for (int64_t first_row = 0; first_row < patches.row_count; first_row += tile_pixels) {
+    const Tile tile(patches, first_row, scratch);
+    for (int64_t task = own.begin; task < own.end;) {
+      const int64_t tap = task / blocks % taps;
+      const int64_t panel = task / blocks / taps;
+      const int64_t group = panel / panels;
+      const int64_t within_group = panel % panels * panel_filters;
+      const int64_t filter = group * patches.group_outputs + within_group;
+      const int64_t filters = std::min(panel_filters, patches.group_outputs - within_group);
+      if (task == own.begin || tap == 0) tile.pack(y + filter, filters);
+      const Run* runs_end = tile.find_runs(x + group * channels, tap, runs);
+      for (int64_t channel = task % blocks * block_channels; channel < channels && task < own.end;
+           channel += block_channels, ++task) {
+        by_channels[std::min(block_channels, channels - channel) - 1](
+            {runs, runs_end, patches.window.stride[2] * patches.x_channels, channel,
+             sums + (tap * channels + channel) * patches.y_channels + filter, patches.y_channels,
+             filters});
+      }
+    }
+  }
+}
+
+}  // namespace tenon::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::native {
+
+HWY_EXPORT(correlate_share);
+
+void correlate(const Patches& patches, const float* x, const float* y, float* sums, float* scratch,
+               int thread, int team) {
+  HWY_DYNAMIC_DISPATCH(correlate_share)(patches, x, y, sums, scratch, thread, team);
+}
+
+}  // namespace tenon::native
+#endif

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ops/conv_backward.hpp"
+#include "ops/deconv.hpp"
+#include "runtime/kernel.hpp"
+
+namespace tenon::native {
+
+Kernel prepare_deconv(const Deconv& op, const Call& call);
+Kernel prepare_conv_backward_data(const ConvBackwardData& op, const Call& call);
+Kernel prepare_conv_backward_weights(const ConvBackwardWeights& op, const Call& call);
+
+}  // namespace tenon::native

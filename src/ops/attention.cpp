@@ -1,0 +1,232 @@
+#include "ops/attention.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/checks.hpp"
+#include "runtime/apply.hpp"
+#include "tenon/ops/reduce.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr double hidden = -std::numeric_limits<double>::infinity();
+
+double dot(const double* a, const double* b, int64_t size) {
+  double sum = 0;
+  for (int64_t i = 0; i < size; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+void add_scaled(double factor, const double* from, int64_t size, double* to) {
+  for (int64_t i = 0; i < size; ++i) to[i] += factor * from[i];
+}
+
+/// What one query makes of its keys.
+struct QueryWeights {
+  int64_t query;                ///< Its row among all queries.
+  int64_t first_key;            ///< The row of its first key among all keys.
+  std::vector<double> weights;  ///< The softmax of its scores.
+  std::vector<double> slopes;   ///< Each score's derivative by the dot product.
+};
+
+void softmax_or_zeros(std::vector<double>& scores) {
+  double largest = hidden;
+  for (const double score : scores) largest = std::max(largest, score);
+  double total = 0;
+  for (double& score : scores) {
+    score = std::exp(score - (largest == hidden ? 0 : largest));
+    total += score;
+  }
+  for (double& score : scores) score = total == 0 ? 0 : score / total;
+}
+
+template <class Visit>
+void for_each_query(const AttentionGeometry& sizes, const Values& query, const Values& key,
+                    const Values& mask, const Visit& visit) {
+  const Dims mask_strides =
+      broadcast_strides(mask.shape, row_major_strides(mask.shape), sizes.score_shape());
+  QueryWeights row{0, 0, std::vector<double>(sizes.keys), std::vector<double>(sizes.keys)};
+  for_each_index(query.shape.slice(0, 3), [&](const Dims& index, int64_t position) {
+    row.query = position;
+    row.first_key = (index[0] * sizes.key_heads + index[1] / sizes.group()) * sizes.keys;
+    const int64_t size = sizes.key_size;
+    for (int64_t j = 0; j < sizes.keys; ++j) {
+      double score = sizes.scale * dot(query.as<double>() + position * size,
+                                       key.as<double>() + (row.first_key + j) * size, size);
+      row.slopes[j] = sizes.scale;
+      if (sizes.soft_cap > 0) {
+        const double squashed = std::tanh(score / sizes.soft_cap);
+        score = sizes.soft_cap * squashed;
+        row.slopes[j] *= 1 - squashed * squashed;
+      }
+      const int64_t at = offset_of(index, mask_strides) + j * mask_strides[3];
+      if (mask && mask.is_real())
+        score += mask[at];
+      else if (mask && mask.integer(at) == 0)
+        score = hidden;
+      row.weights[j] = j < sizes.visible_keys(index[2]) ? score : hidden;
+    }
+    softmax_or_zeros(row.weights);
+    visit(row);
+  });
+}
+
+/// An error in a score is a relative error in its weight.
+double score_magnitude(const AttentionGeometry& sizes, Inputs in, const Values& mask) {
+  const double products = std::abs(sizes.scale) * typical_magnitude(in[0]) *
+                          typical_magnitude(in[1]) * std::sqrt(sizes.key_size);
+  if (!mask || !mask.is_real()) return 1 + products;
+  // Only the largest offsets in a row leave a weight, so those of padding do not count.
+  double offset = 0;
+  const int64_t length = mask.rank() == 0 ? 1 : mask.shape.back();
+  for (int64_t first = 0; first < mask.size; first += length) {
+    const double top = *std::max_element(&mask[first], &mask[first] + length);
+    if (std::isfinite(top)) offset = std::max(offset, std::abs(top));
+  }
+  return 1 + products + offset;
+}
+
+}  // namespace
+
+AttentionGeometry::AttentionGeometry(const Shape& query, const Shape& key, const Shape& value,
+                                     const AttentionOptions& options) {
+  require(query.size() == 4 && key.size() == 4 && value.size() == 4, "query ", query, ", key ", key,
+          " and value ", value, " must each have 4 axes: batch, heads, length and size");
+  require(key[0] == query[0] && key[3] == query[3], "key ", key,
+          " must have the batch and head size of query ", query);
+  require(value.slice(0, 3) == key.slice(0, 3), "value ", value,
+          " must have the batch, heads and length of key ", key);
+  require(key[1] > 0 ? query[1] % key[1] == 0 : query[1] == 0, "the ", key[1],
+          " heads of key do not divide the ", query[1], " heads of query");
+  require(options.soft_cap >= 0 && std::isfinite(options.soft_cap),
+          "soft_cap must be finite and not negative, but it is ", options.soft_cap);
+  batch = query[0];
+  heads = query[1];
+  key_heads = key[1];
+  queries = query[2];
+  keys = key[2];
+  key_size = key[3];
+  value_size = value[3];
+  last_offset = options.causal ? std::clamp(options.causal_offset, -queries, keys) : keys;
+  scale = options.scale.value_or(1 / std::sqrt(std::max<double>(key_size, 1)));
+  require(std::isfinite(scale), "scale must be finite, but it is ", scale);
+  soft_cap = options.soft_cap;
+}
+
+Descs Attention::infer(DescSpan in) const {
+  require_floating(in[0], "query");
+  require_same_dtype(in[1], "key", in[0], "query");
+  require_same_dtype(in[2], "value", in[0], "query");
+  const AttentionGeometry sizes = geometry(in);
+  if (const Desc& mask = in[3]) {
+    require(mask.dtype == DType::boolean || mask.dtype == in[0].dtype, "mask must be bool or ",
+            in[0].dtype, " like query, but it is ", mask.dtype);
+    require(broadcasts_to(mask.shape, sizes.score_shape()), "mask ", mask.shape,
+            " does not broadcast to the scores ", sizes.score_shape());
+  }
+  return {Desc(sizes.output_shape(), in[0].dtype)};
+}
+
+void Attention::reference(Inputs in, Outputs out) const {
+  const AttentionGeometry sizes(in[0].shape, in[1].shape, in[2].shape, options);
+  const int64_t size = sizes.value_size;
+  for_each_query(sizes, in[0], in[1], in[3], [&](const QueryWeights& row) {
+    for (int64_t j = 0; j < sizes.keys; ++j) {
+      add_scaled(row.weights[j], in[2].as<double>() + (row.first_key + j) * size, size,
+                 out[0].as<double>() + row.query * size);
+    }
+  });
+}
+
+Arrays Attention::gradient(const GradientArgs& args) const {
+  std::vector<Output> outputs;
+  const Desc& mask = args.input_descs[3];
+  for (size_t i = 0; i < (mask && is_floating(mask.dtype) ? 4 : 3); ++i) {
+    outputs.emplace_back(args.wanted[i] ? Request::write : Request::skip);
+  }
+  const Arrays& in = args.inputs;
+  Arrays gradients = apply_all(AttentionBackward{options},
+                               {in[0], in[1], in[2], args.output_gradients[0], in[3]}, outputs);
+  if (outputs.size() == 4 && args.wanted[3]) gradients[3] = sum_to(gradients[3], mask.shape);
+  return gradients;
+}
+
+Rounding Attention::rounding(Inputs in) const {
+  const AttentionGeometry sizes(in[0].shape, in[1].shape, in[2].shape, options);
+  return {.terms = static_cast<double>(sizes.keys + sizes.key_size),
+          .magnitude = typical_magnitude(in[2]) * score_magnitude(sizes, in, in[3])};
+}
+
+double Attention::flops(DescSpan in, DescSpan /*out*/) const {
+  const AttentionGeometry sizes = geometry(in);
+  return 2.0 * sizes.batch * sizes.heads * sizes.queries * sizes.keys *
+         (sizes.key_size + sizes.value_size);
+}
+
+Descs AttentionBackward::infer(DescSpan in) const {
+  const Desc& mask = in[4];
+  const Desc y = Attention{options}.infer(Descs{in[0], in[1], in[2], mask})[0];
+  require_shape(in[3], "y_gradient", y.shape);
+  require_same_dtype(in[3], "y_gradient", in[0], "query");
+  Descs out;
+  for (const Desc& input : in.first(3)) out.emplace_back(input.shape, y.dtype);
+  if (mask && is_floating(mask.dtype)) out.emplace_back(geometry(in).score_shape(), y.dtype);
+  return out;
+}
+
+void AttentionBackward::reference(Inputs in, Outputs out) const {
+  const AttentionGeometry sizes(in[0].shape, in[1].shape, in[2].shape, options);
+  const auto row_of = [](const Values& values, int64_t row) {
+    return values.as<double>() + row * values.shape.back();
+  };
+  std::vector<double> weight_gradients(sizes.keys);
+  for_each_query(sizes, in[0], in[1], in[4], [&](const QueryWeights& row) {
+    const double* y_gradient = row_of(in[3], row.query);
+    for (int64_t j = 0; j < sizes.keys; ++j) {
+      weight_gradients[j] = dot(y_gradient, row_of(in[2], row.first_key + j), sizes.value_size);
+    }
+    const double mean = dot(row.weights.data(), weight_gradients.data(), sizes.keys);
+    for (int64_t j = 0; j < sizes.keys; ++j) {
+      const int64_t key = row.first_key + j;
+      const double score_gradient = row.weights[j] * (weight_gradients[j] - mean);
+      const double factor = score_gradient * row.slopes[j];
+      add_scaled(factor, row_of(in[1], key), sizes.key_size, row_of(out[0], row.query));
+      add_scaled(factor, row_of(in[0], row.query), sizes.key_size, row_of(out[1], key));
+      add_scaled(row.weights[j], y_gradient, sizes.value_size, row_of(out[2], key));
+      if (out.size() > 3) row_of(out[3], row.query)[j] = score_gradient;
+    }
+  });
+}
+
+Rounding AttentionBackward::rounding(Inputs in) const {
+  const AttentionGeometry sizes(in[0].shape, in[1].shape, in[2].shape, options);
+  const double operands = std::max(typical_magnitude(in[0]), typical_magnitude(in[1]));
+  const double through_scores = typical_magnitude(in[2]) * std::sqrt(sizes.value_size) *
+                                std::max(1.0, std::abs(sizes.scale) * operands);
+  return {.terms = static_cast<double>(sizes.keys + sizes.queries + sizes.key_size),
+          .magnitude = typical_magnitude(in[3]) * std::max(1.0, through_scores) *
+                       score_magnitude(sizes, in, in[4])};
+}
+
+double AttentionBackward::flops(DescSpan in, DescSpan out) const {
+  return 2 * Attention{options}.flops(in, out);
+}
+
+NDArray attention(const NDArray& query, const NDArray& key, const NDArray& value,
+                  const NDArray& mask, const AttentionOptions& options, const Output& out) {
+  return apply(Attention{options}, {query, key, value, mask}, out);
+}
+
+AttentionGradients attention_backward(const NDArray& query, const NDArray& key,
+                                      const NDArray& value, const NDArray& mask,
+                                      const NDArray& y_gradient, const AttentionOptions& options,
+                                      const AttentionGradientOutputs& out) {
+  std::vector<Output> outputs{out.query, out.key, out.value};
+  if (mask.defined() && is_floating(mask.dtype())) outputs.emplace_back(Request::skip);
+  const Arrays gradients =
+      apply_all(AttentionBackward{options}, {query, key, value, y_gradient, mask}, outputs);
+  return {gradients[0], gradients[1], gradients[2]};
+}
+
+}  // namespace tenon
