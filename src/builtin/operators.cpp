@@ -31,7 +31,6 @@ void register_builtins(Registry& registry) {
   define_elementwise(registry);
   registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>();
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();
-  registry.define<Conv>();
   registry.define<Conv, ConvBackwardData, ConvBackwardWeights, Deconv>();
   registry.define<Linear, Matmul, Attention, AttentionBackward>();
 
