@@ -150,7 +150,7 @@ constexpr Formula table[] = {
 
     forward("clip", limits, bounded, bounded),
     backward("clip_backward", limits,
-             [](At v) { return v.b >= v.alpha && v.b <= v.beta ? v.a : 0; }),
+             [](At v) { return v.b > v.alpha && v.b < v.beta ? v.a : 0; }),
 };
 // clang-format on
 

@@ -163,7 +163,9 @@ NDArray Operand::beside(const Operand& other) const {
   const DType dtype = other.array_.defined() ? other.array_.dtype() : DType::f32;
   const double held =
       with_element_type(dtype, [&]<class T>() { return convert<double>(convert<T>(*number_)); });
-  require(is_floating(dtype) || held == *number_, "the number ", *number_, " does not fit ", dtype,
+  const bool fits =
+      is_floating(dtype) ? std::isinf(held) == std::isinf(*number_) : held == *number_;
+  require(fits, "the number ", *number_, " does not fit ", dtype,
           ", the dtype of the other operand");
   return full({}, *number_, dtype);
 }

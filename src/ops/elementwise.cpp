@@ -115,6 +115,9 @@ Arrays Elementwise::gradient(const GradientArgs& args) const {
 }
 
 Rounding Elementwise::rounding(Inputs in) const {
+  // oneDNN's exp underflows to 0 up to a factor of two early.
+  if (name() == "exp" && in[0].dtype != DType::f64)
+    return {.slack = std::numeric_limits<float>::min()};
   if (!formula_.cancels) return {};
   // The curved part of each activation lies within about 4 of zero.
   const double scale = 4 * std::max(1.0, std::abs(alpha()));

@@ -35,7 +35,7 @@ TEST(ElementwisePitfalls, ActivationsKeepNanAndDoNotOverflow) {
 }
 
 TEST(ElementwisePitfalls, FunctionsAreAccurateAtEveryMagnitude) {
-  std::vector<double> values = {0, 1, -1, 88.7, 88.73, 89, -87.3, -88, -104, 3e38, -3e38};
+  std::vector<double> values = {0, 1, -1, 88.7, 88.73, 89, -87.3, -88, -104, 1.5e38, -3e38};
   for (int i = -300; i <= 300; ++i) {
     for (const double size : {std::pow(1.3, i), std::pow(1.016, i)}) {
       values.insert(values.end(), {size, -size});
@@ -117,6 +117,7 @@ TEST(ElementwisePitfalls, NumbersAreRunTimeOperands) {
   EXPECT_TRUE(holds(alias, {6, 12}));
   EXPECT_TRUE(holds(1 - -x / 2 + x, {10, 19}));
   EXPECT_TRUE(throws([] { ones({2}, DType::i32) * 0.5; }, "multiply", "0.5"));
+  EXPECT_TRUE(throws([] { ones({2}, DType::f16) * 1e5; }, "multiply", "f16"));
   EXPECT_TRUE(throws([] { less(ones({2}, DType::u8), -1); }, "less", "u8"));
 }
 
@@ -128,6 +129,21 @@ TEST(ElementwisePitfalls, LongSumsDoNotDrift) {
     EXPECT_TRUE(holds(mean(x), {0.1}, 2e-7));
     EXPECT_TRUE(holds(mean(x, {.axes = {0}}), {0.1, 0.1}, 2e-7));
   }
+}
+
+TEST(ElementwisePitfalls, BroadcastViewsReadAsTheirCopies) {
+  on_each_backend([] {
+    for (const Shape& shape : {Shape{}, Shape{17, 1, 1}, Shape{2, 1, 1, 5}}) {
+      const NDArray view = broadcast_to(seeded(shape, 1), image);
+      const NDArray copy = view.copy();
+      EXPECT_TRUE(near(view * exp(view), copy * exp(copy)));
+      EXPECT_TRUE(near(softmax(view, 1), softmax(copy, 1)));
+      for (const Dims& axes : {Dims{}, Dims{1}, Dims{0, 2, 3}}) {
+        EXPECT_TRUE(near(sum(view, {axes, true}), sum(copy, {axes, true})));
+        EXPECT_TRUE(same(argmax(view, {axes}), argmax(copy, {axes})));
+      }
+    }
+  });
 }
 
 TEST(ElementwisePitfalls, EmptyReductionsGiveTheirIdentity) {

@@ -64,6 +64,15 @@ Shape shape_with_lanes(const Desc& output) {
   return shape;
 }
 
+bool pays_to_join_rows(const StridedLoop& loop) {
+  const int64_t width = loop.extent(0);
+  if (loop.rank() == 1 || loop.steps(1)[0] != width) return false;
+  // An input that is the same in every row is gathered just once, so longer rows gain too.
+  const bool gathers_once =
+      std::ranges::all_of(loop.steps(1), [&](int64_t step) { return step == 0 || step == width; });
+  return width <= (gathers_once ? tile_elements / 2 : short_row);
+}
+
 /// The same walk without its fastest axis.
 StridedLoop rows_of(const StridedLoop& loop, size_t operands) {
   Shape shape;
@@ -115,8 +124,7 @@ BroadcastWalk::BroadcastWalk(const Call& call, Kernel& kernel)
   }
 
   const StridedLoop loop(shape_with_lanes(output_), strides);
-  const bool joins_rows =
-      loop.rank() > 1 && loop.extent(0) <= short_row && loop.steps(1)[0] == loop.extent(0);
+  const bool joins_rows = pays_to_join_rows(loop);
   width_ = joins_rows ? loop.extent(0) : 1;
   rows_ = joins_rows ? rows_of(loop, strides.size()) : loop;
   for (size_t i = 0; i < call.inputs.size(); ++i) {

@@ -12,15 +12,15 @@
 namespace tenon::native {
 namespace {
 
-/// Applies a formula to stretches: with its vector loop for f32, else element by element.
+/// Applies a formula to stretches: with its vector loop for f32 and bf16, else element by element.
 class Loop {
  public:
   Loop(const Elementwise& op, DescSpan inputs, DType result)
       : formula_(&op.formula()), result_(result) {
     const DType dtype = inputs.back().dtype;
-    decline_unless(!is_half(dtype), "it does not compute in ", dtype);
+    decline_unless(dtype != DType::f16, "it does not compute in ", dtype);
     for (const Desc& input : inputs) dtypes_.push_back(input.dtype);
-    if (dtype == DType::f32) vector_ = find_vector_loop(op.name());
+    if (dtype == DType::f32 || dtype == DType::bf16) vector_ = find_vector_loop(op.name());
     reals_ = op.origin<double>(dtype);
     integers_ = op.origin<int64_t>(dtype);
   }
@@ -31,7 +31,9 @@ class Loop {
   void operator()(Stretch& stretch) const {
     stretch.alpha = static_cast<float>(reals_.alpha);
     stretch.beta = static_cast<float>(reals_.beta);
-    if (vector_.run != nullptr)
+    if (vector_.run != nullptr && dtypes_.back() == DType::bf16)
+      run_in_bf16(vector_, stretch, dtypes_, result_);
+    else if (vector_.run != nullptr)
       vector_.run(stretch);
     else if (is_floating(dtypes_.back()))
       run_scalar(stretch, reals_);
@@ -81,6 +83,7 @@ Kernel prepare(const Op& op, const Call& call) {
 
 Kernel prepare_sum(const AddN& /*op*/, const Call& call) {
   const Desc desc = call.outputs[0].with(result_layout(call));
+  decline_unless(!is_half(desc.dtype), "partial sums in ", desc.dtype, " would lose digits");
   const Desc pair[] = {desc, desc};
   const Loop add(Elementwise(find_formula("add")), pair, desc.dtype);
   Kernel kernel = call.as_given_kernel(add.name());
@@ -134,7 +137,7 @@ void implement_elementwise(Registry& registry) {
     registry.implement(name,
                        {Backend::native, prepare, arithmetic.contains(name) ? uneven_f32 : is_f32});
   }
-  registry.implement<AddN>(Backend::native, prepare_sum, uneven_f32);
+  registry.implement<AddN>(Backend::native, prepare_sum, is_f32);
 }
 
 }  // namespace tenon::native

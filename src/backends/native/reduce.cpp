@@ -114,6 +114,8 @@ class Reducer {
       const int64_t least = std::max<int64_t>(16, grain_for(results_.size()));
       parts_ = std::clamp<int64_t>(slice_.size() / least, 1, threads);
     }
+    single_fold_ = vector_ && !across_ && slice_.rank() == 1 && op.kind != Kind::logsumexp &&
+                   !op.gives_position();
   }
 
   std::string name() const {
@@ -144,7 +146,7 @@ class Reducer {
   }
 
   void for_tiles(int64_t begin, int64_t end, FunctionRef<void(const Tile&)> visit) const {
-    const int64_t most = across_ ? tile_width : 1;
+    const int64_t most = across_ || single_fold_ ? tile_width : 1;
     const Offsets& steps = results_.steps();
     results_.for_runs(begin, end, [&](const Offsets& at, int64_t count) {
       for (int64_t i = 0; i < count; i += most) {
@@ -204,6 +206,16 @@ class Reducer {
 
   template <class T>
   void reduce(Totals<T>& totals, const void* x, int64_t width, Share part) const {
+    if (single_fold_) {
+      totals.reset(op_.kind, 0);
+      const auto fold = fold_for(totals).run;
+      const float* first = static_cast<const float*>(x) + part.begin;
+      for (int64_t i = 0; i < width; ++i) {
+        totals.values[i] =
+            static_cast<T>(fold(first + i * results_.steps()[0], part.end - part.begin, 0));
+      }
+      return;
+    }
     in_passes(totals, width, [&] {
       int64_t position = part.begin;
       slice_.for_runs(part.begin, part.end, [&](const Offsets& at, int64_t count) {
@@ -235,14 +247,18 @@ class Reducer {
     }
   }
 
+  template <class T>
+  const Fold& fold_for(const Totals<T>& totals) const {
+    Fold::Kind kind = totals.kind() == Kind::logsumexp ? Fold::Kind::exp_sum : Fold::Kind::sum;
+    if (totals.seeks_largest()) kind = Fold::Kind::max;
+    if (totals.seeks_smallest()) kind = Fold::Kind::min;
+    return folds_[static_cast<size_t>(kind)];
+  }
+
   void take_vectors(Totals<double>& totals, const float* x, int64_t width, int64_t count,
                     int64_t position) const {
     const bool shifted = totals.kind() == Kind::logsumexp;
-    const Fold::Kind kind = totals.seeks_largest()    ? Fold::Kind::max
-                            : totals.seeks_smallest() ? Fold::Kind::min
-                            : shifted                 ? Fold::Kind::exp_sum
-                                                      : Fold::Kind::sum;
-    const Fold& fold = folds_[static_cast<size_t>(kind)];
+    const Fold& fold = fold_for(totals);
     if (op_.gives_position()) {
       // Only a chunk that holds a better element is searched.
       constexpr int64_t chunk = 64;
@@ -285,6 +301,8 @@ class Reducer {
   StridedLoop slice_;    ///< Operands: the order of the walk, x.
   bool across_;
   bool vector_ = false;
+  /// Each result is one fold of consecutive elements, so a tile of them needs no bookkeeping.
+  bool single_fold_ = false;
   int64_t parts_ = 1;
   std::array<Fold, 4> folds_{};
 };

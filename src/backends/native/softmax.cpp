@@ -72,7 +72,7 @@ struct Row {
 
 /// `width` neighbouring slices, whose elements lie `step` apart.
 struct Columns {
-  static constexpr int64_t most = 256;
+  static constexpr int64_t most = 1024;
 
   struct Statistic {
     HWY_INLINE V operator[](int64_t column) const { return hn::LoadU(d, values + column); }

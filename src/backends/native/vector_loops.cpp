@@ -215,7 +215,7 @@ constexpr VectorLoop loops[] = {
     }),
     row<1>("clip", 1, [](At v) HWY_ATTR { return clipped(v.a, v.alpha, v.beta); }),
     row<2>("clip_backward", 1, [](At v) HWY_ATTR {
-      return only(hn::And(v.b >= v.alpha, v.b <= v.beta), v.a);
+      return only(hn::And(v.b > v.alpha, v.b < v.beta), v.a);
     }),
 
     row<1>("exp", 4, [](At v) HWY_ATTR { return math::exp(d, v.a); }),

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
+
+#include "tenon/dtype.hpp"
 
 namespace tenon::native {
 
@@ -26,5 +29,9 @@ struct VectorLoop {
 
 /// The loop of the operator with this name; its `run` is null if there is none.
 VectorLoop find_vector_loop(std::string_view name);
+
+/// Runs `loop` on a stretch in which the floating elements are bf16. `dtypes` are the inputs'.
+void run_in_bf16(const VectorLoop& loop, const Stretch& stretch, std::span<const DType> dtypes,
+                 DType result);
 
 }  // namespace tenon::native

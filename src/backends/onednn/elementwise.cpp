@@ -14,7 +14,8 @@ using Algorithm = dnnl::algorithm;
 struct Eltwise {
   std::string_view name;
   Algorithm forward;
-  /// `undef` where oneDNN has none, or treats a corner of the function otherwise.
+  /// `undef` where there is no backward operator, or where oneDNN's overflows on finite input, as
+  /// those of gelu_tanh and mish do from 1e13 on.
   Algorithm backward = Algorithm::undef;
   /// For an operator without attributes.
   float alpha = 0;
@@ -26,15 +27,15 @@ constexpr Eltwise eltwise_table[] = {
     {"leaky_relu", Algorithm::eltwise_relu, Algorithm::eltwise_relu},
     {"elu", Algorithm::eltwise_elu, Algorithm::eltwise_elu},
     {"gelu", Algorithm::eltwise_gelu_erf, Algorithm::eltwise_gelu_erf},
-    {"gelu_tanh", Algorithm::eltwise_gelu_tanh, Algorithm::eltwise_gelu_tanh},
+    {"gelu_tanh", Algorithm::eltwise_gelu_tanh},
     {"silu", Algorithm::eltwise_swish, Algorithm::eltwise_swish, 1},
     {"sigmoid", Algorithm::eltwise_logistic, Algorithm::eltwise_logistic_use_dst_for_bwd},
     {"tanh", Algorithm::eltwise_tanh, Algorithm::eltwise_tanh_use_dst_for_bwd},
     {"softplus", Algorithm::eltwise_soft_relu, Algorithm::eltwise_soft_relu},
-    {"mish", Algorithm::eltwise_mish, Algorithm::eltwise_mish},
+    {"mish", Algorithm::eltwise_mish},
     {"hard_sigmoid", Algorithm::eltwise_hardsigmoid, Algorithm::eltwise_hardsigmoid},
     {"hard_swish", Algorithm::eltwise_hardswish, Algorithm::eltwise_hardswish, 1.0F / 6, 0.5F},
-    {"clip", Algorithm::eltwise_clip},
+    {"clip", Algorithm::eltwise_clip, Algorithm::eltwise_clip_v2},
     {"exp", Algorithm::eltwise_exp},
     {"log", Algorithm::eltwise_log},
     {"sqrt", Algorithm::eltwise_sqrt},
@@ -49,6 +50,11 @@ constexpr std::pair<std::string_view, Algorithm> binary_table[] = {
     {"multiply", Algorithm::binary_mul}, {"divide", Algorithm::binary_div},
     {"minimum", Algorithm::binary_min},  {"maximum", Algorithm::binary_max},
 };
+
+int threads_for_elements(const Call& call) {
+  constexpr double multiply_adds_per_element = 8;
+  return threads_for(call, multiply_adds_per_element * static_cast<double>(call.largest_size()));
+}
 
 /// The layout of the first input that is no broadcast, without gaps.
 Desc shared_layout(const Call& call) {
@@ -69,13 +75,15 @@ Kernel prepare_eltwise(const Eltwise& row, const Elementwise& op, const Call& ca
   const Desc desc = shared_layout(call);
   decline_unless(!desc.is_padded() || formula.real(op.origin<double>(desc.dtype)) == 0,
                  "it would write to the padding of the last block");
+  decline_unless(row.name != "log" || desc.dtype != DType::f32,
+                 "its logarithm has only four correct digits near 1");
   const bool has_attributes = op.names().attributes.size() > 0;
   const float alpha = has_attributes ? static_cast<float>(op.alpha()) : row.alpha;
   const float beta = has_attributes ? static_cast<float>(op.beta()) : row.beta;
   decline_unless(row.name != "clip" || alpha <= beta, "the bounds cross");
 
   const MemoryDesc flat = describe_flat(desc);
-  const ThreadGuard threads(threads_for(call, 16.0 * static_cast<double>(desc.size())));
+  const ThreadGuard threads(threads_for_elements(call));
   Mapping mapping(call);
   if (!formula.is_backward) {
     const bool may_drop_nan = call.relaxed_nan && (row.name == "relu" || row.name == "clip");
@@ -124,6 +132,7 @@ Kernel prepare_binary(Algorithm algorithm, const Call& call) {
   const bool commutes = algorithm != Algorithm::binary_sub && algorithm != Algorithm::binary_div;
   const bool compares = algorithm == Algorithm::binary_min || algorithm == Algorithm::binary_max;
   const size_t full = commutes && call.inputs[0].shape != call.outputs[0].shape ? 1 : 0;
+  const ThreadGuard threads(threads_for_elements(call));
   Pair pair(call, full, DNNL_ARG_SRC_1, compares);
   return pair.mapping.kernel(dnnl::binary::primitive_desc(
       engine(), algorithm, pair.first, pair.second, pair.first, default_attributes()));

@@ -34,11 +34,12 @@ Row pointwise(const Function& function, size_t inputs = 1) {
     return std::vector(inputs, Input{shape, function.low, function.high});
   };
   for (const Shape& shape : {image, Shape{}, Shape{15}, Shape{3, 16, 2}, large}) {
-    row.cases.push_back({arrays(shape)});
+    // oneDNN's logarithm is too coarse for f32.
+    row.cases.push_back({arrays(shape), {}, function.name != "log"});
   }
   for (const Attributes& attributes : function.variants) {
     // oneDNN's clip needs ordered bounds.
-    row.cases.push_back({arrays(image), attributes, function.name != "clip"});
+    row.cases.push_back({arrays(image), attributes, !function.name.starts_with("clip")});
   }
   add_wrong_dtype(row, inputs);
   row.bad_cases.push_back({arrays({3}), {{"axis", 1}}, "axis"});
