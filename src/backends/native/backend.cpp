@@ -14,6 +14,7 @@ void implement_copy(Registry& registry);
 void implement_elementwise(Registry& registry);
 void implement_reductions(Registry& registry);
 void implement_softmax(Registry& registry);
+void implement_winograd(Registry& registry);
 
 void add_backend(Registry& registry) {
   choose_simd_target();
@@ -24,6 +25,7 @@ void add_backend(Registry& registry) {
   });
 
   implement_attention(registry);
+  implement_winograd(registry);  // before the convolution that takes every case
   implement_conv(registry);
   implement_matmul(registry);
   implement_copy(registry);

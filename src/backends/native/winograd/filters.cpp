@@ -37,6 +37,9 @@ void FilterTransform::one_panel(const Filters<const float>& filters, int64_t pan
                           .upcoming = fetch_distance * filters.in_stride},
                          to + channel * width_, point_stride_);
   }
+  for (int64_t point = 0; point < points_; ++point, to += point_stride_) {
+    std::fill(to + geometry_.depth() * width_, to + point_stride_, 0.0F);
+  }
 }
 
 void FilterTransform::all_panels(const Filters<const float>& filters, float* to,

@@ -33,9 +33,16 @@ class Accumulator {
   HWY_INLINE explicit Accumulator(const Product& product)
       : right_(product.right),
         upcoming_(reinterpret_cast<const char*>(product.upcoming)),
-        upcoming_step_(product.upcoming_step) {
+        upcoming_step_(product.upcoming_step),
+        extra_(product.extra),
+        extra_lines_(product.extra_lines) {
     HWY_UNROLL(16)
     for (int row = 0; row < Rows; ++row) sums_[row][0] = sums_[row][1] = hn::Zero(Floats());
+  }
+
+  /// To be called once for each vector of depth.
+  HWY_INLINE void fetch_extra() {
+    for (int64_t n = 0; n < extra_lines_; ++n, extra_ += line_floats) fetch_to_l2(extra_);
   }
 
   /// Takes one step of depth, given that step's column of the left matrix.
@@ -67,15 +74,16 @@ class Accumulator {
   const float* right_;
   const char* upcoming_;
   int64_t upcoming_step_;
+  const float* extra_;
+  int64_t extra_lines_;
 };
 
 template <int Rows>
 void multiply_rows(const Product& product) {
   Accumulator<Rows> sums(product);
-  const float* extra = product.extra;
   const float* chunk = product.left;
   for (int64_t remaining = product.depth; remaining > 0; remaining -= lanes) {
-    for (int64_t n = 0; n < product.extra_lines; ++n, extra += line_floats) fetch_to_l2(extra);
+    sums.fetch_extra();
     const float* ahead = chunk + 2 * Rows * lanes;
     const float* const end = chunk + std::min<int64_t>(remaining, lanes);
     HWY_UNROLL(1)
@@ -94,11 +102,14 @@ void multiply_transposed_rows(int64_t left_stride, const Product& product) {
   Accumulator<Rows> sums(product);
   for (int n = 0; n < Rows * panel; n += line_floats) __builtin_prefetch(product.result + n, 1);
   const float* left = product.left;
-  HWY_UNROLL(1)
-  for (int64_t remaining = product.depth; remaining > 0; --remaining, left += left_stride) {
-    // The next product starts where this one's rows end.
-    __builtin_prefetch(left + 2 * Rows - 1);
-    sums.step(left, 1);
+  for (int64_t remaining = product.depth; remaining > 0; remaining -= lanes) {
+    sums.fetch_extra();
+    HWY_UNROLL(1)
+    for (int64_t n = std::min<int64_t>(remaining, lanes); n > 0; --n, left += left_stride) {
+      // The next product starts where this one's rows end.
+      __builtin_prefetch(left + 2 * Rows - 1);
+      sums.step(left, 1);
+    }
   }
   sums.write(product.result);
 }

@@ -53,7 +53,8 @@ HWY_FLATTEN void transform_pixels(const float* const* pixels, int64_t channels, 
 
 /// Writes to[n][lane] = from[lane * stride + n] for n below `size`, and zeros from lane `count` on.
 /// Gather instructions take several times as long.
-HWY_NOINLINE void transpose(const float* from, int64_t stride, int count, int64_t size, float* to) {
+HWY_NOINLINE HWY_FLATTEN void transpose(const float* from, int64_t stride, int count, int64_t size,
+                                        float* to) {
   for_each_vector(size, [&](int64_t first, auto access) HWY_ATTR {
     Vector rows[lanes];
     HWY_UNROLL(16)
@@ -111,10 +112,14 @@ HWY_FLATTEN void recover_filters(const float* from, int64_t point_stride, float*
   HWY_UNROLL(1)
   for (int first = 0; first < panel; first += lanes) {
     transform_square<Recovery<Span, Taps, true>>(
-        [&](int row, int column)
-            HWY_ATTR { return load(from + (row * Span + column) * point_stride + first); },
+        [&](int row, int column) HWY_ATTR {
+          const float* const place = from + (row * Span + column) * point_stride + first;
+          __builtin_prefetch(place + 2 * panel);
+          return load(place);
+        },
         [&](int row, int column, Vector value) HWY_ATTR {
           float* const tap = to + (row * Taps + column) * panel + first;
+          __builtin_prefetch(tap + 2 * Taps * Taps * panel, 1);
           store(add ? hn::Add(value, load(tap)) : value, tap);
         });
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/native/winograd/fold.hpp"
+#include "backends/native/winograd/lookahead.hpp"
 #include "core/parallel.hpp"
 
 namespace tenon::native::winograd {
@@ -18,6 +19,7 @@ class WeightGradient::Worker {
         transforms_(routines_.transforms(variant_)),
         depth_(plan.geometry_.depth()),
         width_(routines_.panel()),
+        groups_(divide_up(depth_, routines_.max_rows)),
         zeros_(scratch),
         windows_(zeros_ + odd_lines(depth_ + width_)),
         gradients_(windows_ + variant_.points() * plan.window_stride_),
@@ -33,12 +35,22 @@ class WeightGradient::Worker {
     for (int64_t index = 0; index < blocks; ++index) {
       const Interval block = tiles.part(index, blocks);
       transform_input(input, block);
+      Lookahead lookahead;
+      if (index + 1 < blocks) {
+        const Geometry& geometry = plan_.geometry_;
+        const Interval next = tiles.part(index + 1, blocks);
+        lookahead.add(input, depth_, plan_.tiling_, next, variant_.span());
+        lookahead.add({output_gradient, geometry.out_height, geometry.out_width},
+                      panels.size() * width_, plan_.tiling_, next, variant_.tile);
+        lookahead.deal(panels.size() * variant_.points() * groups_,
+                       divide_up(block.size(), routines_.lanes));
+      }
       for (int64_t panel = panels.first; panel < panels.end; ++panel) {
         float* const filters = sums + panel * plan_.panel_sums_;
         float* const bias = filters + plan_.filter_sums_;
         if (index == 0) std::fill_n(bias, width_, 0.0F);
         transform_gradient(output_gradient, block, panel, bias);
-        multiply(block.size());
+        multiply(block.size(), lookahead);
         for (int64_t channel = 0; channel < depth_; ++channel) {
           transforms_.filter_gradient(products_ + channel * width_, plan_.product_stride_,
                                       filters + channel * filter_floats,
@@ -84,21 +96,20 @@ class WeightGradient::Worker {
   }
 
   /// Fills `products_` as [point][depth][channel].
-  void multiply(int64_t tiles) const {
-    const int64_t groups = divide_up(depth_, routines_.max_rows);
-    const int64_t step = divide_up(width_, groups);
+  void multiply(int64_t tiles, Lookahead& lookahead) const {
+    const int64_t step = divide_up(width_, groups_);
     for (int point = 0; point < variant_.points(); ++point) {
       const float* const right = gradients_ + point * plan_.gradient_stride_;
-      for (int64_t index = 0; index < groups; ++index) {
-        const Interval rows = Interval{0, depth_}.part(index, groups);
-        routines_.multiply_transposed(
-            static_cast<int>(rows.size()), plan_.tile_stride_,
-            {.left = windows_ + point * plan_.window_stride_ + rows.first,
-             .right = right,
-             .result = products_ + point * plan_.product_stride_ + rows.first * width_,
-             .depth = tiles,
-             .upcoming = right + plan_.gradient_stride_ + index * step * tiles,
-             .upcoming_step = step * int64_t{sizeof(float)}});
+      for (int64_t index = 0; index < groups_; ++index) {
+        const Interval rows = Interval{0, depth_}.part(index, groups_);
+        Product product{.left = windows_ + point * plan_.window_stride_ + rows.first,
+                        .right = right,
+                        .result = products_ + point * plan_.product_stride_ + rows.first * width_,
+                        .depth = tiles,
+                        .upcoming = right + plan_.gradient_stride_ + index * step * tiles,
+                        .upcoming_step = step * int64_t{sizeof(float)}};
+        lookahead.assign(product);
+        routines_.multiply_transposed(static_cast<int>(rows.size()), plan_.tile_stride_, product);
       }
     }
   }
@@ -110,6 +121,7 @@ class WeightGradient::Worker {
   const Transforms& transforms_;
   const int64_t depth_;
   const int64_t width_;
+  const int64_t groups_;  // of input channels, one for each product
   float* const zeros_;
   float* const windows_;
   float* const gradients_;

@@ -1,0 +1,186 @@
+// Joins Winograd convolution to the operators: what it takes, in which layouts, and when it
+// declines.
+
+#include "backends/native/winograd/convolution.hpp"
+#include "backends/native/winograd/cost_model.hpp"
+#include "backends/native/winograd/weight_gradient.hpp"
+#include "ops/conv_backward.hpp"
+#include "runtime/registry.hpp"
+
+namespace tenon::native {
+namespace winograd {
+namespace {
+
+Geometry accept(const ConvGeometry& conv, const Call& call) {
+  decline_unless(call.settings.winograd, "Winograd is turned off");
+  call.require_floats();
+  const Window& window = conv.window;
+  decline_unless(window.rank() == 2 && conv.groups == 1 && window.dilation.product() == 1,
+                 "Winograd needs two spatial axes, one group and no dilation");
+  decline_unless(window.kernel[0] == window.kernel[1] && window.stride[0] == window.stride[1],
+                 "Winograd needs the same kernel size and stride on both axes");
+  const Geometry geometry{.batch = conv.batch,
+                          .in_channels = conv.in_channels,
+                          .out_channels = conv.out_channels,
+                          .in_height = conv.input[0],
+                          .in_width = conv.input[1],
+                          .out_height = conv.output[0],
+                          .out_width = conv.output[1],
+                          .pad_top = window.padding[0],
+                          .pad_left = window.padding[1],
+                          .kernel = window.kernel[0],
+                          .stride = window.stride[0]};
+  decline_unless(has_variant(geometry), "Winograd has no tile for kernel ", geometry.kernel,
+                 " with stride ", geometry.stride);
+  return geometry;
+}
+
+template <class S>
+S if_faster(const Choice<S>& choice) {
+  decline_unless(choice.speedup >= least_speedup, "Winograd would not be faster at this size");
+  return choice.schedule;
+}
+
+/// A kernel that so far takes everything in row-major order, and needs its two factors finite.
+Kernel base_kernel(const Call& call, Variant variant, int64_t scratch_floats) {
+  Kernel kernel = call.row_major_kernel(text("winograd:F(", variant.tile, ",", variant.taps, ")"));
+  kernel.inputs[0].needs_finite = kernel.inputs[1].needs_finite = !call.relaxed_nan;
+  kernel.scratch_bytes = scratch_floats * sizeof(float);
+  kernel.error_gain = variant.span() == 4 ? 2 : variant.span() == 6 ? 4 : 16;
+  return kernel;
+}
+
+/// `desc` if its channels are adjacent, as they also are in a slice of channels; else
+/// channels-last.
+Desc with_adjacent_channels(const Desc& desc) {
+  const bool adjacent = !desc.layout.is_blocked() && desc.layout.strides[1] == 1;
+  return adjacent ? desc : desc.with(Layout::channels_last(desc.shape));
+}
+
+/// Folding a stride copies the input anyway, from any strides.
+Desc input_desc(const Geometry& geometry, const Desc& desc) {
+  return geometry.stride > 1 && !desc.layout.is_blocked() ? desc : with_adjacent_channels(desc);
+}
+
+template <class T>
+Images<T> images(const Desc& desc, T* data) {
+  if (!desc) return {};
+  const Dims& strides = desc.layout.strides;
+  return {data, strides[0], strides[2], strides[3], strides[1]};
+}
+
+template <class T>
+Filters<T> row_major_filters(const Geometry& geometry, T* data) {
+  const int64_t area = geometry.kernel * geometry.kernel;
+  return {data, geometry.in_channels * area, area, geometry.kernel, 1};
+}
+
+std::shared_ptr<const Packing> packing(const Geometry& geometry, const Schedule& schedule,
+                                       const Routines& routines, int threads) {
+  const FilterTransform transform(geometry, schedule.variant, routines);
+  return std::make_shared<Packing>(
+      Packing{.format = text("winograd tile ", schedule.variant.tile, " stride ", geometry.stride,
+                             " panel ", routines.panel()),
+              .bytes = transform.floats() * sizeof(float),
+              .pack = [=](const void* weight, void* packed) {
+                transform.all_panels(row_major_filters(geometry, static_cast<const float*>(weight)),
+                                     static_cast<float*>(packed), threads);
+              }});
+}
+
+Kernel prepare_forward(const Conv& op, const Call& call) {
+  const Geometry geometry = accept(op.geometry(call.inputs), call);
+  const Routines& routines = best_routines();
+  const int threads = call.settings.threads;
+  const Schedule schedule = if_faster(choose_schedule(geometry, routines, threads, !call.training));
+  const Convolution convolution(geometry, schedule, routines);
+
+  Kernel kernel = base_kernel(call, schedule.variant, convolution.scratch_floats());
+  const Desc x = kernel.inputs[0].desc = input_desc(geometry, call.inputs[0]);
+  const Desc y = kernel.outputs[0].desc = with_adjacent_channels(call.outputs[0]);
+  Desc residual;
+  if (call.inputs[3]) {
+    residual = kernel.inputs[3].desc = with_adjacent_channels(call.inputs[3]);
+    kernel.outputs[0].in_place = {3};
+  }
+  kernel.inputs[1].is_weight = true;
+  if (schedule.weights == WeightTiming::ahead) {
+    kernel.inputs[1].packing = packing(geometry, schedule, routines, threads);
+  }
+  kernel.run = [=, activation = op.activation](const Buffers& buffers) {
+    convolution.run({.input = images(x, buffers.in(0)),
+                     .weights = row_major_filters(geometry, buffers.in(1)),
+                     .bias = buffers.in(2),
+                     .addend = images(residual, buffers.in(3)),
+                     .output = images(y, buffers.out()),
+                     .activation = activation},
+                    static_cast<float*>(buffers.scratch));
+  };
+  return kernel;
+}
+
+Kernel prepare_backward_data(const ConvBackwardData& op, const Call& call) {
+  const Geometry forward = accept(op.geometry(call.inputs), call);
+  decline_unless(forward.stride == 1, "Winograd needs stride 1 for this gradient");
+  const Geometry geometry = transposed(forward);
+  const Routines& routines = best_routines();
+  const Schedule schedule = if_faster(
+      choose_schedule(geometry, routines, call.settings.threads, /*constant_weights=*/false));
+  const Convolution convolution(geometry, schedule, routines);
+
+  Kernel kernel = base_kernel(call, schedule.variant, convolution.scratch_floats());
+  const Desc y_gradient = kernel.inputs[0].desc = with_adjacent_channels(call.inputs[0]);
+  const Desc x_gradient = kernel.outputs[0].desc = with_adjacent_channels(call.outputs[0]);
+  kernel.inputs[1].is_weight = true;
+  kernel.run = [=](const Buffers& buffers) {
+    convolution.run({.input = images(y_gradient, buffers.in(0)),
+                     .weights = flipped_and_transposed(row_major_filters(forward, buffers.in(1)),
+                                                       forward.kernel),
+                     .output = images(x_gradient, buffers.out())},
+                    static_cast<float*>(buffers.scratch));
+  };
+  return kernel;
+}
+
+Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call) {
+  const Geometry geometry = accept(op.geometry(call.inputs), call);
+  decline_unless(call.wanted[0], "Winograd does not help with the bias alone");
+  const Routines& routines = best_routines();
+  const GradientSchedule schedule =
+      if_faster(choose_gradient_schedule(geometry, routines, call.settings.threads));
+  const WeightGradient gradient(geometry, schedule, routines);
+
+  Kernel kernel = base_kernel(call, schedule.variant, gradient.scratch_floats());
+  const Desc x = kernel.inputs[0].desc = input_desc(geometry, call.inputs[0]);
+  const Desc y_gradient = kernel.inputs[1].desc = with_adjacent_channels(call.inputs[1]);
+  kernel.outputs[1].skipped = !call.wanted[1];
+  kernel.run = [=](const Buffers& buffers) {
+    gradient.run(images(x, buffers.in(0)), images(y_gradient, buffers.in(1)),
+                 row_major_filters(geometry, buffers.out(0)), buffers.out(1),
+                 static_cast<float*>(buffers.scratch));
+  };
+  return kernel;
+}
+
+/// Whether it is worth asking, as far as the first input tells.
+bool takes_f32_images(const Call& call) {
+  const Desc& first = call.inputs[0];
+  return call.settings.winograd && first.rank() == 4 && first.dtype == DType::f32;
+}
+
+/// The same where the second input is the weight, which spares most layers a refusal.
+bool takes_f32_filters(const Call& call) {
+  return takes_f32_images(call) && call.inputs[1].shape[1] > 1 && call.inputs[1].shape[2] >= 3;
+}
+
+}  // namespace
+}  // namespace winograd
+
+void implement_winograd(Registry& registry) {
+  registry.implement(Backend::native, winograd::prepare_forward, winograd::takes_f32_filters);
+  registry.implement(Backend::native, winograd::prepare_backward_data, winograd::takes_f32_filters);
+  registry.implement(Backend::native, winograd::prepare_backward_weights,
+                     winograd::takes_f32_images);
+}
+
+}  // namespace tenon::native

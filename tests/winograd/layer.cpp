@@ -1,0 +1,32 @@
+#include "winograd/layer.hpp"
+
+#include "core/errors.hpp"
+#include "support/arrays.hpp"
+#include "tenon/ops/views.hpp"
+#include "tenon/settings.hpp"
+
+namespace tenon::testing {
+
+std::string Layer::name() const {
+  return text(Shape{batch, in_channels, height, width}, " to ", out_channels, " channels, kernel ",
+              kernel, ", stride ", stride, ", padding ", padding, padding_end);
+}
+
+Example::Example(const Layer& layer)
+    : x(channels_last(seeded({layer.batch, layer.in_channels, layer.height, layer.width}, 1))),
+      weight(seeded({layer.out_channels, layer.in_channels, layer.kernel, layer.kernel}, 2)),
+      bias(seeded({layer.out_channels}, 3)) {
+  const Scope scope({.backend = Backend::reference});
+  y = conv(x, weight, bias, layer.options());
+  y_gradient = channels_last(seeded(y.shape(), 4));
+  gradients = conv_backward(x, weight, y_gradient, layer.options());
+}
+
+NDArray channels_last(const NDArray& array) { return arranged(array, Arrangement::channels_last); }
+
+NDArray inner_channels(const Shape& shape, NDArray& whole) {
+  whole = dirty({shape[0], shape[2], shape[3], shape[1] + 5});
+  return transpose(slice(whole, 3, 3, 3 + shape[1]), {0, 3, 1, 2});
+}
+
+}  // namespace tenon::testing

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+
+#include "tenon/ops/conv.hpp"
+
+namespace tenon::testing {
+
+/// The sizes of a two-dimensional convolution.
+struct Layer {
+  int64_t batch, in_channels, out_channels, height, width;
+  int64_t kernel = 3;
+  int64_t stride = 1;
+  Dims padding = {1, 1};
+  Dims padding_end;
+
+  ConvOptions options() const {
+    return {.stride = {stride}, .padding = padding, .padding_end = padding_end};
+  }
+  std::string name() const;
+};
+
+/// A layer's operands, with images channels-last, and what the reference backend makes of them.
+struct Example {
+  explicit Example(const Layer& layer);
+
+  NDArray x, weight, bias, y, y_gradient;
+  LayerGradients gradients;
+};
+
+NDArray channels_last(const NDArray& array);
+
+/// Channels 3 and up of a dirty, wider channels-last array, which `whole` receives.
+NDArray inner_channels(const Shape& shape, NDArray& whole);
+
+/// Winograd's error stays below this share of the largest output.
+inline constexpr double winograd_tolerance = 3e-5;
+
+}  // namespace tenon::testing
