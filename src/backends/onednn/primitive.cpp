@@ -44,6 +44,9 @@ Primitive::Primitive(const dnnl::primitive_desc_base& descriptor, std::vector<Ar
       held_bytes_(typical_bytes(descriptor.get_kind())) {
   decline_unless(name_.find("ref") == std::string::npos, "has only the slow implementation ",
                  name_);
+  decline_unless(
+      descriptor.get_kind() != dnnl::primitive::kind::convolution || !name_.ends_with("sse41"),
+      "has only ", name_, ", which crashes on arrays that are not aligned");
   primitive_ = dnnl::primitive(descriptor.get());
   if (scratch_bytes_ > 0) arguments_.push_back({DNNL_ARG_SCRATCHPAD, descriptor.scratchpad_desc()});
 }
