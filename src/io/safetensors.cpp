@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/errors.hpp"
+#include "core/shapes.hpp"
+#include "io/stored.hpp"
+#include "tenon/io.hpp"
+
+namespace tenon {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t length_bytes = 8;
+constexpr uint64_t largest_header = 100'000'000;  // The format's own limit.
+constexpr const char* metadata_key = "__metadata__";
+
+constexpr io::TypeName type_names[] = {
+    {"F32", DType::f32}, {"F64", DType::f64}, {"BF16", DType::bf16},
+    {"F16", DType::f16}, {"I8", DType::i8},   {"U8", DType::u8},
+    {"I32", DType::i32}, {"I64", DType::i64}, {"BOOL", DType::boolean}};
+
+/// An array, and its range among the bytes that follow the header.
+struct Entry {
+  std::string name;
+  Desc desc;
+  int64_t begin;
+  int64_t end;
+};
+
+Dims sizes_in(const Json& object, const char* key) {
+  const auto list = object.find(key);
+  require(list != object.end() && list->is_array(), "it has no list '", key, "'");
+  Dims sizes;
+  for (const Json& size : *list) {
+    require(size.is_number_unsigned() && size.get<uint64_t>() <= uint64_t{INT64_MAX}, "'", key,
+            "' holds something that is not a size");
+    sizes.push_back(size.get<int64_t>());
+  }
+  return sizes;
+}
+
+Entry parse_entry(const std::string& name, const Json& object) {
+  try {
+    const auto type = object.find("dtype");
+    require(type != object.end() && type->is_string(), "it has no dtype");
+    const Desc desc(sizes_in(object, "shape"),
+                    io::find_dtype(type_names, type->get<std::string>()));
+    const Dims range = sizes_in(object, "data_offsets");
+    require(range.size() == 2 && range[1] - range[0] == static_cast<int64_t>(desc.span_bytes()),
+            to_string(desc), " takes ", desc.span_bytes(), " bytes, but its offsets are ", range);
+    return {name, desc, range[0], range[1]};
+  } catch (...) {
+    rethrow_within(text("array '", io::excerpt(name), "'"));
+  }
+}
+
+Metadata parse_metadata(const Json& object) {
+  Metadata metadata;
+  if (object.is_null()) return metadata;
+  require(object.is_object(), "the metadata is not a table of strings");
+  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
+    require(value.is_string(), "metadata '", io::excerpt(key), "' is not a string");
+    metadata[key] = value.get<std::string>();
+  }
+  return metadata;
+}
+
+/// Takes the length and the header off the front of `bytes`.
+Json take_header(std::string_view& bytes) {
+  const bool is_short = bytes.size() <= length_bytes;
+  const bool plausible = is_short ? identify_file(bytes).empty() : bytes[length_bytes] == '{';
+  if (!plausible || io::from_little_endian(bytes.substr(0, length_bytes)) > UINT32_MAX) {
+    io::refuse_format(bytes, "a safetensors file");
+  }
+  const uint64_t length =
+      io::from_little_endian(io::take(bytes, length_bytes, "the header's length"));
+  const std::string_view source = io::take(bytes, length, "the header");
+  require(length <= largest_header, "the header has ", length, " bytes, above the limit of ",
+          largest_header);
+  try {
+    return Json::parse(source);
+  } catch (const Json::exception& error) {
+    fail("the header is damaged: ", io::excerpt(error.what()));
+  }
+}
+
+/// Sorts the entries, which must tile `data`. So no header can ask for more than the file holds.
+void check_coverage(std::vector<Entry>& entries, std::string_view data) {
+  std::ranges::stable_sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
+  int64_t covered = 0;
+  for (const Entry& entry : entries) {
+    require(entry.begin == covered, "array '", io::excerpt(entry.name), "' starts at byte ",
+            entry.begin, ", but the one before it ends at ", covered);
+    covered = entry.end;
+  }
+  io::take(data, covered, "the arrays' data");
+  require(data.empty(), data.size(), " bytes at the end belong to no array");
+}
+
+NamedArrays parse(std::string_view bytes, Metadata* metadata) {
+  const Json header = take_header(bytes);
+  std::vector<Entry> entries;
+  Metadata found;
+  for (const auto& [name, value] : header.get_ref<const Json::object_t&>()) {
+    if (name == metadata_key)
+      found = parse_metadata(value);
+    else
+      entries.push_back(parse_entry(name, value));
+  }
+  check_coverage(entries, bytes);
+
+  NamedArrays arrays;
+  for (const auto& [name, desc, begin, end] : entries) {
+    arrays[name] = io::read_elements(desc, bytes.substr(begin, end - begin));
+  }
+  if (metadata != nullptr) *metadata = std::move(found);
+  return arrays;
+}
+
+NamedArrays parse_from(std::string_view source, std::string_view bytes, Metadata* metadata) {
+  NamedArrays arrays;
+  io::parse_within(source, [&] { arrays = parse(bytes, metadata); });
+  return arrays;
+}
+
+std::string header_for(const NamedArrays& arrays, const Metadata& metadata) {
+  Json header = Json::object();
+  if (!metadata.empty()) header[metadata_key] = metadata;
+  int64_t begin = 0;
+  for (const auto& [name, array] : arrays) {
+    require(name != metadata_key, "save_safetensors: the name ", metadata_key, " is reserved");
+    require(array.defined(), "save_safetensors: array '", name, "' is undefined");
+    const int64_t end =
+        checked_add(begin, array.size() * static_cast<int64_t>(size_of(array.dtype())));
+    header[name] = {{"dtype", io::find_name(type_names, array.dtype())},
+                    {"shape", std::vector<int64_t>(array.shape().begin(), array.shape().end())},
+                    {"data_offsets", {begin, end}}};
+    begin = end;
+  }
+
+  std::string source;
+  try {
+    source = header.dump();
+  } catch (const Json::type_error&) {
+    fail("save_safetensors: names and metadata must be UTF-8");
+  }
+  source.resize(round_up(std::ssize(source), length_bytes), ' ');
+  require(source.size() <= largest_header, "save_safetensors: names and metadata take ",
+          source.size(), " bytes, above the format's limit of ", largest_header);
+  return io::to_little_endian(source.size(), length_bytes) + source;
+}
+
+}  // namespace
+
+NamedArrays load_safetensors(const std::string& path, Metadata* metadata) {
+  return parse_from(text("cannot load '", path, "'"), MappedFile(path).bytes(), metadata);
+}
+
+NamedArrays parse_safetensors(std::string_view bytes, Metadata* metadata) {
+  return parse_from("parse_safetensors", bytes, metadata);
+}
+
+void save_safetensors(const std::string& path, const NamedArrays& arrays,
+                      const Metadata& metadata) {
+  const std::string header = header_for(arrays, metadata);
+  AtomicFile file(path);
+  file.write(header);
+  for (const auto& [name, array] : arrays) io::write_elements(file, array);
+  file.commit();
+}
+
+}  // namespace tenon
