@@ -2,14 +2,26 @@
 // that register themselves.
 
 #include "ops/attention.hpp"
+#include "ops/concat.hpp"
 #include "ops/conv.hpp"
 #include "ops/conv_backward.hpp"
+#include "ops/cumsum.hpp"
 #include "ops/deconv.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/gather.hpp"
+#include "ops/grid_sample.hpp"
 #include "ops/linear.hpp"
 #include "ops/matmul.hpp"
+#include "ops/pad.hpp"
+#include "ops/positions.hpp"
+#include "ops/rearrange.hpp"
+#include "ops/recurrent.hpp"
 #include "ops/reduce.hpp"
+#include "ops/roi_align.hpp"
+#include "ops/scatter.hpp"
 #include "ops/softmax.hpp"
+#include "ops/suppression.hpp"
+#include "ops/top_k.hpp"
 #include "ops/views.hpp"
 #include "runtime/copy_op.hpp"
 #include "runtime/registry.hpp"
@@ -28,6 +40,10 @@ std::string_view version() { return TENON_VERSION; }
 
 void register_builtins(Registry& registry) {
   registry.define<Copy, Reshape, Transpose, Slice, Broadcast>();
+  registry.define<Concat, Pad, Flip, DepthToSpace, SpaceToDepth, Triangle, Cumsum, TopK>();
+  registry.define<Gather, GatherBackward, GatherElements, GatherNd, ScatterElements, ScatterNd>();
+  registry.define<OneHot, NonZero, NonMaxSuppression, Lstm, Gru>();
+  registry.define<GridSample, GridSampleBackward, RoiAlign, RoiAlignBackward>();
   define_elementwise(registry);
   registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>();
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();

@@ -18,6 +18,8 @@ void describe_library(SystemInfo& info) {
 }  // namespace
 
 void implement_copy(Registry& registry);
+void implement_concat(Registry& registry);
+void implement_recurrent(Registry& registry);
 void implement_elementwise(Registry& registry);
 void implement_reductions(Registry& registry);
 void implement_softmax(Registry& registry);
@@ -31,6 +33,8 @@ void add_backend(Registry& registry) {
   };
 
   implement_copy(registry);
+  implement_concat(registry);
+  implement_recurrent(registry);
   implement_elementwise(registry);
   implement_reductions(registry);
   implement_softmax(registry);

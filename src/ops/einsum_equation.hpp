@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenon/dims.hpp"
+
+namespace tenon {
+
+/// An einsum equation with one character per axis: its letter, or a digit for one under "...".
+struct Equation {
+  /// Throws unless `source` is well formed and fits the operands' shapes.
+  Equation(std::string_view source, const std::vector<Shape>& shapes);
+
+  /// The sizes of these axes, after broadcasting.
+  Shape shape_of(std::string_view labels) const;
+
+  std::vector<std::string> operands;
+  std::string result;
+
+ private:
+  void measure(const std::vector<Shape>& shapes);
+
+  std::array<int64_t, 128> sizes_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,116 @@
+#include "ops/table.hpp"
+
+namespace tenon::testing {
+namespace {
+
+const Input image{{2, 17, 3, 5}};
+const Input large{{2, 33, 26, 30}};
+
+Row concat_row() {
+  return {"concat",
+          {{{image, {{2, 15, 3, 5}}, {{2, 1, 3, 5}}}, {{"axis", 1}}, false},
+           {{{{2, 16, 3, 5}}, {{2, 32, 3, 5}}}, {{"axis", -3}}},
+           {{image, image}},
+           {{image, {{2, 17, 3, 1}}}, {{"axis", -1}}, false},
+           {{image, {{2, 17, 0, 5}}, {{2, 17, 2, 5}}}, {{"axis", 2}}},
+           {{{{5, 1}}, {{5, 1}}, {{5, 1}}}, {{"axis", 1}}, false},
+           {{{{1, 1}}}, {}, false},
+           {{{{15}}, {{17}}}},
+           {{large, {{2, 7, 26, 30}}}, {{"axis", 1}}}},
+          {{{image, {{2, 17, 4, 5}}}, {{"axis", 1}}, "part 1 has shape [2, 17, 4, 5]"},
+           {{image, {{2, 17}}}, {{"axis", 3}}, "part 1 has shape [2, 17]"},
+           {{image, indices({2, 17, 3, 5}, 3)}, {}, "i64"},
+           {{image, image}, {{"axis", 4}}, "axis"}},
+          all_dtypes};
+}
+
+Row pad_row() {
+  std::vector<Case> cases = {
+      {{image}, {{"padding", {1, 2}}, {"value", 3.0}}},
+      {{image}, {{"padding", {0, 1, 0, 0}}, {"padding_end", {1, -3, 0, 0}}}},
+      {{{{2, 1, 3, 5}}}, {{"padding", {2, 0, 0}}, {"value", -300.5}}},
+      {{{{3, 4}}}, {{"padding", {-4}}, {"padding_end", {2}}, {"value", 1.0}}},
+      {{{{0, 4}}}, {{"padding", {1, 1}}, {"value", 2.0}}},
+      {{image}},
+      {{{{}}}},
+      {{large}, {{"padding", {1, 1}}}},
+      {{large}, {{"padding", {3, 3}}, {"mode", "reflect"}}},
+  };
+  for (const char* mode : {"reflect", "edge", "wrap"}) {
+    cases.push_back({{image}, {{"padding", {2, 1}}, {"padding_end", {0, 4}}, {"mode", mode}}});
+    cases.push_back(
+        {{{{3, 1, 6}}}, {{"padding", {8, 2, -2}}, {"padding_end", {-1, 1, 11}}, {"mode", mode}}});
+    cases.push_back({{{{3, 1}}}, {{"padding", {3}}, {"mode", mode}}});
+  }
+  return {"pad",
+          cases,
+          {{{{{3}}}, {{"padding", {1, 1}}}, "more values"},
+           {{{{3}}}, {{"padding", {-2}}}, "removes more"},
+           {{{{3}}}, {{"padding", Dims{INT64_MIN}}}, "removes more"},
+           {{{{3}}}, {{"padding", Dims{INT64_MAX}}}, ""},
+           {{{{0}}}, {{"padding", {1}}, {"mode", "edge"}}, "no element left"}},
+          all_dtypes};
+}
+
+Row blocks_row(const char* op, const Shape& by_two, const Shape& by_nine, const Shape& big) {
+  std::vector<Case> cases = {{{{by_two}}}, {{{big}}, {{"block", 2}}}};
+  for (const char* order : {"blocks_first", "channels_first"}) {
+    cases.push_back({{{by_two}}, {{"block", 2}, {"order", order}}});
+    cases.push_back({{{by_nine}}, {{"block", 9}, {"order", order}}});
+  }
+  return {op,
+          cases,
+          {{{image}, {{"block", 2}}, "do not divide"},
+           {{image}, {{"block", 0}}, "positive"},
+           {{{{4, 4}}}, {{"block", 2}}, "rank"}},
+          all_dtypes};
+}
+
+Row triangle_row() {
+  std::vector<Case> cases = {{{large}}};
+  for (const bool upper : {true, false}) {
+    for (const int64_t diagonal : Dims{0, 2, -1, INT64_MAX, INT64_MIN}) {
+      cases.push_back({{{{2, 4, 5}}}, {{"diagonal", diagonal}, {"upper", upper}}});
+    }
+  }
+  return {"triangle", cases, {{{{{3}}}, {}, "rank"}}, all_dtypes};
+}
+
+const AddRows rows([] {
+  return std::vector<Row>{
+      concat_row(),
+      pad_row(),
+      {"flip",
+       {{{image}},
+        {{image}, {{"axes", {1}}}},
+        {{image}, {{"axes", {-1, 0}}}},
+        {{{{1, 2, 1}}}},
+        {{large}, {{"axes", {3}}}}},
+       {{{image}, {{"axes", {4}}}, "axis"}, {{image}, {{"axes", {1, -3}}}, ""}},
+       all_dtypes},
+      blocks_row("depth_to_space", {2, 20, 3, 2}, {1, 162, 1, 2}, {2, 32, 26, 30}),
+      blocks_row("space_to_depth", {2, 5, 6, 4}, {1, 2, 9, 18}, large.shape),
+      triangle_row(),
+      {"cumsum",
+       {{{image}, {{"axis", 1}}},
+        {{image}, {{"axis", -1}, {"exclusive", true}}},
+        {{image}, {{"reverse", true}}},
+        {{{{3, 300}, -100, 100}}, {{"exclusive", true}, {"reverse", true}}},
+        {{{{1}}}},
+        {{large}, {{"axis", 2}}}},
+       {{{image}, {{"axis", 4}}, "axis"}, {{{{3}, 0, 2, DType::boolean}}, {}, "bool"}},
+       numbers},
+      {"top_k",
+       {{{image}, {{"k", 3}, {"axis", 1}}},
+        {{image}, {{"k", 5}, {"largest", false}}},
+        {{{{3, 300}}}, {{"k", 4}}},
+        {{{{300, 2}}}, {{"k", 1}, {"axis", 0}, {"largest", false}}},
+        {{image}, {{"k", 0}}},
+        {{{{16, 1000}}}, {{"k", 20}}}},
+       {{{image}, {{"k", 6}}, "k is 6"}, {{image}, {{"k", -1}}, "k is -1"}},
+       all_dtypes},
+  };
+});
+
+}  // namespace
+}  // namespace tenon::testing
