@@ -19,6 +19,15 @@
 #include "ops/reduce.hpp"
 #include "ops/roi_align.hpp"
 #include "ops/scatter.hpp"
+#include "ops/batch_norm.hpp"
+#include "ops/conv.hpp"
+#include "ops/dropout.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/layer_norm.hpp"
+#include "ops/lrn.hpp"
+#include "ops/pool.hpp"
+#include "ops/reduce.hpp"
+#include "ops/resize.hpp"
 #include "ops/softmax.hpp"
 #include "ops/suppression.hpp"
 #include "ops/top_k.hpp"
@@ -44,6 +53,12 @@ void register_builtins(Registry& registry) {
   registry.define<Gather, GatherBackward, GatherElements, GatherNd, ScatterElements, ScatterNd>();
   registry.define<OneHot, NonZero, NonMaxSuppression, Lstm, Gru>();
   registry.define<GridSample, GridSampleBackward, RoiAlign, RoiAlignBackward>();
+  registry.define<MaxPool, MaxPoolWithIndices, MaxPoolBackward, AvgPool, AvgPoolBackward>();
+  registry.define<AdaptiveMaxPool, AdaptiveMaxPoolBackward>();
+  registry.define<AdaptiveAvgPool, AdaptiveAvgPoolBackward>();
+  registry.define<BatchNorm, BatchNormTraining, BatchNormBackward, GroupNorm, GroupNormBackward>();
+  registry.define<LayerNorm, LayerNormBackward, RmsNorm, RmsNormBackward, Lrn, LrnBackward>();
+  registry.define<Resize, ResizeBackward, Dropout>();
   define_elementwise(registry);
   registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>();
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();

@@ -30,7 +30,8 @@ struct CropRegion {
   double fill = 0;  ///< The result where a position is outside the input.
 };
 
-/// `size` and `scale` have one value per resized axis, or one for all. Give either or both.
+/// `size` and `scale` have one value per resized axis, or one for all. Give either, or both to
+/// round n * scale another way.
 struct ResizeOptions {
   Dims size;                  ///< floor(n * scale) by default.
   std::vector<double> scale;  ///< size / n by default.

@@ -20,6 +20,10 @@ void describe_library(SystemInfo& info) {
 void implement_copy(Registry& registry);
 void implement_concat(Registry& registry);
 void implement_recurrent(Registry& registry);
+void implement_pool(Registry& registry);
+void implement_norm(Registry& registry);
+void implement_lrn(Registry& registry);
+void implement_resize(Registry& registry);
 void implement_elementwise(Registry& registry);
 void implement_reductions(Registry& registry);
 void implement_softmax(Registry& registry);
@@ -35,6 +39,10 @@ void add_backend(Registry& registry) {
   implement_copy(registry);
   implement_concat(registry);
   implement_recurrent(registry);
+  implement_pool(registry);
+  implement_norm(registry);
+  implement_lrn(registry);
+  implement_resize(registry);
   implement_elementwise(registry);
   implement_reductions(registry);
   implement_softmax(registry);

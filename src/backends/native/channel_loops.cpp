@@ -1,0 +1,135 @@
+#include "backends/native/channel_loops.hpp"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/native/channel_loops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/native/blocks-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::HWY_NAMESPACE {
+namespace {
+
+constexpr Block<1>::Tag tag;
+
+/// The terms that a lane sums in f32 before the total moves on in f64.
+constexpr int64_t terms_per_lane = 32;
+
+template <bool HasDy>
+void sum_rows(const ChannelLines array, const ChannelSums sums, Share rows) {
+  for (int64_t top = rows.begin; top < rows.end; top += terms_per_lane) {
+    const int64_t bottom = std::min(top + terms_per_lane, rows.end);
+    for_blocks<4>(array.channels, [&]<class B>(int64_t channel, B block) HWY_ATTR {
+      typename B::Vec centre[B::vectors];
+      for (int v = 0; v < B::vectors; ++v) centre[v] = block.load(sums.centre + channel, v);
+      LaneSums first;
+      LaneSums second;
+      for (int64_t row = top; row < bottom; ++row) {
+        for (int v = 0; v < B::vectors; ++v) {
+          const auto deviation =
+              hn::Sub(block.load(sums.x + row * array.x_stride + channel, v), centre[v]);
+          const auto term =
+              HasDy ? block.load(sums.dy + row * array.channels + channel, v) : deviation;
+          first.add(v, term);
+          second.add_product(v, term, deviation);
+        }
+      }
+      const auto widen = [&](const LaneSums& from, double* to) HWY_ATTR {
+        float lanes[B::vectors * B::lanes];
+        for (int v = 0; v < B::vectors; ++v) hn::StoreU(from.parts[v], tag, lanes + v * B::lanes);
+        for (int64_t i = 0; i < block.size(); ++i) to[channel + i] += lanes[i];
+      };
+      widen(first, sums.first);
+      widen(second, sums.second);
+    });
+  }
+}
+
+template <bool HasDy>
+void sum_planes(const ChannelLines array, const ChannelSums sums, Share planes) {
+  constexpr int64_t stretch = terms_per_lane * 4 * Block<1>::lanes;
+  for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
+    const int64_t channel = plane % array.channels;
+    const auto centre = hn::Set(tag, sums.centre[channel]);
+    for (int64_t done = 0; done < array.inner; done += stretch) {
+      const int64_t start = plane * array.inner + done;
+      LaneSums first;
+      LaneSums second;
+      for_blocks<4>(std::min(stretch, array.inner - done), [&](int64_t at, auto block) HWY_ATTR {
+        for (int v = 0; v < block.vectors; ++v) {
+          const auto deviation = block.inside(hn::Sub(block.load(sums.x + start + at, v), centre));
+          const auto term = HasDy ? block.load(sums.dy + start + at, v) : deviation;
+          first.add(v, term);
+          second.add_product(v, term, deviation);
+        }
+      });
+      sums.first[channel] += first.total();
+      sums.second[channel] += second.total();
+    }
+  }
+}
+
+enum class Form : uint8_t { plain, relu, with_dy };
+
+template <Form Kind, bool HasRows>
+void map_lines(const ChannelLines array, const ChannelMap map, Share lines) {
+  const int64_t length = array.length();
+  for (int64_t line = lines.begin; line < lines.end; ++line) {
+    const int64_t channel = HasRows ? 0 : line % array.channels;
+    const float* const x = map.x + line * array.x_stride;
+    const int64_t start = line * length;
+    for_blocks(length, [&](int64_t at, auto block) HWY_ATTR {
+      const auto each = [&](const float* values) HWY_ATTR {
+        return HasRows ? block.load(values + at) : hn::Set(tag, values[channel]);
+      };
+      const auto deviation = hn::Sub(block.load(x + at), each(map.centre));
+      auto result = hn::MulAdd(deviation, each(map.gain), each(map.offset));
+      if (Kind == Form::with_dy)
+        result = hn::MulAdd(block.load(map.dy + start + at), each(map.dy_gain), result);
+      if (Kind == Form::relu) result = hn::IfThenZeroElse(hn::Lt(result, hn::Zero(tag)), result);
+      block.store(result, map.out + start + at);
+    });
+  }
+}
+
+template <Form Kind>
+void map_as(const ChannelLines& array, const ChannelMap& map, Share lines) {
+  (array.has_rows() ? map_lines<Kind, true> : map_lines<Kind, false>)(array, map, lines);
+}
+
+}  // namespace
+
+void sum_channels(const ChannelLines& array, const ChannelSums& sums, Share lines) {
+  if (array.has_rows())
+    (sums.dy ? sum_rows<true> : sum_rows<false>)(array, sums, lines);
+  else
+    (sums.dy ? sum_planes<true> : sum_planes<false>)(array, sums, lines);
+}
+
+void map_channels(const ChannelLines& array, const ChannelMap& map, Share lines) {
+  if (map.dy)
+    map_as<Form::with_dy>(array, map, lines);
+  else if (map.relu)
+    map_as<Form::relu>(array, map, lines);
+  else
+    map_as<Form::plain>(array, map, lines);
+}
+
+}  // namespace tenon::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::native {
+
+HWY_EXPORT(sum_channels);
+HWY_EXPORT(map_channels);
+
+ChannelLoops channel_loops() {
+  return {HWY_DYNAMIC_POINTER(sum_channels), HWY_DYNAMIC_POINTER(map_channels)};
+}
+
+}  // namespace tenon::native
+#endif

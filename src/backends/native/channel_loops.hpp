@@ -1,0 +1,50 @@
+#pragma once
+
+#include "core/parallel.hpp"
+
+// The two passes from which batch norm and group norm are made, forward and backward.
+
+namespace tenon::native {
+
+/// An array [outer, channels, inner] as lines: rows of channels if `inner` is 1, else planes of one
+/// channel each.
+struct ChannelLines {
+  bool has_rows() const { return inner == 1; }
+  int64_t length() const { return has_rows() ? channels : inner; }
+
+  int64_t channels;
+  int64_t inner;
+  /// From line to line in x. In every other array it is `length()`.
+  int64_t x_stride;
+};
+
+/// Per channel, with d = x - centre: adds the sums of d and d * d, or if there is a dy, those of dy
+/// and dy * d.
+struct ChannelSums {
+  const float* x;
+  const float* dy;
+  const float* centre;
+  double* first;
+  double* second;
+};
+
+/// Per channel: out = (x - centre) * gain + offset, plus dy * dy_gain if there is a dy.
+struct ChannelMap {
+  const float* x;
+  const float* centre;
+  const float* gain;
+  const float* offset;
+  float* out;
+  const float* dy = nullptr;
+  const float* dy_gain = nullptr;
+  bool relu = false;
+};
+
+struct ChannelLoops {
+  void (*sum)(const ChannelLines& array, const ChannelSums& sums, Share lines);
+  void (*map)(const ChannelLines& array, const ChannelMap& map, Share lines);
+};
+
+ChannelLoops channel_loops();
+
+}  // namespace tenon::native

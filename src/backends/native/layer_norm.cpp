@@ -1,0 +1,193 @@
+#include "ops/layer_norm.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/native/channel_layout.hpp"
+#include "runtime/registry.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/native/layer_norm.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/native/blocks-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::HWY_NAMESPACE {
+namespace {
+
+constexpr Block<1>::Tag tag;
+
+/// What standardises one row.
+struct RowMoments {
+  HWY_INLINE RowMoments(const NormGeometry& geometry, const float* x) {
+    const int64_t size = geometry.channels;
+    const float share = 1 / static_cast<float>(size);
+    LaneSums sums;
+    for_blocks<4>(geometry.centred ? size : 0, [&](int64_t at, auto block) HWY_ATTR {
+      for (int v = 0; v < block.vectors; ++v) sums.add(v, block.load(x + at, v));
+    });
+    mean = hn::Set(tag, sums.total() * share);
+    LaneSums misses;
+    LaneSums squares;
+    for_blocks<4>(size, [&](int64_t at, auto block) HWY_ATTR {
+      for (int v = 0; v < block.vectors; ++v) {
+        const auto deviation = block.inside(hn::Sub(block.load(x + at, v), mean));
+        misses.add(v, deviation);
+        squares.add_product(v, deviation, deviation);
+      }
+    });
+    // What the first sum lost to rounding.
+    const float miss = geometry.centred ? misses.total() * share : 0;
+    const float variance = std::max(squares.total() * share - miss * miss, 0.0F);
+    mean = hn::Add(mean, hn::Set(tag, miss));
+    steepness = hn::Set(tag, 1 / std::sqrt(variance + static_cast<float>(geometry.epsilon)));
+  }
+
+  HWY_INLINE Block<1>::Vec standardize(Block<1>::Vec x) const {
+    return hn::Mul(hn::Sub(x, mean), steepness);
+  }
+
+  Block<1>::Vec mean;
+  Block<1>::Vec steepness;
+};
+
+}  // namespace
+
+/// `in` is x, scale, bias and residual, of which the last three may be null.
+void normalize_rows(const NormGeometry& geometry, const float* const* in, float* out, Share rows) {
+  const int64_t size = geometry.channels;
+  const float* const scale = in[1];
+  const float* const bias = in[2];
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* x = in[0] + row * size;
+    float* const y = out + row * size;
+    if (in[3]) {
+      const float* const residual = in[3] + row * size;
+      for_blocks(size, [&](int64_t at, auto block) HWY_ATTR {
+        block.store(hn::Add(block.load(x + at), block.load(residual + at)), y + at);
+      });
+      x = y;
+    }
+    const RowMoments moments(geometry, x);
+    for_blocks(size, [&](int64_t at, auto block) HWY_ATTR {
+      auto result = moments.standardize(block.load(x + at));
+      if (scale) result = hn::Mul(result, block.load(scale + at));
+      if (bias) result = hn::Add(result, block.load(bias + at));
+      block.store(result, y + at);
+    });
+  }
+}
+
+/// `in` is dy, x and scale. Adds to dscale and dbias. Scale and dx may be null.
+void normalize_rows_backward(const NormGeometry& geometry, const float* const* in, float* dx,
+                             float* dscale, float* dbias, Share rows) {
+  const int64_t size = geometry.channels;
+  const float* const scale = in[2];
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* const dy = in[0] + row * size;
+    const float* const x = in[1] + row * size;
+    const RowMoments moments(geometry, x);
+    const auto scaled = [&](int64_t at, auto block) HWY_ATTR {
+      return scale ? hn::Mul(block.load(dy + at), block.load(scale + at)) : block.load(dy + at);
+    };
+    LaneSums sums;
+    LaneSums products;
+    for_blocks(size, [&](int64_t at, auto block) HWY_ATTR {
+      const auto standard = block.inside(moments.standardize(block.load(x + at)));
+      const auto gradient = block.load(dy + at);
+      const auto term = scaled(at, block);
+      sums.add(0, term);
+      products.add_product(0, term, standard);
+      block.store(hn::MulAdd(gradient, standard, block.load(dscale + at)), dscale + at);
+      block.store(hn::Add(gradient, block.load(dbias + at)), dbias + at);
+    });
+    if (!dx) continue;
+    const float share = 1 / static_cast<float>(size);
+    const auto through_mean = hn::Set(tag, geometry.centred ? sums.total() * share : 0);
+    const auto through_variance = hn::Set(tag, products.total() * share);
+    for_blocks(size, [&](int64_t at, auto block) HWY_ATTR {
+      const auto indirect =
+          hn::MulAdd(moments.standardize(block.load(x + at)), through_variance, through_mean);
+      block.store(hn::Mul(hn::Sub(scaled(at, block), indirect), moments.steepness),
+                  dx + row * size + at);
+    });
+  }
+}
+
+}  // namespace tenon::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::native {
+namespace {
+
+HWY_EXPORT(normalize_rows);
+HWY_EXPORT(normalize_rows_backward);
+
+Kernel forward_kernel(const NormGeometry& geometry, const Call& call) {
+  call.require_floats();
+  Kernel kernel = call.row_major_kernel("row_norm");
+  const size_t inputs = call.inputs.size();
+  kernel.outputs[0].in_place = {0};
+  if (inputs > 3 && call.inputs[3]) kernel.outputs[0].in_place.push_back(3);
+  kernel.run = [=, threads = team_for(call.settings.threads, call.largest_size()),
+                loop = HWY_DYNAMIC_POINTER(normalize_rows)](const Buffers& buffers) {
+    const float* in[4] = {};
+    for (size_t i = 0; i < inputs; ++i) in[i] = buffers.in(i);
+    share_out(threads, geometry.outer,
+              [&](int /*thread*/, Share rows) { loop(geometry, in, buffers.out(), rows); });
+  };
+  return kernel;
+}
+
+Kernel backward_kernel(const NormGeometry& geometry, const Call& call) {
+  call.require_floats();
+  Kernel kernel = call.row_major_kernel("row_norm");
+  skip_unwanted(kernel, call);
+  kernel.outputs[0].in_place = {0, 1};
+  const int threads = team_for(call.settings.threads, call.largest_size());
+  // Each thread has its own dscale and dbias.
+  const int64_t padded = round_up(geometry.channels, 16);
+  kernel.scratch_bytes = 2 * padded * threads * sizeof(float);
+  kernel.run = [=, outputs = call.outputs.size(),
+                loop = HWY_DYNAMIC_POINTER(normalize_rows_backward)](const Buffers& buffers) {
+    auto* const sums = static_cast<float*>(buffers.scratch);
+    std::fill_n(sums, 2 * padded * threads, 0.0F);
+    const float* const in[] = {buffers.in(0), buffers.in(1), buffers.in(2)};
+    share_out(threads, geometry.outer, [&](int thread, Share rows) {
+      float* const own = sums + 2 * padded * thread;
+      loop(geometry, in, buffers.out(), own, own + padded, rows);
+    });
+    for (int thread = 1; thread < threads; ++thread) {
+      for (int64_t i = 0; i < 2 * padded; ++i) sums[i] += sums[2 * padded * thread + i];
+    }
+    for (size_t i = 1; i < outputs; ++i) {
+      if (buffers.out(i)) std::copy_n(sums + (i - 1) * padded, geometry.channels, buffers.out(i));
+    }
+  };
+  return kernel;
+}
+
+template <class T>
+Kernel prepare_forward(const T& op, const Call& call) {
+  return forward_kernel(op.geometry(call.inputs[0].shape), call);
+}
+
+template <class T>
+Kernel prepare_backward(const T& op, const Call& call) {
+  return backward_kernel(op.geometry(call.inputs[1].shape), call);
+}
+
+}  // namespace
+
+void implement_layer_norm(Registry& registry) {
+  registry.implement(Backend::native, prepare_forward<LayerNorm>, always);
+  registry.implement(Backend::native, prepare_forward<RmsNorm>, always);
+  registry.implement(Backend::native, prepare_backward<LayerNormBackward>, always);
+  registry.implement(Backend::native, prepare_backward<RmsNormBackward>, always);
+}
+
+}  // namespace tenon::native
+#endif

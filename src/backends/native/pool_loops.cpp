@@ -1,0 +1,301 @@
+#include "backends/native/pool_loops.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/native/pool_loops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/native/blocks-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::HWY_NAMESPACE {
+namespace {
+
+/// The input pixels under one output pixel.
+struct Taps {
+  const PoolPlan& plan;
+  PoolSpan depth;
+  PoolSpan height;
+  PoolSpan width;
+
+  Taps(const PoolPlan& of, int64_t row)
+      : plan(of),
+        depth(of.spans[0][row / of.spans[1].size()]),
+        height(of.spans[1][row % of.spans[1].size()]),
+        width{} {}
+
+  int64_t row_start(int64_t d, int64_t h) const {
+    const int64_t slice = depth.first + d * plan.dilation[0];
+    return (slice * plan.input[1] + height.first + h * plan.dilation[1]) * plan.input[2];
+  }
+  bool has_rows() const { return depth.count > 0 && height.count > 0; }
+  /// -1 if there is none.
+  int64_t first() const {
+    return has_rows() && width.count > 0 ? row_start(0, 0) + width.first : -1;
+  }
+  float share() const {
+    return 1 / (static_cast<float>(depth.divisor) * static_cast<float>(height.divisor) *
+                static_cast<float>(width.divisor));
+  }
+
+  template <class Visit>
+  HWY_INLINE void for_each_row(const Visit& visit) const {
+    for (int64_t d = 0; d < depth.count; ++d) {
+      for (int64_t h = 0; h < height.count; ++h) visit(row_start(d, h));
+    }
+  }
+  template <class Visit>
+  HWY_INLINE void for_each(const Visit& visit) const {
+    const int64_t step = plan.dilation[2];
+    for_each_row([&](int64_t start) HWY_ATTR {
+      for (int64_t w = 0; w < width.count; ++w) visit(start + width.first + w * step);
+    });
+  }
+};
+
+template <class Vec>
+HWY_INLINE Vec max_or_nan(Vec best, Vec value) {
+  return hn::IfThenElse(hn::Or(hn::Gt(value, best), hn::IsNaN(value)), value, best);
+}
+
+template <bool IsMax, class Vec>
+HWY_INLINE Vec fold(Vec total, Vec value) {
+  return IsMax ? max_or_nan(total, value) : hn::Add(total, value);
+}
+
+template <bool IsMax>
+constexpr float neutral = IsMax ? -HUGE_VALF : 0;
+
+template <bool IsMax, class B>
+HWY_INLINE void pool_pixel(const Taps& taps, B block, const float* x, float* y) {
+  typename B::Vec totals[B::vectors];
+  for (auto& total : totals) total = hn::Set(B::tag, neutral<IsMax>);
+  const int64_t channels = taps.plan.channels;
+  taps.for_each([&](int64_t pixel) HWY_ATTR {
+    for (int v = 0; v < B::vectors; ++v) {
+      totals[v] = fold<IsMax>(totals[v], block.load(x + pixel * channels, v));
+    }
+  });
+  const auto share = hn::Set(B::tag, taps.share());
+  for (int v = 0; v < B::vectors; ++v)
+    block.store(IsMax ? totals[v] : hn::Mul(totals[v], share), y, v);
+}
+
+/// Folds `count` floats, `step` apart.
+template <bool IsMax>
+HWY_INLINE float fold_span(const float* values, int64_t count, int64_t step) {
+  using Wide = Block<1>;
+  const SingleLane one;
+  auto total = hn::Set(one.tag, neutral<IsMax>);
+  int64_t done = 0;
+  if (step == 1 && count >= Wide::lanes) {
+    auto totals = Wide{}.load(values);
+    for (done = Wide::lanes; done + Wide::lanes <= count; done += Wide::lanes) {
+      totals = fold<IsMax>(totals, Wide{}.load(values + done));
+    }
+    if (!hn::AllFalse(Wide::tag, hn::IsNaN(totals))) return NAN;
+    total = hn::Set(one.tag,
+                    IsMax ? hn::ReduceMax(Wide::tag, totals) : hn::ReduceSum(Wide::tag, totals));
+  }
+  for (; done < count; ++done) total = fold<IsMax>(total, one.load(values + done * step));
+  return hn::GetLane(total);
+}
+
+/// With one channel, folds the window's rows into one by vectors, and then pools along that.
+template <bool IsMax>
+void pool_plane_row(Taps& taps, const float* x, float* y, float* scratch) {
+  const PoolPlan& plan = taps.plan;
+  const float* row = scratch;
+  if (taps.depth.count * taps.height.count == 1) {
+    row = x + taps.row_start(0, 0);
+  } else {
+    for_blocks(plan.input[2], [&](int64_t at, auto block) HWY_ATTR {
+      auto total = hn::Set(block.tag, neutral<IsMax>);
+      taps.for_each_row([&](int64_t start)
+                            HWY_ATTR { total = fold<IsMax>(total, block.load(x + start + at)); });
+      block.store(total, scratch + at);
+    });
+  }
+  for (const PoolSpan& span : plan.spans[2]) {
+    taps.width = span;
+    const float total = fold_span<IsMax>(row + span.first, span.count, plan.dilation[2]);
+    *y++ = IsMax ? total : total * taps.share();
+  }
+}
+
+/// The maxima of one window, and the pixels that hold them.
+template <class B>
+struct Winners {
+  static constexpr hn::Rebind<int32_t, typename B::Tag> integers{};
+
+  HWY_INLINE Winners(const Taps& taps, B block, const float* x) {
+    for (auto& value : values) value = hn::Set(B::tag, -HUGE_VALF);
+    for (auto& pixel : pixels) pixel = hn::Set(integers, static_cast<int32_t>(taps.first()));
+    const int64_t channels = taps.plan.channels;
+    taps.for_each([&](int64_t pixel) HWY_ATTR {
+      const auto here = hn::Set(integers, static_cast<int32_t>(pixel));
+      for (int v = 0; v < B::vectors; ++v) {
+        const auto value = block.load(x + pixel * channels, v);
+        const auto wins = hn::Or(hn::Gt(value, values[v]), hn::IsNaN(value));
+        values[v] = hn::IfThenElse(wins, value, values[v]);
+        pixels[v] = hn::IfThenElse(hn::RebindMask(integers, wins), here, pixels[v]);
+      }
+    });
+  }
+
+  typename B::Vec values[B::vectors];
+  hn::Vec<hn::Rebind<int32_t, typename B::Tag>> pixels[B::vectors];
+};
+
+template <class B>
+HWY_INLINE void index_pixel(const Taps& taps, B block, const float* x, float* y, int64_t* indices) {
+  const Winners winners(taps, block, x);
+  int32_t pixels[B::vectors * B::lanes];
+  for (int v = 0; v < B::vectors; ++v) {
+    block.store(winners.values[v], y, v);
+    hn::StoreU(winners.pixels[v], winners.integers, pixels + v * B::lanes);
+  }
+  std::copy_n(pixels, block.size(), indices);
+}
+
+template <class B>
+HWY_INLINE void route_pixel(const Taps& taps, B block, const float* x, const float* dy, float* dx) {
+  const Winners winners(taps, block, x);
+  const int64_t channels = taps.plan.channels;
+  if constexpr (B::lanes * B::vectors == 1) {
+    if (taps.first() >= 0) dx[hn::GetLane(winners.pixels[0]) * channels] += *dy;
+  } else {
+    typename B::Vec gradients[B::vectors];
+    for (int v = 0; v < B::vectors; ++v) gradients[v] = block.load(dy, v);
+    taps.for_each([&](int64_t pixel) HWY_ATTR {
+      const auto here = hn::Set(winners.integers, static_cast<int32_t>(pixel));
+      float* const to = dx + pixel * channels;
+      for (int v = 0; v < B::vectors; ++v) {
+        const auto won = hn::RebindMask(B::tag, hn::Eq(winners.pixels[v], here));
+        const auto before = block.load(to, v);
+        block.store(hn::MaskedAddOr(before, won, before, gradients[v]), to, v);
+      }
+    });
+  }
+}
+
+template <class B>
+HWY_INLINE void spread_pixel(const Taps& taps, B block, const float* dy, float* dx) {
+  const auto share = hn::Set(B::tag, taps.share());
+  typename B::Vec parts[B::vectors];
+  for (int v = 0; v < B::vectors; ++v) parts[v] = hn::Mul(block.load(dy, v), share);
+  const int64_t channels = taps.plan.channels;
+  taps.for_each([&](int64_t pixel) HWY_ATTR {
+    float* const to = dx + pixel * channels;
+    for (int v = 0; v < B::vectors; ++v) block.store(hn::Add(block.load(to, v), parts[v]), to, v);
+  });
+}
+
+/// One chunk of the channels of one image, as offsets into the arrays.
+struct Part {
+  Part(const PoolPlan& plan, int64_t number) {
+    const int64_t image = number / plan.chunks();
+    const int64_t first = number % plan.chunks() * plan.chunk;
+    channels = std::min(plan.chunk, plan.channels - first);
+    input = image * plan.input_pixels() * plan.channels + first;
+    output = image * plan.output_pixels() * plan.channels + first;
+  }
+
+  int64_t channels;
+  int64_t input;
+  int64_t output;
+};
+
+template <PoolPass Pass>
+void pool_row(const PoolPlan& plan, const PoolArrays& arrays, const Part& part, int64_t row) {
+  constexpr bool is_max = Pass == PoolPass::max;
+  constexpr bool is_plain = is_max || Pass == PoolPass::average;
+  Taps taps(plan, row);
+  int64_t output = part.output + row * static_cast<int64_t>(plan.spans[2].size()) * plan.channels;
+  if (is_plain && plan.channels == 1) {
+    return pool_plane_row<is_max>(taps, arrays.x + part.input, arrays.y + output, arrays.row);
+  }
+  const auto pool_block = [&](int64_t channel, auto block) HWY_ATTR {
+    const int64_t in = part.input + channel;
+    const int64_t out = output + channel;
+    if constexpr (is_plain) {
+      pool_pixel<is_max>(taps, block, arrays.x + in, arrays.y + out);
+    } else if constexpr (Pass == PoolPass::max_with_indices) {
+      index_pixel(taps, block, arrays.x + in, arrays.y + out, arrays.indices + out);
+    } else if constexpr (Pass == PoolPass::max_backward) {
+      route_pixel(taps, block, arrays.x + in, arrays.dy + out, arrays.dx + in);
+    } else {
+      spread_pixel(taps, block, arrays.dy + out, arrays.dx + in);
+    }
+  };
+  for (const PoolSpan& span : plan.spans[2]) {
+    taps.width = span;
+    if (!is_plain && plan.channels == 1)
+      pool_block(0, SingleLane{});
+    else
+      for_blocks<4>(part.channels, pool_block);
+    output += plan.channels;
+  }
+}
+
+template <PoolPass Pass>
+void forward(const PoolPlan& plan, const PoolArrays& arrays, Share tasks) {
+  const int64_t rows = plan.output_rows();
+  for (int64_t task = tasks.begin; task < tasks.end;) {
+    const Part part(plan, task / rows);
+    for (int64_t row = task % rows; row < rows && task < tasks.end; ++row, ++task) {
+      pool_row<Pass>(plan, arrays, part, row);
+    }
+  }
+}
+
+/// Clears dx just ahead of the windows, so that it crosses the memory bus once.
+template <PoolPass Pass>
+void backward(const PoolPlan& plan, const PoolArrays& arrays, Share tasks) {
+  for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+    const Part part(plan, task);
+    int64_t cleared = 0;
+    const auto clear_until = [&](int64_t end) {
+      const int64_t pixels = part.channels == plan.channels ? end - cleared : 1;
+      for (; cleared < end; cleared += pixels) {
+        std::fill_n(arrays.dx + part.input + cleared * plan.channels, pixels * part.channels, 0.0F);
+      }
+    };
+    for (int64_t row = 0; row < plan.output_rows(); ++row) {
+      const Taps taps(plan, row);
+      if (!taps.has_rows()) continue;
+      clear_until(taps.row_start(taps.depth.count - 1, taps.height.count - 1) + plan.input[2]);
+      pool_row<Pass>(plan, arrays, part, row);
+    }
+    clear_until(plan.input_pixels());
+  }
+}
+
+}  // namespace
+
+void run_pool(const PoolPlan& plan, PoolPass pass, const PoolArrays& arrays, Share tasks) {
+  using enum PoolPass;
+  switch (pass) {
+    case max: return forward<max>(plan, arrays, tasks);
+    case max_with_indices: return forward<max_with_indices>(plan, arrays, tasks);
+    case average: return forward<average>(plan, arrays, tasks);
+    case max_backward: return backward<max_backward>(plan, arrays, tasks);
+    case average_backward: return backward<average_backward>(plan, arrays, tasks);
+  }
+}
+
+}  // namespace tenon::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::native {
+
+HWY_EXPORT(run_pool);
+
+PoolLoop pool_loop() { return HWY_DYNAMIC_POINTER(run_pool); }
+
+}  // namespace tenon::native
+#endif

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "core/parallel.hpp"
+#include "ops/pool_geometry.hpp"
+
+namespace tenon::native {
+
+/// Pooling over three spatial axes of arrays [images, pixels, channels]. A row-major array is one
+/// whose images have a single channel.
+struct PoolPlan {
+  int64_t input_pixels() const { return input[0] * input[1] * input[2]; }
+  int64_t output_rows() const { return spans[0].size() * spans[1].size(); }
+  int64_t output_pixels() const { return output_rows() * spans[2].size(); }
+  /// Forward passes split output rows, backward passes images; both also split the channels.
+  int64_t chunks() const { return (channels + chunk - 1) / chunk; }
+
+  int64_t images;
+  int64_t channels;
+  int64_t chunk;  ///< The channels in one task.
+  std::array<int64_t, 3> input;
+  std::array<int64_t, 3> dilation;
+  std::array<std::vector<PoolSpan>, 3> spans;
+};
+
+/// The arrays of one run. `x` and `y` are read and written forward; backward, `dy` gives `dx`.
+struct PoolArrays {
+  const float* x = nullptr;
+  float* y = nullptr;
+  int64_t* indices = nullptr;
+  const float* dy = nullptr;
+  float* dx = nullptr;
+  float* row = nullptr;  ///< Scratch for one input row.
+};
+
+enum class PoolPass : uint8_t { max, max_with_indices, average, max_backward, average_backward };
+
+using PoolLoop = void (*)(const PoolPlan& plan, PoolPass pass, const PoolArrays& arrays,
+                          Share tasks);
+
+PoolLoop pool_loop();
+
+}  // namespace tenon::native

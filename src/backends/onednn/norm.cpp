@@ -1,0 +1,204 @@
+#include "backends/onednn/mapping.hpp"
+#include "backends/onednn/replay.hpp"
+#include "core/parallel.hpp"
+#include "core/shapes.hpp"
+#include "ops/batch_norm.hpp"
+#include "ops/layer_norm.hpp"
+
+namespace tenon::onednn {
+namespace {
+
+using Flags = dnnl::normalization_flags;
+using dnnl::prop_kind;
+
+/// The mapping of a norm, whose data all lie alike and whose other arrays are f32 vectors.
+class NormMapping : public Mapping {
+ public:
+  /// `seen` is x as oneDNN is to see it, when x has `layout`.
+  NormMapping(const Call& call, const NormGeometry& geometry, const Desc& seen,
+              const Layout& layout)
+      : Mapping(call),
+        epsilon(static_cast<float>(geometry.epsilon)),
+        call_(call),
+        threads_(threads_for(call, 4.0 * static_cast<double>(seen.size()))),
+        layout_(layout),
+        parameter_layout_(Layout::row_major(geometry.parameter_shape)) {
+    require_fast_floats(seen.dtype);
+    data = describe(seen);
+    vector_ = describe({geometry.channels}, DType::f32);
+  }
+
+  KernelInput& data_input(int role, size_t index) { return input(role, index, data, layout_); }
+  KernelOutput& data_output(int role) { return output(role, 0, data, layout_); }
+
+  /// oneDNN folds these into one factor and one term, which turns an infinity into NaN.
+  void vector_input(int role, size_t index) {
+    if (index >= call_.inputs.size() || !call_.inputs[index]) return;
+    KernelInput& vector = input(role, index, vector_, parameter_layout_);
+    vector.desc.dtype = DType::f32;
+    vector.needs_finite = true;
+  }
+  void vector_output(int role, size_t index) {
+    output(role, index, vector_, parameter_layout_).desc.dtype = DType::f32;
+  }
+
+  /// Maps x, scale, bias and y, and returns the flags that say which there are.
+  Flags map_forward(bool scans_x) {
+    data_input(DNNL_ARG_SRC, 0).needs_finite = scans_x;
+    vector_input(DNNL_ARG_SCALE, 1);
+    vector_input(DNNL_ARG_SHIFT, 2);
+    data_output(DNNL_ARG_DST).in_place = {0};
+    const bool has_bias = call_.inputs.size() > 2 && call_.inputs[2];
+    return (call_.inputs[1] ? Flags::use_scale : Flags::none) |
+           (has_bias ? Flags::use_shift : Flags::none);
+  }
+
+  /// Maps dy, x, scale and the three gradients, and returns the flags for them.
+  Flags map_backward() {
+    decline_unless(call_.inputs[2].present, "has no gradient for a scale that is left out");
+    data_input(DNNL_ARG_DIFF_DST, 0).needs_finite = true;
+    data_input(DNNL_ARG_SRC, 1).needs_finite = true;
+    vector_input(DNNL_ARG_SCALE, 2);
+    data_output(DNNL_ARG_DIFF_SRC);
+    vector_output(DNNL_ARG_DIFF_SCALE, 1);
+    if (call_.outputs.size() < 3) return Flags::use_scale;
+    vector_output(DNNL_ARG_DIFF_SHIFT, 2);
+    return Flags::use_scale | Flags::use_shift;
+  }
+
+  MemoryDesc data;
+  float epsilon;
+
+ private:
+  const Call& call_;
+  ThreadGuard threads_;
+  Layout layout_;
+  Layout parameter_layout_;
+  MemoryDesc vector_;
+};
+
+/// oneDNN's channels are axis 1 of at most five; other arrays are shown to it reshaped.
+NormMapping by_channel(const Call& call, const NormGeometry& geometry, const Desc& x,
+                       int64_t axis) {
+  if (normalize_axis(axis, x.rank()) == 1 && x.rank() >= 3 && x.rank() <= 5) {
+    return {call, geometry, familiar(x), familiar(x).layout};
+  }
+  const Desc seen({geometry.outer, geometry.channels, 1, geometry.inner}, x.dtype);
+  return {call, geometry, familiar(seen), Layout::row_major(x.shape)};
+}
+
+NormMapping by_row(const Call& call, const NormGeometry& geometry, const Desc& x) {
+  return {call, geometry, Desc({geometry.outer, geometry.channels}, x.dtype),
+          Layout::row_major(x.shape)};
+}
+
+Kernel prepare_inference(const BatchNorm& op, const Call& call) {
+  decline_unless(!op.activation || op.activation.kind == Activation::Kind::relu, "fuses only ReLU");
+  const Desc& x = call.inputs[0];
+  NormMapping mapping = by_channel(call, op.geometry(x.shape), x, op.axis);
+  const Flags flags =
+      mapping.map_forward(op.activation && !call.relaxed_nan) | Flags::use_global_stats;
+  mapping.vector_input(DNNL_ARG_MEAN, 3);
+  mapping.vector_input(DNNL_ARG_VARIANCE, 4);
+  return mapping.kernel(dnnl::batch_normalization_forward::primitive_desc(
+      engine(), prop_kind::forward_inference, mapping.data, mapping.data, mapping.epsilon, flags,
+      epilogue_attributes(false, op.activation)));
+}
+
+Kernel prepare_training(const BatchNormTraining& op, const Call& call) {
+  const Desc& x = call.inputs[0];
+  const NormGeometry geometry = op.geometry(x.shape);
+  NormMapping mapping = by_channel(call, geometry, x, op.options.axis);
+  const Flags flags = mapping.map_forward(true);
+  mapping.vector_output(DNNL_ARG_MEAN, 1);
+  mapping.vector_output(DNNL_ARG_VARIANCE, 2);
+  Kernel kernel = mapping.kernel(dnnl::batch_normalization_forward::primitive_desc(
+      engine(), prop_kind::forward_training, mapping.data, mapping.data, mapping.epsilon, flags,
+      default_attributes()));
+  for (size_t i = 3; i < call.outputs.size(); ++i) {
+    kernel.inputs[i].desc = Desc(geometry.parameter_shape, DType::f32);
+    kernel.outputs[i] = {kernel.inputs[i].desc, {i}};
+  }
+  kernel.run = [op, geometry, normalize = kernel.run](const Buffers& buffers) {
+    normalize(buffers);
+    op.update_running(geometry, buffers);
+  };
+  return kernel;
+}
+
+Kernel prepare_batch_backward(const BatchNormBackward& op, const Call& call) {
+  const Desc& x = call.inputs[1];
+  NormMapping mapping = by_channel(call, op.geometry(x.shape), x, op.axis);
+  const Flags flags =
+      mapping.map_backward() | (op.training ? Flags::none : Flags::use_global_stats);
+  mapping.vector_input(DNNL_ARG_MEAN, 3);
+  mapping.vector_input(DNNL_ARG_VARIANCE, 4);
+  const MemoryDesc& data = mapping.data;
+  const dnnl::batch_normalization_forward::primitive_desc hint(
+      engine(), prop_kind::forward_training, data, data, mapping.epsilon, flags);
+  return mapping.kernel(dnnl::batch_normalization_backward::primitive_desc(
+      engine(), prop_kind::backward, data, data, data, mapping.epsilon, flags, hint,
+      default_attributes()));
+}
+
+Kernel prepare_groups(const GroupNorm& op, const Call& call) {
+  const Desc& x = call.inputs[0];
+  NormMapping mapping = by_channel(call, op.geometry(x.shape), x, 1);
+  const Flags flags = mapping.map_forward(true);
+  return mapping.kernel(dnnl::group_normalization_forward::primitive_desc(
+      engine(), prop_kind::forward_inference, mapping.data, mapping.data, op.options.groups,
+      mapping.epsilon, flags, default_attributes()));
+}
+
+Flags kind_of(const NormGeometry& geometry) {
+  return geometry.centred ? Flags::none : Flags::rms_norm;
+}
+
+template <class T>
+Kernel prepare_rows(const T& op, const Call& call) {
+  decline_unless(call.inputs.size() < 4 || !call.inputs[3], "cannot add a residual first");
+  const NormGeometry geometry = op.geometry(call.inputs[0].shape);
+  NormMapping mapping = by_row(call, geometry, call.inputs[0]);
+  const Flags flags = mapping.map_forward(false) | kind_of(geometry);
+  return mapping.kernel(dnnl::layer_normalization_forward::primitive_desc(
+      engine(), prop_kind::forward_inference, mapping.data, mapping.data, mapping.epsilon, flags,
+      default_attributes()));
+}
+
+template <class T>
+Kernel prepare_rows_backward(const T& op, const Call& call) {
+  const NormGeometry geometry = op.geometry(call.inputs[1].shape);
+  NormMapping mapping = by_row(call, geometry, call.inputs[1]);
+  NormMapping replay = by_row(call, geometry, call.inputs[1]);
+  const MemoryDesc& data = mapping.data;
+  const MemoryDesc statistic = describe({geometry.outer}, DType::f32);
+  for (NormMapping* each : {&mapping, &replay}) {
+    if (geometry.centred) each->temporary(DNNL_ARG_MEAN, statistic);
+    each->temporary(DNNL_ARG_VARIANCE, statistic);
+  }
+  replay.data_input(DNNL_ARG_SRC, 1);
+  replay.temporary(DNNL_ARG_DST, data);
+  const Flags flags = mapping.map_backward() | kind_of(geometry);
+  const dnnl::layer_normalization_forward::primitive_desc forward(
+      engine(), prop_kind::forward_training, data, data, statistic, mapping.epsilon,
+      kind_of(geometry), default_attributes());
+  const dnnl::layer_normalization_backward::primitive_desc backward(
+      engine(), prop_kind::backward, data, data, data, statistic, mapping.epsilon, flags, forward,
+      default_attributes());
+  return after_replay(replay.kernel(forward), mapping.kernel(backward));
+}
+
+}  // namespace
+
+void implement_norm(Registry& registry) {
+  implement<BatchNorm, prepare_inference>(registry);
+  implement<BatchNormTraining, prepare_training>(registry);
+  implement<BatchNormBackward, prepare_batch_backward>(registry);
+  implement<GroupNorm, prepare_groups>(registry);
+  implement<LayerNorm, prepare_rows<LayerNorm>>(registry);
+  implement<LayerNormBackward, prepare_rows_backward<LayerNormBackward>>(registry);
+  implement<RmsNorm, prepare_rows<RmsNorm>>(registry);
+  implement<RmsNormBackward, prepare_rows_backward<RmsNormBackward>>(registry);
+}
+
+}  // namespace tenon::onednn
