@@ -1,5 +1,6 @@
 #include "core/cpu_count.hpp"
 
+#include <omp.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -13,8 +14,9 @@ namespace tenon {
 namespace {
 
 int cpus_in_affinity_mask() {
+  // With OMP_PROC_BIND, OpenMP has narrowed even the main thread's mask, but knows the original.
+  if (omp_get_num_places() > 0) return omp_get_num_procs();
   std::array<cpu_set_t, 8> mask{};
-  // The process's mask: OpenMP may have bound the calling thread to one CPU.
   if (sched_getaffinity(getpid(), sizeof(mask), mask.data()) != 0) {
     return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
   }
