@@ -19,7 +19,7 @@ struct Layer {
 /// In a network, other layers push the weights out of cache. Taking turns among copies does too.
 tenon::Arrays cold_weights(const Layer& layer) {
   const tenon::NDArray weight =
-      tenon::randn({layer.out_channels, layer.in_channels, layer.kernel, layer.kernel}, 2);
+      tenon::rand({layer.out_channels, layer.in_channels, layer.kernel, layer.kernel}, 2);
   constexpr int64_t total_floats = 12 << 20;
   tenon::Arrays copies(std::clamp<int64_t>(total_floats / weight.size(), 1, 24));
   for (tenon::NDArray& copy : copies) copy = weight.copy();
@@ -27,7 +27,7 @@ tenon::Arrays cold_weights(const Layer& layer) {
 }
 
 tenon::NDArray images(const tenon::Shape& shape) {
-  return tenon::randn(shape, 1).to_layout(tenon::Layout::channels_last(shape));
+  return tenon::rand(shape, 1).to_layout(tenon::Layout::channels_last(shape));
 }
 
 void time_layer(benchmark::State& state, const Layer& layer, Pass pass, bool winograd) {
@@ -61,6 +61,7 @@ void add(const std::string& pass_name, Pass pass, const Layer& layer) {
   for (const bool winograd : {false, true}) {
     benchmark::RegisterBenchmark(name + (winograd ? "/on" : "/off"), time_layer, layer, pass,
                                  winograd)
+        ->Iterations(layer.batch > 1 ? 8 : 48)
         ->UseRealTime()
         ->Unit(benchmark::kMillisecond);
   }

@@ -83,7 +83,7 @@ class Convolution::Worker {
   void transform_block(int64_t block) {
     block_ = block;
     tiles_ = tiles_of(block);
-    groups_ = divide_up(tiles_.size(), routines_.max_rows);
+    groups_ = ceil_div(tiles_.size(), routines_.max_rows);
     const float* pixels[max_span * max_span];
     for (int64_t index = 0; index < groups_; ++index) {
       const Interval rows = group(index);
@@ -121,7 +121,7 @@ class Convolution::Worker {
   void multiply(const float* weights, const float* following_weights, Lookahead& lookahead) const {
     const int64_t depth = plan_.geometry_.depth();
     const int64_t width = routines_.panel();
-    const int64_t step = divide_up(width, groups_);
+    const int64_t step = ceil_div(width, groups_);
     for (int point = 0; point < variant_.points(); ++point) {
       const float* const next = weights + plan_.filters_.point_stride();
       const float* const upcoming = point + 1 < variant_.points() ? next : following_weights;
@@ -206,9 +206,9 @@ Convolution::Convolution(const Geometry& geometry, const Schedule& schedule,
       routines_(&routines),
       filters_(geometry, schedule.variant, routines),
       tiling_(geometry, schedule.variant.tile),
-      padded_depth_(divide_up(geometry.depth(), routines.lanes) * routines.lanes),
-      window_stride_(odd_lines(divide_up(tiling_.count(), schedule.blocks) * padded_depth_)),
-      product_stride_(odd_lines(divide_up(tiling_.count(), schedule.blocks) * routines.panel())) {}
+      padded_depth_(round_up(geometry.depth(), routines.lanes)),
+      window_stride_(odd_lines(ceil_div(tiling_.count(), schedule.blocks) * padded_depth_)),
+      product_stride_(odd_lines(ceil_div(tiling_.count(), schedule.blocks) * routines.panel())) {}
 
 int64_t Convolution::shared_floats() const {
   return schedule_.threads * sizeof(Progress) / sizeof(float) + folded_floats(geometry_) +

@@ -44,15 +44,15 @@ class Costs {
       : geometry_(geometry),
         routines_(routines),
         depth_(geometry.depth()),
-        depth_vectors_(divide_up(geometry.depth(), routines.lanes)),
-        panels_(divide_up(geometry.out_channels, routines.panel())) {}
+        depth_vectors_(ceil_div(geometry.depth(), routines.lanes)),
+        panels_(ceil_div(geometry.out_channels, routines.panel())) {}
 
   int64_t panels() const { return panels_; }
 
   double direct(int threads, double efficiency, bool reorders_weights) const {
     const double weight_vectors = static_cast<double>(geometry_.in_channels) * geometry_.kernel *
                                   geometry_.kernel *
-                                  divide_up(geometry_.out_channels, routines_.lanes);
+                                  ceil_div(geometry_.out_channels, routines_.lanes);
     const double pixels = geometry_.batch * geometry_.out_height * geometry_.out_width;
     const double alone = weight_vectors * (std::max(pixels / efficiency, memory(threads)) +
                                            (reorders_weights ? direct_weight_reorder : 0));
@@ -62,9 +62,9 @@ class Costs {
   double convolution(const Schedule& schedule) const {
     const double points = schedule.variant.points();
     const int64_t tiles =
-        divide_up(Tiling(geometry_, schedule.variant.tile).count(), schedule.blocks);
-    const int64_t jobs = divide_up(schedule.blocks * panels_, schedule.threads);
-    const int64_t blocks = divide_up(jobs, panels_);
+        ceil_div(Tiling(geometry_, schedule.variant.tile).count(), schedule.blocks);
+    const int64_t jobs = ceil_div(schedule.blocks * panels_, schedule.threads);
+    const int64_t blocks = ceil_div(jobs, panels_);
     const double panel_vectors = points * depth_ * 2;
     const double panel_bytes = bytes(panel_vectors);
 
@@ -83,7 +83,7 @@ class Costs {
       cost = first_uses * job(cold) + (jobs - first_uses) * job(reuse);
     }
     if (schedule.weights == WeightTiming::per_call) {
-      cost += divide_up(panels_, schedule.threads) * panel_vectors * (filter_transform + reuse);
+      cost += ceil_div(panels_, schedule.threads) * panel_vectors * (filter_transform + reuse);
     }
 
     const double window_vectors = points * tiles * depth_vectors_;
@@ -96,11 +96,11 @@ class Costs {
   double gradient(const GradientSchedule& schedule) const {
     const double points = schedule.variant.points();
     const int64_t tiles =
-        divide_up(Tiling(geometry_, schedule.variant.tile).count(), schedule.tile_parts);
-    const int64_t blocks = divide_up(tiles, schedule.block);
-    const int64_t panels = divide_up(panels_, schedule.panel_parts);
+        ceil_div(Tiling(geometry_, schedule.variant.tile).count(), schedule.tile_parts);
+    const int64_t blocks = ceil_div(tiles, schedule.block);
+    const int64_t panels = ceil_div(panels_, schedule.panel_parts);
     const double panel_vectors = points * depth_ * 2;
-    const double per_block = points * product(depth_, divide_up(tiles, blocks)) +
+    const double per_block = points * product(depth_, ceil_div(tiles, blocks)) +
                              panel_vectors * (filter_recovery + spill);
     const double transforms =
         points * tiles * (depth_vectors_ + 2 * panels) * (tile_transform + spill);
@@ -125,7 +125,7 @@ class Costs {
 
   /// One panel of a matrix product. With few rows, loads and latency set the pace.
   double product(int64_t rows, int64_t depth) const {
-    const double groups = divide_up(rows, routines_.max_rows);
+    const double groups = ceil_div(rows, routines_.max_rows);
     const double step = std::max(2 * rows / groups + 1, 10.0);
     return groups * (depth * step + 30) + 4.0 * rows;
   }
@@ -186,9 +186,9 @@ Choice<Schedule> choose_schedule(const Geometry& geometry, const Routines& routi
     const int64_t tiles = Tiling(geometry, variant.tile).count();
     for (int team = threads; team >= 1; team /= 2) {
       for (const int groups : {1, 2, 3, 4, 6, 8, 12}) {
-        const int64_t blocks = divide_up(tiles, int64_t{groups} * routines.max_rows);
+        const int64_t blocks = ceil_div(tiles, int64_t{groups} * routines.max_rows);
         consider(variant, blocks, team);
-        consider(variant, std::min(divide_up(blocks, team) * team, tiles), team);
+        consider(variant, std::min(round_up(blocks, team), tiles), team);
       }
     }
   }
@@ -206,7 +206,7 @@ Choice<GradientSchedule> choose_gradient_schedule(const Geometry& geometry,
     const int64_t tiles = Tiling(geometry, variant.tile).count();
     for (int tile_parts = 1; tile_parts <= std::min<int64_t>(threads, tiles); ++tile_parts) {
       const GradientSchedule schedule{
-          variant, std::min(block, divide_up(tiles, tile_parts)), tile_parts,
+          variant, std::min(block, ceil_div(tiles, tile_parts)), tile_parts,
           static_cast<int>(std::min<int64_t>(threads / tile_parts, costs.panels()))};
       cheapest.consider(schedule, costs.gradient(schedule));
     }

@@ -11,7 +11,7 @@ class FilterTransform {
  public:
   FilterTransform(const Geometry& geometry, Variant variant, const Routines& routines);
 
-  int64_t panels() const { return divide_up(geometry_.out_channels, width_); }
+  int64_t panels() const { return ceil_div(geometry_.out_channels, width_); }
   int64_t point_stride() const { return point_stride_; }
   int64_t panel_floats() const { return points_ * point_stride_; }
   int64_t floats() const { return panels() * panel_floats(); }

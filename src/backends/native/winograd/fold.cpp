@@ -19,8 +19,9 @@ void fold_phase(const Geometry& geometry, const Images<const float>& input, cons
   const int64_t stride = geometry.stride;
   const int64_t depth = geometry.depth();
   const int64_t channels = geometry.in_channels;
-  const int64_t first = left < 0 ? divide_up(-left, stride) : 0;
-  const int64_t end = std::min(folded_width(geometry), divide_up(geometry.in_width - left, stride));
+  const int64_t first = left < 0 ? ceil_div(-left, stride) : 0;
+  const int64_t remaining = std::max<int64_t>(geometry.in_width - left, 0);
+  const int64_t end = std::min(folded_width(geometry), ceil_div(remaining, stride));
   if (input.channel_stride == 1 && channels * sizeof(float) >= line_bytes) {
     for (int64_t x = first; x < end; ++x) {
       std::copy_n(row + (left + x * stride) * input.pixel_stride, channels, to + x * depth);

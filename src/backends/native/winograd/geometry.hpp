@@ -6,17 +6,14 @@
 #include <cstdint>
 
 #include "backends/native/winograd/routines.hpp"
+#include "core/shapes.hpp"
 
 namespace tenon::native::winograd {
-
-constexpr int64_t divide_up(int64_t value, int64_t divisor) {
-  return (value + divisor - 1) / divisor;
-}
 
 /// Rounds floats up to an odd number of cache lines, a stride that visits every set of a cache.
 constexpr int64_t odd_lines(int64_t floats) {
   constexpr int64_t line = line_bytes / sizeof(float);
-  return (divide_up(floats, line) | 1) * line;
+  return (ceil_div(floats, line) | 1) * line;
 }
 
 /// The numbers from `first` up to, but not including, `end`.
@@ -42,7 +39,7 @@ struct Geometry {
   int64_t kernel = 3;
   int64_t stride = 1;
 
-  int64_t taps() const { return divide_up(kernel, stride); }
+  int64_t taps() const { return ceil_div(kernel, stride); }
   /// The input channels after folding, ordered by row phase, column phase and channel.
   int64_t depth() const { return in_channels * stride * stride; }
 };
@@ -83,8 +80,8 @@ FoldedTaps folded_taps(const Geometry& geometry, const Filters<T>& filters, int6
   const int64_t column = phase % stride;
   return {channel % geometry.in_channels * filters.in_stride + row * filters.row_stride +
               column * filters.column_stride,
-          static_cast<int>(divide_up(geometry.kernel - row, stride)),
-          static_cast<int>(divide_up(geometry.kernel - column, stride))};
+          static_cast<int>(ceil_div(geometry.kernel - row, stride)),
+          static_cast<int>(ceil_div(geometry.kernel - column, stride))};
 }
 
 /// Numbers the output tiles of a batch by image, row and column.
@@ -97,8 +94,8 @@ class Tiling {
 
   Tiling(const Geometry& geometry, int tile)
       : tile_(tile),
-        rows_(divide_up(geometry.out_height, tile)),
-        columns_(divide_up(geometry.out_width, tile)),
+        rows_(ceil_div(geometry.out_height, tile)),
+        columns_(ceil_div(geometry.out_width, tile)),
         count_(geometry.batch * rows_ * columns_) {}
 
   int64_t count() const { return count_; }

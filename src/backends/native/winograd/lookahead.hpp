@@ -32,7 +32,7 @@ class Lookahead {
   void deal(int64_t products, int64_t vectors) {
     // Each run may leave part of a product's share unused.
     const int64_t steps = std::max<int64_t>(products - count_, products / 2 + 1) * vectors;
-    lines_per_vector_ = std::min(divide_up(floats_, line_floats * steps), max_lines_per_vector);
+    lines_per_vector_ = std::min(ceil_div(floats_, line_floats * steps), max_lines_per_vector);
     share_ = lines_per_vector_ * vectors * line_floats;
   }
 

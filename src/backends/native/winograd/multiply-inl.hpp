@@ -37,7 +37,7 @@ class Accumulator {
         extra_(product.extra),
         extra_lines_(product.extra_lines) {
     HWY_UNROLL(16)
-    for (int row = 0; row < Rows; ++row) sums_[row][0] = sums_[row][1] = hn::Zero(Floats());
+    for (int row = 0; row < Rows; ++row) sums_[row][0] = sums_[row][1] = hn::Zero(d);
   }
 
   /// To be called once for each vector of depth.

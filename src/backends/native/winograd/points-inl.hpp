@@ -14,19 +14,23 @@
 
 #include <array>
 
+#include "backends/native/lanes-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::winograd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
+using native::HWY_NAMESPACE::d;
+using native::HWY_NAMESPACE::for_vectors;
+using native::HWY_NAMESPACE::load;
+using native::HWY_NAMESPACE::store;
+using Vector = native::HWY_NAMESPACE::V;
+inline constexpr int lanes = native::HWY_NAMESPACE::lanes;
+static_assert(!HWY_HAVE_SCALABLE, "the width shapes the packed weights and the register blocks");
 
-// The width must be a constant: it shapes the packed weights and the register blocks.
-using Floats = hn::CappedTag<float, HWY_HAVE_SCALABLE ? 4 : 16>;
-using Vector = hn::Vec<Floats>;
-inline constexpr int lanes = hn::MaxLanes(Floats());
-
-HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
-HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
-HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+HWY_INLINE Vector splat(float value) { return hn::Set(d, value); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(d, from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, d, to); }
 
 /// The constants of the transforms over `Span` points.
 template <int Span>

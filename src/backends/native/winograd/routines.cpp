@@ -17,34 +17,14 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::winograd::HWY_NAMESPACE {
 namespace {
 
-/// Reaches a whole vector of channels.
-struct Whole {
-  HWY_INLINE Vector read(const float* from) const { return load(from); }
-  HWY_INLINE void write(Vector value, float* to) const { store(value, to); }
-};
-
-/// Reaches the last channels of a pixel, and reads zeros beyond them.
-struct Partial {
-  size_t count;
-  HWY_INLINE Vector read(const float* from) const { return hn::LoadN(Floats(), from, count); }
-  HWY_INLINE void write(Vector value, float* to) const { hn::StoreN(value, Floats(), to, count); }
-};
-
-template <class Body>
-HWY_INLINE void for_each_vector(int64_t channels, const Body& body) {
-  int64_t first = 0;
-  for (; first + lanes <= channels; first += lanes) body(first, Whole{});
-  if (first < channels) body(first, Partial{static_cast<size_t>(channels - first)});
-}
-
 template <class Transform>
 HWY_FLATTEN void transform_pixels(const float* const* pixels, int64_t channels, const Spread& to) {
   const Spread spread = to;
-  for_each_vector(channels, [&](int64_t first, auto access) HWY_ATTR {
+  for_vectors(channels, [&](int64_t first, int64_t width) HWY_ATTR {
     float* const base = spread.data + first / lanes * spread.vector_stride;
     transform_square<Transform>(
         [&](int row, int column)
-            HWY_ATTR { return access.read(pixels[row * Transform::inputs + column] + first); },
+            HWY_ATTR { return load(pixels[row * Transform::inputs + column] + first, width); },
         [&](int row, int column, Vector value) HWY_ATTR {
           store(value, base + (row * Transform::outputs + column) * spread.point_stride);
         });
@@ -55,11 +35,11 @@ HWY_FLATTEN void transform_pixels(const float* const* pixels, int64_t channels, 
 /// Gather instructions take several times as long.
 HWY_NOINLINE HWY_FLATTEN void transpose(const float* from, int64_t stride, int count, int64_t size,
                                         float* to) {
-  for_each_vector(size, [&](int64_t first, auto access) HWY_ATTR {
+  for_vectors(size, [&](int64_t first, int64_t width) HWY_ATTR {
     Vector rows[lanes];
     HWY_UNROLL(16)
     for (int lane = 0; lane < lanes; ++lane) {
-      rows[lane] = lane < count ? access.read(from + lane * stride + first) : hn::Zero(Floats());
+      rows[lane] = lane < count ? load(from + lane * stride + first, width) : hn::Zero(d);
     }
     HWY_UNROLL(4)
     for (int round = 1; round < lanes; round *= 2) {
@@ -67,8 +47,8 @@ HWY_NOINLINE HWY_FLATTEN void transpose(const float* from, int64_t stride, int c
       Vector mixed[lanes];
       HWY_UNROLL(8)
       for (int n = 0; n < lanes / 2; ++n) {
-        mixed[2 * n] = hn::InterleaveWholeLower(Floats(), rows[n], rows[n + lanes / 2]);
-        mixed[2 * n + 1] = hn::InterleaveWholeUpper(Floats(), rows[n], rows[n + lanes / 2]);
+        mixed[2 * n] = hn::InterleaveWholeLower(d, rows[n], rows[n + lanes / 2]);
+        mixed[2 * n + 1] = hn::InterleaveWholeUpper(d, rows[n], rows[n + lanes / 2]);
       }
       HWY_UNROLL(16)
       for (int n = 0; n < lanes; ++n) rows[n] = mixed[n];
@@ -95,7 +75,7 @@ HWY_FLATTEN void transform_filters(const FilterColumn& from, float* to, int64_t 
               filters.count - first, std::abs(last) + 1, taps);
     transform_square<Evaluation<Span, Taps, true>>(
         [&](int row, int column) HWY_ATTR {
-          if (row >= filters.rows || column >= filters.columns) return hn::Zero(Floats());
+          if (row >= filters.rows || column >= filters.columns) return hn::Zero(d);
           const int64_t tap = row * filters.row_stride + column * filters.column_stride;
           return load(taps + (tap - lowest) * lanes);
         },
@@ -131,8 +111,8 @@ HWY_FLATTEN void recover_output(const float* from, int64_t point_stride, const O
   const Vector slope = splat(tile.ramp.slope);
   const Vector low = splat(tile.ramp.low);
   const Vector high = splat(tile.ramp.high);
-  for_each_vector(tile.channels, [&](int64_t first, auto access) HWY_ATTR {
-    const Vector bias = tile.bias ? access.read(tile.bias + first) : hn::Zero(Floats());
+  for_vectors(tile.channels, [&](int64_t first, int64_t width) HWY_ATTR {
+    const Vector bias = tile.bias ? load(tile.bias + first, width) : hn::Zero(d);
     transform_square<Recovery<Span, Tile, false>>(
         [&](int row, int column)
             HWY_ATTR { return load(from + (row * Span + column) * point_stride + first); },
@@ -140,27 +120,28 @@ HWY_FLATTEN void recover_output(const float* from, int64_t point_stride, const O
           if (column >= tile.columns) return;
           value = hn::Add(value, bias);
           if (tile.addend) {
-            value = hn::Add(value, access.read(tile.addend + row * tile.addend_row_stride +
-                                               column * tile.addend_pixel_stride + first));
+            value = hn::Add(value, load(tile.addend + row * tile.addend_row_stride +
+                                            column * tile.addend_pixel_stride + first,
+                                        width));
           }
           value = hn::IfNegativeThenElse(value, hn::Mul(value, slope), value);
           // Min and Max would drop a NaN on some processors.
           value = hn::IfThenElse(hn::Lt(value, low), low, value);
           value = hn::IfThenElse(hn::Gt(value, high), high, value);
-          access.write(value,
-                       tile.data + row * tile.row_stride + column * tile.pixel_stride + first);
+          store(value, tile.data + row * tile.row_stride + column * tile.pixel_stride + first,
+                width);
         },
         tile.rows);
   });
 }
 
-template <Variant V>
+template <Variant F>
 constexpr Transforms transforms_of{
-    .window = transform_pixels<WindowTransform<V.span()>>,
-    .filters = transform_filters<V.span(), V.taps>,
-    .output = recover_output<V.span(), V.tile>,
-    .gradient = transform_pixels<Evaluation<V.span(), V.tile, false>>,
-    .filter_gradient = recover_filters<V.span(), V.taps>};
+    .window = transform_pixels<WindowTransform<F.span()>>,
+    .filters = transform_filters<F.span(), F.taps>,
+    .output = recover_output<F.span(), F.tile>,
+    .gradient = transform_pixels<Evaluation<F.span(), F.tile, false>>,
+    .filter_gradient = recover_filters<F.span(), F.taps>};
 
 template <size_t... Index>
 constexpr Routines routines_of(std::index_sequence<Index...>) {

@@ -19,7 +19,7 @@ class WeightGradient::Worker {
         transforms_(routines_.transforms(variant_)),
         depth_(plan.geometry_.depth()),
         width_(routines_.panel()),
-        groups_(divide_up(depth_, routines_.max_rows)),
+        groups_(ceil_div(depth_, routines_.max_rows)),
         zeros_(scratch),
         windows_(zeros_ + odd_lines(depth_ + width_)),
         gradients_(windows_ + variant_.points() * plan.window_stride_),
@@ -30,7 +30,7 @@ class WeightGradient::Worker {
   /// Writes the sums over `tiles` for `panels`.
   void work(const PaddedImages& input, const Images<const float>& output_gradient, Interval tiles,
             Interval panels, float* sums) const {
-    const int64_t blocks = divide_up(tiles.size(), plan_.schedule_.block);
+    const int64_t blocks = ceil_div(tiles.size(), plan_.schedule_.block);
     const int64_t filter_floats = plan_.filter_sums_ / depth_;
     for (int64_t index = 0; index < blocks; ++index) {
       const Interval block = tiles.part(index, blocks);
@@ -43,7 +43,7 @@ class WeightGradient::Worker {
         lookahead.add({output_gradient, geometry.out_height, geometry.out_width},
                       panels.size() * width_, plan_.tiling_, next, variant_.tile);
         lookahead.deal(panels.size() * variant_.points() * groups_,
-                       divide_up(block.size(), routines_.lanes));
+                       ceil_div(block.size(), routines_.lanes));
       }
       for (int64_t panel = panels.first; panel < panels.end; ++panel) {
         float* const filters = sums + panel * plan_.panel_sums_;
@@ -97,7 +97,7 @@ class WeightGradient::Worker {
 
   /// Fills `products_` as [point][depth][channel].
   void multiply(int64_t tiles, Lookahead& lookahead) const {
-    const int64_t step = divide_up(width_, groups_);
+    const int64_t step = ceil_div(width_, groups_);
     for (int point = 0; point < variant_.points(); ++point) {
       const float* const right = gradients_ + point * plan_.gradient_stride_;
       for (int64_t index = 0; index < groups_; ++index) {
@@ -134,7 +134,7 @@ WeightGradient::WeightGradient(const Geometry& geometry, const GradientSchedule&
       schedule_(schedule),
       routines_(&routines),
       tiling_(geometry, schedule.variant.tile),
-      panels_(divide_up(geometry.out_channels, routines.panel())),
+      panels_(ceil_div(geometry.out_channels, routines.panel())),
       tile_stride_(odd_lines(geometry.depth())),
       window_stride_(odd_lines(schedule.block * tile_stride_)),
       gradient_stride_(odd_lines(schedule.block * routines.panel())),
