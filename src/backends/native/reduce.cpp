@@ -271,8 +271,8 @@ class Reducer {
       const double part = fold.run(x, count, shifted ? static_cast<float>(totals.shifts[0]) : 0);
       totals.merge(&part, 1);
     } else {
-      float shifts[tile_width];
-      float parts[tile_width];
+      alignas(64) float shifts[tile_width];
+      alignas(64) float parts[tile_width];
       double wide[tile_width];
       if (shifted) std::copy_n(totals.shifts, width, shifts);
       const int64_t step = slice_.steps()[1];

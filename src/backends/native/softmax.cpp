@@ -77,7 +77,7 @@ struct Columns {
   struct Statistic {
     HWY_INLINE V operator[](int64_t column) const { return hn::LoadU(d, values + column); }
     HWY_INLINE void set(int64_t column, V value) { hn::StoreU(value, d, values + column); }
-    float values[most];
+    alignas(64) float values[most];
   };
 
   template <class Body>

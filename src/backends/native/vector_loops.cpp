@@ -65,7 +65,7 @@ class Reader {
  private:
   const T* data_;
   int64_t mask_ = -1;
-  T copies_[lanes];
+  alignas(64) T copies_[lanes];
 };
 
 template <class Formula, size_t Inputs, class First>
