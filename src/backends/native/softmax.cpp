@@ -163,9 +163,12 @@ HWY_FLATTEN void run_slices(const Buffers& buffers, AxisSplit split, int64_t beg
     for (int64_t row = begin; row < end; ++row) run(Row{row * split.size, split.size});
     return;
   }
+  // A tile is read three times, so it should stay in the second cache.
+  constexpr int64_t tile_elements = 16384;
+  const int64_t most = std::clamp<int64_t>(tile_elements / split.size / 64 * 64, 64, Columns::most);
   while (begin < end) {
     const int64_t column = begin % split.inner;
-    const int64_t width = std::min({Columns::most, split.inner - column, end - begin});
+    const int64_t width = std::min({most, split.inner - column, end - begin});
     run(Columns{(begin - column) * split.size + column, split.size, split.inner, width});
     begin += width;
   }
