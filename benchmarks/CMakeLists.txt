@@ -1,0 +1,16 @@
+# Each <name>_benchmark.cpp is the Google Benchmark program benchmark_<name>. One with "onednn" in
+# its name may call oneDNN itself, and is left out of a build without.
+file(GLOB sources CONFIGURE_DEPENDS *_benchmark.cpp)
+foreach(source IN LISTS sources)
+  string(REGEX REPLACE ".*/(.*)_benchmark.cpp" "benchmark_\\1" target "${source}")
+  set(libraries tenon::tenon tenon_deps::benchmark_main tenon_deps::openmp)
+  if(target MATCHES "onednn")
+    if(NOT TENON_WITH_ONEDNN)
+      continue()
+    endif()
+    list(APPEND libraries tenon_deps::onednn)
+  endif()
+  add_executable(${target} "${source}")
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/examples")
+  target_link_libraries(${target} PRIVATE ${libraries})
+endforeach()

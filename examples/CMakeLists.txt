@@ -1,0 +1,24 @@
+# The examples spend their time in the library, and compile much faster unoptimised.
+add_compile_options(-O0)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS imagenet_classes.txt)
+file(READ imagenet_classes.txt classes)
+file(CONFIGURE OUTPUT imagenet_classes.hpp @ONLY CONTENT [[
+#pragma once
+namespace examples {
+inline constexpr const char* imagenet_classes = R"(@classes@)";
+}
+]])
+
+add_executable(resnet50 resnet50.cpp photo.cpp)
+target_include_directories(resnet50 SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(resnet50 PRIVATE
+  tenon::tenon tenon_deps::cli11 tenon_deps::jpeg tenon_deps::png)
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_custom_target(demo COMMAND resnet50 USES_TERMINAL)
+endif()
+if(TENON_BUILD_TESTS)
+  add_test(NAME examples.resnet50 COMMAND resnet50 --size 32 --runs 1)
+  set_tests_properties(examples.resnet50 PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+endif()
