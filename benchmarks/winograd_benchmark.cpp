@@ -14,6 +14,7 @@ struct Layer {
   int64_t batch, in_channels, out_channels, side;
   int64_t kernel = 3;
   int64_t stride = 1;
+  int64_t dilation = 1;
 };
 
 /// In a network, other layers push the weights out of cache. Taking turns among copies does too.
@@ -32,7 +33,9 @@ tenon::NDArray images(const tenon::Shape& shape) {
 
 void time_layer(benchmark::State& state, const Layer& layer, Pass pass, bool winograd) {
   const tenon::Scope scope({.winograd = winograd});
-  const tenon::ConvOptions options{.stride = {layer.stride}, .padding = {layer.kernel / 2}};
+  const tenon::ConvOptions options{.stride = {layer.stride},
+                                   .padding = {layer.kernel / 2 * layer.dilation},
+                                   .dilation = {layer.dilation}};
   const tenon::NDArray x = images({layer.batch, layer.in_channels, layer.side, layer.side});
   const tenon::Arrays weights = cold_weights(layer);
   const tenon::NDArray y_gradient = images(tenon::conv(x, weights[0], options).shape());
@@ -55,7 +58,7 @@ void time_layer(benchmark::State& state, const Layer& layer, Pass pass, bool win
 void add(const std::string& pass_name, Pass pass, const Layer& layer) {
   std::string name = "winograd/" + pass_name;
   for (const int64_t size : {layer.batch, layer.in_channels, layer.out_channels, layer.side,
-                             layer.kernel, layer.stride}) {
+                             layer.kernel, layer.stride, layer.dilation}) {
     name += "/" + std::to_string(size);
   }
   for (const bool winograd : {false, true}) {
@@ -76,8 +79,11 @@ void add(const std::string& pass_name, Pass pass, const Layer& layer) {
     if (layer.stride == 1) add("input_gradient", Pass::input_gradient, layer);
     add("weight_gradient", Pass::weight_gradient, layer);
   }
-  for (const Layer& layer :
-       {Layer{1, 64, 64, 224}, {1, 512, 512, 28}, {1, 128, 32, 28}, {1, 64, 192, 27, 5}}) {
+  for (const Layer& layer : {Layer{1, 64, 64, 224},
+                             {1, 512, 512, 28},
+                             {1, 128, 32, 28},
+                             {1, 64, 192, 27, 5},
+                             {1, 256, 256, 28, 3, 1, 2}}) {
     add("forward", Pass::forward, layer);
   }
   return true;

@@ -9,7 +9,8 @@ namespace tenon::testing {
 
 std::string Layer::name() const {
   return text(Shape{batch, in_channels, height, width}, " to ", out_channels, " channels, kernel ",
-              kernel, ", stride ", stride, ", padding ", padding, padding_end);
+              kernel, ", stride ", stride, ", padding ", padding, padding_end, ", dilation ",
+              dilation);
 }
 
 Example::Example(const Layer& layer)

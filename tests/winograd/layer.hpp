@@ -13,9 +13,11 @@ struct Layer {
   int64_t stride = 1;
   Dims padding = {1, 1};
   Dims padding_end;
+  int64_t dilation = 1;
 
   ConvOptions options() const {
-    return {.stride = {stride}, .padding = padding, .padding_end = padding_end};
+    return {
+        .stride = {stride}, .padding = padding, .padding_end = padding_end, .dilation = {dilation}};
   }
   std::string name() const;
 };

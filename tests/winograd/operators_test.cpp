@@ -63,16 +63,20 @@ TEST(Winograd, ReadsAndWritesSlicesOfChannelsWithoutCopies) {
   EXPECT_TRUE(near(y, example.y, winograd_tolerance));
 }
 
-TEST(Winograd, FusesResidualAndActivation) {
-  const Example example(typical);
+void expect_fusion(const Layer& layer) {
+  SCOPED_TRACE(layer.name());
+  const Example example(layer);
   const NDArray weight = seeded(example.weight.shape(), 5, DType::f32, -0.1, 0.1);
   for (const char* activation : {"none", "relu", "leaky_relu", "clip", "silu", "hard_swish"}) {
     SCOPED_TRACE(activation);
     const auto fused = [&](const NDArray& residual, const Output& out) {
-      return call(
-          "conv", {example.x, weight, example.bias, residual},
-          {{"padding", {1, 1}}, {"activation", activation}, {"alpha", -0.25}, {"beta", 1.5}},
-          {out})[0];
+      return call("conv", {example.x, weight, example.bias, residual},
+                  {{"padding", layer.padding},
+                   {"dilation", Dims{layer.dilation}},
+                   {"activation", activation},
+                   {"alpha", -0.25},
+                   {"beta", 1.5}},
+                  {out})[0];
     };
     const NDArray expected = [&] {
       const Scope scope({.backend = Backend::reference});
@@ -87,6 +91,11 @@ TEST(Winograd, FusesResidualAndActivation) {
     EXPECT_EQ(last_call().bytes_reordered, 0);
     EXPECT_TRUE(near(residual, expected, tolerance));
   }
+}
+
+TEST(Winograd, FusesResidualAndActivation) {
+  expect_fusion(typical);
+  expect_fusion({1, 32, 31, 23, 21, 3, 1, {2, 2}, {}, 2});
 }
 
 TEST(Winograd, DoesNotSpreadNonFiniteValues) {
@@ -130,8 +139,8 @@ TEST(Winograd, FollowsChangedWeights) {
 TEST(Winograd, CanBeTurnedOffAndSaysWhyItDeclines) {
   const NDArray x = seeded({1, 32, 24, 24}, 1);
   const NDArray weight = seeded({32, 32, 3, 3}, 2);
-  conv(x, weight, {.dilation = {2}});
-  EXPECT_TRUE(was_refused("no dilation"));
+  conv(x, weight, {.dilation = {2, 1}});
+  EXPECT_TRUE(was_refused("on both axes"));
   conv(x, weight, {.stride = {2}});
   EXPECT_TRUE(was_refused("no tile for kernel 3 with stride 2"));
   conv(seeded({1, 32, 3, 3}, 1), weight);

@@ -23,6 +23,9 @@ const std::vector<Layer> layers = {
     {1, 33, 15, 23, 25},
     {1, 4, 65, 8, 9, 3, 1, {0, 0}},
     {2, 7, 9, 5, 6, 3, 1, {4, 0}, {1, 9}},
+    {2, 5, 17, 13, 18, 3, 1, {2, 2}, {}, 2},
+    {1, 3, 4, 3, 27, 3, 1, {5, 1}, {}, 5},
+    {1, 2, 3, 17, 16, 5, 1, {0, 6}, {}, 3},
     {2, 5, 16, 9, 10, 4, 1, {1, 2}},
     {1, 9, 17, 11, 8, 5, 1, {2, 2}},
     {2, 3, 33, 21, 24, 7, 2, {3, 3}},
@@ -95,7 +98,7 @@ void for_each_trial(const std::function<void(const Trial&)>& test) {
     const Geometry geometry{layer.batch,       layer.in_channels, layer.out_channels,
                             layer.height,      layer.width,       example.y.size(2),
                             example.y.size(3), layer.padding[0],  layer.padding[1],
-                            layer.kernel,      layer.stride};
+                            layer.kernel,      layer.stride,      layer.dilation};
     ASSERT_TRUE(has_variant(geometry));
     for (const Routines* routines : routines_of_each_target()) {
       for (const Variant variant : variants) {

@@ -146,22 +146,20 @@ class Convolution::Worker {
     const Images<const float>& addend = operands_.addend;
     const int64_t width = routines_.panel();
     const int64_t channel = panel * width;
-    const auto at_most = [](int64_t limit, int64_t value) {
-      return static_cast<int>(std::min(limit, value));
-    };
-    OutputTile tile{.row_stride = operands_.output.row_stride,
-                    .pixel_stride = operands_.output.pixel_stride,
-                    .addend_row_stride = addend.row_stride,
-                    .addend_pixel_stride = addend.pixel_stride,
+    const Tiling& tiling = plan_.tiling_;
+    OutputTile tile{.row_stride = operands_.output.row_stride * tiling.step(),
+                    .pixel_stride = operands_.output.pixel_stride * tiling.step(),
+                    .addend_row_stride = addend.row_stride * tiling.step(),
+                    .addend_pixel_stride = addend.pixel_stride * tiling.step(),
                     .bias = operands_.bias ? operands_.bias + channel : nullptr,
-                    .channels = at_most(width, geometry.out_channels - channel),
+                    .channels = std::min(width, geometry.out_channels - channel),
                     .ramp = ramp_.value_or(Ramp{})};
     for (int64_t index = 0; index < tiles_.size(); ++index) {
-      const auto [image, row, column] = plan_.tiling_.corner(tiles_.first + index);
+      const auto [image, row, column, step] = tiling.corner(tiles_.first + index);
       tile.data = operands_.output.at(image, row, column) + channel;
       if (addend.data) tile.addend = addend.at(image, row, column) + channel;
-      tile.rows = at_most(variant_.tile, geometry.out_height - row);
-      tile.columns = at_most(variant_.tile, geometry.out_width - column);
+      tile.rows = tiling.pixels(row, geometry.out_height);
+      tile.columns = tiling.pixels(column, geometry.out_width);
       transforms_.output(products_ + index * width, plan_.product_stride_, tile);
     }
     if (!ramp_) activate(channel, tile.channels);
@@ -170,13 +168,14 @@ class Convolution::Worker {
   /// Applies the activation to the block's outputs, which are still in cache.
   void activate(int64_t channel, int64_t channels) const {
     const Geometry& geometry = plan_.geometry_;
-    plan_.tiling_.for_each_strip(tiles_, [&](const Tiling::Corner& corner, int64_t tiles) {
-      const int64_t bottom = std::min(corner.row + variant_.tile, geometry.out_height);
-      for (int64_t row = corner.row; row < bottom; ++row) {
+    const Tiling& tiling = plan_.tiling_;
+    tiling.for_each_strip(tiles_, [&](const Tiling::Corner& corner, int64_t tiles) {
+      for (int64_t n = 0; n < tiling.pixels(corner.row, geometry.out_height); ++n) {
+        const int64_t row = corner.row + n * corner.step;
         apply_epilogue({.y = operands_.output.at(corner.image, row, corner.column) + channel,
-                        .rows = std::min(tiles * variant_.tile, geometry.out_width - corner.column),
+                        .rows = tiling.pixels(corner.column, geometry.out_width, tiles),
                         .columns = channels,
-                        .stride = operands_.output.pixel_stride},
+                        .stride = operands_.output.pixel_stride * corner.step},
                        operands_.activation);
       }
     });

@@ -1,6 +1,7 @@
 #include "backends/native/winograd/cost_model.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 namespace tenon::native::winograd {
@@ -53,7 +54,7 @@ class Costs {
     const double weight_vectors = static_cast<double>(geometry_.in_channels) * geometry_.kernel *
                                   geometry_.kernel *
                                   ceil_div(geometry_.out_channels, routines_.lanes);
-    const double pixels = geometry_.batch * geometry_.out_height * geometry_.out_width;
+    const double pixels = geometry_.batch * rows_per_tap() * geometry_.out_width;
     const double alone = weight_vectors * (std::max(pixels / efficiency, memory(threads)) +
                                            (reorders_weights ? direct_weight_reorder : 0));
     return std::min(alone, alone / threads + fork_and_join);
@@ -111,6 +112,18 @@ class Costs {
   }
 
  private:
+  /// A direct convolution skips the rows at which a tap falls into the padding.
+  double rows_per_tap() const {
+    int64_t rows = 0;
+    for (int64_t tap = 0; tap < geometry_.kernel; ++tap) {
+      const int64_t skipped =
+          std::abs(tap * geometry_.dilation - geometry_.pad_top) / geometry_.stride;
+      rows += std::clamp<int64_t>(ceil_div(geometry_.in_height, geometry_.stride) - skipped, 0,
+                                  geometry_.out_height);
+    }
+    return static_cast<double>(rows) / geometry_.kernel;
+  }
+
   double bytes(double vectors) const { return vectors * routines_.lanes * sizeof(float); }
   double spilling(double vectors) const { return bytes(vectors) > l2_bytes ? spill : 0; }
 

@@ -61,6 +61,7 @@ Filters<const float> flipped_and_transposed(const Filters<const float>& filters,
 }
 
 Geometry transposed(const Geometry& geometry) {
+  const int64_t reach = (geometry.kernel - 1) * geometry.dilation;
   return {.batch = geometry.batch,
           .in_channels = geometry.out_channels,
           .out_channels = geometry.in_channels,
@@ -68,9 +69,10 @@ Geometry transposed(const Geometry& geometry) {
           .in_width = geometry.out_width,
           .out_height = geometry.in_height,
           .out_width = geometry.in_width,
-          .pad_top = geometry.kernel - 1 - geometry.pad_top,
-          .pad_left = geometry.kernel - 1 - geometry.pad_left,
-          .kernel = geometry.kernel};
+          .pad_top = reach - geometry.pad_top,
+          .pad_left = reach - geometry.pad_left,
+          .kernel = geometry.kernel,
+          .dilation = geometry.dilation};
 }
 
 }  // namespace tenon::native::winograd

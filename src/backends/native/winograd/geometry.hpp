@@ -28,7 +28,7 @@ struct Interval {
   }
 };
 
-/// An ungrouped, undilated convolution. Padding on the far sides follows from the output's size.
+/// An ungrouped convolution. Padding on the far sides follows from the output's size.
 ///
 /// A stride s is folded into the channels: each s x s square of pixels becomes one pixel, which
 /// leaves a convolution of stride 1 with fewer taps.
@@ -38,6 +38,7 @@ struct Geometry {
   int64_t pad_top, pad_left;
   int64_t kernel = 3;
   int64_t stride = 1;
+  int64_t dilation = 1;  ///< Only with stride 1.
 
   int64_t taps() const { return ceil_div(kernel, stride); }
   /// The input channels after folding, ordered by row phase, column phase and channel.
@@ -84,38 +85,57 @@ FoldedTaps folded_taps(const Geometry& geometry, const Filters<T>& filters, int6
           static_cast<int>(ceil_div(geometry.kernel - column, stride))};
 }
 
-/// Numbers the output tiles of a batch by image, row and column.
+/// Numbers the output tiles of a batch by image, row and column. With dilation d, the pixels of a
+/// tile lie d apart, and d tiles interleave along each axis.
 class Tiling {
  public:
-  /// The top left output pixel of a tile.
+  /// The top left output pixel of a tile, and the distance to its next ones.
   struct Corner {
-    int64_t image, row, column;
+    int64_t image, row, column, step;
   };
 
   Tiling(const Geometry& geometry, int tile)
       : tile_(tile),
-        rows_(ceil_div(geometry.out_height, tile)),
-        columns_(ceil_div(geometry.out_width, tile)),
+        step_(geometry.dilation),
+        rows_(count_along(geometry.out_height)),
+        columns_(count_along(geometry.out_width)),
         count_(geometry.batch * rows_ * columns_) {}
 
   int64_t count() const { return count_; }
   int64_t tile() const { return tile_; }
+  int64_t step() const { return step_; }
   Corner corner(int64_t index) const {
-    return {index / (rows_ * columns_), index / columns_ % rows_ * tile_, index % columns_ * tile_};
+    return {index / (rows_ * columns_), start(index / columns_ % rows_), start(index % columns_),
+            step_};
+  }
+
+  /// How many pixels `tiles` tiles in a line have between position `first` and `end`.
+  int64_t pixels(int64_t first, int64_t end, int64_t tiles = 1) const {
+    return std::min(tiles * tile_, step_ == 1 ? end - first : ceil_div(end - first, step_));
   }
 
   /// Calls `visit(corner, count)` for each run of `tiles` that lie side by side.
   template <class Visit>
   void for_each_strip(Interval tiles, const Visit& visit) const {
     while (tiles.size() > 0) {
-      const int64_t count = std::min(tiles.size(), columns_ - tiles.first % columns_);
+      const int64_t count =
+          step_ > 1 ? 1 : std::min(tiles.size(), columns_ - tiles.first % columns_);
       visit(corner(tiles.first), count);
       tiles.first += count;
     }
   }
 
  private:
-  int64_t tile_, rows_, columns_, count_;
+  int64_t count_along(int64_t size) const {
+    const int64_t period = step_ * tile_;
+    return size / period * step_ + std::min(size % period, step_);
+  }
+
+  int64_t start(int64_t index) const {
+    return step_ == 1 ? index * tile_ : index / step_ * step_ * tile_ + index % step_;
+  }
+
+  int64_t tile_, step_, rows_, columns_, count_;
 };
 
 /// Images that are surrounded by zeros.
@@ -128,8 +148,8 @@ struct PaddedImages {
               const float** pixels) const {
     const int64_t top = corner.row - pad_top;
     const int64_t left = corner.column - pad_left;
-    for (int64_t row = top; row < top + side; ++row) {
-      for (int64_t column = left; column < left + side; ++column) {
+    for (int64_t row = top; row < top + side * corner.step; row += corner.step) {
+      for (int64_t column = left; column < left + side * corner.step; column += corner.step) {
         const bool inside = row >= 0 && row < height && column >= 0 && column < width;
         *pixels++ = inside ? images.at(corner.image, row, column) : zeros;
       }

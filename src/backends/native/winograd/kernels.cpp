@@ -15,10 +15,14 @@ Geometry accept(const ConvGeometry& conv, const Call& call) {
   decline_unless(call.settings.winograd, "Winograd is turned off");
   call.require_floats();
   const Window& window = conv.window;
-  decline_unless(window.rank() == 2 && conv.groups == 1 && window.dilation.product() == 1,
-                 "Winograd needs two spatial axes, one group and no dilation");
-  decline_unless(window.kernel[0] == window.kernel[1] && window.stride[0] == window.stride[1],
-                 "Winograd needs the same kernel size and stride on both axes");
+  decline_unless(window.rank() == 2 && conv.groups == 1,
+                 "Winograd needs two spatial axes and one group");
+  for (const Dims* values : {&window.kernel, &window.stride, &window.dilation}) {
+    decline_unless((*values)[0] == (*values)[1],
+                   "Winograd needs the same kernel size, stride and dilation on both axes");
+  }
+  decline_unless(window.stride[0] == 1 || window.dilation[0] == 1,
+                 "Winograd takes a stride or a dilation, not both");
   const Geometry geometry{.batch = conv.batch,
                           .in_channels = conv.in_channels,
                           .out_channels = conv.out_channels,
@@ -29,7 +33,8 @@ Geometry accept(const ConvGeometry& conv, const Call& call) {
                           .pad_top = window.padding[0],
                           .pad_left = window.padding[1],
                           .kernel = window.kernel[0],
-                          .stride = window.stride[0]};
+                          .stride = window.stride[0],
+                          .dilation = window.dilation[0]};
   decline_unless(has_variant(geometry), "Winograd has no tile for kernel ", geometry.kernel,
                  " with stride ", geometry.stride);
   return geometry;

@@ -15,7 +15,7 @@ class Lookahead {
   /// Adds the squares of `side` pixels that `tiles` cover, unless most of their bytes are foreign.
   void add(const PaddedImages& source, int64_t channels, const Tiling& tiling, Interval tiles,
            int side) {
-    if (source.images.pixel_stride > 2 * channels) return;
+    if (tiling.step() > 1 || source.images.pixel_stride > 2 * channels) return;
     tiling.for_each_strip(tiles, [&](const Tiling::Corner& corner, int64_t count) {
       const int64_t top = corner.row - source.pad_top;
       const int64_t left = std::max<int64_t>(corner.column - source.pad_left, 0);

@@ -168,7 +168,7 @@ struct Recovery {
 /// first `rows` rows of the result to `write(row, column, value)`.
 template <class Transform, class Read, class Write>
 HWY_INLINE void transform_square(const Read& read, const Write& write,
-                                 int rows = Transform::outputs) {
+                                 int64_t rows = Transform::outputs) {
   Vector half[Transform::outputs][Transform::inputs];
   Vector in[Transform::inputs];
   Vector out[Transform::outputs];

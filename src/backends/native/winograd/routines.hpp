@@ -61,7 +61,7 @@ struct OutputTile {
   const float* addend;  // or null
   int64_t addend_row_stride, addend_pixel_stride;
   const float* bias;  // or null
-  int rows, columns, channels;
+  int64_t rows, columns, channels;
   Ramp ramp;
 };
 
