@@ -1,6 +1,8 @@
 #pragma once
 
-#include "tenon/ndarray.hpp"
+#include <initializer_list>
+
+#include "tenon/named_arrays.hpp"
 
 namespace tenon {
 
@@ -18,6 +20,16 @@ struct GradOptions {
 ///
 /// An input that requires gradients but did not contribute gets zeros.
 TENON_API Arrays grad(const NDArray& output, const Arrays& inputs, const GradOptions& options = {});
+
+/// As above, with each gradient under the name of its input.
+TENON_API NamedArrays grad(const NDArray& output, const NamedArrays& inputs,
+                           const GradOptions& options = {});
+
+/// Makes a braced list, even an empty one, stand for Arrays.
+inline Arrays grad(const NDArray& output, std::initializer_list<NDArray> inputs,
+                   const GradOptions& options = {}) {
+  return grad(output, Arrays(inputs), options);
+}
 
 /// Keeps this thread's calls from being recorded for `grad`, for as long as it lives.
 class TENON_API NoGrad {

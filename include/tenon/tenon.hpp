@@ -3,6 +3,7 @@
 // All of Tenon but the ONNX importer, which is <tenon/onnx.hpp>.
 
 #include "tenon/autograd.hpp"
+#include "tenon/checkpoint.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/files.hpp"
 #include "tenon/io.hpp"
@@ -23,6 +24,7 @@
 #include "tenon/ops/grid_sample.hpp"
 #include "tenon/ops/indexing.hpp"
 #include "tenon/ops/linear.hpp"
+#include "tenon/ops/loss.hpp"
 #include "tenon/ops/norm.hpp"
 #include "tenon/ops/pad.hpp"
 #include "tenon/ops/pool.hpp"
@@ -33,7 +35,9 @@
 #include "tenon/ops/softmax.hpp"
 #include "tenon/ops/top_k.hpp"
 #include "tenon/ops/unary.hpp"
+#include "tenon/ops/update.hpp"
 #include "tenon/ops/views.hpp"
+#include "tenon/optimizers.hpp"
 #include "tenon/random.hpp"
 #include "tenon/registry.hpp"
 #include "tenon/settings.hpp"
