@@ -33,6 +33,17 @@ TEST(LinearPitfalls, InputThatNoWindowReachesGetsZeroGradient) {
   });
 }
 
+TEST(LinearPitfalls, WeightGradientOfAnInputNarrowerThanTheStride) {
+  on_each_backend([] {
+    const NDArray x = ones({2, 64, 3, 1}, DType::bf16);
+    const NDArray weight = ones({16, 4, 2, 2}, DType::bf16);
+    const ConvOptions options{.stride = {1, 2}, .padding = {0, 1}, .groups = 16};
+    const NDArray gradient =
+        conv_backward(x, weight, ones({2, 16, 2, 1}, x.dtype()), options).weight;
+    EXPECT_TRUE(same(gradient, broadcast_to(array_of({0, 4}, {2}, x.dtype()), weight.shape())));
+  });
+}
+
 TEST(LinearPitfalls, OutputPaddingHoldsValues) {
   on_each_backend([] {
     const NDArray y = deconv(ones({1, 1, 2, 2}), ones({1, 1, 3, 3}),

@@ -9,6 +9,7 @@ bool all_finite(const void* data, int64_t count, DType dtype);
 
 void implement_attention(Registry& registry);
 void implement_conv(Registry& registry);
+void implement_packed_linear(Registry& registry);
 void implement_matmul(Registry& registry);
 void implement_copy(Registry& registry);
 void implement_concat(Registry& registry);
@@ -44,6 +45,7 @@ void add_backend(Registry& registry) {
   implement_attention(registry);
   implement_winograd(registry);  // before the convolution that takes every case
   implement_conv(registry);
+  implement_packed_linear(registry);
   implement_matmul(registry);
   implement_copy(registry);
   implement_concat(registry);

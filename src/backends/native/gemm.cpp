@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/native/cblas.hpp"
-#include "core/parallel.hpp"
+#include "backends/native/epilogue.hpp"
 #include "core/shapes.hpp"
 
 namespace tenon::native {
@@ -85,6 +85,21 @@ GemmBlock block_of(const GemmSize& size, int part, int parts) {
   first = std::min(share.begin * unit, count);
   count = std::min(share.end * unit, count) - first;
   return block;
+}
+
+void finish_layer(const Buffers& buffers, const Activation& activation, int64_t width, Share rows,
+                  Share columns) {
+  const int64_t first = rows.begin * width + columns.begin;
+  const float* bias = buffers.in(2);
+  const float* residual = buffers.in(3);
+  apply_epilogue({.y = buffers.out() + first,
+                  .rows = length(rows),
+                  .columns = length(columns),
+                  .stride = width,
+                  .column_bias = bias ? bias + columns.begin : nullptr,
+                  .residual = residual ? residual + first : nullptr,
+                  .residual_stride = width},
+                 activation);
 }
 
 }  // namespace tenon::native

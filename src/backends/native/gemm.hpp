@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/parallel.hpp"
+#include "ops/epilogue.hpp"
 #include "runtime/kernel.hpp"
 
 namespace tenon::native {
@@ -50,5 +52,12 @@ struct GemmBlock {
 /// Block `part` of `parts`, which may be empty. The longer side is cut, so that the threads each
 /// read all of the smaller operand only.
 GemmBlock block_of(const GemmSize& size, int part, int parts);
+
+inline int64_t length(const Share& share) { return share.end - share.begin; }
+
+/// For an f32 layer with the inputs "x weight bias? residual?" and a result of `width` columns:
+/// adds the last two to part of the result, and applies the activation.
+void finish_layer(const Buffers& buffers, const Activation& activation, int64_t width, Share rows,
+                  Share columns);
 
 }  // namespace tenon::native

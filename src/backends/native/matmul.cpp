@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "backends/native/epilogue.hpp"
 #include "backends/native/gemm.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
@@ -76,26 +75,24 @@ struct Layer {
   void run(const Buffers& buffers) const {
     parallel(threads, [&](int thread, int team) {
       const GemmBlock block = block_of(size, thread, team);
-      const int64_t first = block.row * size.columns + block.column;
-      T* y = buffers.out<T>() + first;
       gemm(block.size, Operand<T>{buffers.in<T>(0), size.terms}.from(block.row, 0),
-           operand(buffers.in<T>(1), weight).from(0, block.column), y, size.columns);
-      const T* bias = buffers.in<T>(2);
-      const T* residual = buffers.in<T>(3);
-      finish(y, block.size, bias ? bias + block.column : nullptr,
-             residual ? residual + first : nullptr);
+           operand(buffers.in<T>(1), weight).from(0, block.column),
+           buffers.out<T>() + block.row * size.columns + block.column, size.columns);
+      const Share rows{block.row, block.row + block.size.rows};
+      const Share columns{block.column, block.column + block.size.columns};
+      if constexpr (std::is_same_v<T, double>)
+        finish_doubles(buffers, rows, columns);
+      else
+        finish_layer(buffers, activation, size.columns, rows, columns);
     });
   }
 
-  void finish(float* y, const GemmSize& block, const float* bias, const float* residual) const {
-    apply_epilogue(
-        {y, block.rows, block.columns, size.columns, bias, nullptr, residual, size.columns},
-        activation);
-  }
-
-  void finish(double* y, const GemmSize& block, const double* bias, const double* residual) const {
-    for (int64_t row = 0; row < block.rows; ++row) {
-      for (int64_t column = 0; column < block.columns; ++column) {
+  void finish_doubles(const Buffers& buffers, Share rows, Share columns) const {
+    const auto* bias = buffers.in<double>(2);
+    const auto* residual = buffers.in<double>(3);
+    auto* y = buffers.out<double>();
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      for (int64_t column = columns.begin; column < columns.end; ++column) {
         const int64_t at = row * size.columns + column;
         y[at] = activation(y[at] + (bias ? bias[column] : 0) + (residual ? residual[at] : 0));
       }

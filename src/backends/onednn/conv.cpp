@@ -126,6 +126,9 @@ Kernel prepare_backward_data(const ConvBackwardData& op, const Call& call) {
 Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call) {
   decline_unless(call.wanted[0], "cannot give the gradient of the bias alone");
   const ConvGeometry sizes = op.geometry(call.inputs);
+  decline_unless(
+      call.inputs[0].dtype == DType::f32 || sizes.input.back() >= sizes.window.stride.back(),
+      "is wrong in 16 bits where x is narrower than the stride");
   const Described conv(sizes, call);
   const dnnl::convolution_backward_weights::primitive_desc descriptor(
       engine(), direct, conv.x, conv.weight,

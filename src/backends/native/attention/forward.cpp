@@ -23,51 +23,12 @@ using namespace scores;
 
 constexpr int64_t block_queries = 32;
 constexpr int64_t tile_keys = 256;
-constexpr bool has_32_registers = lanes == 16 || HWY_ARCH_ARM_A64;
-
-/// y (+)= a times b, where b and y have rows of whole, aligned vectors.
-struct Product {
-  const float* a;
-  int64_t a_stride;
-  const float* b;
-  int64_t b_stride;
-  float* y;
-  int64_t y_stride;
-  int64_t terms;
-  bool adds;
-};
-
-template <int Rows, int Vectors>
-HWY_INLINE void multiply_in_registers(const Product& product, int64_t row, int64_t column) {
-  const float* a = product.a + row * product.a_stride;
-  const float* b = product.b + column;
-  float* y = product.y + row * product.y_stride + column;
-  Vector sums[Rows * Vectors];
-#pragma GCC unroll 32
-  for (int i = 0; i < Rows * Vectors; ++i) {
-    const float* old = y + i / Vectors * product.y_stride + i % Vectors * lanes;
-    sums[i] = product.adds ? hn::Load(d, old) : hn::Zero(d);
-  }
-  int64_t k = 0;
-  do {
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * Vectors; ++i) {
-      sums[i] = hn::MulAdd(hn::Set(d, a[i / Vectors * product.a_stride + k]),
-                           hn::Load(d, b + i % Vectors * lanes), sums[i]);
-    }
-    b += product.b_stride;
-  } while (++k < product.terms);
-#pragma GCC unroll 32
-  for (int i = 0; i < Rows * Vectors; ++i) {
-    hn::Store(sums[i], d, y + i / Vectors * product.y_stride + i % Vectors * lanes);
-  }
-}
 
 template <int Vectors>
 HWY_NOINLINE void multiply_panel(const Product product, int64_t rows, int64_t column) {
   constexpr int step = Vectors == 1 || (has_32_registers && Vectors < 4) ? 8 : 4;
   for (int64_t row = 0; row < rows; row += step) {
-    multiply_in_registers<step, Vectors>(product, row, column);
+    multiply_in_registers<step, Vectors>(product, row, column, [] {});
   }
 }
 
@@ -87,37 +48,6 @@ void multiply(const Product& product, int64_t rows, int64_t columns) {
       multiply_panel<3>(product, rows, begin * lanes);
     else
       multiply_panel<widest>(product, rows, begin * lanes);
-  }
-}
-
-void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
-               int64_t to_stride) {
-  int64_t row = 0;
-#if HWY_TARGET != HWY_SCALAR
-  const hn::FixedTag<float, 4> four;
-  for (; columns % 4 == 0 && row + 4 <= rows; row += 4) {
-    for (int64_t column = 0; column < columns; column += 4) {
-      const float* in = from + row * from_stride + column;
-      float* out = to + column * to_stride + row;
-      const auto r0 = hn::LoadU(four, in);
-      const auto r1 = hn::LoadU(four, in + from_stride);
-      const auto r2 = hn::LoadU(four, in + 2 * from_stride);
-      const auto r3 = hn::LoadU(four, in + 3 * from_stride);
-      const auto even_low = hn::InterleaveLower(four, r0, r2);
-      const auto odd_low = hn::InterleaveLower(four, r1, r3);
-      const auto even_high = hn::InterleaveUpper(four, r0, r2);
-      const auto odd_high = hn::InterleaveUpper(four, r1, r3);
-      hn::StoreU(hn::InterleaveLower(four, even_low, odd_low), four, out);
-      hn::StoreU(hn::InterleaveUpper(four, even_low, odd_low), four, out + to_stride);
-      hn::StoreU(hn::InterleaveLower(four, even_high, odd_high), four, out + 2 * to_stride);
-      hn::StoreU(hn::InterleaveUpper(four, even_high, odd_high), four, out + 3 * to_stride);
-    }
-  }
-#endif
-  for (; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column) {
-      to[column * to_stride + row] = from[row * from_stride + column];
-    }
   }
 }
 

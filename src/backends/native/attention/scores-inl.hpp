@@ -13,15 +13,13 @@
 
 #include "backends/native/attention/problem.hpp"
 #include "backends/native/math-inl.hpp"
+#include "backends/native/tiles-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE::scores {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-inline constexpr Floats d;
-inline constexpr int64_t lanes = hn::MaxLanes(d);
+using namespace tiles;
+
 inline constexpr float hidden = -std::numeric_limits<float>::infinity();
 
 inline void apply_soft_cap(float cap, int64_t count, float* row) {

@@ -45,7 +45,7 @@ class Forward {
         } else {
           filters = multiply(buffers, rows, task % per_tile / parts_, task % parts_, tile);
         }
-        finish_pixels(buffers, activation_, patches_.y_channels, rows, filters);
+        finish_layer(buffers, activation_, patches_.y_channels, rows, filters);
       }
     });
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "backends/native/epilogue.hpp"
 #include "core/shapes.hpp"
 
 namespace tenon::native {
@@ -155,21 +154,6 @@ Desc filters_last(const Desc& weight) {
 Desc patch_weight(const Desc& weight, const Patches& patches) {
   return patches.is_depthwise ? filters_last(weight)
                               : weight.with(Layout::channels_last(weight.shape));
-}
-
-void finish_pixels(const Buffers& buffers, const Activation& activation, int64_t channel_count,
-                   Share pixels, Share channels) {
-  const int64_t first = pixels.begin * channel_count + channels.begin;
-  const float* bias = buffers.in(2);
-  const float* residual = buffers.in(3);
-  apply_epilogue({.y = buffers.out() + first,
-                  .rows = length(pixels),
-                  .columns = length(channels),
-                  .stride = channel_count,
-                  .column_bias = bias ? bias + channels.begin : nullptr,
-                  .residual = residual ? residual + first : nullptr,
-                  .residual_stride = channel_count},
-                 activation);
 }
 
 }  // namespace tenon::native

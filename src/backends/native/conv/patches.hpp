@@ -72,10 +72,4 @@ Desc filters_last(const Desc& weight);
 /// How kernels want a weight: channels-last, or with the filters last if it is depthwise.
 Desc patch_weight(const Desc& weight, const Patches& patches);
 
-/// Adds the bias and residual of inputs 2 and 3 to part of output 0, and applies the activation.
-void finish_pixels(const Buffers& buffers, const Activation& activation, int64_t channel_count,
-                   Share pixels, Share channels);
-
-inline int64_t length(const Share& share) { return share.end - share.begin; }
-
 }  // namespace tenon::native

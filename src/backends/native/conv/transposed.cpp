@@ -37,7 +37,7 @@ class Transposed {
         } else {
           multiply_and_scatter(buffers, band, tile);
         }
-        if (epilogue_) finish_pixels(buffers, *epilogue_, channels, band.x_pixels, {0, channels});
+        if (epilogue_) finish_layer(buffers, *epilogue_, channels, band.x_pixels, {0, channels});
       }
     });
   }

@@ -1,0 +1,98 @@
+// The innermost steps of Tenon's own f32 matrix products. Include it after <hwy/highway.h>.
+
+#if defined(TENON_NATIVE_TILES_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_NATIVE_TILES_INL_HPP
+#undef TENON_NATIVE_TILES_INL_HPP
+#else
+#define TENON_NATIVE_TILES_INL_HPP
+#endif
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::HWY_NAMESPACE::tiles {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+inline constexpr Floats d;
+inline constexpr int64_t lanes = hn::MaxLanes(d);
+inline constexpr bool has_32_registers = lanes == 16 || HWY_ARCH_ARM_A64;
+
+/// y (+)= a times b, where b and y have rows of whole vectors, and those of b are aligned.
+struct Product {
+  const float* a;
+  int64_t a_stride;
+  const float* b;
+  int64_t b_stride;
+  float* y;
+  int64_t y_stride;
+  int64_t terms;  ///< At least 1.
+  bool adds;
+};
+
+/// Computes a block of y, and calls `meanwhile` once per term.
+template <int Rows, int Vectors, class Meanwhile>
+HWY_INLINE void multiply_in_registers(const Product& product, int64_t row, int64_t column,
+                                      const Meanwhile& meanwhile) {
+  const float* a = product.a + row * product.a_stride;
+  const float* b = product.b + column;
+  float* y = product.y + row * product.y_stride + column;
+  Vector sums[Rows * Vectors];
+#pragma GCC unroll 32
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    const float* old = y + i / Vectors * product.y_stride + i % Vectors * lanes;
+    sums[i] = product.adds ? hn::LoadU(d, old) : hn::Zero(d);
+  }
+  int64_t k = 0;
+  do {
+    meanwhile();
+#pragma GCC unroll 32
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      sums[i] = hn::MulAdd(hn::Set(d, a[i / Vectors * product.a_stride + k]),
+                           hn::Load(d, b + i % Vectors * lanes), sums[i]);
+    }
+    b += product.b_stride;
+  } while (++k < product.terms);
+#pragma GCC unroll 32
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    hn::StoreU(sums[i], d, y + i / Vectors * product.y_stride + i % Vectors * lanes);
+  }
+}
+
+/// Writes the rows of `from` as the columns of `to`.
+inline void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns,
+                      float* to, int64_t to_stride) {
+  int64_t row = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::FixedTag<float, 4> four;
+  for (; columns % 4 == 0 && row + 4 <= rows; row += 4) {
+    for (int64_t column = 0; column < columns; column += 4) {
+      const float* in = from + row * from_stride + column;
+      float* out = to + column * to_stride + row;
+      const auto r0 = hn::LoadU(four, in);
+      const auto r1 = hn::LoadU(four, in + from_stride);
+      const auto r2 = hn::LoadU(four, in + 2 * from_stride);
+      const auto r3 = hn::LoadU(four, in + 3 * from_stride);
+      const auto even_low = hn::InterleaveLower(four, r0, r2);
+      const auto odd_low = hn::InterleaveLower(four, r1, r3);
+      const auto even_high = hn::InterleaveUpper(four, r0, r2);
+      const auto odd_high = hn::InterleaveUpper(four, r1, r3);
+      hn::StoreU(hn::InterleaveLower(four, even_low, odd_low), four, out);
+      hn::StoreU(hn::InterleaveUpper(four, even_low, odd_low), four, out + to_stride);
+      hn::StoreU(hn::InterleaveLower(four, even_high, odd_high), four, out + 2 * to_stride);
+      hn::StoreU(hn::InterleaveUpper(four, even_high, odd_high), four, out + 3 * to_stride);
+    }
+  }
+#endif
+  for (; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      to[column * to_stride + row] = from[row * from_stride + column];
+    }
+  }
+}
+
+}  // namespace tenon::native::HWY_NAMESPACE::tiles
+HWY_AFTER_NAMESPACE();
+
+#endif
