@@ -4,6 +4,7 @@
 
 #include "tenon/autograd.hpp"
 #include "tenon/checkpoint.hpp"
+#include "tenon/compile.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/files.hpp"
 #include "tenon/io.hpp"

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/errors.hpp"
+#include "core/traced_value.hpp"
 
 namespace tenon {
 namespace {
@@ -10,6 +11,11 @@ namespace {
 /// The caller's memory, which a Buffer points at without owning it.
 Buffer unowned(const void* data) {
   return {Buffer(), static_cast<std::byte*>(const_cast<void*>(data))};
+}
+
+const std::shared_ptr<Storage>& shared_storage(const NDArray& array) {
+  const detail::Array& self = inside(array);
+  return self.storage ? self.storage : inside(self.traced->materialize()).storage;
 }
 
 NDArray make_array(const View& view, DType dtype, std::shared_ptr<Storage> storage) {
@@ -28,11 +34,7 @@ detail::Array& inside(const NDArray& array) {
 }
 
 Storage& storage_of(const NDArray& array) {
-  const detail::Array& self = inside(array);
-  require<Unsupported>(self.storage != nullptr,
-                       "the elements of a traced array cannot be read or written: inside a "
-                       "compiled function only its shape and dtype are known");
-  return *self.storage;
+  return *shared_storage(array);
 }
 
 Elements elements_of(const NDArray& array) {
@@ -77,7 +79,7 @@ NDArray make_view(const NDArray& base, const View& view) {
   const detail::Array& self = inside(base);
   const bool is_empty = view.shape.product() == 0;
   const Desc desc = storage_of(base).locate(is_empty ? View::whole(view.shape) : view).desc;
-  NDArray result = make_array(is_empty ? View::whole(view.shape) : view, self.dtype, self.storage);
+  NDArray result = make_array(is_empty ? View::whole(view.shape) : view, self.dtype, shared_storage(base));
   inside(result).read_only_reason = self.read_only_reason;
   if (desc.overlaps_itself()) {
     inside(result).read_only_reason = "several of its elements share one place, as in a broadcast";

@@ -13,13 +13,6 @@
 namespace tenon {
 namespace {
 
-bool overlap(const Elements& a, const Elements& b) {
-  if (a.data == nullptr || b.data == nullptr) return false;
-  const auto a_first = reinterpret_cast<uintptr_t>(a.data);
-  const auto b_first = reinterpret_cast<uintptr_t>(b.data);
-  return a_first < b_first + b.desc.span_bytes() && b_first < a_first + a.desc.span_bytes();
-}
-
 /// One call, from its arrays to its results. All that can be refused comes before the first write.
 class Execution {
  public:
@@ -211,6 +204,13 @@ class Execution {
 };
 
 }  // namespace
+
+bool overlap(const Elements& a, const Elements& b) {
+  if (a.data == nullptr || b.data == nullptr) return false;
+  const auto a_first = reinterpret_cast<uintptr_t>(a.data);
+  const auto b_first = reinterpret_cast<uintptr_t>(b.data);
+  return a_first < b_first + b.desc.span_bytes() && b_first < a_first + a.desc.span_bytes();
+}
 
 Buffer prepare_input(const Plan& plan, size_t index, const void* data) {
   const KernelInput& input = plan.kernel.inputs[index];

@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <list>
+#include <set>
+
+#include "compile/arena.hpp"
+#include "compile/passes.hpp"
+#include "compile/program.hpp"
+#include "core/inline_vector.hpp"
+#include "core/locks.hpp"
+#include "runtime/execute.hpp"
+#include "runtime/observers.hpp"
+#include "runtime/signature.hpp"
+#include "tenon/autograd.hpp"
+#include "tenon/compile.hpp"
+
+namespace tenon {
+namespace {
+
+using ProgramPointer = std::shared_ptr<const Program>;
+using Words = std::span<const int64_t>;
+
+/// One call's inputs as they lie, and the key of the program that takes them.
+struct Arguments {
+  Arguments(const Arrays& given, const CompileOptions& options)
+      : arrays(given), elements(given.size()), settings(active_settings(&options.settings)) {
+    key.add(settings.selection_key());
+    for (size_t i = 0; i < given.size(); ++i) {
+      require(given[i].defined(), "input ", i, " of a compiled function is undefined");
+      key.add(elements.append_from([&] { return elements_of(given[i]); }).desc);
+    }
+    for (const size_t i : options.static_inputs) {
+      require(i < given.size(), "static input ", i, " is not among the ", given.size(), " inputs");
+      std::string bytes(given[i].size() * size_of(given[i].dtype()), '\0');
+      given[i].read(bytes.data(), given[i].dtype());
+      key.add(std::string_view(bytes));
+    }
+  }
+
+  const Arrays& arrays;
+  InlineVector<Elements> elements;
+  ActiveSettings settings;
+  Signature key;
+};
+
+/// Whether a program may write an output where it lies.
+bool takes_directly(const NDArray& array, std::span<const Elements> inputs,
+                    std::span<const Elements> earlier, const Program& program) {
+  const Elements output = elements_of(array);
+  const auto overlaps = [&](const Elements& other) { return overlap(output, other); };
+  const auto is_output = [&](const Watch& watch) { return watch.storage == inside(array).storage; };
+  return output.desc.is_row_major() && std::ranges::none_of(inputs, overlaps) &&
+         std::ranges::none_of(earlier, overlaps) && std::ranges::none_of(program.watches, is_output);
+}
+
+void require_outputs(const Arrays& given, const Descs& wanted) {
+  require(given.empty() || given.size() == wanted.size(), "the compiled function has ", wanted.size(),
+          " results, but was given ", given.size(), " outputs");
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!given[i].defined()) continue;
+    require(given[i].shape() == wanted[i].shape && given[i].dtype() == wanted[i].dtype, "output ", i,
+            " must be ", to_string(wanted[i]), ", but the given array is ", given[i].dtype(), given[i].shape());
+    require_writable(given[i]);
+  }
+}
+
+}  // namespace
+
+struct Compiled::State {
+  struct Entry {
+    std::vector<int64_t> key;
+    ProgramPointer program;
+  };
+
+  State(Function traced, CompileOptions chosen) : function(std::move(traced)), options(std::move(chosen)) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { Arena::release_idle(); }
+
+  ProgramPointer find(Words key) {
+    const Lock lock(Guarded::programs);
+    const auto found =
+        std::ranges::find_if(entries, [&](const Entry& entry) { return std::ranges::equal(entry.key, key); });
+    if (found == entries.end() || !found->program->is_current()) return nullptr;
+    entries.splice(entries.begin(), entries, found);
+    return found->program;
+  }
+
+  ProgramPointer build(const Arguments& arguments) {
+    const Scope scope(options.settings);
+    const NoGrad no_grad;
+    Graph graph(constants);
+    Arrays inputs;
+    for (size_t i = 0; i < arguments.arrays.size(); ++i) {
+      inputs.push_back(graph.add_input(arguments.elements[i].desc));
+    }
+    for (const size_t i : options.static_inputs) {
+      const Unobserved unobserved;
+      inputs[i] = arguments.arrays[i].copy();
+    }
+    {
+      const TracerScope tracing(&graph);
+      graph.set_outputs(function(inputs));
+    }
+    optimize(graph, options);
+    Program program = lower(graph, options);
+    assign_memory(program);
+    program.watches = graph.take_watches();
+    return std::make_shared<const Program>(std::move(program));
+  }
+
+  ProgramPointer program_for(const Arguments& arguments) {
+    const Words key = arguments.key.words();
+    if (ProgramPointer program = find(key)) return program;
+    const Lock compiling(Guarded::compilation);
+    if (ProgramPointer program = find(key)) return program;
+    constants.prune();
+    std::list<Entry> changed = {{{key.begin(), key.end()}, build(arguments)}};
+    const ProgramPointer program = changed.front().program;
+
+    // Those that go are freed after unlocking, and only now that the new one shares their weights.
+    const Lock lock(Guarded::programs);
+    entries.splice(entries.begin(), changed);
+    size_t kept = 1;
+    for (auto entry = std::next(entries.begin()); entry != entries.end();) {
+      const auto current = entry++;
+      if (kept < options.max_programs && current->program->is_current()) ++kept;
+      else changed.splice(changed.end(), entries, current);
+    }
+    return program;
+  }
+
+  const Function function;
+  const CompileOptions options;
+  ConstantTable constants;   ///< Needs the compilation lock.
+  std::list<Entry> entries;  ///< The most recent first. Needs the programs lock.
+};
+
+Compiled::Compiled(Function function, CompileOptions options) {
+  require(static_cast<bool>(function), "compile: the function is empty");
+  require(options.max_programs >= 1, "compile: max_programs must be at least 1");
+  validate(options.settings);
+  state_ = std::make_shared<State>(std::move(function), std::move(options));
+}
+
+Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
+  if (current_tracer() != nullptr) {
+    require<Unsupported>(outputs.empty(), "inside a compiled function, another cannot be given outputs");
+    return state_->function(inputs);
+  }
+  const Arguments arguments(inputs, state_->options);
+  const ProgramPointer program = state_->program_for(arguments);
+  require_outputs(outputs, program->outputs);
+
+  const size_t count = program->outputs.size();
+  Arrays results(count);
+  InlineVector<Elements> written(count);
+  InlineVector<void*> destinations(count);
+  for (size_t i = 0; i < count; ++i) {
+    const bool is_direct = i < outputs.size() && outputs[i].defined() &&
+                           takes_directly(outputs[i], arguments.elements, written, *program);
+    results[i] = is_direct ? outputs[i] : allocate(program->outputs[i]);
+    if (is_direct) storage_of(results[i]).touch();
+    destinations.push_back(written.push_back(elements_of(results[i])).data);
+  }
+  InlineVector<const void*> sources(inputs.size());
+  for (const Elements& input : arguments.elements) sources.push_back(input.data);
+  program->run(sources.data(), destinations.data(), arguments.settings);
+
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].defined() || results[i].shares_storage(outputs[i])) continue;
+    const NDArray computed = std::exchange(results[i], outputs[i]);
+    results[i].copy_from(computed);
+  }
+  return results;
+}
+
+ProgramInfo Compiled::prepare(const Arrays& inputs) const {
+  const TracerScope untraced(nullptr);
+  const ProgramPointer program = state_->program_for({inputs, state_->options});
+  const Arena arena(program->arena_bytes);
+  ProgramInfo info{.steps = program->steps.size(), .arena_bytes = program->arena_bytes};
+  for (const Desc& output : program->outputs) info.outputs.push_back({output.shape, output.dtype});
+  std::set<const std::byte*> counted;
+  for (const Region& region : program->regions) {
+    if (region.fixed && counted.insert(region.fixed.get()).second) info.weight_bytes += region.bytes;
+  }
+  return info;
+}
+
+std::string Compiled::graphviz(const Arrays& inputs) const {
+  const TracerScope untraced(nullptr);
+  return state_->program_for({inputs, state_->options})->graphviz();
+}
+
+size_t Compiled::programs() const {
+  const Lock lock(Guarded::programs);
+  return state_->entries.size();
+}
+
+Compiled compile(Compiled::Function function, CompileOptions options) {
+  return {std::move(function), std::move(options)};
+}
+
+Compiled compile(std::function<NDArray(const Arrays& inputs)> function, CompileOptions options) {
+  require(static_cast<bool>(function), "compile: the function is empty");
+  return {[single = std::move(function)](const Arrays& inputs) { return Arrays{single(inputs)}; },
+          std::move(options)};
+}
+
+}  // namespace tenon

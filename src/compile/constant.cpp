@@ -1,0 +1,171 @@
+#include "compile/constant.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/copy.hpp"
+#include "core/locks.hpp"
+#include "core/traced_value.hpp"
+#include "runtime/observers.hpp"
+#include "runtime/recording.hpp"
+#include "runtime/signature.hpp"
+#include "tenon/autograd.hpp"
+
+namespace tenon {
+namespace {
+
+/// Folding is no call of the user's: nothing traces, records or reports it. Native kernels do it,
+/// since code generated for one use would only delay the first result.
+struct Folding {
+  TracerScope untraced{nullptr};
+  NoGrad no_grad;
+  Unobserved unobserved;
+  Scope settings{{.backend = Backend::native,
+                  .check = false,
+                  .strict = false,
+                  .log = Log::warnings,
+                  .winograd = false,
+                  .precision = Precision::f32}};
+};
+
+class LazyArray final : public TracedValue {
+ public:
+  explicit LazyArray(ConstantPointer recipe) : constant(std::move(recipe)) {}
+
+  const NDArray& materialize() override {
+    if (ready_) return array_;
+    const Lock lock(Guarded::compilation);
+    if (ready_) return array_;
+    const Folding folding;
+    const NDArray evaluated = constant->evaluate();
+    const Elements elements = elements_of(evaluated.contiguous());
+    array_ = adopt({evaluated.shape(), evaluated.dtype()},
+                   Buffer(elements.buffer, static_cast<std::byte*>(elements.data)));
+    ready_ = true;
+    return array_;
+  }
+
+  const ConstantPointer constant;
+
+ private:
+  NDArray array_;
+  std::atomic<bool> ready_ = false;
+};
+
+}  // namespace
+
+Constant::Constant(const NDArray& array) : desc_(array.shape(), array.dtype()) {
+  const Elements elements = elements_of(array);
+  if (array.size() <= small_constant) {
+    array_ = allocate(desc_);
+    copy_elements(elements.desc, elements.data, desc_, elements_of(array_).data);
+    return;
+  }
+  array_ = array.detach();
+  version_ = storage_of(array).version();
+  // Any other layout than the view's own may not last.
+  if (elements.desc.has_layout({inside(array).view.strides})) desc_ = elements.desc;
+}
+
+Constant::Constant(const Desc& desc, Source source) : desc_(desc), source_(std::move(source)) {}
+
+Constant::Constant(const Desc& desc, OpPointer op, std::vector<ConstantPointer> inputs,
+                   size_t output)
+    : desc_(desc.shape, desc.dtype), op_(std::move(op)), inputs_(std::move(inputs)), output_(output) {
+  for (const ConstantPointer& input : inputs_) depth_ = std::max(depth_, input ? input->depth_ + 1 : 0);
+  if (!op_->is_view()) return;
+  const Desc& base = inputs_[0]->desc();
+  if (const std::optional<View> view = op_->view({base.shape, base.layout.strides})) {
+    desc_.layout.strides = view->strides;
+  }
+}
+
+NDArray Constant::compute(Memo& memo) const {
+  if (array_.defined()) return array_;
+  if (!op_) return source_.load();
+  Arrays arrays;
+  for (const ConstantPointer& input : inputs_) arrays.push_back(input ? input->evaluate(memo) : NDArray());
+  return dispatch(*op_, arrays)[output_];
+}
+
+NDArray Constant::evaluate(Memo& memo) const {
+  if (const auto known = memo.find(this); known != memo.end()) return known->second;
+  NDArray array = compute(memo);
+  if (!array.has_layout(desc_.layout)) array = array.copy();
+  return memo[this] = array;
+}
+
+NDArray Constant::evaluate() const {
+  const Folding folding;
+  Memo memo;
+  return evaluate(memo);
+}
+
+Buffer Constant::plain() {
+  const auto entry = forms_.find("");
+  if (Buffer known = entry == forms_.end() ? nullptr : entry->second.lock()) return known;
+  const auto kept = std::make_shared<const Elements>(elements_of(evaluate()));
+  Buffer buffer(kept, static_cast<std::byte*>(kept->data));
+  forms_[""] = buffer;
+  return buffer;
+}
+
+Buffer Constant::form(const std::string& format, const std::function<Buffer(const void*)>& convert) {
+  std::weak_ptr<std::byte>& remembered = forms_[format];
+  if (Buffer known = remembered.lock()) return known;
+  const Folding folding;
+  Memo memo;
+  const Buffer converted = convert(elements_of(evaluate(memo)).data);
+  for (const auto& [constant, array] : memo) {
+    if (constant->source_.release) constant->source_.release();
+  }
+  remembered = converted;
+  return converted;
+}
+
+void Constant::sign(Signature& signature) const {
+  signature.add(desc_);
+  signature.add(op_ ? 0 : array_.defined() ? 1 : 2);
+  if (op_) {
+    op_->sign(signature);
+    signature.add(static_cast<int64_t>(output_));
+    for (const ConstantPointer& input : inputs_) signature.add(reinterpret_cast<intptr_t>(input.get()));
+  } else if (!array_.defined()) {
+    signature.add(reinterpret_cast<intptr_t>(source_.address));
+  } else if (array_.size() <= small_constant) {
+    signature.add(std::string_view(static_cast<const char*>(elements_of(array_).data), desc_.span_bytes()));
+  } else {
+    signature.add(reinterpret_cast<intptr_t>(&storage_of(array_)));
+    signature.add(static_cast<int64_t>(version_));
+    signature.add(inside(array_).view.strides);
+    signature.add(inside(array_).view.offset);
+  }
+}
+
+ConstantPointer ConstantTable::intern(ConstantPointer constant) {
+  Signature signature;
+  constant->sign(signature);
+  std::weak_ptr<Constant>& entry = constants_[{signature.words().begin(), signature.words().end()}];
+  if (ConstantPointer known = entry.lock()) return known;
+  entry = constant;
+  return constant;
+}
+
+void ConstantTable::prune() {
+  std::erase_if(constants_, [](const auto& entry) { return entry.second.expired(); });
+}
+
+NDArray lazy_array(ConstantPointer constant) {
+  const Desc desc = constant->desc();
+  const NDArray array =
+      make_placeholder(desc.shape, desc.dtype, std::make_shared<LazyArray>(std::move(constant)));
+  inside(array).read_only_reason = "it is a constant";
+  return array;
+}
+
+ConstantPointer constant_behind(const NDArray& array) {
+  const auto* lazy = dynamic_cast<const LazyArray*>(inside(array).traced.get());
+  return lazy != nullptr ? lazy->constant : nullptr;
+}
+
+}  // namespace tenon

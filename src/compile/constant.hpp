@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <unordered_map>
+
+#include "core/buffer.hpp"
+#include "runtime/op.hpp"
+
+namespace tenon {
+
+class Constant;
+class Signature;
+using ConstantPointer = std::shared_ptr<Constant>;
+
+/// Constants of at most this many elements are computed at once, and told apart by their values.
+inline constexpr int64_t small_constant = 64;
+
+/// A value that is known before a program runs, held as the recipe that makes it.
+///
+/// Folded weights are thus computed only on their way into a kernel's form, and only that form
+/// takes memory. A later shape that needs another form follows the recipe again.
+class Constant {
+ public:
+  /// Elements that lie outside any array.
+  struct Source {
+    const void* address = nullptr;
+    std::function<NDArray()> load;
+    /// Gives up whatever memory `load` has drawn in.
+    std::function<void()> release;
+  };
+
+  explicit Constant(const NDArray& array);
+  Constant(const Desc& desc, Source source);
+  Constant(const Desc& desc, OpPointer op, std::vector<ConstantPointer> inputs, size_t output);
+
+  /// With the layout that `evaluate` gives.
+  const Desc& desc() const { return desc_; }
+  /// The calls on the longest path of the recipe.
+  int depth() const { return depth_; }
+
+  NDArray evaluate() const;
+
+  /// The elements as `desc` describes them, shared among the programs that hold them.
+  Buffer plain();
+  /// What `convert` makes of them, shared likewise under the name `format`.
+  Buffer form(const std::string& format, const std::function<Buffer(const void*)>& convert);
+
+  /// Equal for constants that are sure to be equal, while both live.
+  void sign(Signature& signature) const;
+
+ private:
+  using Memo = std::unordered_map<const Constant*, NDArray>;
+
+  NDArray evaluate(Memo& memo) const;
+  NDArray compute(Memo& memo) const;
+
+  Desc desc_;
+  NDArray array_;
+  uint64_t version_ = 0;
+  Source source_;
+  OpPointer op_;
+  std::vector<ConstantPointer> inputs_;
+  size_t output_ = 0;
+  int depth_ = 0;
+  std::map<std::string, std::weak_ptr<std::byte>> forms_;
+};
+
+/// Makes equal recipes one Constant, so that the programs of a function share their weights.
+class ConstantTable {
+ public:
+  ConstantPointer intern(ConstantPointer constant);
+  /// Forgets the constants that no one holds.
+  void prune();
+
+ private:
+  std::map<std::vector<int64_t>, std::weak_ptr<Constant>> constants_;
+};
+
+/// An array that evaluates `constant` if someone reads it.
+NDArray lazy_array(ConstantPointer constant);
+
+/// The constant behind such an array; null for any other.
+ConstantPointer constant_behind(const NDArray& array);
+
+}  // namespace tenon

@@ -1,0 +1,101 @@
+#include "compile/graph.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/errors.hpp"
+
+namespace tenon {
+namespace {
+
+void follow_replacements(std::vector<Value*>& values) {
+  for (Value*& value : values) {
+    while (value != nullptr && value->replacement != nullptr) value = value->replacement;
+  }
+}
+
+}  // namespace
+
+Graph::Graph(ConstantTable& table) : table_(table), outer_name_size_(current_label().name.size()) {}
+
+NDArray Graph::add_input(const Desc& desc) {
+  inputs_.push_back(&values_.emplace_back(Value{desc}));
+  const NDArray input = array(inputs_.back());
+  inside(input).read_only_reason = "it is an input of a compiled function";
+  return input;
+}
+
+void Graph::set_outputs(const Arrays& results) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    require(results[i].defined(), "result ", i, " of the function is undefined");
+    outputs_.push_back(value_of(results[i]));
+    ++outputs_.back()->uses;
+  }
+  sweep();
+}
+
+void Graph::rewrite(Rule rule) {
+  const TracerScope tracing(this);
+  for (Node* node : std::exchange(order_, {})) {
+    if (node->is_dead) continue;
+    follow_replacements(node->inputs);
+    order_.push_back(node);
+    rewriting_ = node;
+    label_ = node->label;
+    const size_t first_new = order_.size();
+    const NDArray result = rule(*this, *node);
+    if (result.defined()) replace(node->output(), value_of(result));
+    for (size_t i = order_.size(); i-- > first_new;) kill_if_unused(order_[i]);
+  }
+  rewriting_ = nullptr;
+  follow_replacements(outputs_);
+  sweep();
+}
+
+void Graph::include_name(const Node& absorbed) {
+  const std::string& name = absorbed.label.name;
+  if (!absorbed.label.tag.empty()) label_.tag = absorbed.label.tag;
+  if (name.empty() || name == label_.name) return;
+  const bool is_included = label_.name.empty() || name.ends_with("+" + label_.name);
+  label_.name = is_included ? name : name + "+" + label_.name;
+}
+
+void Graph::replace(Value* old, Value* with) {
+  if (with == old) return;
+  require<Error>(with->shape() == old->shape() && with->desc.dtype == old->desc.dtype,
+                 "a pass replaced ", to_string(old->desc), " with ", to_string(with->desc));
+  with->uses += std::exchange(old->uses, 0);
+  old->replacement = with;
+  kill_if_unused(old->producer);
+}
+
+void Graph::kill_if_unused(Node* first) {
+  std::vector<Node*> pending = {first};
+  while (!pending.empty()) {
+    Node* const node = pending.back();
+    pending.pop_back();
+    if (node == nullptr || node->is_dead || std::ranges::any_of(node->outputs, &Value::uses)) continue;
+    node->is_dead = true;
+    for (Value* input : node->inputs) {
+      if (input != nullptr && --input->uses == 0) pending.push_back(input->producer);
+    }
+  }
+}
+
+void Graph::sweep() {
+  for (size_t i = order_.size(); i-- > 0;) kill_if_unused(order_[i]);
+  std::erase_if(order_, [](const Node* node) { return node->is_dead; });
+  calls_.clear();
+}
+
+std::vector<Watch> Graph::take_watches() {
+  std::vector<Watch> watches;
+  for (auto& [address, watch] : watches_) {
+    // No one can write an array that only the graph still holds.
+    if (watch.storage.use_count() > 1) watches.push_back(std::move(watch));
+  }
+  watches_.clear();
+  return watches;
+}
+
+}  // namespace tenon

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <deque>
+
+#include "compile/constant.hpp"
+#include "core/function_ref.hpp"
+#include "core/settings.hpp"
+#include "runtime/recording.hpp"
+
+namespace tenon {
+
+struct Node;
+
+/// An array in a graph. It has a shape and a dtype, and gets a layout when the graph is lowered.
+struct Value {
+  const Shape& shape() const { return desc.shape; }
+
+  Desc desc;
+  /// One of these three is set, unless it is an input.
+  Node* producer = nullptr;
+  ConstantPointer constant;
+  /// Captured, but open to writes that Tenon cannot see, so that each run must read it.
+  NDArray exposed;
+
+  /// By live nodes and as an output.
+  int uses = 0;
+  Value* replacement = nullptr;
+  /// It is a view or has one, so a write to it would have to reach others.
+  bool has_aliases = false;
+};
+
+struct Node {
+  Value* output() const { return outputs[0]; }
+
+  OpPointer op;
+  /// Null for one that was left out.
+  std::vector<Value*> inputs;
+  std::vector<Value*> outputs;
+  Label label;
+  ActiveSettings settings;
+  bool is_dead = false;
+};
+
+/// A captured array, with what the graph assumes of it.
+struct Watch {
+  bool holds() const { return storage->version() == version && storage->is_exposed() == is_exposed; }
+
+  std::shared_ptr<Storage> storage;
+  uint64_t version;
+  bool is_exposed;
+};
+
+/// A flat list of calls. As a Tracer it appends them, folding those on constants and reusing those
+/// that it has already, so both the user's function and the passes build it with ordinary calls.
+class Graph final : public Tracer {
+ public:
+  /// Gives the array that takes the place of a node's first output, or an undefined one.
+  using Rule = FunctionRef<NDArray(Graph& graph, const Node& node)>;
+
+  explicit Graph(ConstantTable& table);
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() = default;
+
+  NDArray add_input(const Desc& desc);
+  /// Ends the trace, and drops the nodes that do not lead to these.
+  void set_outputs(const Arrays& results);
+
+  Arrays trace(const Op& op, ArraySpan inputs, std::span<const Output> outputs) override;
+
+  /// Offers each node to `rule` in order. The calls that the rule makes go in after that node, and
+  /// bear its name.
+  void rewrite(Rule rule);
+  /// Inside a rule: the calls that follow bear the name of `absorbed` too.
+  void include_name(const Node& absorbed);
+  void clear_name() { label_ = {}; }
+
+  /// The placeholder of a value; undefined for null.
+  NDArray array(Value* value);
+  Arrays arrays(const std::vector<Value*>& values);
+
+  const std::vector<Node*>& nodes() const { return order_; }
+  const std::vector<Value*>& inputs() const { return inputs_; }
+  const std::vector<Value*>& outputs() const { return outputs_; }
+  std::vector<Watch> take_watches();
+
+ private:
+  Value* value_of(const NDArray& array);
+  Value* value_of(ConstantPointer constant);
+  Arrays fold(const Op& op, const std::vector<Value*>& inputs, const Descs& outputs);
+  Arrays append(const Op& op, std::vector<Value*> inputs, const Descs& outputs);
+  NDArray serve(const Op& op, const NDArray& result, const Output& request);
+  void replace(Value* old, Value* with);
+  void kill_if_unused(Node* first);
+  void sweep();
+
+  ConstantTable& table_;
+  std::deque<Value> values_;
+  std::deque<Node> nodes_;
+  std::vector<Node*> order_;
+  std::vector<Value*> inputs_;
+  std::vector<Value*> outputs_;
+
+  std::unordered_map<const Constant*, Value*> constants_;
+  std::unordered_map<const Storage*, Watch> watches_;
+  std::map<std::vector<int64_t>, Node*> calls_;
+  /// Placeholders hold it weakly, and so know when they have outlived the graph.
+  std::shared_ptr<Graph*> identity_ = std::make_shared<Graph*>(this);
+
+  size_t outer_name_size_;
+  const Node* rewriting_ = nullptr;
+  Label label_;
+};
+
+}  // namespace tenon

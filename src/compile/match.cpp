@@ -1,0 +1,92 @@
+#include "compile/match.hpp"
+
+#include <cmath>
+
+#include "ops/conv.hpp"
+#include "ops/linear.hpp"
+
+namespace tenon {
+namespace {
+
+/// Deeper products are none of the known formulas.
+constexpr int deepest_product = 4;
+
+bool expand(const Node& node, Product& product, int depth);
+
+void expand(Value* value, Product& product, int depth) {
+  if (const std::optional<double> number = scalar_of(value)) {
+    product.coefficient *= *number;
+  } else if (value->uses > 1 || value->producer == nullptr || depth > deepest_product ||
+             !expand(*value->producer, product, depth + 1)) {
+    product.factors.push_back(value);
+  }
+}
+
+bool expand(const Node& node, Product& product, int depth) {
+  const std::string_view name = node.op->name();
+  if (name == "multiply") {
+    for (Value* operand : node.inputs) expand(operand, product, depth);
+    return true;
+  }
+  if (name != "divide" && name != "pow") return false;
+  const std::optional<double> number = scalar_of(node.inputs[1]);
+  if (name == "divide" && number) {
+    product.coefficient /= *number;
+    expand(node.inputs[0], product, depth);
+    return true;
+  }
+  if (name == "pow" && (number == 2 || number == 3)) {
+    product.factors.insert(product.factors.end(), number == 2 ? 2 : 3, node.inputs[0]);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+const Node* made_by(const Value* value, std::string_view op) {
+  const Node* node = value != nullptr ? value->producer : nullptr;
+  return node != nullptr && node->op->name() == op ? node : nullptr;
+}
+
+const Node* solely_made_by(const Value* value, std::string_view op) {
+  return value != nullptr && value->uses == 1 ? made_by(value, op) : nullptr;
+}
+
+std::optional<double> scalar_of(const Value* value) {
+  if (value == nullptr || !value->constant || value->desc.size() != 1 || !is_floating(value->desc.dtype)) {
+    return std::nullopt;
+  }
+  return value->constant->evaluate().item<double>();
+}
+
+bool is_about(std::optional<double> value, double expected) {
+  return value && std::fabs(*value - expected) <= 1e-6 * std::fabs(expected);
+}
+
+Value* operand_beside(const Node* node, double number) {
+  if (node == nullptr) return nullptr;
+  if (is_about(scalar_of(node->inputs[1]), number)) return node->inputs[0];
+  return is_about(scalar_of(node->inputs[0]), number) ? node->inputs[1] : nullptr;
+}
+
+Product product_of(const Node& node) {
+  Product product;
+  if (!expand(node, product, 0)) product.factors = {node.output()};
+  return product;
+}
+
+Product product_of(Value* value) {
+  Product product;
+  expand(value, product, 0);
+  return product;
+}
+
+bool is_bare_layer(const Node* node) {
+  if (node == nullptr) return false;
+  if (const auto* conv = node->op->as<Conv>()) return !conv->activation && node->inputs[3] == nullptr;
+  const auto* linear = node->op->as<Linear>();
+  return linear != nullptr && !linear->activation && node->inputs[3] == nullptr;
+}
+
+}  // namespace tenon

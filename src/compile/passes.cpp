@@ -1,0 +1,24 @@
+#include "compile/passes.hpp"
+
+#include "tenon/compile.hpp"
+
+namespace tenon {
+
+void optimize(Graph& graph, const CompileOptions& options) {
+  if (!options.fuse) return;
+  const auto run = [&](NDArray (*pass)(Graph&, const Node&)) { graph.rewrite(pass); };
+  run(simplify);
+  run(recognize_activation);
+  run(recognize_norm);
+  if (!options.exact_nan) run(recognize_attention);
+  run(matmul_to_linear);
+  run(hoist_above_transpose);
+  run(fold_padding);
+  run(fold_scale_and_shift);
+  run(merge_projections);
+  run(fuse_residual);
+  if (!options.exact_nan) run(fuse_activation);
+  run(simplify);
+}
+
+}  // namespace tenon

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "compile/graph.hpp"
+
+// Each pass is a Graph::Rule in a file of its own under passes/.
+
+namespace tenon {
+
+struct CompileOptions;
+
+/// Drops views and copies that change nothing, and merges views of views.
+NDArray simplify(Graph& graph, const Node& node);
+
+/// Spelled-out GELU, SiLU and hard-swish.
+NDArray recognize_activation(Graph& graph, const Node& node);
+
+/// Spelled-out layer norm and RMS norm.
+NDArray recognize_norm(Graph& graph, const Node& node);
+
+/// softmax(q k^T * scale + mask) v. A fully masked row becomes zeros where it was NaN.
+NDArray recognize_attention(Graph& graph, const Node& node);
+
+/// A product with a fixed matrix becomes a linear layer, whose weight is packed once.
+NDArray matmul_to_linear(Graph& graph, const Node& node);
+
+/// Moves arithmetic in front of a transpose, where a linear layer can absorb it.
+NDArray hoist_above_transpose(Graph& graph, const Node& node);
+
+/// Zero padding joins that of the convolution after it.
+NDArray fold_padding(Graph& graph, const Node& node);
+
+/// Batch norm, and scales and shifts per channel, go into the weights of the layer before.
+NDArray fold_scale_and_shift(Graph& graph, const Node& node);
+
+/// The projections of one input that feed an attention become one linear layer.
+NDArray merge_projections(Graph& graph, const Node& node);
+
+/// A sum goes into the layer that makes one operand, or into the layer norm that takes it.
+NDArray fuse_residual(Graph& graph, const Node& node);
+
+/// An activation goes into the layer or batch norm before it. It may then drop a NaN.
+NDArray fuse_activation(Graph& graph, const Node& node);
+
+/// Runs the passes that the options allow, in order.
+void optimize(Graph& graph, const CompileOptions& options);
+
+}  // namespace tenon

@@ -1,0 +1,36 @@
+#include "compile/match.hpp"
+#include "compile/passes.hpp"
+#include "ops/conv.hpp"
+#include "ops/pad.hpp"
+
+namespace tenon {
+
+NDArray fold_padding(Graph& graph, const Node& node) {
+  const auto* conv = node.op->as<Conv>();
+  const Node* padding = conv != nullptr ? solely_made_by(node.inputs[0], "pad") : nullptr;
+  if (padding == nullptr || padding->inputs[0]->desc.size() == 0) return {};
+  const PadOptions& options = padding->op->as<Pad>()->options;
+  if (options.mode != PadMode::constant || options.value != 0) return {};
+
+  const Shape& x = padding->inputs[0]->shape();
+  const Shape& padded = node.inputs[0]->shape();
+  const Window window = ConvGeometry(padded, node.inputs[1]->shape(), conv->options).window;
+  Conv merged = *conv;
+  merged.options.padding = window.padding;
+  merged.options.padding_end = window.padding_end;
+  const std::vector<PaddedAxis> axes = padding->op->as<Pad>()->axes(x);
+  for (size_t axis = 0; axis < x.size(); ++axis) {
+    const int64_t before = axes[axis].before;
+    const int64_t after = padded[axis] - x[axis] - before;
+    if (before == 0 && after == 0) continue;
+    if (axis < 2 || before < 0 || after < 0) return {};
+    merged.options.padding[axis - 2] += before;
+    merged.options.padding_end[axis - 2] += after;
+  }
+  Arrays inputs = graph.arrays(node.inputs);
+  inputs[0] = graph.array(padding->inputs[0]);
+  graph.include_name(*padding);
+  return apply(merged, inputs);
+}
+
+}  // namespace tenon

@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <cmath>
+
+#include "compile/match.hpp"
+#include "compile/passes.hpp"
+#include "core/elements.hpp"
+#include "core/shapes.hpp"
+#include "ops/batch_norm.hpp"
+#include "ops/deconv.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/unary.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon {
+namespace {
+
+/// A node whose inputs 1 and 2 multiply and shift each channel of its result.
+struct Layer {
+  const Node* node = nullptr;
+  size_t channel_axis = 1;
+  size_t weight_axis = 0;
+};
+
+/// y * scale + shift, with one constant per channel; either may be undefined.
+struct Affine {
+  NDArray scale;
+  NDArray shift;
+};
+
+bool is_constant_or_absent(const Value* value) { return value == nullptr || value->constant; }
+
+Layer layer_behind(const Value* value) {
+  const Node* node = value->uses == 1 ? value->producer : nullptr;
+  if (node == nullptr) return {};
+  const size_t rank = value->desc.rank();
+  if (is_bare_layer(node)) return {node, node->op->name() == "linear" ? rank - 1 : 1};
+  if (const auto* deconv = node->op->as<Deconv>(); deconv && deconv->options.groups == 1) return {node, 1, 1};
+  const auto* norm = node->op->as<BatchNorm>();
+  if (norm == nullptr || norm->activation || node->inputs[1] == nullptr) return {};
+  return {node, normalize_axis(norm->axis, rank)};
+}
+
+/// Half-precision weights are folded in f32 and rounded once.
+NDArray precise(Graph& graph, Value* value) {
+  if (value == nullptr) return {};
+  return graph.array(value).astype(is_half(value->desc.dtype) ? DType::f32 : value->desc.dtype);
+}
+
+/// The constant as a vector over the channels of `y`, if it varies along no other axis.
+NDArray per_channel(Graph& graph, Value* constant, const Shape& y, size_t axis) {
+  const Shape& shape = constant->shape();
+  if (!constant->constant || shape.size() > y.size()) return {};
+  const Shape aligned = Shape::filled(y.size() - shape.size(), 1).joined(shape);
+  if (aligned.product() != aligned[axis] || !broadcasts_to(aligned, y)) return {};
+  return broadcast_to(reshape(precise(graph, constant), {aligned[axis]}), {y[axis]});
+}
+
+std::optional<Affine> affine_of(Graph& graph, const Node& node, size_t side, size_t axis) {
+  if (const auto* norm = node.op->as<BatchNorm>()) {
+    const bool fits = !norm->activation && normalize_axis(norm->axis, node.output()->desc.rank()) == axis;
+    if (!fits || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant_or_absent)) {
+      return std::nullopt;
+    }
+    const NDArray deviation = sqrt(precise(graph, node.inputs[4]) + norm->epsilon);
+    const NDArray scale = node.inputs[1] ? precise(graph, node.inputs[1]) / deviation : 1 / deviation;
+    const NDArray shift = -(precise(graph, node.inputs[3]) * scale);
+    return Affine{scale, node.inputs[2] ? shift + precise(graph, node.inputs[2]) : shift};
+  }
+  const NDArray operand = per_channel(graph, node.inputs[1 - side], node.inputs[side]->shape(), axis);
+  if (!operand.defined()) return std::nullopt;
+  const std::string_view name = node.op->name();
+  if (name == "add") return Affine{{}, operand};
+  if (name == "subtract") return Affine{{}, -operand};
+  return Affine{name == "multiply" ? operand : 1 / operand, {}};
+}
+
+bool is_finite(const NDArray& constant) {
+  const std::vector<double> values = constant.astype(DType::f64).to_vector<double>();
+  return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+}
+
+NDArray fold_into(Graph& graph, const Layer& layer, const Affine& affine) {
+  Value* const weight = layer.node->inputs[1];
+  Arrays inputs = graph.arrays(layer.node->inputs);
+  NDArray bias = precise(graph, layer.node->inputs[2]);
+  if (affine.scale.defined()) {
+    // An infinite scale would turn the terms of a finite sum into inf - inf.
+    if (!weight->constant || !is_finite(affine.scale)) return {};
+    Shape shape = Shape::filled(weight->desc.rank(), 1);
+    shape[layer.weight_axis] = affine.scale.size();
+    inputs[1] = (precise(graph, weight) * reshape(affine.scale, shape)).astype(weight->desc.dtype);
+    if (bias.defined()) bias = bias * affine.scale;
+  }
+  if (affine.shift.defined()) bias = bias.defined() ? bias + affine.shift : affine.shift;
+  if (bias.defined()) inputs[2] = bias.astype(weight->desc.dtype);
+  graph.include_name(*layer.node);
+  return dispatch_one(*layer.node->op, inputs);
+}
+
+}  // namespace
+
+NDArray fold_scale_and_shift(Graph& graph, const Node& node) {
+  const std::string_view name = node.op->name();
+  const bool commutes = name == "add" || name == "multiply";
+  if (!commutes && name != "subtract" && name != "divide" && name != "batch_norm") return {};
+  for (size_t side = 0; side < (commutes ? 2 : 1); ++side) {
+    const Layer layer = layer_behind(node.inputs[side]);
+    if (layer.node == nullptr || !is_constant_or_absent(layer.node->inputs[2])) continue;
+    if (const std::optional<Affine> affine = affine_of(graph, node, side, layer.channel_axis)) {
+      return fold_into(graph, layer, *affine);
+    }
+  }
+  return {};
+}
+
+}  // namespace tenon

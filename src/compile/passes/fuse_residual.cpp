@@ -1,0 +1,40 @@
+#include "compile/match.hpp"
+#include "compile/passes.hpp"
+
+namespace tenon {
+namespace {
+
+/// Convolution, linear and layer norm all take a residual as this input.
+constexpr size_t residual = 3;
+
+bool adds_equal_shapes(const Node* node) {
+  return node != nullptr && (node->op->name() == "add" || node->op->name() == "add_n") &&
+         node->inputs.size() == 2 && node->inputs[0]->shape() == node->inputs[1]->shape();
+}
+
+}  // namespace
+
+NDArray fuse_residual(Graph& graph, const Node& node) {
+  if (node.op->name() == "layer_norm") {
+    const Node* sum = solely_made_by(node.inputs[0], "add");
+    if (!adds_equal_shapes(sum) || node.inputs[residual] != nullptr) return {};
+    Arrays inputs = graph.arrays(node.inputs);
+    inputs[0] = graph.array(sum->inputs[0]);
+    inputs[residual] = graph.array(sum->inputs[1]);
+    graph.include_name(*sum);
+    return dispatch_one(*node.op, inputs);
+  }
+
+  if (!adds_equal_shapes(&node)) return {};
+  for (const size_t side : {0, 1}) {
+    const Node* layer = node.inputs[side]->producer;
+    if (node.inputs[side]->uses != 1 || !is_bare_layer(layer)) continue;
+    Arrays inputs = graph.arrays(layer->inputs);
+    inputs[residual] = graph.array(node.inputs[1 - side]);
+    graph.include_name(*layer);
+    return dispatch_one(*layer->op, inputs);
+  }
+  return {};
+}
+
+}  // namespace tenon

@@ -1,0 +1,44 @@
+#include "compile/match.hpp"
+#include "compile/passes.hpp"
+#include "core/shapes.hpp"
+#include "ops/views.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon {
+namespace {
+
+bool is_arithmetic(const Node& node) { return node.op->name() == "add" || node.op->name() == "multiply"; }
+
+/// Whether `value` is a linear layer's result, after at most a bias and a scale.
+bool ends_linear_layer(const Value* value) {
+  for (int steps = 0; steps < 3 && value->uses == 1 && value->producer != nullptr; ++steps) {
+    const Node& node = *value->producer;
+    if (node.op->name() == "linear") return true;
+    if (!is_arithmetic(node) || (!node.inputs[0]->constant && !node.inputs[1]->constant)) return false;
+    value = node.inputs[node.inputs[0]->constant ? 1 : 0];
+  }
+  return false;
+}
+
+}  // namespace
+
+NDArray hoist_above_transpose(Graph& graph, const Node& node) {
+  if (!is_arithmetic(node)) return {};
+  const Shape& shape = node.output()->shape();
+  for (const size_t side : {0, 1}) {
+    const Node* transposition = solely_made_by(node.inputs[side], "transpose");
+    if (transposition == nullptr || transposition->output()->shape() != shape ||
+        !ends_linear_layer(transposition->inputs[0])) {
+      continue;
+    }
+    const Dims order = transposition->op->as<Transpose>()->full_order(shape.size());
+    const NDArray other = graph.array(node.inputs[1 - side]);
+    const NDArray aligned = reshape(other, Shape::filled(shape.size() - other.rank(), 1).joined(other.shape()));
+    const NDArray result = dispatch_one(
+        *node.op, {graph.array(transposition->inputs[0]), transpose(aligned, inverse_order(order))});
+    return transpose(result, order);
+  }
+  return {};
+}
+
+}  // namespace tenon
