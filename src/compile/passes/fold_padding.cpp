@@ -22,8 +22,9 @@ NDArray fold_padding(Graph& graph, const Node& node) {
   for (size_t axis = 0; axis < x.size(); ++axis) {
     const int64_t before = axes[axis].before;
     const int64_t after = padded[axis] - x[axis] - before;
+    if (axes[axis].kept != x[axis]) return {};
     if (before == 0 && after == 0) continue;
-    if (axis < 2 || before < 0 || after < 0) return {};
+    if (axis < 2) return {};
     merged.options.padding[axis - 2] += before;
     merged.options.padding_end[axis - 2] += after;
   }
