@@ -46,10 +46,13 @@ class TENON_API MappedFile {
   std::string_view bytes() const { return bytes_; }
   /// Keeps the bytes in place, as for BorrowOptions::owner.
   const std::shared_ptr<const void>& owner() const { return owner_; }
+  /// Lets a part of `bytes` leave the process's memory. It is read again if it is needed.
+  void release(std::string_view part) const;
 
  private:
   std::shared_ptr<const void> owner_;
   std::string_view bytes_;
+  bool is_mapped_ = false;
 };
 
 /// What a file that starts with `bytes` is, worded to follow "it is": "empty", "a Git LFS pointer

@@ -24,12 +24,14 @@ class Gaps {
     size_t offset = size_;
     if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
       offset = fit->second;
-    } else if (!by_offset_.empty() && by_offset_.rbegin()->first + by_offset_.rbegin()->second == size_) {
+    } else if (!by_offset_.empty() &&
+               by_offset_.rbegin()->first + by_offset_.rbegin()->second == size_) {
       offset = by_offset_.rbegin()->first;
     }
     const size_t room = offset < size_ ? remove(offset) : 0;
     if (room > bytes) insert(offset + bytes, room - bytes);
-    size_ = std::max<size_t>(size_, checked_add(static_cast<int64_t>(offset), static_cast<int64_t>(bytes)));
+    size_ = std::max<size_t>(
+        size_, checked_add(static_cast<int64_t>(offset), static_cast<int64_t>(bytes)));
     return offset;
   }
 

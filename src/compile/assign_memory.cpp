@@ -14,7 +14,8 @@ std::vector<Tenancy> find_tenancies(const Program& program) {
     const auto touch = [&](const Place& place) {
       const Region& region = program.regions[place.region];
       Tenancy& tenancy = tenancies[place.region];
-      if (region.kind == Region::Kind::arena) tenancy = {region.bytes, std::min(tenancy.first, now), now};
+      if (region.kind == Region::Kind::arena)
+        tenancy = {region.bytes, std::min(tenancy.first, now), now};
     };
     const Step& step = program.steps[now];
     for (const Step::Operand& operand : step.operands) touch(operand.place);
@@ -31,7 +32,8 @@ std::vector<Tenancy> find_tenancies(const Program& program) {
 /// Whether output `index` may take over the region of `input`, which no later step reads.
 bool may_overwrite(const Step& step, size_t index, const Place& input) {
   const Place& output = step.outputs[index];
-  if (input.offset != 0 || output.offset != 0 || input.desc != output.desc || output.desc.is_padded()) {
+  if (input.offset != 0 || output.offset != 0 || input.desc != output.desc ||
+      output.desc.is_padded()) {
     return false;
   }
   const std::vector<size_t>& allowed = step.plan->kernel.outputs[index].in_place;
@@ -55,11 +57,13 @@ void assign_memory(Program& program) {
     for (size_t index = 0; index < step.outputs.size(); ++index) {
       const Place& output = step.outputs[index];
       Tenancy& heir = tenancies[output.region];
-      if (heir.first != now || heir.bytes != output.desc.span_bytes() || step.overwrites_input) continue;
+      if (heir.first != now || heir.bytes != output.desc.span_bytes() || step.overwrites_input)
+        continue;
       for (const size_t i : step.plan->kernel.outputs[index].in_place) {
         const size_t host = hosts[step.inputs[i].region];
         Tenancy& owner = tenancies[host];
-        if (owner.bytes < heir.bytes || owner.last != now || !may_overwrite(step, index, step.inputs[i])) {
+        if (owner.bytes < heir.bytes || owner.last != now ||
+            !may_overwrite(step, index, step.inputs[i])) {
           continue;
         }
         owner.last = heir.last;

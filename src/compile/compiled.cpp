@@ -49,16 +49,18 @@ bool takes_directly(const NDArray& array, std::span<const Elements> inputs,
   const auto overlaps = [&](const Elements& other) { return overlap(output, other); };
   const auto is_output = [&](const Watch& watch) { return watch.storage == inside(array).storage; };
   return output.desc.is_row_major() && std::ranges::none_of(inputs, overlaps) &&
-         std::ranges::none_of(earlier, overlaps) && std::ranges::none_of(program.watches, is_output);
+         std::ranges::none_of(earlier, overlaps) &&
+         std::ranges::none_of(program.watches, is_output);
 }
 
 void require_outputs(const Arrays& given, const Descs& wanted) {
-  require(given.empty() || given.size() == wanted.size(), "the compiled function has ", wanted.size(),
-          " results, but was given ", given.size(), " outputs");
+  require(given.empty() || given.size() == wanted.size(), "the compiled function has ",
+          wanted.size(), " results, but was given ", given.size(), " outputs");
   for (size_t i = 0; i < given.size(); ++i) {
     if (!given[i].defined()) continue;
-    require(given[i].shape() == wanted[i].shape && given[i].dtype() == wanted[i].dtype, "output ", i,
-            " must be ", to_string(wanted[i]), ", but the given array is ", given[i].dtype(), given[i].shape());
+    require(given[i].shape() == wanted[i].shape && given[i].dtype() == wanted[i].dtype, "output ",
+            i, " must be ", to_string(wanted[i]), ", but the given array is ", given[i].dtype(),
+            given[i].shape());
     require_writable(given[i]);
   }
 }
@@ -71,15 +73,16 @@ struct Compiled::State {
     ProgramPointer program;
   };
 
-  State(Function traced, CompileOptions chosen) : function(std::move(traced)), options(std::move(chosen)) {}
+  State(Function traced, CompileOptions chosen)
+      : function(std::move(traced)), options(std::move(chosen)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() { Arena::release_idle(); }
 
   ProgramPointer find(Words key) {
     const Lock lock(Guarded::programs);
-    const auto found =
-        std::ranges::find_if(entries, [&](const Entry& entry) { return std::ranges::equal(entry.key, key); });
+    const auto found = std::ranges::find_if(
+        entries, [&](const Entry& entry) { return std::ranges::equal(entry.key, key); });
     if (found == entries.end() || !found->program->is_current()) return nullptr;
     entries.splice(entries.begin(), entries, found);
     return found->program;
@@ -123,8 +126,10 @@ struct Compiled::State {
     size_t kept = 1;
     for (auto entry = std::next(entries.begin()); entry != entries.end();) {
       const auto current = entry++;
-      if (kept < options.max_programs && current->program->is_current()) ++kept;
-      else changed.splice(changed.end(), entries, current);
+      if (kept < options.max_programs && current->program->is_current())
+        ++kept;
+      else
+        changed.splice(changed.end(), entries, current);
     }
     return program;
   }
@@ -144,7 +149,8 @@ Compiled::Compiled(Function function, CompileOptions options) {
 
 Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
   if (current_tracer() != nullptr) {
-    require<Unsupported>(outputs.empty(), "inside a compiled function, another cannot be given outputs");
+    require<Unsupported>(outputs.empty(),
+                         "inside a compiled function, another cannot be given outputs");
     return state_->function(inputs);
   }
   const Arguments arguments(inputs, state_->options);
@@ -182,7 +188,8 @@ ProgramInfo Compiled::prepare(const Arrays& inputs) const {
   for (const Desc& output : program->outputs) info.outputs.push_back({output.shape, output.dtype});
   std::set<const std::byte*> counted;
   for (const Region& region : program->regions) {
-    if (region.fixed && counted.insert(region.fixed.get()).second) info.weight_bytes += region.bytes;
+    if (region.fixed && counted.insert(region.fixed.get()).second)
+      info.weight_bytes += region.bytes;
   }
   return info;
 }

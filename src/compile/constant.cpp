@@ -71,8 +71,12 @@ Constant::Constant(const Desc& desc, Source source) : desc_(desc), source_(std::
 
 Constant::Constant(const Desc& desc, OpPointer op, std::vector<ConstantPointer> inputs,
                    size_t output)
-    : desc_(desc.shape, desc.dtype), op_(std::move(op)), inputs_(std::move(inputs)), output_(output) {
-  for (const ConstantPointer& input : inputs_) depth_ = std::max(depth_, input ? input->depth_ + 1 : 0);
+    : desc_(desc.shape, desc.dtype),
+      op_(std::move(op)),
+      inputs_(std::move(inputs)),
+      output_(output) {
+  for (const ConstantPointer& input : inputs_)
+    depth_ = std::max(depth_, input ? input->depth_ + 1 : 0);
   if (!op_->is_view()) return;
   const Desc& base = inputs_[0]->desc();
   if (const std::optional<View> view = op_->view({base.shape, base.layout.strides})) {
@@ -84,7 +88,8 @@ NDArray Constant::compute(Memo& memo) const {
   if (array_.defined()) return array_;
   if (!op_) return source_.load();
   Arrays arrays;
-  for (const ConstantPointer& input : inputs_) arrays.push_back(input ? input->evaluate(memo) : NDArray());
+  for (const ConstantPointer& input : inputs_)
+    arrays.push_back(input ? input->evaluate(memo) : NDArray());
   return dispatch(*op_, arrays)[output_];
 }
 
@@ -110,7 +115,8 @@ Buffer Constant::plain() {
   return buffer;
 }
 
-Buffer Constant::form(const std::string& format, const std::function<Buffer(const void*)>& convert) {
+Buffer Constant::form(const std::string& format,
+                      const std::function<Buffer(const void*)>& convert) {
   std::weak_ptr<std::byte>& remembered = forms_[format];
   if (Buffer known = remembered.lock()) return known;
   const Folding folding;
@@ -129,11 +135,13 @@ void Constant::sign(Signature& signature) const {
   if (op_) {
     op_->sign(signature);
     signature.add(static_cast<int64_t>(output_));
-    for (const ConstantPointer& input : inputs_) signature.add(reinterpret_cast<intptr_t>(input.get()));
+    for (const ConstantPointer& input : inputs_)
+      signature.add(reinterpret_cast<intptr_t>(input.get()));
   } else if (!array_.defined()) {
     signature.add(reinterpret_cast<intptr_t>(source_.address));
   } else if (array_.size() <= small_constant) {
-    signature.add(std::string_view(static_cast<const char*>(elements_of(array_).data), desc_.span_bytes()));
+    signature.add(
+        std::string_view(static_cast<const char*>(elements_of(array_).data), desc_.span_bytes()));
   } else {
     signature.add(reinterpret_cast<intptr_t>(&storage_of(array_)));
     signature.add(static_cast<int64_t>(version_));

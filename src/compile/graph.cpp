@@ -74,7 +74,8 @@ void Graph::kill_if_unused(Node* first) {
   while (!pending.empty()) {
     Node* const node = pending.back();
     pending.pop_back();
-    if (node == nullptr || node->is_dead || std::ranges::any_of(node->outputs, &Value::uses)) continue;
+    if (node == nullptr || node->is_dead || std::ranges::any_of(node->outputs, &Value::uses))
+      continue;
     node->is_dead = true;
     for (Value* input : node->inputs) {
       if (input != nullptr && --input->uses == 0) pending.push_back(input->producer);

@@ -43,7 +43,9 @@ struct Node {
 
 /// A captured array, with what the graph assumes of it.
 struct Watch {
-  bool holds() const { return storage->version() == version && storage->is_exposed() == is_exposed; }
+  bool holds() const {
+    return storage->version() == version && storage->is_exposed() == is_exposed;
+  }
 
   std::shared_ptr<Storage> storage;
   uint64_t version;

@@ -10,9 +10,12 @@ std::string quoted(std::string_view label) {
   std::string result = "\"";
   for (const char letter : label) {
     if (letter == '"' || letter == '\\') result += '\\';
-    if (letter == '\n') result += "\\n";
-    else if (letter == '&') result += "&amp;";
-    else result += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
+    if (letter == '\n')
+      result += "\\n";
+    else if (letter == '&')
+      result += "&amp;";
+    else
+      result += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
   }
   return result + '"';
 }
@@ -43,7 +46,8 @@ std::string Program::graphviz() const {
     dot += text("  step", i, " [label=", quoted(describe(step)), "];\n");
     for (const Step::Operand& operand : step.operands) {
       for (const std::string& writer : writers[operand.place.region]) {
-        dot += text("  ", writer, " -> step", i, " [label=", quoted(to_string(operand.place.desc)), "];\n");
+        dot += text("  ", writer, " -> step", i, " [label=", quoted(to_string(operand.place.desc)),
+                    "];\n");
       }
     }
     for (const Move& move : step.after) writers[move.to.region].insert(text("step", i));
@@ -55,7 +59,8 @@ std::string Program::graphviz() const {
   for (size_t i = 0; i < regions.size(); ++i) {
     if (regions[i].kind != Region::Kind::output) continue;
     dot += text("  output", regions[i].position, " [shape=ellipse];\n");
-    for (const std::string& writer : writers[i]) dot += text("  ", writer, " -> output", regions[i].position, ";\n");
+    for (const std::string& writer : writers[i])
+      dot += text("  ", writer, " -> output", regions[i].position, ";\n");
   }
   return dot + "}\n";
 }

@@ -86,16 +86,19 @@ class Lowering {
   void lower_view(const Node& node) {
     const Step::Operand source = operand(node.inputs[0]);
     Place base = source.place;
-    if (source.constant) base = add_fixed(source.constant->plain(), base.desc.span_bytes(), base.desc);
+    if (source.constant)
+      base = add_fixed(source.constant->plain(), base.desc.span_bytes(), base.desc);
     const auto view_of = [&](const Desc& desc) {
-      return desc.layout.is_blocked() ? std::nullopt : node.op->view({desc.shape, desc.layout.strides});
+      return desc.layout.is_blocked() ? std::nullopt
+                                      : node.op->view({desc.shape, desc.layout.strides});
     };
     if (!view_of(base.desc)) {
       // Copy into the order that gives the result its best layout, if there is one.
       const Desc best = layouts_.of(node.output());
-      const std::optional<View> order = node.op->name() == "reshape"
-                                            ? View{best.shape, best.layout.strides}.reshaped(base.desc.shape)
-                                            : std::nullopt;
+      const std::optional<View> order =
+          node.op->name() == "reshape"
+              ? View{best.shape, best.layout.strides}.reshaped(base.desc.shape)
+              : std::nullopt;
       Desc desc(base.desc.shape, base.desc.dtype);
       if (order) desc.layout.strides = order->strides;
       const Place copied = add_temporary(program_, desc);
@@ -103,7 +106,8 @@ class Lowering {
       base = copied;
     }
     const View view = view_of(base.desc).value_or(View{});
-    homes_[node.output()] = {base.region, base.offset + view.offset * size_of(base.desc.dtype),
+    homes_[node.output()] = {base.region,
+                             base.offset + view.offset * size_of(base.desc.dtype),
                              {view.shape, base.desc.dtype, {view.strides}}};
   }
 
@@ -115,7 +119,8 @@ class Lowering {
   }
 
   void copy(Step::Operand from, const Place& to, const Label& label) {
-    Step step{.label = label, .operands = {std::move(from)}, .bytes_reordered = element_bytes(to.desc)};
+    Step step{
+        .label = label, .operands = {std::move(from)}, .bytes_reordered = element_bytes(to.desc)};
     add_step(std::move(step), OpOf(Copy{to.desc.dtype}), {to}, {true}, settings_);
   }
 
@@ -128,8 +133,12 @@ class Lowering {
       outputs.push_back({targets[i] ? &targets[i]->desc : nullptr, wanted[i]});
     }
     // Runs scan for nothing, so each kernel must be as exact as the options ask on any values.
-    step.plan = find_plan({.op = op, .inputs = inputs, .outputs = outputs, .settings = settings,
-                           .relaxed_nan = !options_.exact_nan, .non_finite = true});
+    step.plan = find_plan({.op = op,
+                           .inputs = inputs,
+                           .outputs = outputs,
+                           .settings = settings,
+                           .relaxed_nan = !options_.exact_nan,
+                           .non_finite = true});
     police_fallback(*step.plan, settings);
 
     for (size_t i = 0; i < inputs.size(); ++i) step.inputs.push_back(kernel_input(step, i));
@@ -148,7 +157,8 @@ class Lowering {
   Place constant_input(const Plan& plan, size_t i, Constant& constant) {
     const KernelInput& input = plan.kernel.inputs[i];
     const size_t bytes = input.packing ? input.packing->bytes : input.desc.span_bytes();
-    if (!input.packing && !plan.input_conversions[i]) return add_fixed(constant.plain(), bytes, input.desc);
+    if (!input.packing && !plan.input_conversions[i])
+      return add_fixed(constant.plain(), bytes, input.desc);
     const std::string format = input.packing ? input.packing->format : to_string(input.desc);
     const auto convert = [&](const void* data) { return prepare_input(plan, i, data); };
     return add_fixed(constant.form(format, convert), bytes, input.desc);
@@ -164,8 +174,9 @@ class Lowering {
 
     if (const Conversion& conversion = plan.input_conversions[i]) {
       auto& known = conversions_[place.region];
-      auto entry = std::ranges::find_if(
-          known, [&](const auto& pair) { return pair.first == place && pair.second.desc == input.desc; });
+      auto entry = std::ranges::find_if(known, [&](const auto& pair) {
+        return pair.first == place && pair.second.desc == input.desc;
+      });
       if (entry == known.end()) {
         entry = known.insert(known.end(), {place, fresh(step, input.desc)});
         step.before.push_back({conversion, place, entry->second});
@@ -185,8 +196,10 @@ class Lowering {
     const KernelOutput& output = plan.kernel.outputs[i];
     const Conversion& conversion = plan.output_conversions[i];
     Place written;
-    if (target && !conversion) written = *target;
-    else if (!output.skipped) written = fresh(step, output.desc);
+    if (target && !conversion)
+      written = *target;
+    else if (!output.skipped)
+      written = fresh(step, output.desc);
     step.outputs.push_back(written);
     step.results.push_back(written);
     if (!conversion) return;
@@ -212,6 +225,8 @@ class Lowering {
 
 }  // namespace
 
-Program lower(const Graph& graph, const CompileOptions& options) { return Lowering(graph, options).run(); }
+Program lower(const Graph& graph, const CompileOptions& options) {
+  return Lowering(graph, options).run();
+}
 
 }  // namespace tenon

@@ -8,9 +8,9 @@ namespace tenon {
 NDArray map_array(const MappedFile& file, size_t offset, const Shape& shape, DType dtype) {
   const Desc desc(shape, dtype);
   const size_t available = file.bytes().size();
-  require<FileError>(offset <= available && desc.span_bytes() <= available - offset, "map_array: ",
-                     to_string(desc), " at offset ", offset, " does not fit in a file of ",
-                     available, " bytes");
+  require<FileError>(offset <= available && desc.span_bytes() <= available - offset,
+                     "map_array: ", to_string(desc), " at offset ", offset,
+                     " does not fit in a file of ", available, " bytes");
   const std::string_view bytes = file.bytes().substr(offset, desc.span_bytes());
 
   const auto load = [=] {

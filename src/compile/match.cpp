@@ -54,7 +54,8 @@ const Node* solely_made_by(const Value* value, std::string_view op) {
 }
 
 std::optional<double> scalar_of(const Value* value) {
-  if (value == nullptr || !value->constant || value->desc.size() != 1 || !is_floating(value->desc.dtype)) {
+  if (value == nullptr || !value->constant || value->desc.size() != 1 ||
+      !is_floating(value->desc.dtype)) {
     return std::nullopt;
   }
   return value->constant->evaluate().item<double>();
@@ -84,7 +85,8 @@ Product product_of(Value* value) {
 
 bool is_bare_layer(const Node* node) {
   if (node == nullptr) return false;
-  if (const auto* conv = node->op->as<Conv>()) return !conv->activation && node->inputs[3] == nullptr;
+  if (const auto* conv = node->op->as<Conv>())
+    return !conv->activation && node->inputs[3] == nullptr;
   const auto* linear = node->op->as<Linear>();
   return linear != nullptr && !linear->activation && node->inputs[3] == nullptr;
 }

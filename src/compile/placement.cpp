@@ -44,7 +44,8 @@ std::vector<Place> places_of_parts(const Node& concat, const Place& whole) {
   for (const Value* part : concat.inputs) {
     next.desc.shape = part->shape();
     places.push_back(next);
-    next.offset += part->shape()[axis] * whole.desc.layout.strides[axis] * size_of(whole.desc.dtype);
+    next.offset +=
+        part->shape()[axis] * whole.desc.layout.strides[axis] * size_of(whole.desc.dtype);
   }
   return places;
 }
@@ -66,7 +67,8 @@ Placement place_values(const Graph& graph, const LayoutChoice& layouts, bool joi
     if (node.op->as<Concat>() == nullptr) continue;
     if (!placement.contains(node.output())) {
       const std::optional<Place> joined = joined_already(node, placement);
-      placement[node.output()] = joined ? *joined : add_temporary(program, layouts.of(node.output()));
+      placement[node.output()] =
+          joined ? *joined : add_temporary(program, layouts.of(node.output()));
     }
     const std::vector<Place> places = places_of_parts(node, placement[node.output()]);
     for (size_t part = 0; part < places.size(); ++part) {

@@ -15,16 +15,22 @@ namespace {
 /// One run of a program.
 class Run {
  public:
-  Run(const Program& program, const void* const* inputs, void* const* outputs, const ActiveSettings& settings)
-      : regions_(program.regions), inputs_(inputs), outputs_(outputs), settings_(settings),
+  Run(const Program& program, const void* const* inputs, void* const* outputs,
+      const ActiveSettings& settings)
+      : regions_(program.regions),
+        inputs_(inputs),
+        outputs_(outputs),
+        settings_(settings),
         arena_(program.arena_bytes) {}
 
   void run(const Step& step, bool is_last) const {
     try {
       police_fallback(*step.plan, settings_);
-      if (settings_.check || settings_.log != Log::warnings || is_observed()) return run_observed(step);
+      if (settings_.check || settings_.log != Log::warnings || is_observed())
+        return run_observed(step);
       compute(step, nullptr);
-      if (is_last) report_call(step.plan, {true, step.bytes_reordered}, step.label, settings_.log, {}, {});
+      if (is_last)
+        report_call(step.plan, {true, step.bytes_reordered}, step.label, settings_.log, {}, {});
     } catch (...) {
       const std::string_view op = step.plan->op->name();
       rethrow_within(step.label.name.empty() ? text(op) : text(step.label.name, ": ", op));
@@ -37,7 +43,8 @@ class Run {
     switch (region.kind) {
       case Region::Kind::arena: return arena_.data() + region.position + place.offset;
       case Region::Kind::fixed: return region.fixed.get() + place.offset;
-      case Region::Kind::output: return static_cast<std::byte*>(outputs_[region.position]) + place.offset;
+      case Region::Kind::output:
+        return static_cast<std::byte*>(outputs_[region.position]) + place.offset;
       case Region::Kind::input:
         return static_cast<std::byte*>(const_cast<void*>(inputs_[region.position])) + place.offset;
       default: return nullptr;
@@ -65,7 +72,8 @@ class Run {
     const Scope quiet({.check = false, .log = Log::warnings});
     Arrays arrays;
     for (const Step::Operand& operand : step.operands) {
-      NDArray& array = arrays.emplace_back(operand.constant ? operand.constant->evaluate() : array_at(operand.place));
+      NDArray& array = arrays.emplace_back(operand.constant ? operand.constant->evaluate()
+                                                            : array_at(operand.place));
       if (step.overwrites_input && array.defined() && !operand.constant) array = array.copy();
     }
     return arrays;
@@ -105,7 +113,8 @@ class Run {
 
 }  // namespace
 
-void Program::run(const void* const* inputs, void* const* results, const ActiveSettings& settings) const {
+void Program::run(const void* const* inputs, void* const* results,
+                  const ActiveSettings& settings) const {
   const ThreadGuard threads(settings.threads);
   const DenormalGuard denormals(settings.flush_denormals);
   const Run run(*this, inputs, results, settings);

@@ -30,7 +30,9 @@ struct Symbol final : TracedValue {
   Value* value;
 };
 
-Symbol* symbol_of(const NDArray& array) { return dynamic_cast<Symbol*>(inside(array).traced.get()); }
+Symbol* symbol_of(const NDArray& array) {
+  return dynamic_cast<Symbol*>(inside(array).traced.get());
+}
 
 bool is_foldable(const Op& op, const std::vector<Value*>& inputs, const Descs& outputs) {
   size_t allowance = largest_grown_constant;
@@ -51,7 +53,8 @@ bool is_traced(const NDArray& array) { return array.defined() && symbol_of(array
 NDArray Graph::array(Value* value) {
   if (value == nullptr) return {};
   if (value->constant) return lazy_array(value->constant);
-  return make_placeholder(value->shape(), value->desc.dtype, std::make_shared<Symbol>(identity_, value));
+  return make_placeholder(value->shape(), value->desc.dtype,
+                          std::make_shared<Symbol>(identity_, value));
 }
 
 Arrays Graph::arrays(const std::vector<Value*>& values) {
@@ -63,7 +66,8 @@ Arrays Graph::arrays(const std::vector<Value*>& values) {
 Value* Graph::value_of(ConstantPointer constant) {
   constant = table_.intern(std::move(constant));
   Value*& value = constants_[constant.get()];
-  if (value == nullptr) value = &values_.emplace_back(Value{.desc = constant->desc(), .constant = constant});
+  if (value == nullptr)
+    value = &values_.emplace_back(Value{.desc = constant->desc(), .constant = constant});
   return value;
 }
 
@@ -77,7 +81,8 @@ Value* Graph::value_of(const NDArray& array) {
   if (ConstantPointer constant = constant_behind(array)) return value_of(std::move(constant));
 
   const std::shared_ptr<Storage>& storage = inside(array).storage;
-  watches_.insert_or_assign(storage.get(), Watch{storage, storage->version(), storage->is_exposed()});
+  watches_.insert_or_assign(storage.get(),
+                            Watch{storage, storage->version(), storage->is_exposed()});
   if (!storage->is_exposed()) return value_of(std::make_shared<Constant>(array));
   return &values_.emplace_back(Value{.desc = desc_of(array), .exposed = array.detach()});
 }

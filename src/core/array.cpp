@@ -33,9 +33,7 @@ detail::Array& inside(const NDArray& array) {
   return *detail::Access::get(array);
 }
 
-Storage& storage_of(const NDArray& array) {
-  return *shared_storage(array);
-}
+Storage& storage_of(const NDArray& array) { return *shared_storage(array); }
 
 Elements elements_of(const NDArray& array) {
   if (!array.defined()) return {};
@@ -79,7 +77,8 @@ NDArray make_view(const NDArray& base, const View& view) {
   const detail::Array& self = inside(base);
   const bool is_empty = view.shape.product() == 0;
   const Desc desc = storage_of(base).locate(is_empty ? View::whole(view.shape) : view).desc;
-  NDArray result = make_array(is_empty ? View::whole(view.shape) : view, self.dtype, shared_storage(base));
+  NDArray result =
+      make_array(is_empty ? View::whole(view.shape) : view, self.dtype, shared_storage(base));
   inside(result).read_only_reason = self.read_only_reason;
   if (desc.overlaps_itself()) {
     inside(result).read_only_reason = "several of its elements share one place, as in a broadcast";

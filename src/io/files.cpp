@@ -146,6 +146,7 @@ MappedFile::MappedFile(const std::string& path) {
   if (address != MAP_FAILED) {
     owner_ = std::shared_ptr<void>(address, [size](void* mapped) { ::munmap(mapped, size); });
     bytes_ = {static_cast<const char*>(address), size};
+    is_mapped_ = true;
     return;
   }
   if (size > 0 && errno == ENOMEM) fail_to("read", path, ENOMEM);
@@ -154,6 +155,16 @@ MappedFile::MappedFile(const std::string& path) {
   const auto copy = std::make_shared<const std::string>(read_to_end(file.descriptor, path));
   owner_ = copy;
   bytes_ = *copy;
+}
+
+void MappedFile::release(std::string_view part) const {
+  if (!is_mapped_ || part.data() < bytes_.data() || part.end() > bytes_.end()) return;
+  // Reading a page draws in its neighbours too, up to about this far.
+  constexpr size_t reach = size_t{64} << 10;
+  const size_t offset = part.data() - bytes_.data();
+  const size_t first = (std::max(offset, reach) - reach) / reach * reach;
+  const size_t end = std::min(offset + part.size() + reach, bytes_.size());
+  ::madvise(const_cast<char*>(bytes_.data()) + first, end - first, MADV_DONTNEED);
 }
 
 }  // namespace tenon

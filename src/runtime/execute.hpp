@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/storage.hpp"
 #include "core/inline_vector.hpp"
+#include "core/storage.hpp"
 #include "runtime/apply.hpp"
 #include "runtime/plan.hpp"
 

@@ -9,7 +9,9 @@ namespace {
 TEST(Compiled, TracesOncePerShapeAndTakesEveryLayout) {
   int traces = 0;
   const NDArray weight = seeded({5, 17, 3, 3}, 2);
-  const auto function = [&](const Arrays& in) { return flatten(max_pool(conv(relu(in[0]), weight), {.kernel = {2}})); };
+  const auto function = [&](const Arrays& in) {
+    return flatten(max_pool(conv(relu(in[0]), weight), {.kernel = {2}}));
+  };
   const Compiled compiled = compile([&](const Arrays& in) {
     ++traces;
     return function(in);
@@ -42,7 +44,8 @@ TEST(Compiled, OutputsMayBeInputsConstantsViewsAndRepeats) {
 }
 
 TEST(Compiled, WritesIntoArraysOfAnyLayoutAndIntoItsOwnInput) {
-  const Compiled compiled = compile([](const Arrays& in) { return swap_axes(in[0], 2, 3) * 2 + in[0]; });
+  const Compiled compiled =
+      compile([](const Arrays& in) { return swap_axes(in[0], 2, 3) * 2 + in[0]; });
   const NDArray x = seeded({2, 3, 4, 4}, 1);
   const NDArray expected = compiled({x})[0];
   for (const Arrangement arrangement : arrangements) {
@@ -75,21 +78,25 @@ TEST(Compiled, RepeatedAndUnusedCallsGo) {
 }
 
 TEST(Compiled, ReadingATracedArrayThrows) {
-  const Compiled reads = compile([](const Arrays& in) { return in[0] * sum(in[0]).item<double>(); });
+  const Compiled reads =
+      compile([](const Arrays& in) { return in[0] * sum(in[0]).item<double>(); });
   EXPECT_TRUE(throws([&] { reads({ones({2})}); }, "traced array cannot be read"));
   EXPECT_TRUE(holds(ones({2}) + 1, {2, 2}));
 
   NDArray kept;
   compile([&](const Arrays& in) { return kept = exp(in[0]); })({ones({2})});
   EXPECT_TRUE(throws([&] { relu(kept); }, "traced"));
-  EXPECT_TRUE(throws([&] { compile([&](const Arrays& in) { return in[0] + kept; })({ones({2})}); }, "kept beyond"));
+  EXPECT_TRUE(throws([&] { compile([&](const Arrays& in) { return in[0] + kept; })({ones({2})}); },
+                     "kept beyond"));
 }
 
 TEST(Compiled, StaticInputsJoinTheKey) {
-  const Compiled compiled = compile(
-      [](const Arrays& in) { return reshape(in[0], in[1].to_vector<int64_t>()); }, {.static_inputs = {1}});
+  const Compiled compiled =
+      compile([](const Arrays& in) { return reshape(in[0], in[1].to_vector<int64_t>()); },
+              {.static_inputs = {1}});
   for (const int64_t rows : {2, 3, 2}) {
-    EXPECT_EQ(compiled({ones({6}), from_vector<int64_t>({rows, -1})})[0].shape(), (Shape{rows, 6 / rows}));
+    EXPECT_EQ(compiled({ones({6}), from_vector<int64_t>({rows, -1})})[0].shape(),
+              (Shape{rows, 6 / rows}));
   }
   EXPECT_EQ(compiled.programs(), 2);
 }
@@ -108,9 +115,11 @@ TEST(Compiled, WritesInsideTheFunction) {
   const auto refused = [&](const Function& function, const char* reason) {
     return throws([&] { compile(function)({x}); }, reason);
   };
-  EXPECT_TRUE(refused([](const Arrays& in) { return relu(in[0], Request::in_place); }, "read-only"));
+  EXPECT_TRUE(
+      refused([](const Arrays& in) { return relu(in[0], Request::in_place); }, "read-only"));
   EXPECT_TRUE(refused([&](const Arrays& in) { return relu(in[0], x); }, "can overwrite only"));
-  EXPECT_TRUE(refused([](const Arrays& in) { return relu(transpose(exp(in[0])), Request::in_place); }, "views"));
+  EXPECT_TRUE(refused(
+      [](const Arrays& in) { return relu(transpose(exp(in[0])), Request::in_place); }, "views"));
 }
 
 TEST(Compiled, FollowsItsWeights) {
@@ -149,7 +158,9 @@ TEST(Compiled, ExactNanKeepsWhatEagerCallsKeep) {
 
 TEST(Compiled, ManyThreadsShareOneFunction) {
   const NDArray weight = seeded({16, 16, 3, 3}, 2);
-  const auto function = [&](const Arrays& in) { return relu(conv(relu(conv(in[0], weight)), weight)); };
+  const auto function = [&](const Arrays& in) {
+    return relu(conv(relu(conv(in[0], weight)), weight));
+  };
   const CompileOptions options{.settings = {.threads = 1}, .max_programs = 2};
   const Compiled compiled = compile(function, options);
   Arrays inputs;
@@ -161,7 +172,8 @@ TEST(Compiled, ManyThreadsShareOneFunction) {
   std::vector<std::jthread> threads;
   for (size_t thread = 0; thread < 8; ++thread) {
     threads.emplace_back([&, thread] {
-      for (size_t i = thread; i < thread + 12; ++i) EXPECT_TRUE(same(compiled({inputs[i % 4]})[0], expected[i % 4]));
+      for (size_t i = thread; i < thread + 12; ++i)
+        EXPECT_TRUE(same(compiled({inputs[i % 4]})[0], expected[i % 4]));
     });
   }
 }
@@ -172,25 +184,30 @@ TEST(Compiled, ErrorsAndMonitorsNameTheNode) {
     const Scope scope = Scope::named("look \"up\"");
     return sin(exp(gather(table, in[0])));
   });
-  EXPECT_TRUE(throws([&] { compiled({from_vector<int64_t>({10})}); }, "look \"up\": gather", "out of range"));
+  EXPECT_TRUE(throws([&] { compiled({from_vector<int64_t>({10})}); }, "look \"up\": gather",
+                     "out of range"));
   EXPECT_TRUE(mentions(compiled.graphviz({from_vector<int64_t>({1})}), R"(look \"up\")"));
 
   int seen = 0;
-  const Monitor monitor([&](const CallReport& report, const NamedArrays& in, const NamedArrays& out) {
-    if (report.op != "exp") return;
-    ++seen;
-    EXPECT_TRUE(near(out.at("y"), exp(in.at("x"))));
-  });
+  const Monitor monitor(
+      [&](const CallReport& report, const NamedArrays& in, const NamedArrays& out) {
+        if (report.op != "exp") return;
+        ++seen;
+        EXPECT_TRUE(near(out.at("y"), exp(in.at("x"))));
+      });
   compiled({from_vector<int64_t>({3, 4})});
   EXPECT_EQ(seen, 1);
 }
 
 TEST(Compiled, NestsAndHonoursStrictMode) {
   const Compiled inner = compile([](const Arrays& in) { return exp(in[0]); });
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return sin(inner(in)[0]); }, {seeded({5}, 1)}), "exp sin");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return sin(inner(in)[0]); }, {seeded({5}, 1)}),
+            "exp sin");
 
   const auto product = [](const Arrays& in) { return matmul(in[0], in[0]); };
-  EXPECT_TRUE(throws([&] { compile(product, {.settings = {.strict = true}})({ones({2, 2}, DType::i64)}); }, "strict"));
+  EXPECT_TRUE(
+      throws([&] { compile(product, {.settings = {.strict = true}})({ones({2, 2}, DType::i64)}); },
+             "strict"));
 }
 
 TEST(Compiled, ALongChainCompiles) {

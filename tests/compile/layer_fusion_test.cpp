@@ -7,7 +7,9 @@ namespace {
 
 class LayerFusion : public ::testing::Test {
  protected:
-  NDArray convolve(const NDArray& input) const { return conv(input, weight, bias, {.padding = {1}}); }
+  NDArray convolve(const NDArray& input) const {
+    return conv(input, weight, bias, {.padding = {1}});
+  }
   NDArray normalize(const NDArray& input, int64_t axis = 1) const {
     return batch_norm(input, seeded({17}, 4), seeded({17}, 5), seeded({17}, 6),
                       seeded({17}, 7, DType::f32, 0.5, 2), {.axis = axis});
@@ -27,32 +29,42 @@ TEST_F(LayerFusion, NormResidualAndActivationJoinTheConvolution) {
 }
 
 TEST_F(LayerFusion, EveryActivationFuses) {
-  for (const char* name : {"relu", "leaky_relu", "elu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh",
-                           "hard_sigmoid", "hard_swish", "clip"}) {
+  for (const char* name : {"relu", "leaky_relu", "elu", "gelu", "gelu_tanh", "silu", "sigmoid",
+                           "tanh", "hard_sigmoid", "hard_swish", "clip"}) {
     SCOPED_TRACE(name);
-    const Attributes bounds = name == std::string("clip") ? Attributes{{"min", -1.0}, {"max", 0.5}} : Attributes{};
+    const Attributes bounds =
+        name == std::string("clip") ? Attributes{{"min", -1.0}, {"max", 0.5}} : Attributes{};
     const auto activate = [&](const NDArray& y) { return call(name, {y}, bounds)[0]; };
     EXPECT_EQ(steps_of([&](const Arrays& in) { return activate(convolve(in[0])); }, {x}), "conv");
-    EXPECT_EQ(steps_of([&](const Arrays& in) { return activate(linear(in[0], matrix)); }, {x}), "linear");
-    EXPECT_EQ(steps_of([&](const Arrays& in) { return activate(normalize(in[0])); }, {x}), "batch_norm");
+    EXPECT_EQ(steps_of([&](const Arrays& in) { return activate(linear(in[0], matrix)); }, {x}),
+              "linear");
+    EXPECT_EQ(steps_of([&](const Arrays& in) { return activate(normalize(in[0])); }, {x}),
+              "batch_norm");
   }
 }
 
 TEST_F(LayerFusion, ScalesAndShiftsPerChannelFold) {
   const NDArray channels = seeded({17, 1, 1}, 9, DType::f32, 1, 2);
-  const auto scaled = [&](const NDArray& y) { return (channels * y - channels) / channels * 3 + 1; };
+  const auto scaled = [&](const NDArray& y) {
+    return (channels * y - channels) / channels * 3 + 1;
+  };
   EXPECT_EQ(steps_of([&](const Arrays& in) { return scaled(convolve(in[0])); }, {x}), "conv");
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return scaled(deconv(in[0], weight)); }, {x}), "deconv");
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return scaled(normalize(in[0])); }, {x}), "batch_norm");
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return bias + matmul(in[0], matrix) * bias; }, {x}), "linear");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return scaled(deconv(in[0], weight)); }, {x}),
+            "deconv");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return scaled(normalize(in[0])); }, {x}),
+            "batch_norm");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return bias + matmul(in[0], matrix) * bias; }, {x}),
+            "linear");
 }
 
 TEST_F(LayerFusion, AResultWithASecondUseStays) {
   const auto twice = [&](const std::function<NDArray(const NDArray&)>& after) {
-    return steps_of([&](const Arrays& in) {
-      const NDArray y = convolve(in[0]);
-      return after(y) - y;
-    }, {x});
+    return steps_of(
+        [&](const Arrays& in) {
+          const NDArray y = convolve(in[0]);
+          return after(y) - y;
+        },
+        {x});
   };
   EXPECT_EQ(twice([](const NDArray& y) { return relu(y); }), "conv relu subtract");
   EXPECT_EQ(twice([&](const NDArray& y) { return normalize(y); }), "conv batch_norm subtract");
@@ -69,27 +81,37 @@ TEST_F(LayerFusion, AResultThatIsAnOutputStays) {
 }
 
 TEST_F(LayerFusion, NothingPassesAnActivation) {
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return normalize(relu(convolve(in[0]))); }, {x}), "conv batch_norm");
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return relu(convolve(in[0])) + in[0]; }, {x}), "conv add");
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return tanh(relu(convolve(in[0]))); }, {x}), "conv tanh");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return normalize(relu(convolve(in[0]))); }, {x}),
+            "conv batch_norm");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return relu(convolve(in[0])) + in[0]; }, {x}),
+            "conv add");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return tanh(relu(convolve(in[0]))); }, {x}),
+            "conv tanh");
 }
 
 TEST_F(LayerFusion, OtherAxesDoNotFold) {
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return convolve(in[0]) * bias; }, {x}), "conv multiply");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return convolve(in[0]) * bias; }, {x}),
+            "conv multiply");
   EXPECT_EQ(steps_of([&](const Arrays& in) { return convolve(in[0]) + bias; }, {x}), "conv add");
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return normalize(convolve(in[0]), 2); }, {x}), "conv batch_norm");
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return normalize(linear(in[0], matrix)); }, {x}), "linear batch_norm");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return normalize(convolve(in[0]), 2); }, {x}),
+            "conv batch_norm");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return normalize(linear(in[0], matrix)); }, {x}),
+            "linear batch_norm");
   EXPECT_EQ(steps_of([&](const Arrays& in) { return 2 - convolve(in[0]); }, {x}), "conv subtract");
 }
 
 TEST_F(LayerFusion, InputsAndInfinitiesDoNotFoldIntoWeights) {
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return convolve(in[0]) * in[1]; }, {x, seeded({17, 1, 1}, 9)}),
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return convolve(in[0]) * in[1]; },
+                     {x, seeded({17, 1, 1}, 9)}),
             "conv multiply");
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return normalize(conv(in[0], in[1])); }, {x, weight}), "conv batch_norm");
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return matmul(in[0], in[1]); }, {x, matrix}), "matmul");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return normalize(conv(in[0], in[1])); }, {x, weight}),
+            "conv batch_norm");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return matmul(in[0], in[1]); }, {x, matrix}),
+            "matmul");
   const NDArray positive = seeded({3, 17}, 9, DType::f32, 1, 2);
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return linear(in[0], matrix) * INFINITY; }, {positive}),
-            "linear multiply");
+  EXPECT_EQ(
+      steps_of([&](const Arrays& in) { return linear(in[0], matrix) * INFINITY; }, {positive}),
+      "linear multiply");
 }
 
 TEST_F(LayerFusion, OnlyZeroPaddingOfSpatialAxesFolds) {
@@ -106,7 +128,8 @@ TEST_F(LayerFusion, OnlyZeroPaddingOfSpatialAxesFolds) {
 TEST_F(LayerFusion, ArithmeticAfterATransposeReachesTheLinearLayer) {
   const NDArray gamma = seeded({17, 1, 1}, 9);
   const auto block = [&](const Arrays& in) {
-    return gamma * transpose(matmul(transpose(in[0], {0, 2, 3, 1}), matrix) + bias, {0, 3, 1, 2}) + in[0];
+    return gamma * transpose(matmul(transpose(in[0], {0, 2, 3, 1}), matrix) + bias, {0, 3, 1, 2}) +
+           in[0];
   };
   EXPECT_EQ(steps_of(block, {x}), "linear");
 }

@@ -34,7 +34,8 @@ TEST(CompiledMemory, PartsThatCannotBePlacedAreCopied) {
     const NDArray y = exp(in[0]);
     const NDArray z = sin(in[0]);
     const NDArray first = concat({y, y, in[0], ones({3, 5}), slice(z, 1, 0, 0), z}, 1);
-    return concat({flatten(first, 0), flatten(concat({z, y}, 0), 0), flatten(concat({z, y}, 1), 0)});
+    return concat(
+        {flatten(first, 0), flatten(concat({z, y}, 0), 0), flatten(concat({z, y}, 1), 0)});
   };
   EXPECT_GT(count_copies(function, {seeded({3, 5}, 1)}), 0);
 }
@@ -71,7 +72,8 @@ TEST(CompiledMemory, AnInputThatIsReadLaterIsNotOverwritten) {
 
 TEST(CompiledMemory, AWarmRunAllocatesOnlyItsOutputs) {
   const NDArray weight = seeded({16, 16, 3, 3}, 2);
-  const Compiled compiled = compile([&](const Arrays& in) { return softmax(conv(relu(conv(in[0], weight)), weight), 1); });
+  const Compiled compiled = compile(
+      [&](const Arrays& in) { return softmax(conv(relu(conv(in[0], weight)), weight), 1); });
   const Arrays inputs = {seeded({1, 16, 20, 20}, 1)};
   const Arrays owned = {dirty({1, 16, 16, 16})};
   compiled(inputs);
@@ -91,7 +93,8 @@ TEST(CompiledMemory, ShapesShareWeightsAndProgramsAreBounded) {
   const NDArray scale = seeded({64, 1, 1}, 3);
   const size_t before = memory_stats().live_bytes;
   {
-    const Compiled compiled = compile([&](const Arrays& in) { return conv(in[0], weight) * scale; }, {.max_programs = 3});
+    const Compiled compiled =
+        compile([&](const Arrays& in) { return conv(in[0], weight) * scale; }, {.max_programs = 3});
     compiled({seeded({1, 64, 14, 14}, 1)});
     const size_t packed = memory_stats().packed_bytes;
     for (int64_t batch = 2; batch < 7; ++batch) {
@@ -110,13 +113,15 @@ TEST(CompiledMemory, MappedArraysLoadAtAnyOffset) {
   const NDArray weight = seeded({300, 300}, 1);
   const NDArray x = seeded({2, 300}, 2);
   for (const size_t offset : {0, 3}) {
-    const std::string bytes(reinterpret_cast<const char*>(weight.data<float>()), weight.size() * sizeof(float));
+    const std::string bytes(reinterpret_cast<const char*>(weight.data<float>()),
+                            weight.size() * sizeof(float));
     const MappedFile file(folder.write("weights", std::string(offset, 'x') + bytes));
     const NDArray mapped = map_array(file, offset, weight.shape(), DType::f32);
     EXPECT_EQ(steps_of([&](const Arrays& in) { return matmul(in[0], mapped); }, {x}), "linear");
     EXPECT_TRUE(same(transpose(mapped), transpose(weight)));
     EXPECT_FALSE(mapped.is_writable());
-    EXPECT_TRUE(throws([&] { map_array(file, offset + 1, weight.shape(), DType::f32); }, "does not fit"));
+    EXPECT_TRUE(
+        throws([&] { map_array(file, offset + 1, weight.shape(), DType::f32); }, "does not fit"));
   }
 }
 

@@ -8,7 +8,9 @@ namespace {
 
 using std::numbers::sqrt2;
 
-bool lacks(const std::string& steps, const std::string& op) { return steps.find(op) == std::string::npos; }
+bool lacks(const std::string& steps, const std::string& op) {
+  return steps.find(op) == std::string::npos;
+}
 
 std::string unary_steps(const std::function<NDArray(const NDArray&)>& function) {
   return steps_of([&](const Arrays& in) { return function(in[0]); }, {seeded({2, 5, 17}, 1)});
@@ -16,22 +18,29 @@ std::string unary_steps(const std::function<NDArray(const NDArray&)>& function) 
 
 TEST(Recognition, GeluInAnyOrderOfFactors) {
   EXPECT_EQ(unary_steps([](const NDArray& x) { return x * (erf(x / sqrt2) + 1) * 0.5; }), "gelu");
-  EXPECT_EQ(unary_steps([](const NDArray& x) { return 0.5 * x * (1 + erf(x * (1 / sqrt2))); }), "gelu");
+  EXPECT_EQ(unary_steps([](const NDArray& x) { return 0.5 * x * (1 + erf(x * (1 / sqrt2))); }),
+            "gelu");
   EXPECT_EQ(unary_steps([](const NDArray& x) { return x * ((1 + erf(x / sqrt2)) / 2); }), "gelu");
   EXPECT_EQ(unary_steps([](const NDArray& x) {
-    return 0.5 * x * (1 + tanh(0.7978845608 * (x + 0.044715 * pow(x, 3))));
-  }), "gelu_tanh");
+              return 0.5 * x * (1 + tanh(0.7978845608 * (x + 0.044715 * pow(x, 3))));
+            }),
+            "gelu_tanh");
   EXPECT_EQ(unary_steps([](const NDArray& x) { return sigmoid(x) * x; }), "silu");
   EXPECT_EQ(unary_steps([](const NDArray& x) { return x * hard_sigmoid(x); }), "hard_swish");
 }
 
 TEST(Recognition, OtherConstantsOrOperandsAreNoActivation) {
-  EXPECT_TRUE(lacks(unary_steps([](const NDArray& x) { return x * (erf(x / 1.4) + 1) * 0.5; }), "gelu"));
-  EXPECT_TRUE(lacks(unary_steps([](const NDArray& x) { return x * (erf(x / sqrt2) + 2) * 0.5; }), "gelu"));
-  EXPECT_TRUE(lacks(unary_steps([](const NDArray& x) { return x * (erf(x / sqrt2) + 1) * 0.4; }), "gelu"));
-  EXPECT_TRUE(lacks(unary_steps([](const NDArray& x) { return abs(x) * (erf(x / sqrt2) + 1) * 0.5; }), "gelu"));
+  EXPECT_TRUE(
+      lacks(unary_steps([](const NDArray& x) { return x * (erf(x / 1.4) + 1) * 0.5; }), "gelu"));
+  EXPECT_TRUE(
+      lacks(unary_steps([](const NDArray& x) { return x * (erf(x / sqrt2) + 2) * 0.5; }), "gelu"));
+  EXPECT_TRUE(
+      lacks(unary_steps([](const NDArray& x) { return x * (erf(x / sqrt2) + 1) * 0.4; }), "gelu"));
+  EXPECT_TRUE(lacks(
+      unary_steps([](const NDArray& x) { return abs(x) * (erf(x / sqrt2) + 1) * 0.5; }), "gelu"));
   EXPECT_TRUE(lacks(unary_steps([](const NDArray& x) { return x * sigmoid(1.702 * x); }), "silu"));
-  EXPECT_TRUE(lacks(unary_steps([](const NDArray& x) { return x * hard_sigmoid(x, {.alpha = 0.2}); }), "swish"));
+  EXPECT_TRUE(lacks(
+      unary_steps([](const NDArray& x) { return x * hard_sigmoid(x, {.alpha = 0.2}); }), "swish"));
 }
 
 NDArray standardized(const NDArray& x, const Dims& mean_axes, const Dims& variance_axes) {
@@ -42,21 +51,29 @@ NDArray standardized(const NDArray& x, const Dims& mean_axes, const Dims& varian
 TEST(Recognition, LayerAndRmsNorm) {
   const NDArray scale = seeded({17}, 2);
   const NDArray bias = seeded({1, 1, 17}, 3);
-  EXPECT_EQ(unary_steps([&](const NDArray& x) { return standardized(x, {-1}, {2}) * scale + bias; }), "layer_norm");
-  EXPECT_EQ(unary_steps([&](const NDArray& x) { return standardized(x + exp(x), {1, 2}, {2, 1}); }), "exp layer_norm");
+  EXPECT_EQ(
+      unary_steps([&](const NDArray& x) { return standardized(x, {-1}, {2}) * scale + bias; }),
+      "layer_norm");
+  EXPECT_EQ(unary_steps([&](const NDArray& x) { return standardized(x + exp(x), {1, 2}, {2, 1}); }),
+            "exp layer_norm");
   EXPECT_EQ(unary_steps([&](const NDArray& x) {
-    return scale * (x * (1 / sqrt(mean(x * x, {{-1}, true}) + 1e-6)));
-  }), "rms_norm");
+              return scale * (x * (1 / sqrt(mean(x * x, {{-1}, true}) + 1e-6)));
+            }),
+            "rms_norm");
 }
 
 TEST(Recognition, OtherAxesAreNoLayerNorm) {
   const NDArray scale = seeded({17}, 2);
-  EXPECT_TRUE(lacks(unary_steps([](const NDArray& x) { return standardized(x, {1}, {1}); }), "norm"));
-  EXPECT_TRUE(lacks(unary_steps([](const NDArray& x) { return standardized(x, {1, 2}, {2}); }), "layer_norm"));
-  EXPECT_EQ(unary_steps([&](const NDArray& x) { return (standardized(x, {2}, {2}) + scale) * scale; }),
-            "layer_norm multiply");
-  EXPECT_EQ(unary_steps([&](const NDArray& x) { return standardized(x, {2}, {2}) * seeded({5, 1}, 4); }),
-            "layer_norm multiply");
+  EXPECT_TRUE(
+      lacks(unary_steps([](const NDArray& x) { return standardized(x, {1}, {1}); }), "norm"));
+  EXPECT_TRUE(lacks(unary_steps([](const NDArray& x) { return standardized(x, {1, 2}, {2}); }),
+                    "layer_norm"));
+  EXPECT_EQ(
+      unary_steps([&](const NDArray& x) { return (standardized(x, {2}, {2}) + scale) * scale; }),
+      "layer_norm multiply");
+  EXPECT_EQ(
+      unary_steps([&](const NDArray& x) { return standardized(x, {2}, {2}) * seeded({5, 1}, 4); }),
+      "layer_norm multiply");
 }
 
 class SpelledAttention : public ::testing::Test {
@@ -77,18 +94,23 @@ class SpelledAttention : public ::testing::Test {
 
 TEST_F(SpelledAttention, FusesWithEachKindOfMask) {
   EXPECT_EQ(steps([](const NDArray& s, const Arrays&) { return softmax(s); }), "attention");
-  EXPECT_EQ(steps([](const NDArray& s, const Arrays& in) { return softmax(in[3] + s / 3); }), "attention");
-  EXPECT_EQ(steps([](const NDArray& s, const Arrays& in) { return softmax(where(in[4], s * 0.3, -INFINITY)); }),
+  EXPECT_EQ(steps([](const NDArray& s, const Arrays& in) { return softmax(in[3] + s / 3); }),
             "attention");
   EXPECT_EQ(steps([](const NDArray& s, const Arrays& in) {
-    const NDArray weights = softmax(s + in[3]);
-    return where(is_nan(weights), 0, weights);
-  }), "attention");
+              return softmax(where(in[4], s * 0.3, -INFINITY));
+            }),
+            "attention");
+  EXPECT_EQ(steps([](const NDArray& s, const Arrays& in) {
+              const NDArray weights = softmax(s + in[3]);
+              return where(is_nan(weights), 0, weights);
+            }),
+            "attention");
 }
 
 TEST_F(SpelledAttention, ARowMaskedByTheLowestFloatStaysUniform) {
   inputs[3] = full({2, 1, 1, 9}, -3.4028234663852886e38);
-  EXPECT_EQ(steps([](const NDArray& s, const Arrays& in) { return softmax(s + in[3]); }), "attention");
+  EXPECT_EQ(steps([](const NDArray& s, const Arrays& in) { return softmax(s + in[3]); }),
+            "attention");
 }
 
 TEST_F(SpelledAttention, FusesWithThreeAxes) {
@@ -97,25 +119,36 @@ TEST_F(SpelledAttention, FusesWithThreeAxes) {
 }
 
 TEST_F(SpelledAttention, LeavesWhatDiffers) {
-  EXPECT_TRUE(lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s, 2); }), "attention"));
-  EXPECT_TRUE(lacks(steps([](const NDArray& s, const Arrays& in) { return softmax(s * in[3]); }), "attention"));
-  EXPECT_TRUE(lacks(steps([](const NDArray& s, const Arrays& in) { return softmax(where(in[4], s, -1)); }), "attention"));
-  EXPECT_TRUE(lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s); }, {.exact_nan = true}), "attention"));
+  EXPECT_TRUE(
+      lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s, 2); }), "attention"));
+  EXPECT_TRUE(lacks(steps([](const NDArray& s, const Arrays& in) { return softmax(s * in[3]); }),
+                    "attention"));
+  EXPECT_TRUE(
+      lacks(steps([](const NDArray& s, const Arrays& in) { return softmax(where(in[4], s, -1)); }),
+            "attention"));
+  EXPECT_TRUE(
+      lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s); }, {.exact_nan = true}),
+            "attention"));
   inputs[2] = select(inputs[2], 0, 0);
-  EXPECT_TRUE(lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s); }), "attention"));
+  EXPECT_TRUE(
+      lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s); }), "attention"));
 }
 
 TEST(Recognition, ProjectionsOfOneInputMerge) {
   const auto project = [](const NDArray& x, uint64_t seed) {
     const NDArray product = matmul(x, seeded({24, 24}, seed, DType::f32, -0.2, 0.2));
-    return transpose(reshape(seed == 2 ? product : product + seeded({24}, seed), {2, -1, 3, 8}), {0, 2, 1, 3});
+    return transpose(reshape(seed == 2 ? product : product + seeded({24}, seed), {2, -1, 3, 8}),
+                     {0, 2, 1, 3});
   };
   const auto attend = [&](const NDArray& q, const NDArray& k, const NDArray& v) {
-    return reshape(transpose(attention(project(q, 1), project(k, 2), project(v, 3)), {0, 2, 1, 3}), {2, -1, 24});
+    return reshape(transpose(attention(project(q, 1), project(k, 2), project(v, 3)), {0, 2, 1, 3}),
+                   {2, -1, 24});
   };
   const Arrays inputs = {seeded({2, 7, 24}, 4), seeded({2, 7, 24}, 5), seeded({2, 7, 24}, 6)};
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return attend(in[0], in[0], in[0]); }, inputs), "linear attention");
-  EXPECT_EQ(steps_of([&](const Arrays& in) { return attend(in[0], in[1], in[1]); }, inputs), "linear linear attention");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return attend(in[0], in[0], in[0]); }, inputs),
+            "linear attention");
+  EXPECT_EQ(steps_of([&](const Arrays& in) { return attend(in[0], in[1], in[1]); }, inputs),
+            "linear linear attention");
   EXPECT_EQ(steps_of([&](const Arrays& in) { return attend(in[0], in[1], in[2]); }, inputs),
             "linear linear linear attention");
 }

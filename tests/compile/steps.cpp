@@ -9,7 +9,8 @@ std::vector<CallReport> calls_of(const Compiled& compiled, const Arrays& inputs)
   return profiler.calls();
 }
 
-std::string steps_of(const Function& function, const Arrays& inputs, const CompileOptions& options) {
+std::string steps_of(const Function& function, const Arrays& inputs,
+                     const CompileOptions& options) {
   const NDArray expected = function(inputs);
   const Compiled compiled = compile(function, options);
   on_each_backend([&] {

@@ -12,7 +12,8 @@ using Function = std::function<NDArray(const Arrays&)>;
 
 /// Compiles `function`, expects its eager result from it, also in check mode, and gives the
 /// operators that a run calls, separated by spaces and without the copies.
-std::string steps_of(const Function& function, const Arrays& inputs, const CompileOptions& options = {});
+std::string steps_of(const Function& function, const Arrays& inputs,
+                     const CompileOptions& options = {});
 
 /// The calls of one warm run.
 std::vector<CallReport> calls_of(const Compiled& compiled, const Arrays& inputs);

@@ -34,7 +34,8 @@ Layer layer_behind(const Value* value) {
   if (node == nullptr) return {};
   const size_t rank = value->desc.rank();
   if (is_bare_layer(node)) return {node, node->op->name() == "linear" ? rank - 1 : 1};
-  if (const auto* deconv = node->op->as<Deconv>(); deconv && deconv->options.groups == 1) return {node, 1, 1};
+  if (const auto* deconv = node->op->as<Deconv>(); deconv && deconv->options.groups == 1)
+    return {node, 1, 1};
   const auto* norm = node->op->as<BatchNorm>();
   if (norm == nullptr || norm->activation || node->inputs[1] == nullptr) return {};
   return {node, normalize_axis(norm->axis, rank)};
@@ -57,16 +58,19 @@ NDArray per_channel(Graph& graph, Value* constant, const Shape& y, size_t axis) 
 
 std::optional<Affine> affine_of(Graph& graph, const Node& node, size_t side, size_t axis) {
   if (const auto* norm = node.op->as<BatchNorm>()) {
-    const bool fits = !norm->activation && normalize_axis(norm->axis, node.output()->desc.rank()) == axis;
+    const bool fits =
+        !norm->activation && normalize_axis(norm->axis, node.output()->desc.rank()) == axis;
     if (!fits || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant_or_absent)) {
       return std::nullopt;
     }
     const NDArray deviation = sqrt(precise(graph, node.inputs[4]) + norm->epsilon);
-    const NDArray scale = node.inputs[1] ? precise(graph, node.inputs[1]) / deviation : 1 / deviation;
+    const NDArray scale =
+        node.inputs[1] ? precise(graph, node.inputs[1]) / deviation : 1 / deviation;
     const NDArray shift = -(precise(graph, node.inputs[3]) * scale);
     return Affine{scale, node.inputs[2] ? shift + precise(graph, node.inputs[2]) : shift};
   }
-  const NDArray operand = per_channel(graph, node.inputs[1 - side], node.inputs[side]->shape(), axis);
+  const NDArray operand =
+      per_channel(graph, node.inputs[1 - side], node.inputs[side]->shape(), axis);
   if (!operand.defined()) return std::nullopt;
   const std::string_view name = node.op->name();
   if (name == "add") return Affine{{}, operand};

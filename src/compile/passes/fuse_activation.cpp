@@ -23,7 +23,8 @@ NDArray fuse_activation(Graph& graph, const Node& node) {
   const std::optional<Activation> activation = activation_of(*node.op);
   const Value* x = node.inputs[0];
   if (!activation || x->uses != 1 || x->producer == nullptr) return {};
-  for (const auto fuse : {with_activation<Conv>, with_activation<Linear>, with_activation<BatchNorm>}) {
+  for (const auto fuse :
+       {with_activation<Conv>, with_activation<Linear>, with_activation<BatchNorm>}) {
     NDArray result = fuse(graph, *x->producer, *activation);
     if (result.defined()) return result;
   }

@@ -7,14 +7,17 @@
 namespace tenon {
 namespace {
 
-bool is_arithmetic(const Node& node) { return node.op->name() == "add" || node.op->name() == "multiply"; }
+bool is_arithmetic(const Node& node) {
+  return node.op->name() == "add" || node.op->name() == "multiply";
+}
 
 /// Whether `value` is a linear layer's result, after at most a bias and a scale.
 bool ends_linear_layer(const Value* value) {
   for (int steps = 0; steps < 3 && value->uses == 1 && value->producer != nullptr; ++steps) {
     const Node& node = *value->producer;
     if (node.op->name() == "linear") return true;
-    if (!is_arithmetic(node) || (!node.inputs[0]->constant && !node.inputs[1]->constant)) return false;
+    if (!is_arithmetic(node) || (!node.inputs[0]->constant && !node.inputs[1]->constant))
+      return false;
     value = node.inputs[node.inputs[0]->constant ? 1 : 0];
   }
   return false;
@@ -33,9 +36,10 @@ NDArray hoist_above_transpose(Graph& graph, const Node& node) {
     }
     const Dims order = transposition->op->as<Transpose>()->full_order(shape.size());
     const NDArray other = graph.array(node.inputs[1 - side]);
-    const NDArray aligned = reshape(other, Shape::filled(shape.size() - other.rank(), 1).joined(other.shape()));
-    const NDArray result = dispatch_one(
-        *node.op, {graph.array(transposition->inputs[0]), transpose(aligned, inverse_order(order))});
+    const NDArray aligned =
+        reshape(other, Shape::filled(shape.size() - other.rank(), 1).joined(other.shape()));
+    const NDArray result = dispatch_one(*node.op, {graph.array(transposition->inputs[0]),
+                                                   transpose(aligned, inverse_order(order))});
     return transpose(result, order);
   }
   return {};

@@ -23,7 +23,8 @@ Projection projection_at(const Node& attention, size_t position) {
     value = value->producer->inputs[0];
   }
   const Node* layer = solely_made_by(value, "linear");
-  if (is_bare_layer(layer) && layer->inputs[1]->constant && (!layer->inputs[2] || layer->inputs[2]->constant)) {
+  if (is_bare_layer(layer) && layer->inputs[1]->constant &&
+      (!layer->inputs[2] || layer->inputs[2]->constant)) {
     projection.layer = layer;
   }
   return projection;
@@ -59,11 +60,13 @@ NDArray merge_projections(Graph& graph, const Node& node) {
     const std::vector<Value*>& inputs = projection.layer->inputs;
     weights.push_back(graph.array(inputs[1]));
     sizes.push_back(inputs[1]->shape()[0]);
-    biases.push_back(inputs[2] ? graph.array(inputs[2]) : zeros({sizes.back()}, inputs[1]->desc.dtype));
+    biases.push_back(inputs[2] ? graph.array(inputs[2])
+                               : zeros({sizes.back()}, inputs[1]->desc.dtype));
   }
   for (size_t i = merged.size(); i-- > 0;) graph.include_name(*merged[i].layer);
   const NDArray weight = join_weights(weights, !key->inputs[1]->desc.is_row_major());
-  const Arrays parts = split(linear(graph.array(key->inputs[0]), weight, concat(biases)), sizes, -1);
+  const Arrays parts =
+      split(linear(graph.array(key->inputs[0]), weight, concat(biases)), sizes, -1);
 
   graph.clear_name();
   graph.include_name(node);

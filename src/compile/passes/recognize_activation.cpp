@@ -32,7 +32,8 @@ bool is_tanh_gate(const Value* gate, const Value* x) {
   Value* const argument = argument_of(gate, "tanh");
   if (argument == nullptr) return false;
   const Product scaled = product_of(argument);
-  if (scaled.factors.size() != 1 || !is_about(scaled.coefficient, std::sqrt(2 / std::numbers::pi))) {
+  if (scaled.factors.size() != 1 ||
+      !is_about(scaled.coefficient, std::sqrt(2 / std::numbers::pi))) {
     return false;
   }
   const Node* sum = made_by(scaled.factors[0], "add");

@@ -83,22 +83,24 @@ NDArray recognize_attention(Graph& graph, const Node& node) {
 
   const Shape batch = node.output()->shape().slice(0, rank - 2);
   for (const Value* part : {scores->query, scores->transposed_key, node.inputs[1]}) {
-    if (part->desc.rank() != rank || part->shape().slice(0, rank - 2) != batch || part->desc.size() == 0) {
+    if (part->desc.rank() != rank || part->shape().slice(0, rank - 2) != batch ||
+        part->desc.size() == 0) {
       return {};
     }
   }
   if (normalize_axis(softmax->op->as<Softmax>()->axis, rank) != rank - 1) return {};
 
   NDArray mask;
-  if (scores->mask != nullptr && !adds_nothing(graph, scores->mask)) mask = graph.array(scores->mask);
+  if (scores->mask != nullptr && !adds_nothing(graph, scores->mask))
+    mask = graph.array(scores->mask);
   if (scores->mask_hides) mask = logical_not(mask);
   const auto with_four_axes = [&](Value* part) {
     return reshape(graph.array(part), Shape::filled(4 - rank, 1).joined(part->shape()));
   };
   graph.include_name(*softmax);
-  const NDArray result =
-      attention(with_four_axes(scores->query), swap_axes(with_four_axes(scores->transposed_key), 2, 3),
-                with_four_axes(node.inputs[1]), mask, {.scale = scores->scale});
+  const NDArray result = attention(with_four_axes(scores->query),
+                                   swap_axes(with_four_axes(scores->transposed_key), 2, 3),
+                                   with_four_axes(node.inputs[1]), mask, {.scale = scores->scale});
   return reshape(result, node.output()->shape());
 }
 

@@ -74,8 +74,10 @@ NDArray match_affine(Graph& graph, const Node& node, const Value* normalized, Va
   const Shape shape = normalized->shape().slice(normalize_axis(axis, normalized->desc.rank()));
   const Shape& given = parameter->shape();
   const bool fits = node.output()->shape() == normalized->shape() && given.size() >= shape.size() &&
-                    given.slice(given.size() - shape.size()) == shape && given.product() == shape.product();
-  if (!fits || (norm->inputs[1] != nullptr && norm->inputs[1]->desc.dtype != parameter->desc.dtype)) {
+                    given.slice(given.size() - shape.size()) == shape &&
+                    given.product() == shape.product();
+  if (!fits ||
+      (norm->inputs[1] != nullptr && norm->inputs[1]->desc.dtype != parameter->desc.dtype)) {
     return {};
   }
   graph.include_name(*norm);

@@ -57,9 +57,11 @@ NDArray simplify(Graph& graph, const Node& node) {
   Value* same = nullptr;
   if (name == "slice" || name == "broadcast_to" || name == "copy") same = node.inputs[0];
   if ((name == "concat" || name == "add_n") && node.inputs.size() == 1) same = node.inputs[0];
-  if ((name == "multiply" || name == "divide") && scalar_of(node.inputs[1]) == 1) same = node.inputs[0];
+  if ((name == "multiply" || name == "divide") && scalar_of(node.inputs[1]) == 1)
+    same = node.inputs[0];
   const Desc& result = node.output()->desc;
-  const bool fits = same != nullptr && same->shape() == result.shape && same->desc.dtype == result.dtype;
+  const bool fits =
+      same != nullptr && same->shape() == result.shape && same->desc.dtype == result.dtype;
   return fits ? graph.array(same) : NDArray();
 }
 
