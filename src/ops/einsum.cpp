@@ -72,7 +72,9 @@ Term without_repeats(Term term) {
 
 Term summed_to(const Term& term, std::string_view needed) {
   const Dims axes = axes_of(term, except(term.labels, needed));
-  return axes.empty() ? term : Term{sum(term.array, {.axes = axes}), among(term.labels, needed)};
+  if (axes.empty()) return term;
+  // A sum widens integers.
+  return {sum(term.array, {.axes = axes}).astype(term.array.dtype()), among(term.labels, needed)};
 }
 
 /// Multiplies terms two at a time until one is left.

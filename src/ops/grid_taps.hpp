@@ -12,6 +12,12 @@
 
 namespace tenon {
 
+/// Where a coordinate lies along an axis, with the pixels' centres at whole numbers.
+inline double grid_position(double coordinate, int64_t pixels, const GridSampleOptions& options) {
+  const double margin = options.align_corners ? 0 : 0.5;
+  return (coordinate + 1) * (static_cast<double>(pixels - 1) / 2 + margin) - margin;
+}
+
 /// The pixels that one coordinate reads along one axis.
 class AxisTaps {
  public:
@@ -27,7 +33,7 @@ class AxisTaps {
       : last_(static_cast<double>(pixels - 1)),
         margin_(options.align_corners ? 0 : 0.5),
         padding_(options.padding) {
-    const double at = (coordinate + 1) * scale() - margin_;
+    const double at = grid_position(coordinate, pixels, options);
     if (!std::isfinite(at)) {
       constexpr double nan = std::numeric_limits<double>::quiet_NaN();
       taps_[count_++] = {0, nan, nan};

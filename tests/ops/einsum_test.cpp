@@ -87,7 +87,7 @@ Arrays operands_for(const Example& example, DType dtype) {
 TEST(Einsum, FollowsTheDefinition) {
   for (const Example& example : examples) {
     SCOPED_TRACE(example.equation);
-    for (const DType dtype : {DType::f32, DType::i64}) {
+    for (const DType dtype : {DType::f32, DType::i32}) {
       const Arrays operands = operands_for(example, dtype);
       const NDArray expected = by_definition(example, operands);
       on_each_backend([&] {

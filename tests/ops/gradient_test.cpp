@@ -138,7 +138,8 @@ TEST_P(Operator, GradientMatchesFiniteDifferences) {
 void expect_fast_kernels(const Profiler& profiler) {
   for (const CallReport& report : profiler.calls()) {
     const bool has_empty = report.inputs.find("[0") != std::string::npos ||
-                           report.inputs.find(" 0") != std::string::npos;
+                           report.inputs.find(" 0") != std::string::npos ||
+                           report.implementation == "nothing to compute";
     if (has_empty || report.elements == 0 || !report.inputs.starts_with("f32")) continue;
     EXPECT_TRUE(report.backend != Backend::reference) << to_string(report);
   }

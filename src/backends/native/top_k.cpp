@@ -25,8 +25,9 @@ int64_t key_of(T value) {
     return value;
   } else {
     const auto number = convert<double>(value);
-    const int64_t magnitude = std::bit_cast<int64_t>(number) & INT64_MAX;
-    return number != number ? INT64_MAX : number < 0 ? -magnitude : magnitude;
+    const auto bits = std::bit_cast<int64_t>(number);
+    const int64_t sign = bits >> 63;
+    return number != number ? INT64_MAX : ((bits & INT64_MAX) ^ sign) - sign;
   }
 }
 

@@ -12,8 +12,8 @@ Input any_sign(const Shape& shape, double count, DType dtype = DType::i64) {
 
 Input index(int64_t value) { return exactly(from_vector<int64_t>({0, value}, {2, 1})); }
 
-/// The cases with each reduction, and a large one that adds.
-std::vector<Case> scatters(const std::vector<Case>& small, Case large) {
+/// The cases with each reduction, and large ones that add.
+std::vector<Case> scatters(const std::vector<Case>& small, const std::vector<Case>& large) {
   std::vector<Case> cases;
   for (const char* reduction : {"none", "add", "multiply", "min", "max"}) {
     for (Case one : small) {
@@ -21,8 +21,10 @@ std::vector<Case> scatters(const std::vector<Case>& small, Case large) {
       cases.push_back(one);
     }
   }
-  large.attributes.emplace_back("reduction", "add");
-  cases.push_back(large);
+  for (Case one : large) {
+    one.attributes.emplace_back("reduction", "add");
+    cases.push_back(one);
+  }
   return cases;
 }
 
@@ -70,14 +72,16 @@ const AddRows rows([] {
       {"scatter_elements",
        scatters({{{image, any_sign({2, 9, 2, 5}, 17), {{2, 9, 2, 5}}}, {{"axis", 1}}},
                  {{{{4}}, exactly(from_vector<int32_t>({0, 0, 1, 1, 1, 2})), zero_factors}}},
-                {{{{301, 129}}, indices({40, 129}, 301), {{40, 129}}}}),
+                {{{{{301, 129}}, indices({40, 129}, 301), {{40, 129}}}},
+                 {{{{301, 129}}, indices({200, 40}, 129), {{200, 40}}}, {{"axis", 1}}}}),
        {{{matrix, index(3), {{2, 1}}}, {}, "out of range"},
         {{matrix, index(1), {{2, 2}}}, {}, "updates"}},
        all_dtypes},
       {"scatter_nd",
        scatters({{{image, any_sign({5, 2}, 2), {{5, 3, 5}}}},
                  {{matrix, indices({3, 5, 1}, 4), {{3, 5}}}, {{"batch_axes", 1}}}},
-                {{{{301, 129}}, indices({200, 1}, 301), {{200, 129}}}}),
+                {{{{{301, 129}}, indices({200, 1}, 301), {{200, 129}}}},
+                 {{{{3, 101, 129}}, indices({3, 9, 1}, 101), {{3, 9, 129}}}, {{"batch_axes", 1}}}}),
        {{{matrix, index(-4), {{2, 4}}}, {}, "out of range"},
         {{matrix, index(1), {{2, 3}}}, {}, "updates"}},
        all_dtypes},

@@ -30,31 +30,51 @@ class Picks : public Selection {
   const int64_t* locate(const Buffers& buffers) const {
     auto* offsets = static_cast<int64_t*>(buffers.scratch);
     parallel_for(count, grain_for(2), [&](int64_t begin, int64_t end) {
-      loop_.for_runs(begin, end, [&](const StridedLoop::Offsets& at, int64_t length) {
-        const int64_t step = loop_.steps()[1];
-        for (int64_t i = 0; i < length; ++i) offsets[at[0] + i] = at[1] + i * step;
-      });
       if (index_dtype_ == DType::i32)
-        add_indices(buffers.in<int32_t>(1), offsets, begin, end);
+        locate_range(buffers.in<int32_t>(1), offsets, begin, end);
       else
-        add_indices(buffers.in<int64_t>(1), offsets, begin, end);
+        locate_range(buffers.in<int64_t>(1), offsets, begin, end);
     });
     return offsets;
+  }
+
+  /// Whether a pick's position along the first axis is also that of its slice in x.
+  bool follows_first_axis() const { return !picks.empty() && pick_strides[0] > 0; }
+
+  /// The picks whose slices may lie among elements [begin, end) of x.
+  Share reaching(int64_t begin, int64_t end) const {
+    if (!follows_first_axis()) return {0, count};
+    const int64_t per_row = count / picks[0];
+    return {std::min(begin / pick_strides[0], picks[0]) * per_row,
+            std::min(ceil_div(end, pick_strides[0]), picks[0]) * per_row};
   }
 
   int64_t count;
 
  private:
   template <class Index>
-  void add_indices(const Index* indices, int64_t* offsets, int64_t begin, int64_t end) const {
+  void locate_range(const Index* indices, int64_t* offsets, int64_t begin, int64_t end) const {
     const size_t axes = sizes.size();
-    for (size_t axis = 0; axis < axes; ++axis) {
-      const int64_t size = sizes[axis];
-      const int64_t stride = strides[axis];
-      for (int64_t i = begin; i < end; ++i) {
-        offsets[i] += normalize_index(indices[i * axes + axis], size, first_axis + axis) * stride;
+    const int64_t step = loop_.steps()[1];
+    const int64_t size = axes == 1 ? sizes[0] : 0;
+    const int64_t stride = axes == 1 ? strides[0] : 0;
+    loop_.for_runs(begin, end, [=, this](const StridedLoop::Offsets& at, int64_t length) {
+      const Index* own = indices + at[0] * axes;
+      int64_t* to = offsets + at[0];
+      for (int64_t i = 0, start = at[1]; i < length; ++i, start += step) {
+        to[i] = start + (axes == 1 ? normalize_index(own[i], size, first_axis) * stride
+                                   : offset_of_tuple(own + i * axes));
       }
+    });
+  }
+
+  template <class Index>
+  int64_t offset_of_tuple(const Index* tuple) const {
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      offset += normalize_index(tuple[axis], sizes[axis], first_axis + axis) * strides[axis];
     }
+    return offset;
   }
 
   StridedLoop loop_;
@@ -106,10 +126,12 @@ void scatter_range(const Picks& picks, const int64_t* offsets, const void* sourc
                    int64_t begin, int64_t end) {
   T* y = static_cast<T*>(target);
   const int64_t slice = picks.slice;
+  const Share near = picks.reaching(begin, end);
   for (int64_t outer = begin / picks.block; outer * picks.block < end; ++outer) {
-    const T* updates = static_cast<const T*>(source) + outer * picks.count * slice;
-    for (int64_t pick = 0; pick < picks.count; ++pick, updates += slice) {
-      const int64_t start = outer * picks.block + offsets[pick];
+    const T* updates = static_cast<const T*>(source) + (outer * picks.count + near.begin) * slice;
+    const int64_t block_start = outer * picks.block;
+    for (int64_t pick = near.begin; pick < near.end; ++pick, updates += slice) {
+      const int64_t start = block_start + offsets[pick];
       if (slice == 1) {
         if (start >= begin && start < end) y[start] = scattered(Reduction, y[start], *updates);
         continue;
@@ -150,10 +172,10 @@ Kernel scatter_kernel(const Selection& selection, ScatterReduction reduction, si
   Kernel kernel = call.row_major_kernel("scatter");
   kernel.scratch_bytes = picks.scratch_bytes();
   if (updates != 0) kernel.outputs[0].in_place = {0};
-  // Each thread reads every offset, which pays only if there is more to do than that.
+  // Where every thread must look at every single update, these are no reason for more threads.
+  const bool shares_updates = picks.slice > 1 || picks.outer > 1 || picks.follows_first_axis();
   const int64_t size = y.size();
-  const int64_t work = size + call.inputs[updates].size() * (picks.slice > 1 || picks.outer > 1);
-  const int64_t grain = grain_for(work / size);
+  const int64_t grain = grain_for(1 + (shares_updates ? call.inputs[updates].size() / size : 0));
   kernel.run = [picks, updates, size, grain, width = size_of(y.dtype),
                 apply_updates = scatter_function(y.dtype, reduction)](const Buffers& buffers) {
     const int64_t* offsets = picks.locate(buffers);

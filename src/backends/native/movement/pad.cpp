@@ -39,7 +39,9 @@ struct Padding {
   void write_run(const Run& run, const T* row, T* y, T constant) const {
     if (run.source < 0) return void(std::fill_n(y, run.count * cell, constant));
     const T* x = row + run.source * cell;
-    if (run.step == 1) {
+    if (run.count * cell == 1) {
+      *y = *x;
+    } else if (run.step == 1) {
       std::copy_n(x, run.count * cell, y);
     } else if (cell > 1) {
       for (int64_t i = 0; i < run.count; ++i)
@@ -68,6 +70,13 @@ struct Padding {
     Dims row = index_at(begin / last.size, rows);
     for (int64_t at = begin % last.size; begin < end; at = 0, next_index(row, rows)) {
       const int64_t source = source_of(row);
+      if (source >= 0 && at == 0 && end - begin >= last.size && !whole_row.empty()) {
+        for (const Run& run : whole_row) {
+          write_run(run, x + source, y + begin * cell, static_cast<T>(bits));
+          begin += run.count;
+        }
+        continue;
+      }
       while (at < last.size && begin < end) {
         Run run = source < 0 ? Run{-1, 0, last.size - at} : run_at(last, at);
         run.count = std::min(run.count, end - begin);
@@ -93,7 +102,18 @@ struct Padding {
   Dims strides;
   Shape rows;  ///< The result's sizes along all of `axes` but the last.
   int64_t cell = 1;
+  std::vector<Run> whole_row;  ///< The runs of a row, unless they are many.
 };
+
+std::vector<Run> runs_if_few(const PaddedAxis& axis) {
+  constexpr size_t few = 16;
+  std::vector<Run> runs;
+  for (int64_t at = 0; at < axis.size; at += runs.back().count) {
+    if (runs.size() == few) return {};
+    runs.push_back(run_at(axis, at));
+  }
+  return runs;
+}
 
 uint64_t bits_of(double value, DType dtype) {
   return with_element_type(dtype, [&]<class T>() {
@@ -128,6 +148,7 @@ Kernel padding_kernel(std::string name, const std::vector<PaddedAxis>& axes, dou
     padding.axes.push_back({0, padding.cell, 0, padding.cell, PadMode::constant});
     padding.cell = 1;
   }
+  padding.whole_row = runs_if_few(padding.axes.back());
   kernel.run = padding;
   return kernel;
 }

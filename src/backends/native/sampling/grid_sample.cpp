@@ -19,7 +19,32 @@ struct Sampler {
                  [&](const GridTap& tap) { visit((first_pixel + tap.pixel) * g.channels, tap); });
   }
 
+  /// The usual case in short: a bilinear sample with all four pixels inside the image.
+  bool take_inner_square(const float* point, int64_t first_pixel, TapRoom& room) const {
+    if (g.axes != 2 || options.mode != GridMode::linear) return false;
+    const int64_t height = g.sizes[0];
+    const int64_t width = g.sizes[1];
+    const double x = grid_position(point[0], width, options);
+    const double y = grid_position(point[1], height, options);
+    const bool inside = x >= 0 && x < static_cast<double>(width - 1) && y >= 0 &&
+                        y < static_cast<double>(height - 1);
+    if (!inside) return false;
+    const auto column = static_cast<int64_t>(x);
+    const auto row = static_cast<int64_t>(y);
+    const double across = x - static_cast<double>(column);
+    const double down = y - static_cast<double>(row);
+    for (int64_t corner = 0; corner < 4; ++corner) {
+      const double weight =
+          (corner < 2 ? 1 - down : down) * (corner % 2 == 0 ? 1 - across : across);
+      room[corner] = {(first_pixel + (row + corner / 2) * width + column + corner % 2) * g.channels,
+                      static_cast<float>(weight)};
+    }
+    return true;
+  }
+
   Taps taps_of(const Buffers& buffers, int64_t point, TapRoom& room) const {
+    if (take_inner_square(buffers.in(1) + point * g.axes, point / g.points * g.pixels, room))
+      return {room.data(), 4};
     size_t count = 0;
     visit_point(buffers, point, [&](int64_t offset, const GridTap& tap) {
       room[count++] = {offset, static_cast<float>(tap.weight)};
