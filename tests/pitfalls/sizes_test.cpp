@@ -65,9 +65,23 @@ TEST(Sizes, BeyondThirtyTwoBitsAreKept) {
   on_each_backend([] {
     EXPECT_EQ(relu(empty({0, huge})).shape(), (Shape{0, huge}));
     EXPECT_EQ(conv(empty({0, 1, huge + 2}), ones({1, 1, 3})).shape(), (Shape{0, 1, huge}));
-    const NDArray x = ones({1, 1, 3});
-    EXPECT_TRUE(holds(conv(x, ones({1, 1, 2}), {.stride = {huge + 1}}), {2}));
-    EXPECT_TRUE(holds(max_pool(x, {.kernel = {2}, .stride = {huge + 1}}), {1}));
+  });
+}
+
+TEST(Sizes, AStrideFarBeyondTheInputLeavesOneWindow) {
+  const NDArray x = seeded({1, 32, 3, 3}, 1).set_requires_grad(true);
+  const NDArray weight = seeded({32, 32, 2, 2}, 2).set_requires_grad(true);
+  const auto results = [&](int64_t stride) {
+    const PoolOptions window{.kernel = {2}, .stride = {stride}};
+    const NDArray y =
+        conv(x, weight, {.stride = {stride}}) + max_pool(x, window) + avg_pool(x, window);
+    const Arrays gradients = grad(sum(y), {x, weight});
+    return concat({flatten(y, 0), flatten(gradients[0], 0), flatten(gradients[1], 0)});
+  };
+  on_each_backend([&] {
+    for (const int64_t stride : {huge >> 16, huge >> 8, huge + 1}) {
+      EXPECT_TRUE(near(results(stride), results(2))) << stride;
+    }
   });
 }
 

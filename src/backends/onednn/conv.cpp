@@ -1,4 +1,5 @@
 #include "backends/onednn/mapping.hpp"
+#include "backends/onednn/window.hpp"
 #include "core/parallel.hpp"
 #include "ops/conv_backward.hpp"
 #include "ops/deconv.hpp"
@@ -35,7 +36,9 @@ struct Described {
         stride(dims_of(sizes.window.stride)),
         dilation(dims_of(sizes.window.dilation, -1)),
         padding(dims_of(sizes.window.padding)),
-        padding_end(dims_of(sizes.window.padding_end)) {}
+        padding_end(dims_of(sizes.window.padding_end)) {
+    require_modest(sizes.window, sizes.input);
+  }
 
   dnnl::convolution_forward::primitive_desc forward(dnnl::prop_kind kind, const MemoryDesc& bias,
                                                     const dnnl::primitive_attr& attributes) const {

@@ -2,6 +2,7 @@
 
 #include "backends/onednn/mapping.hpp"
 #include "backends/onednn/replay.hpp"
+#include "backends/onednn/window.hpp"
 #include "core/parallel.hpp"
 
 namespace tenon::onednn {
@@ -18,6 +19,7 @@ class Pooling {
       decline_unless(size_of(model.dtype) == 1, "does not support ", model.dtype);
     decline_unless(geometry.window.has_value(), "has no windows of varying size");
     window_ = *geometry.window;
+    require_modest(window_, geometry.input);
     const bool counts_padding = !is_max && geometry.count_padding;
     for (size_t axis = 0; axis < geometry.rank(); ++axis)
       fit_far_padding(geometry, axis, counts_padding);
