@@ -3,15 +3,15 @@
 #include <malloc.h>
 
 #include <atomic>
-#include <cstdlib>
 
 #include "core/errors.hpp"
 #include "core/pool.hpp"
+#include "core/small_blocks.hpp"
 
 namespace tenon {
 namespace {
 
-/// Below this, malloc's own per-thread caches are the faster pool.
+/// Below this, whole pages would waste too much.
 #if defined(__SANITIZE_ADDRESS__)
 constexpr size_t smallest_pooled = SIZE_MAX;  // The sanitizer must see every allocation.
 #else
@@ -35,7 +35,7 @@ class Allocation {
       if (bytes >= smallest_pooled)
         block_ = take_block(bytes);
       else
-        block_.data = std::malloc(bytes + buffer_alignment);
+        block_.data = take_small_block(bytes + buffer_alignment);
     }
     require<OutOfMemory>(block_.data != nullptr, "out of memory: cannot allocate ", bytes,
                          " bytes");
@@ -58,7 +58,7 @@ class Allocation {
     if (bytes_ >= smallest_pooled)
       return_block(block_);
     else
-      std::free(block_.data);
+      return_small_block(block_.data, bytes_ + buffer_alignment);
   }
 
   std::byte* aligned() const {
@@ -84,6 +84,7 @@ Buffer allocate_buffer(size_t bytes, Purpose purpose) {
 
 void release_pool() {
   release_idle_blocks();
+  release_small_blocks();
   peak_bytes = live_bytes.load();
 #if defined(__GLIBC__)
   malloc_trim(0);

@@ -11,6 +11,15 @@ namespace {
 /// Bounds the memory of a weight that meets many kernels, each with a format of its own.
 constexpr size_t most_formats_per_view = 4;
 
+/// Whether the view walks consecutive elements. Every call asks this, so it builds no Layout.
+bool is_in_order(const View& view) {
+  int64_t expected = 1;
+  for (size_t axis = view.shape.size(); axis-- > 0; expected *= view.shape[axis]) {
+    if (view.shape[axis] > 1 && view.strides[axis] != expected) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Storage::Storage(const Desc& desc, Buffer buffer)
@@ -22,7 +31,7 @@ std::optional<Elements> Storage::try_locate(const View& view) const {
         {view.shape, desc_.dtype, layout}, buffer_.get() + offset * size_of(desc_.dtype), buffer_};
   };
   if (row_major_) return at({view.strides}, view.offset);
-  if (view.shape == desc_.shape && Desc(view.shape, desc_.dtype, {view.strides}).is_row_major()) {
+  if (view.shape == desc_.shape && is_in_order(view)) {
     return at(desc_.layout, 0);
   }
   if (desc_.layout.is_blocked()) return std::nullopt;

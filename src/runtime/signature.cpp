@@ -32,8 +32,14 @@ void Signature::add(std::string_view text) {
 }
 
 size_t hash_words(std::span<const int64_t> words) {
+  // Each word has a factor of its own, so that no multiplication waits for another.
+  constexpr uint64_t golden = 0x9E3779B97F4A7C15;
   uint64_t hash = 0;
-  for (const int64_t word : words) hash = (std::rotl(hash, 23) ^ word) * 0x9E3779B97F4A7C15;
+  uint64_t factor = golden;
+  for (const int64_t word : words) {
+    hash = std::rotl(hash, 23) + word * factor;
+    factor += 2 * golden;
+  }
   return hash ^ (hash >> 32);
 }
 
