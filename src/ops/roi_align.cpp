@@ -28,8 +28,8 @@ void for_each_output(Inputs in, const RoiAlignOptions& options,
   const int64_t bins = options.size.product();
   for (int64_t r = 0; r < in[2].size; ++r) {
     const double* corners = &in[1][4 * r];
-    const Region region({corners[0], corners[1], corners[2], corners[3]}, in[2].integer(r), x.shape,
-                        options);
+    const AlignedRegion region({corners[0], corners[1], corners[2], corners[3]}, in[2].integer(r),
+                               x.shape, options);
     for (int64_t i = 0; i < channels * bins; ++i) {
       const int64_t y = r * channels * bins + i;
       const int64_t plane = (region.image() * channels + i / bins) * pixels;
@@ -49,8 +49,8 @@ void for_each_output(Inputs in, const RoiAlignOptions& options,
 
 }  // namespace
 
-Region::Region(const std::array<double, 4>& corners, int64_t image, const Shape& x,
-               const RoiAlignOptions& options)
+AlignedRegion::AlignedRegion(const std::array<double, 4>& corners, int64_t image, const Shape& x,
+                             const RoiAlignOptions& options)
     : image_(normalize_index(image, x[0], 0)), bins_per_row_(options.size[1]) {
   for (const double corner : corners) {
     require(std::abs(corner * options.spatial_scale) < farthest_corner, "a region has the corner ",
@@ -70,8 +70,8 @@ Region::Region(const std::array<double, 4>& corners, int64_t image, const Shape&
   scale_ = options.pooling == RoiPooling::average ? 1 / std::max(samples, 1.0) : 1;
 }
 
-int64_t Region::Axis::for_each_sample(int64_t bin,
-                                      FunctionRef<void(int64_t, int64_t, double)> visit) const {
+int64_t AlignedRegion::Axis::for_each_sample(
+    int64_t bin, FunctionRef<void(int64_t, int64_t, double)> visit) const {
   const auto count = static_cast<double>(samples);
   const double origin = start + static_cast<double>(bin) * bin_size;
   // A huge bin starts just before the image, and stops at its end.
@@ -91,7 +91,7 @@ int64_t Region::Axis::for_each_sample(int64_t bin,
   return inside;
 }
 
-bool Region::for_each_corner(int64_t bin, FunctionRef<void(int64_t, double)> visit) const {
+bool AlignedRegion::for_each_corner(int64_t bin, FunctionRef<void(int64_t, double)> visit) const {
   int64_t columns = 0;
   const int64_t rows =
       rows_.for_each_sample(bin / bins_per_row_, [&](int64_t top, int64_t bottom, double down) {

@@ -11,11 +11,11 @@ namespace tenon {
 constexpr NameList names_of(RoiPooling /*unused*/) { return "average max"; }
 
 /// One region of a call of roi_align, laid over its image.
-class Region {
+class AlignedRegion {
  public:
   /// Throws if a corner is not finite or the image is not in x.
-  Region(const std::array<double, 4>& corners, int64_t image, const Shape& x,
-         const RoiAlignOptions& options);
+  AlignedRegion(const std::array<double, 4>& corners, int64_t image, const Shape& x,
+                const RoiAlignOptions& options);
 
   int64_t image() const { return image_; }
 

@@ -12,7 +12,7 @@ namespace {
 
 /// Hands over the corners of a bin in batches, of which there is at least one.
 template <class Use>
-void for_each_batch(const Region& region, int64_t bin, int64_t channels, const Use& use) {
+void for_each_batch(const AlignedRegion& region, int64_t bin, int64_t channels, const Use& use) {
   std::array<Tap, 64> taps;
   size_t count = 0;
   region.for_each_corner(bin, [&](int64_t pixel, double weight) {
@@ -24,7 +24,7 @@ void for_each_batch(const Region& region, int64_t bin, int64_t channels, const U
 
 /// Calls `use(channel, tap)` for each of `count` channels whose maximum is a corner, not a zero.
 template <class Use>
-void for_each_maximum(const Region& region, int64_t bin, int64_t channels, const float* x,
+void for_each_maximum(const AlignedRegion& region, int64_t bin, int64_t channels, const float* x,
                       int64_t count, const Use& use) {
   constexpr int64_t tile = 64;
   for (int64_t first = 0; first < count; first += tile) {
@@ -54,7 +54,7 @@ struct Aligner {
         index_dtype(call.inputs[2].dtype),
         regions(call.inputs[2].size()) {}
 
-  Region region_at(const Buffers& buffers, int64_t index) const {
+  AlignedRegion region_at(const Buffers& buffers, int64_t index) const {
     const float* corners = buffers.in(1) + 4 * index;
     return {{corners[0], corners[1], corners[2], corners[3]},
             read_index(buffers.inputs[2], index_dtype, index),
@@ -66,7 +66,7 @@ struct Aligner {
     for (int64_t index = 0; index < regions; ++index) region_at(buffers, index);
   }
 
-  void pool(const Region& region, int64_t bin, const float* x, float* y) const {
+  void pool(const AlignedRegion& region, int64_t bin, const float* x, float* y) const {
     if (options.pooling == RoiPooling::max) {
       std::fill_n(y, channels, 0.0F);
       for_each_maximum(region, bin, channels, x, channels, [&](int64_t channel, const Tap& tap) {
@@ -79,7 +79,7 @@ struct Aligner {
                    [&](Taps taps) { blend(taps, x, y, channels, std::exchange(started, true)); });
   }
 
-  void unpool(const Region& region, int64_t bin, const float* x, const float* dy, float* dx,
+  void unpool(const AlignedRegion& region, int64_t bin, const float* x, const float* dy, float* dx,
               int64_t count) const {
     if (options.pooling == RoiPooling::average) {
       return for_each_batch(region, bin, channels, [&](Taps taps) { spread(taps, dy, dx, count); });
@@ -93,7 +93,7 @@ struct Aligner {
     check_regions(buffers);
     parallel_for(regions, grain_for(16 * bins * channels), [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
-        const Region region = region_at(buffers, index);
+        const AlignedRegion region = region_at(buffers, index);
         for (int64_t bin = 0; bin < bins; ++bin) {
           pool(region, bin, buffers.in(0) + region.image() * pixels * channels,
                buffers.out() + (index * bins + bin) * channels);
@@ -107,7 +107,7 @@ struct Aligner {
     accumulate_in_ranges(buffers.out(), shape[0], pixels, channels, [&](const ChannelRange& range) {
       const int64_t start = range.image * pixels * channels + range.first;
       for (int64_t index = 0; index < regions; ++index) {
-        const Region region = region_at(buffers, index);
+        const AlignedRegion region = region_at(buffers, index);
         for (int64_t bin = 0; bin < bins && region.image() == range.image; ++bin) {
           const float* dy = buffers.in(3) + (index * bins + bin) * channels + range.first;
           unpool(region, bin, buffers.in(0) + start, dy, buffers.out() + start, range.count);
