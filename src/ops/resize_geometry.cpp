@@ -32,7 +32,8 @@ class AxisMap {
     switch (options_.coordinates) {
       case Coordinates::automatic:
         if (options_.mode == Interpolation::nearest) return pytorch_nearest(i);
-        return from_ == to_ ? i : half_pixel;
+        // PyTorch's linear mode copies an axis that keeps its size, whatever the scale.
+        return from_ == to_ && options_.mode == Interpolation::linear ? i : half_pixel;
       case Coordinates::half_pixel: return half_pixel;
       case Coordinates::half_pixel_symmetric: return half_pixel + (from_ - unscaled(to_)) / 2;
       case Coordinates::pytorch_half_pixel: return to_ > 1 ? half_pixel : 0;

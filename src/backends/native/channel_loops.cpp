@@ -1,5 +1,7 @@
 #include "backends/native/channel_loops.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 
 #undef HWY_TARGET_INCLUDE
@@ -77,6 +79,9 @@ enum class Form : uint8_t { plain, relu, with_dy };
 template <Form Kind, bool HasRows>
 void map_lines(const ChannelLines array, const ChannelMap map, Share lines) {
   const int64_t length = array.length();
+  // A streaming store saves reading the line that it overwrites, unless that is read anyway.
+  const bool streams = array.is_large && map.out != map.x && map.out != map.dy &&
+                       length % 16 == 0 && reinterpret_cast<uintptr_t>(map.out) % 64 == 0;
   for (int64_t line = lines.begin; line < lines.end; ++line) {
     const int64_t channel = HasRows ? 0 : line % array.channels;
     const float* const x = map.x + line * array.x_stride;
@@ -90,9 +95,13 @@ void map_lines(const ChannelLines array, const ChannelMap map, Share lines) {
       if (Kind == Form::with_dy)
         result = hn::MulAdd(block.load(map.dy + start + at), each(map.dy_gain), result);
       if (Kind == Form::relu) result = hn::IfThenZeroElse(hn::Lt(result, hn::Zero(tag)), result);
-      block.store(result, map.out + start + at);
+      if (streams)
+        hn::Stream(result, tag, map.out + start + at);
+      else
+        block.store(result, map.out + start + at);
     });
   }
+  if (streams) hwy::FlushStream();
 }
 
 template <Form Kind>
@@ -101,6 +110,14 @@ void map_as(const ChannelLines& array, const ChannelMap& map, Share lines) {
 }
 
 }  // namespace
+
+void channel_gains(const float* scale, const float* variance, float epsilon, float* gain,
+                   int64_t count) {
+  for_blocks(count, [&](int64_t at, auto block) HWY_ATTR {
+    const auto deviation = hn::Sqrt(hn::Add(block.load(variance + at), hn::Set(tag, epsilon)));
+    block.store(hn::Div(scale ? block.load(scale + at) : hn::Set(tag, 1), deviation), gain + at);
+  });
+}
 
 void sum_channels(const ChannelLines& array, const ChannelSums& sums, Share lines) {
   if (array.has_rows())
@@ -124,11 +141,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenon::native {
 
+HWY_EXPORT(channel_gains);
 HWY_EXPORT(sum_channels);
 HWY_EXPORT(map_channels);
 
 ChannelLoops channel_loops() {
-  return {HWY_DYNAMIC_POINTER(sum_channels), HWY_DYNAMIC_POINTER(map_channels)};
+  return {HWY_DYNAMIC_POINTER(channel_gains), HWY_DYNAMIC_POINTER(sum_channels),
+          HWY_DYNAMIC_POINTER(map_channels)};
 }
 
 }  // namespace tenon::native

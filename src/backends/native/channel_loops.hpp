@@ -16,6 +16,8 @@ struct ChannelLines {
   int64_t inner;
   /// From line to line in x. In every other array it is `length()`.
   int64_t x_stride;
+  /// Whether the arrays outgrow the caches, so that results had better bypass them.
+  bool is_large = false;
 };
 
 /// Per channel, with d = x - centre: adds the sums of d and d * d, or if there is a dy, those of dy
@@ -41,6 +43,9 @@ struct ChannelMap {
 };
 
 struct ChannelLoops {
+  /// gain = scale / sqrt(variance + epsilon), where a null scale is 1.
+  void (*gains)(const float* scale, const float* variance, float epsilon, float* gain,
+                int64_t count);
   void (*sum)(const ChannelLines& array, const ChannelSums& sums, Share lines);
   void (*map)(const ChannelLines& array, const ChannelMap& map, Share lines);
 };

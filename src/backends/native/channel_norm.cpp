@@ -28,7 +28,9 @@ ChannelNorm::ChannelNorm(const NormGeometry& geometry, int64_t pixel_stride, int
       threads_(team_for(threads, items_ * lines_ * array_.length())),
       parts_(static_cast<int>(threads_ / std::gcd<int64_t>(items_, threads_))),
       padded_channels_(round_up(geometry.channels, 16)),
-      item_bytes_(padded_channels_ * (5 * sizeof(float) + 2 * sizeof(double) * parts_)) {}
+      item_bytes_(padded_channels_ * (5 * sizeof(float) + 2 * sizeof(double) * parts_)) {
+  array_.is_large = items_ * lines_ * array_.length() >= uncached_floats;
+}
 
 ChannelNorm::Item ChannelNorm::item(void* scratch, int64_t index, int64_t part) const {
   const int64_t size = padded_channels_;
@@ -137,12 +139,10 @@ void ChannelNorm::assume(const float* mean, const float* variance, void* scratch
 void ChannelNorm::forward(const float* x, const float* scale, const float* bias,
                           const Activation& activation, float* y, void* scratch) const {
   const int64_t channels = array_.channels;
-  const float epsilon = epsilon_;
+
   for (int64_t index = 0; index < items_; ++index) {
     const Item values = item(scratch, index);
-    for (int64_t c = 0; c < channels; ++c) {
-      values.gain[c] = (scale ? scale[c] : 1) / std::sqrt(values.variance[c] + epsilon);
-    }
+    loops_.gains(scale, values.variance, epsilon_, values.gain, channels);
     if (bias)
       std::copy_n(bias, channels, values.offset);
     else
@@ -158,7 +158,7 @@ void ChannelNorm::forward(const float* x, const float* scale, const float* bias,
     const int64_t step = ceil_div(2048, length);
     for (int64_t line = lines.begin; line < lines.end; line += step) {
       const int64_t end = std::min(line + step, lines.end);
-      loops_.map(array_, map, {line, end});
+      loops_.map({array_.channels, array_.inner, array_.x_stride}, map, {line, end});
       apply_epilogue({y + line * length, 1, (end - line) * length}, activation);
     }
   });

@@ -13,13 +13,36 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
-/// Element i has row-major position `first + i * step`. The compiler vectorises this loop for each
-/// target, which leaves one definition of the mask.
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Element i has row-major position `first + i * step`. The lanes follow `random_bits` exactly.
 void drop_run(DropoutMask mask, const float* x, float* y, int64_t count, int64_t first,
               int64_t step) {
-  const auto gain = static_cast<float>(mask.gain);
-  for (int64_t i = 0; i < count; ++i)
-    y[i] = x[i] * (gain * static_cast<float>(mask.keeps(first + i * step)));
+  const hn::ScalableTag<uint64_t> words;
+  const hn::RebindToSigned<decltype(words)> signed_words;
+  const hn::Rebind<float, decltype(words)> floats;
+  const hn::RebindToUnsigned<decltype(floats)> float_bits;
+  constexpr int64_t lanes = hn::MaxLanes(words);
+  constexpr uint64_t increment = 0x9E3779B97F4A7C15;
+  const auto threshold = hn::Set(signed_words, static_cast<int64_t>(mask.threshold));
+  const auto gain = hn::Set(floats, static_cast<float>(mask.gain));
+  auto state = hn::Add(hn::Set(words, mask.key + (first + 1) * increment),
+                       hn::Mul(hn::Iota(words, 0), hn::Set(words, step * increment)));
+  for (int64_t i = 0; i < count; i += lanes) {
+    auto bits =
+        hn::Mul(hn::Xor(state, hn::ShiftRight<30>(state)), hn::Set(words, 0xBF58476D1CE4E5B9));
+    bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<27>(bits)), hn::Set(words, 0x94D049BB133111EB));
+    bits = hn::ShiftRight<11>(hn::Xor(bits, hn::ShiftRight<31>(bits)));
+    const auto drops =
+        hn::VecFromMask(signed_words, hn::Lt(hn::BitCast(signed_words, bits), threshold));
+    const auto factor = hn::AndNot(
+        hn::BitCast(floats, hn::TruncateTo(float_bits, hn::BitCast(words, drops))), gain);
+    if (i + lanes <= count)
+      hn::StoreU(hn::Mul(hn::LoadU(floats, x + i), factor), floats, y + i);
+    else
+      hn::StoreN(hn::Mul(hn::LoadN(floats, x + i, count - i), factor), floats, y + i, count - i);
+    state = hn::Add(state, hn::Set(words, lanes * step * increment));
+  }
 }
 
 }  // namespace tenon::native::HWY_NAMESPACE

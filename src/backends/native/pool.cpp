@@ -72,7 +72,13 @@ Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call
   const int threads = team_for(call.settings.threads, call.largest_size());
   const int64_t whole_tasks = plan.images * (is_backward ? 1 : plan.output_rows());
   if (whole_tasks < 2 * threads) {
-    plan.chunk = std::min(plan.channels, round_up(ceil_div(plan.channels, threads), 16));
+    // Threads that write neighbouring cache lines over and over slow each other down.
+    const int64_t least = is_backward ? 64 : 16;
+    plan.chunk = std::min(plan.channels, round_up(ceil_div(plan.channels, threads), least));
+  }
+  if (plan.channels > 1 && plan.output_rows() > 1 && pass != PoolPass::average_backward &&
+      call.largest_size() >= uncached_floats) {
+    plan.prefetch_step = ceil_div(plan.input_pixels() * plan.channels, plan.output_pixels());
   }
   const int64_t tasks = whole_tasks * plan.chunks();
   const bool folds_rows = plan.channels == 1 && !is_backward && !is_global(geometry);
@@ -95,6 +101,13 @@ Kernel prepare(const T& op, const Call& call) {
   return pool_kernel(op.geometry(call.inputs), Pass, call);
 }
 
+bool has_one_window(const Call& call) { return spatial_sizes(call.outputs[0]).product() == 1; }
+
+/// oneDNN's maxima need a scan for NaN first, but it is the faster on row-major arrays.
+bool has_channels_last_input(const Call& call) {
+  return has_channels_innermost(call.inputs.back());
+}
+
 template <class T, PoolPass Pass>
 void offer(Registry& registry, bool (*goes_first)(const Call&) = nullptr) {
   registry.implement<T>(Backend::native, prepare<T, Pass>, goes_first);
@@ -103,14 +116,14 @@ void offer(Registry& registry, bool (*goes_first)(const Call&) = nullptr) {
 }  // namespace
 
 void implement_pool(Registry& registry) {
-  offer<MaxPool, PoolPass::max>(registry);
+  offer<MaxPool, PoolPass::max>(registry, has_channels_last_input);
   offer<MaxPoolWithIndices, PoolPass::max_with_indices>(registry);
-  offer<MaxPoolBackward, PoolPass::max_backward>(registry);
+  offer<MaxPoolBackward, PoolPass::max_backward>(registry, has_channels_last_input);
   offer<AvgPool, PoolPass::average>(registry);
   offer<AvgPoolBackward, PoolPass::average_backward>(registry);
-  offer<AdaptiveMaxPool, PoolPass::max>(registry);
-  offer<AdaptiveMaxPoolBackward, PoolPass::max_backward>(registry);
-  offer<AdaptiveAvgPool, PoolPass::average>(registry);
+  offer<AdaptiveMaxPool, PoolPass::max>(registry, has_channels_last_input);
+  offer<AdaptiveMaxPoolBackward, PoolPass::max_backward>(registry, has_channels_last_input);
+  offer<AdaptiveAvgPool, PoolPass::average>(registry, has_one_window);
   offer<AdaptiveAvgPoolBackward, PoolPass::average_backward>(registry);
 }
 

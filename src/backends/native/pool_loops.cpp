@@ -32,6 +32,8 @@ struct Taps {
     return (slice * plan.input[1] + height.first + h * plan.dilation[1]) * plan.input[2];
   }
   bool has_rows() const { return depth.count > 0 && height.count > 0; }
+  /// The first pixel after the last row.
+  int64_t end() const { return row_start(depth.count - 1, height.count - 1) + plan.input[2]; }
   /// -1 if there is none.
   int64_t first() const {
     return has_rows() && width.count > 0 ? row_start(0, 0) + width.first : -1;
@@ -69,16 +71,40 @@ HWY_INLINE Vec fold(Vec total, Vec value) {
 template <bool IsMax>
 constexpr float neutral = IsMax ? -HUGE_VALF : 0;
 
-template <bool IsMax, class B>
+/// Tells whether a window may hold a NaN, at the cost of one addition per vector. Only then does a
+/// maximum need comparisons that keep it.
+template <class B>
+struct NanProbe {
+  HWY_INLINE NanProbe() : sum(hn::Zero(B::tag)) {}
+  HWY_INLINE void add(const typename B::Vec (&values)[B::vectors]) {
+    auto all = values[0];
+    for (int v = 1; v < B::vectors; ++v) all = hn::Add(all, values[v]);
+    sum = hn::Add(sum, all);
+  }
+  HWY_INLINE bool fired() const { return !hn::AllFalse(B::tag, hn::IsNaN(sum)); }
+
+  typename B::Vec sum;
+};
+
+template <bool IsMax, bool KeepsNan = false, class B>
 HWY_INLINE void pool_pixel(const Taps& taps, B block, const float* x, float* y) {
+  constexpr bool probes = IsMax && !KeepsNan;
   typename B::Vec totals[B::vectors];
   for (auto& total : totals) total = hn::Set(B::tag, neutral<IsMax>);
+  NanProbe<B> probe;
   const int64_t channels = taps.plan.channels;
   taps.for_each([&](int64_t pixel) HWY_ATTR {
+    typename B::Vec values[B::vectors];
     for (int v = 0; v < B::vectors; ++v) {
-      totals[v] = fold<IsMax>(totals[v], block.load(x + pixel * channels, v));
+      values[v] = block.load(x + pixel * channels, v);
+      totals[v] = probes ? hn::Max(totals[v], values[v]) : fold<IsMax>(totals[v], values[v]);
     }
+    probe.add(values);
   });
+  if constexpr (probes) {
+    if (probe.fired()) [[unlikely]]
+      return pool_pixel<true, true>(taps, block, x, y);
+  }
   const auto share = hn::Set(B::tag, taps.share());
   for (int v = 0; v < B::vectors; ++v)
     block.store(IsMax ? totals[v] : hn::Mul(totals[v], share), y, v);
@@ -209,6 +235,28 @@ struct Part {
   int64_t output;
 };
 
+/// Prefetches the rows of x below a row of windows, which the hardware is slow to foresee.
+class Lookahead {
+ public:
+  Lookahead(const Taps& taps, const float* x, const Part& part) {
+    const PoolPlan& plan = taps.plan;
+    if (plan.prefetch_step == 0 || !taps.has_rows()) return;
+    next_ = x + part.input + taps.end() * plan.channels;
+    left_ = (plan.input_pixels() - taps.end()) * plan.channels;
+  }
+
+  HWY_INLINE void fetch(int64_t floats) {
+    const int64_t count = std::min(floats, left_);
+    for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(next_ + i, 0, 2);
+    next_ += count;
+    left_ -= count;
+  }
+
+ private:
+  const float* next_ = nullptr;
+  int64_t left_ = 0;
+};
+
 template <PoolPass Pass>
 void pool_row(const PoolPlan& plan, const PoolArrays& arrays, const Part& part, int64_t row) {
   constexpr bool is_max = Pass == PoolPass::max;
@@ -218,6 +266,7 @@ void pool_row(const PoolPlan& plan, const PoolArrays& arrays, const Part& part, 
   if (is_plain && plan.channels == 1) {
     return pool_plane_row<is_max>(taps, arrays.x + part.input, arrays.y + output, arrays.row);
   }
+  Lookahead ahead(taps, arrays.x, part);
   const auto pool_block = [&](int64_t channel, auto block) HWY_ATTR {
     const int64_t in = part.input + channel;
     const int64_t out = output + channel;
@@ -233,6 +282,7 @@ void pool_row(const PoolPlan& plan, const PoolArrays& arrays, const Part& part, 
   };
   for (const PoolSpan& span : plan.spans[2]) {
     taps.width = span;
+    if (Pass != PoolPass::average_backward) ahead.fetch(plan.prefetch_step);
     if (!is_plain && plan.channels == 1)
       pool_block(0, SingleLane{});
     else
@@ -267,7 +317,7 @@ void backward(const PoolPlan& plan, const PoolArrays& arrays, Share tasks) {
     for (int64_t row = 0; row < plan.output_rows(); ++row) {
       const Taps taps(plan, row);
       if (!taps.has_rows()) continue;
-      clear_until(taps.row_start(taps.depth.count - 1, taps.height.count - 1) + plan.input[2]);
+      clear_until(taps.end());
       pool_row<Pass>(plan, arrays, part, row);
     }
     clear_until(plan.input_pixels());

@@ -23,6 +23,7 @@ struct PoolPlan {
   std::array<int64_t, 3> input;
   std::array<int64_t, 3> dilation;
   std::array<std::vector<PoolSpan>, 3> spans;
+  int64_t prefetch_step = 0;  ///< The floats of x to prefetch per output pixel.
 };
 
 /// The arrays of one run. `x` and `y` are read and written forward; backward, `dy` gives `dx`.

@@ -33,6 +33,8 @@ Kernel prepare_forward(const Lrn& op, const Call& call) {
 }
 
 Kernel prepare_backward(const LrnBackward& op, const Call& call) {
+  // Its bf16 kernel is far less accurate than that dtype.
+  call.require_floats();
   const auto forward =
       describe_forward(op.options, call.inputs[1], dnnl::prop_kind::forward_training);
   const MemoryDesc data = forward.src_desc();

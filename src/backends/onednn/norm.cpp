@@ -61,7 +61,7 @@ class NormMapping : public Mapping {
     vector_input(DNNL_ARG_SCALE, 2);
     data_output(DNNL_ARG_DIFF_SRC);
     vector_output(DNNL_ARG_DIFF_SCALE, 1);
-    if (call_.outputs.size() < 3) return Flags::use_scale;
+
     vector_output(DNNL_ARG_DIFF_SHIFT, 2);
     return Flags::use_scale | Flags::use_shift;
   }
@@ -150,38 +150,34 @@ Kernel prepare_groups(const GroupNorm& op, const Call& call) {
       mapping.epsilon, flags, default_attributes()));
 }
 
-Flags kind_of(const NormGeometry& geometry) {
-  return geometry.centred ? Flags::none : Flags::rms_norm;
-}
-
 template <class T>
 Kernel prepare_rows(const T& op, const Call& call) {
   decline_unless(call.inputs.size() < 4 || !call.inputs[3], "cannot add a residual first");
   const NormGeometry geometry = op.geometry(call.inputs[0].shape);
   NormMapping mapping = by_row(call, geometry, call.inputs[0]);
-  const Flags flags = mapping.map_forward(false) | kind_of(geometry);
+  const Flags flags =
+      mapping.map_forward(false) | (geometry.centred ? Flags::none : Flags::rms_norm);
   return mapping.kernel(dnnl::layer_normalization_forward::primitive_desc(
       engine(), prop_kind::forward_inference, mapping.data, mapping.data, mapping.epsilon, flags,
       default_attributes()));
 }
 
-template <class T>
-Kernel prepare_rows_backward(const T& op, const Call& call) {
+Kernel prepare_rows_backward(const LayerNormBackward& op, const Call& call) {
   const NormGeometry geometry = op.geometry(call.inputs[1].shape);
   NormMapping mapping = by_row(call, geometry, call.inputs[1]);
   NormMapping replay = by_row(call, geometry, call.inputs[1]);
   const MemoryDesc& data = mapping.data;
   const MemoryDesc statistic = describe({geometry.outer}, DType::f32);
   for (NormMapping* each : {&mapping, &replay}) {
-    if (geometry.centred) each->temporary(DNNL_ARG_MEAN, statistic);
+    each->temporary(DNNL_ARG_MEAN, statistic);
     each->temporary(DNNL_ARG_VARIANCE, statistic);
   }
   replay.data_input(DNNL_ARG_SRC, 1);
   replay.temporary(DNNL_ARG_DST, data);
-  const Flags flags = mapping.map_backward() | kind_of(geometry);
+  const Flags flags = mapping.map_backward();
   const dnnl::layer_normalization_forward::primitive_desc forward(
-      engine(), prop_kind::forward_training, data, data, statistic, mapping.epsilon,
-      kind_of(geometry), default_attributes());
+      engine(), prop_kind::forward_training, data, data, statistic, mapping.epsilon, Flags::none,
+      default_attributes());
   const dnnl::layer_normalization_backward::primitive_desc backward(
       engine(), prop_kind::backward, data, data, data, statistic, mapping.epsilon, flags, forward,
       default_attributes());
@@ -196,9 +192,9 @@ void implement_norm(Registry& registry) {
   implement<BatchNormBackward, prepare_batch_backward>(registry);
   implement<GroupNorm, prepare_groups>(registry);
   implement<LayerNorm, prepare_rows<LayerNorm>>(registry);
-  implement<LayerNormBackward, prepare_rows_backward<LayerNormBackward>>(registry);
+  implement<LayerNormBackward, prepare_rows_backward>(registry);
   implement<RmsNorm, prepare_rows<RmsNorm>>(registry);
-  implement<RmsNormBackward, prepare_rows_backward<RmsNormBackward>>(registry);
+  // Its backward pass of RMS norm does not give the gradient of its forward pass.
 }
 
 }  // namespace tenon::onednn

@@ -3,6 +3,7 @@
 #include "backends/onednn/mapping.hpp"
 #include "backends/onednn/replay.hpp"
 #include "backends/onednn/window.hpp"
+#include "core/elements.hpp"
 #include "core/parallel.hpp"
 
 namespace tenon::onednn {
@@ -97,6 +98,8 @@ Kernel forward_kernel(const PoolGeometry& geometry, bool is_max, const Call& cal
 
 Kernel backward_kernel(const PoolGeometry& geometry, bool is_max, const Call& call) {
   const Pooling pooling(geometry, is_max, call.inputs.back(), call);
+  decline_unless(!is_half(call.inputs[0].dtype), "rounds its sums to ", call.inputs[0].dtype,
+                 " after each window");
   const auto forward = pooling.forward(dnnl::prop_kind::forward_training);
   const auto descriptor = pooling.backward(forward);
   Mapping mapping(call);

@@ -79,6 +79,7 @@ def cases() -> Iterator[Case]:
         uniform(1, 1, 2, 3, 2), {"mode": "trilinear"}, size=[3, 2, 3], mode="linear"
     )
 
+    # ONNX evaluates its cubic filter in f32, which is exact only at short binary fractions.
     scale = [2.0, 0.625]
     for rounding in ("floor", "ceil", "half_down", "half_up"):
         yield onnx_case(x, "asymmetric", scale=scale, rounding=rounding)
@@ -87,7 +88,12 @@ def cases() -> Iterator[Case]:
     for mode in ("linear", "cubic"):
         yield onnx_case(x, "half_pixel", scale=scale, mode=mode, antialias=True)
     yield onnx_case(
-        x, "half_pixel", scale=scale, mode="cubic", exclude_outside=True, cubic_coefficient=-0.5
+        x,
+        "half_pixel",
+        scale=[2.0, 0.5],
+        mode="cubic",
+        exclude_outside=True,
+        cubic_coefficient=-0.5,
     )
     crop = {"crop_start": [0.25, -0.5], "crop_end": [1.25, 0.75], "crop_fill": 10.0}
     yield onnx_case(x, "crop", scale=scale, mode="linear", **crop)
