@@ -108,6 +108,27 @@ TEST(BatchNorm, ReadsSomeChannelsOfAnImageWithoutACopy) {
   EXPECT_TRUE(near(y, on_reference(normalize)));
 }
 
+TEST(BatchNorm, GivesTheSameOnArraysThatOutgrowTheCaches) {
+  const NDArray values = seeded({32}, 2, DType::f32, 1, 2);
+  const auto normalize = [&](const NDArray& x) {
+    return batch_norm(x, values, values, values, values);
+  };
+  const Scope scope({.backend = Backend::native});
+  const NDArray image = seeded({1, 32, 32, 32}, 1);
+  for (const Layout& layout :
+       {Layout::row_major({200, 32, 32, 32}), Layout::channels_last({200, 32, 32, 32})}) {
+    const NDArray y = normalize(broadcast_to(image, {200, 32, 32, 32}).to_layout(layout));
+    for (const int64_t item : {0, 100, 199})
+      EXPECT_TRUE(same(slice(y, 0, item, item + 1), normalize(image)));
+  }
+}
+
+TEST(Lrn, TakesAWindowOfOneOverManyChannels) {
+  const NDArray x = arranged(seeded({2, 70, 8, 1}, 1), Arrangement::channels_last);
+  const auto backward = [&] { return lrn_backward(x, x, {.size = 1, .alpha = 1}); };
+  on_each_backend([&] { EXPECT_TRUE(near(backward(), on_reference(backward))); });
+}
+
 TEST(Lrn, FollowsOnnxForOddAndEvenWindows) {
   const NDArray x = array_of({1, 2, 3}, {1, 3, 1, 1});
   on_each_backend([&] {

@@ -52,6 +52,7 @@ struct PartialBlock : Block<1> {
 };
 
 /// Calls `body(start, block)` for blocks of at most `Most` vectors that cover [0, count).
+/// Its caller should be HWY_FLATTEN, or the body may reload all that it captures after each store.
 template <int Most = 1, class Body>
 HWY_INLINE void for_blocks(int64_t count, const Body& body) {
   constexpr int64_t lanes = Block<1>::lanes;

@@ -11,9 +11,6 @@
 
 namespace tenon::native {
 
-/// An array of this many floats is unlikely to be in any cache, or to stay there.
-inline constexpr int64_t uncached_floats = int64_t{6} << 20;
-
 /// Whether the array has several channels, and they vary fastest or come in blocks.
 bool has_channels_innermost(const Desc& desc, size_t axis = 1);
 

@@ -21,7 +21,7 @@ constexpr Block<1>::Tag tag;
 constexpr int64_t terms_per_lane = 32;
 
 template <bool HasDy>
-void sum_rows(const ChannelLines array, const ChannelSums sums, Share rows) {
+HWY_FLATTEN void sum_rows(const ChannelLines array, const ChannelSums sums, Share rows) {
   for (int64_t top = rows.begin; top < rows.end; top += terms_per_lane) {
     const int64_t bottom = std::min(top + terms_per_lane, rows.end);
     for_blocks<4>(array.channels, [&]<class B>(int64_t channel, B block) HWY_ATTR {
@@ -51,7 +51,7 @@ void sum_rows(const ChannelLines array, const ChannelSums sums, Share rows) {
 }
 
 template <bool HasDy>
-void sum_planes(const ChannelLines array, const ChannelSums sums, Share planes) {
+HWY_FLATTEN void sum_planes(const ChannelLines array, const ChannelSums sums, Share planes) {
   constexpr int64_t stretch = terms_per_lane * 4 * Block<1>::lanes;
   for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
     const int64_t channel = plane % array.channels;
@@ -76,37 +76,70 @@ void sum_planes(const ChannelLines array, const ChannelSums sums, Share planes) 
 
 enum class Form : uint8_t { plain, relu, with_dy };
 
-template <Form Kind, bool HasRows>
-void map_lines(const ChannelLines array, const ChannelMap map, Share lines) {
-  const int64_t length = array.length();
-  // A streaming store saves reading the line that it overwrites, unless that is read anyway.
-  const bool streams = array.is_large && map.out != map.x && map.out != map.dy &&
-                       length % 16 == 0 && reinterpret_cast<uintptr_t>(map.out) % 64 == 0;
-  for (int64_t line = lines.begin; line < lines.end; ++line) {
-    const int64_t channel = HasRows ? 0 : line % array.channels;
-    const float* const x = map.x + line * array.x_stride;
-    const int64_t start = line * length;
-    for_blocks(length, [&](int64_t at, auto block) HWY_ATTR {
-      const auto each = [&](const float* values) HWY_ATTR {
-        return HasRows ? block.load(values + at) : hn::Set(tag, values[channel]);
-      };
-      const auto deviation = hn::Sub(block.load(x + at), each(map.centre));
-      auto result = hn::MulAdd(deviation, each(map.gain), each(map.offset));
-      if (Kind == Form::with_dy)
-        result = hn::MulAdd(block.load(map.dy + start + at), each(map.dy_gain), result);
-      if (Kind == Form::relu) result = hn::IfThenZeroElse(hn::Lt(result, hn::Zero(tag)), result);
-      if (streams)
-        hn::Stream(result, tag, map.out + start + at);
-      else
-        block.store(result, map.out + start + at);
+/// The coefficients of one vector of channels, or of one channel in every lane.
+template <Form Kind>
+struct Coefficients {
+  template <class Load>
+  HWY_INLINE void set(const ChannelMap& map, const Load& load) {
+    centre = load(map.centre);
+    gain = load(map.gain);
+    offset = load(map.offset);
+    if (Kind == Form::with_dy) dy_gain = load(map.dy_gain);
+  }
+
+  /// Maps the vector at `x_at` in x, and at `at` in the other arrays.
+  template <class B>
+  HWY_INLINE void apply(const ChannelMap& map, B block, int64_t x_at, int64_t at,
+                        bool streams) const {
+    auto result = hn::MulAdd(hn::Sub(block.load(map.x + x_at), centre), gain, offset);
+    if (Kind == Form::with_dy) result = hn::MulAdd(block.load(map.dy + at), dy_gain, result);
+    if (Kind == Form::relu) result = hn::IfThenZeroElse(hn::Lt(result, hn::Zero(tag)), result);
+    if (streams)
+      hn::Stream(result, tag, map.out + at);
+    else
+      block.store(result, map.out + at);
+  }
+
+  Block<1>::Vec centre;
+  Block<1>::Vec gain;
+  Block<1>::Vec offset;
+  Block<1>::Vec dy_gain;
+};
+
+template <Form Kind>
+HWY_FLATTEN void map_rows(const ChannelLines array, const ChannelMap map, Share rows,
+                          bool streams) {
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for_blocks(array.channels, [&](int64_t channel, auto block) HWY_ATTR {
+      Coefficients<Kind> each;
+      each.set(map, [&](const float* values) HWY_ATTR { return block.load(values + channel); });
+      each.apply(map, block, row * array.x_stride + channel, row * array.channels + channel,
+                 streams);
     });
   }
-  if (streams) hwy::FlushStream();
+}
+
+template <Form Kind>
+HWY_FLATTEN void map_planes(const ChannelLines array, const ChannelMap map, Share planes,
+                            bool streams) {
+  for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
+    Coefficients<Kind> all;
+    all.set(map, [&](const float* values)
+                     HWY_ATTR { return hn::Set(tag, values[plane % array.channels]); });
+    const int64_t start = plane * array.inner;
+    for_blocks(array.inner, [&](int64_t at, auto block) HWY_ATTR {
+      all.apply(map, block, start + at, start + at, streams);
+    });
+  }
 }
 
 template <Form Kind>
 void map_as(const ChannelLines& array, const ChannelMap& map, Share lines) {
-  (array.has_rows() ? map_lines<Kind, true> : map_lines<Kind, false>)(array, map, lines);
+  // A streaming store saves reading the line that it overwrites, unless that is read anyway.
+  const bool streams = array.is_large && map.out != map.x && map.out != map.dy &&
+                       array.length() % 16 == 0 && reinterpret_cast<uintptr_t>(map.out) % 64 == 0;
+  (array.has_rows() ? map_rows<Kind> : map_planes<Kind>)(array, map, lines, streams);
+  if (streams) hwy::FlushStream();
 }
 
 }  // namespace

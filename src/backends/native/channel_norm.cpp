@@ -10,6 +10,9 @@
 namespace tenon::native {
 namespace {
 
+/// An array of this many floats is unlikely to be in any cache, or to stay there.
+constexpr int64_t uncached_floats = int64_t{6} << 20;
+
 ChannelLines lines_of(const NormGeometry& geometry, int64_t pixel_stride) {
   if (pixel_stride > 0) return {geometry.channels, 1, pixel_stride};
   return {geometry.channels, geometry.inner,

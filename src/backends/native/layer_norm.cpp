@@ -56,7 +56,8 @@ struct RowMoments {
 }  // namespace
 
 /// `in` is x, scale, bias and residual, of which the last three may be null.
-void normalize_rows(const NormGeometry& geometry, const float* const* in, float* out, Share rows) {
+HWY_FLATTEN void normalize_rows(const NormGeometry& geometry, const float* const* in, float* out,
+                                Share rows) {
   const int64_t size = geometry.channels;
   const float* const scale = in[1];
   const float* const bias = in[2];
@@ -81,8 +82,8 @@ void normalize_rows(const NormGeometry& geometry, const float* const* in, float*
 }
 
 /// `in` is dy, x and scale. Adds to dscale and dbias. Scale and dx may be null.
-void normalize_rows_backward(const NormGeometry& geometry, const float* const* in, float* dx,
-                             float* dscale, float* dbias, Share rows) {
+HWY_FLATTEN void normalize_rows_backward(const NormGeometry& geometry, const float* const* in,
+                                         float* dx, float* dscale, float* dbias, Share rows) {
   const int64_t size = geometry.channels;
   const float* const scale = in[2];
   for (int64_t row = rows.begin; row < rows.end; ++row) {

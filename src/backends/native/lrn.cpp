@@ -68,8 +68,9 @@ struct Tile {
 int64_t lrn_lanes() { return Block<1>::lanes; }
 
 /// Forward if `dy` is null. `scratch` has room for two tiles of `tile_floats` with their margins.
-void lrn_tiles(const LrnOptions& options, const AxisSplit& array, const float* x, const float* dy,
-               float* out, float* scratch, int64_t tile_floats, Share tiles) {
+HWY_FLATTEN void lrn_tiles(const LrnOptions& options, const AxisSplit& array, const float* x,
+                           const float* dy, float* out, float* scratch, int64_t tile_floats,
+                           Share tiles) {
   const LrnReach reach(options, array.size);
   const auto beta = static_cast<float>(options.beta);
   const Vec k = hn::Set(tag, static_cast<float>(options.k));
@@ -150,7 +151,7 @@ Kernel prepare(const T& op, const Call& call) {
 
 void implement_lrn(Registry& registry) {
   registry.implement(Backend::native, prepare<Lrn>);
-  registry.implement(Backend::native, prepare<LrnBackward>);
+  registry.implement(Backend::native, prepare<LrnBackward>, always);
 }
 
 }  // namespace tenon::native

@@ -9,6 +9,9 @@
 namespace tenon::native {
 namespace {
 
+/// More floats than a few cores' second-level caches hold.
+constexpr int64_t beyond_own_cache = int64_t{1} << 19;
+
 /// Whether one window holds the whole input, which can then count as a single row.
 bool is_global(const PoolGeometry& geometry) {
   for (size_t axis = 0; axis < geometry.rank(); ++axis) {
@@ -77,7 +80,7 @@ Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call
     plan.chunk = std::min(plan.channels, round_up(ceil_div(plan.channels, threads), least));
   }
   if (plan.channels > 1 && plan.output_rows() > 1 && pass != PoolPass::average_backward &&
-      call.largest_size() >= uncached_floats) {
+      call.largest_size() >= beyond_own_cache) {
     plan.prefetch_step = ceil_div(plan.input_pixels() * plan.channels, plan.output_pixels());
   }
   const int64_t tasks = whole_tasks * plan.chunks();

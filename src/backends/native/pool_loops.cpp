@@ -258,7 +258,8 @@ class Lookahead {
 };
 
 template <PoolPass Pass>
-void pool_row(const PoolPlan& plan, const PoolArrays& arrays, const Part& part, int64_t row) {
+HWY_FLATTEN void pool_row(const PoolPlan& plan, const PoolArrays& arrays, const Part& part,
+                          int64_t row) {
   constexpr bool is_max = Pass == PoolPass::max;
   constexpr bool is_plain = is_max || Pass == PoolPass::average;
   Taps taps(plan, row);

@@ -67,7 +67,7 @@ void resample_floats(const ResizePlan& plan, const float* line, float* y) {
   }
 }
 
-void resample_vectors(const ResizePlan& plan, const float* line, float* y) {
+HWY_FLATTEN void resample_vectors(const ResizePlan& plan, const float* line, float* y) {
   const int64_t inner = plan.inner;
   for (int64_t i = 0; i < plan.last.size(); ++i, y += inner) {
     const Tap* const first = plan.last.taps.data() + plan.last.starts[i];

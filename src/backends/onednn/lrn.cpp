@@ -10,6 +10,8 @@ dnnl::lrn_forward::primitive_desc describe_forward(const LrnOptions& options, co
                                                    dnnl::prop_kind kind) {
   require_fast_floats(x.dtype);
   decline_unless(options.size % 2 == 1, "sums one channel too few in an even window");
+  // Its kernels for other sizes can overrun their buffers.
+  decline_unless(options.size == 5, "is safe only with a window of 5");
   const MemoryDesc data = describe(familiar(x));
   return {engine(),
           kind,
