@@ -88,7 +88,7 @@ void convolution(benchmark::State& state) {
   const int64_t stride = state.range(4);
   const auto threads = static_cast<int>(state.range(5));
   omp_set_num_threads(threads);
-  const Scope scope({.threads = threads, .winograd = false});
+  const Scope scope({.threads = threads});
 
   const NDArray x = randn(shape, 1).to_layout(Layout::channels_last(shape));
   const NDArray weight = randn({state.range(1), shape[1], kernel, kernel}, 2);
@@ -96,24 +96,29 @@ void convolution(benchmark::State& state) {
   const auto run = [&] { return conv(x, weight, options); };
   const HeldConvolution held(x, weight, run().shape(), stride);
   held.run();
-  for (const Backend backend : {Backend::onednn, Backend::native}) {
-    const Scope asked({.backend = backend});
+  for (const Backend backend : {Backend::automatic, Backend::onednn, Backend::native}) {
+    const Scope asked({.backend = backend, .winograd = backend == Backend::automatic});
     const NDArray y = run();
-    if (last_call().backend != backend) return state.SkipWithError(to_string(last_call()));
+    if (backend != Backend::automatic && last_call().backend != backend) {
+      return state.SkipWithError(to_string(last_call()));
+    }
     if (!benchmarks::verify(state, y, held.result())) return;
   }
 
   Contestant raw({}, [&] { held.run(); });
+  Contestant usual({.backend = Backend::automatic}, run);
   Contestant onednn({.backend = Backend::onednn}, run);
-  Contestant native({.backend = Backend::native}, run);
+  Contestant native({.backend = Backend::native, .winograd = false}, run);
   const int calls = x.size() < 4096 ? 200 : 2;
   for ([[maybe_unused]] auto turn : state) {
-    for (Contestant* contestant : {&raw, &onednn, &native}) contestant->take_turn(calls);
+    for (Contestant* contestant : {&raw, &usual, &onednn, &native}) contestant->take_turn(calls);
   }
   state.counters = {{"raw_us", raw.median()},
-                    {"tenon_us", onednn.median()},
+                    {"default_us", usual.median()},
+                    {"onednn_us", onednn.median()},
                     {"native_us", native.median()},
-                    {"tenon_to_raw", onednn.median() / raw.median()},
+                    {"default_to_raw", usual.median() / raw.median()},
+                    {"onednn_to_raw", onednn.median() / raw.median()},
                     {"native_speed", onednn.median() / native.median()}};
 }
 
