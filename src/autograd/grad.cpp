@@ -4,10 +4,10 @@
 
 #include "autograd/node.hpp"
 #include "core/errors.hpp"
-#include "runtime/copy_op.hpp"
 #include "runtime/recording.hpp"
 #include "tenon/autograd.hpp"
 #include "tenon/creation.hpp"
+#include "tenon/ops/binary.hpp"
 #include "tenon/settings.hpp"
 
 namespace tenon {
@@ -27,8 +27,8 @@ void accumulate(NDArray& total, NDArray part) {
     return;
   }
   if (!is_private(total)) std::swap(total, part);
-  if (!is_private(total)) total = total.copy();
-  apply(Copy{total.dtype()}, {part}, {total, Request::add});
+  const Output out = is_private(total) ? Request::in_place : Request::write;
+  total = add(total, part, out);
 }
 
 void require_like(const NDArray& array, const Desc& model, std::string_view role) {
@@ -192,7 +192,7 @@ Arrays differentiate(const NDArray& output, const Arrays& inputs, const GradOpti
     NDArray& gradient = gradients[i];
     if (!gradient.defined()) gradient = zeros(inputs[i].shape(), inputs[i].dtype());
     if (!totals.empty())
-      gradient = apply(Copy{gradient.dtype()}, {gradient}, {totals[i], Request::add});
+      gradient = add(totals[i], gradient, totals[i]);
     else if (!gradient.is_contiguous() || !is_private(gradient))
       gradient = gradient.copy();
   }
@@ -207,6 +207,20 @@ Arrays grad(const NDArray& output, const Arrays& inputs, const GradOptions& opti
   } catch (...) {
     rethrow_within("grad");
   }
+}
+
+NamedArrays grad(const NDArray& output, const NamedArrays& inputs, const GradOptions& options) {
+  for (const auto& [name, input] : inputs) {
+    require(input.defined() && input.requires_grad(), "grad: input '", name,
+            "' does not require gradients");
+  }
+  Arrays gradients = grad(output, inputs.arrays(), options);
+  NamedArrays named;
+  for (const auto& [name, input] : inputs) {
+    NDArray& gradient = gradients[named.size()];
+    named[name] = std::move(gradient);
+  }
+  return named;
 }
 
 }  // namespace tenon

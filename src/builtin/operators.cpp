@@ -2,35 +2,34 @@
 // that register themselves.
 
 #include "ops/attention.hpp"
+#include "ops/batch_norm.hpp"
 #include "ops/concat.hpp"
 #include "ops/conv.hpp"
 #include "ops/conv_backward.hpp"
 #include "ops/cumsum.hpp"
 #include "ops/deconv.hpp"
+#include "ops/dropout.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/gather.hpp"
 #include "ops/grid_sample.hpp"
+#include "ops/layer_norm.hpp"
 #include "ops/linear.hpp"
+#include "ops/loss.hpp"
+#include "ops/lrn.hpp"
 #include "ops/matmul.hpp"
 #include "ops/pad.hpp"
+#include "ops/pool.hpp"
 #include "ops/positions.hpp"
 #include "ops/rearrange.hpp"
 #include "ops/recurrent.hpp"
 #include "ops/reduce.hpp"
+#include "ops/resize.hpp"
 #include "ops/roi_align.hpp"
 #include "ops/scatter.hpp"
-#include "ops/batch_norm.hpp"
-#include "ops/conv.hpp"
-#include "ops/dropout.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/layer_norm.hpp"
-#include "ops/lrn.hpp"
-#include "ops/pool.hpp"
-#include "ops/reduce.hpp"
-#include "ops/resize.hpp"
 #include "ops/softmax.hpp"
 #include "ops/suppression.hpp"
 #include "ops/top_k.hpp"
+#include "ops/update.hpp"
 #include "ops/views.hpp"
 #include "runtime/copy_op.hpp"
 #include "runtime/registry.hpp"
@@ -59,6 +58,8 @@ void register_builtins(Registry& registry) {
   registry.define<BatchNorm, BatchNormTraining, BatchNormBackward, GroupNorm, GroupNormBackward>();
   registry.define<LayerNorm, LayerNormBackward, RmsNorm, RmsNormBackward, Lrn, LrnBackward>();
   registry.define<Resize, ResizeBackward, Dropout>();
+  registry.define<CrossEntropy, CrossEntropyBackward, MseLoss, MseLossBackward, SquaredNorm>();
+  registry.define<SgdUpdate, AdamWUpdate>();
   define_elementwise(registry);
   registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>();
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();

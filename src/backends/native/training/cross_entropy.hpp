@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tenon::native {
+
+/// The target of one item: `own` at its label, and `spread` times the weight at every class.
+struct SmoothTarget {
+  int64_t classes;
+  const float* weights;  ///< Null stands for ones.
+  double spread;
+  double spread_total;  ///< Over all classes.
+  int64_t label = 0;
+  double own = 0;
+};
+
+}  // namespace tenon::native

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "runtime/kernel.hpp"
+
+namespace tenon::native {
+
+/// A kernel, yet without `run`, for a flat loop over f32: every input and output with the shape of
+/// input `model` takes that input's order of axes, without gaps or blocks.
+inline Kernel flat_kernel(const Call& call, size_t model, std::string name) {
+  const Desc& given = call.inputs[model];
+  decline_unless(given.dtype == DType::f32, "takes only f32, not ", given.dtype);
+  const Layout layout =
+      given.layout.is_blocked() ? Layout::channels_last(given.shape) : given.dense_layout();
+  Kernel kernel = call.row_major_kernel(std::move(name));
+  const auto follow = [&](Desc& desc) {
+    if (desc && desc.shape == given.shape) desc.layout = layout;
+  };
+  for (KernelInput& input : kernel.inputs) follow(input.desc);
+  for (KernelOutput& output : kernel.outputs) follow(output.desc);
+  return kernel;
+}
+
+}  // namespace tenon::native
