@@ -58,6 +58,10 @@ struct ModelOptions {
   bool compile = true;
   /// Where a model that comes from memory keeps its external data. Without one it may have none.
   std::string data_folder;
+  /// If false, the model is compiled but each call stays a step that can be observed.
+  bool fuse = true;
+  /// The names of nodes that stay in f32 under a lower precision.
+  std::vector<std::string> keep_f32;
 };
 
 /// Shapes by the name of their input.
@@ -80,7 +84,8 @@ class TENON_API Model {
   /// Compiles the model and packs its weights for inputs of these shapes, so that their first run
   /// is as quick as the rest. An input whose declared shape is fixed may be left out.
   void prepare(const NamedShapes& shapes = {}) const;
-  /// The fused graph for inputs of these shapes, in Graphviz's language.
+  /// The fused graph for inputs of these shapes in Graphviz's language: one for each segment, if
+  /// some shapes depend on values.
   std::string graphviz(const NamedShapes& shapes = {}) const;
 
   struct State;

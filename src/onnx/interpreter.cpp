@@ -1,0 +1,130 @@
+#include "onnx/interpreter.hpp"
+
+#include <unordered_map>
+
+#include "onnx/typed_function.hpp"
+#include "tenon/creation.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+// The values that are alive at one point of a segment or a block.
+class Frame {
+ public:
+  Frame(const Program& program, const Slots& slots, const Arrays& arrays) : program_(program) {
+    put(slots, arrays);
+  }
+
+  Arrays get(const Slots& slots) const {
+    Arrays arrays;
+    arrays.reserve(slots.size());
+    for (const Slot slot : slots) {
+      const NDArray fixed = slot == no_slot ? NDArray() : program_.values[slot].array;
+      arrays.push_back(slot == no_slot || fixed.defined() ? fixed : arrays_.at(slot));
+    }
+    return arrays;
+  }
+
+  void put(const Slots& slots, const Arrays& arrays) {
+    for (size_t index = 0; index < slots.size(); ++index) {
+      if (slots[index] == no_slot) continue;
+      if (index >= arrays.size() || !arrays[index].defined()) fail({"it has no output ", index});
+      arrays_[slots[index]] = arrays[index];
+    }
+  }
+
+  void drop(const Slots& slots) {
+    for (const Slot slot : slots) arrays_.erase(slot);
+  }
+
+ private:
+  const Program& program_;
+  std::unordered_map<Slot, NDArray> arrays_;
+};
+
+void run_step(const Program& program, const Step& step, Frame& frame) {
+  try {
+    const Scope scope = Scope::named(step.name);
+    const Call call(program, step, frame.get(step.inputs));
+    frame.put(step.outputs,
+              std::visit([&](const auto import) { return Arrays{import(call)}; }, step.op->import));
+  } catch (const Error&) {
+    rethrow_with(text({"node '", step.name, "' (", step.type, "): "}));
+  }
+}
+
+const Block& block_named(const Step& step, std::string_view name) {
+  for (const Block& block : step.blocks) {
+    if (block.attribute == name) return block;
+  }
+  fail({"the graph ", name, " is missing"});
+}
+
+}  // namespace
+
+Arrays interpret(const Program& program, const Segment& segment, const Arrays& inputs) {
+  Frame frame(program, segment.inputs, inputs);
+  for (size_t index = 0; index < segment.steps.size(); ++index) {
+    run_step(program, program.steps[segment.steps[index]], frame);
+    frame.drop(segment.finished[index]);
+  }
+  return frame.get(segment.outputs);
+}
+
+Arrays run_block(const Program& program, const Block& block, const Arrays& inputs,
+                 const SegmentObserver& observer) {
+  const auto run = [&](const Segment& segment, const Arrays& arrays) {
+    if (observer) observer(segment, arrays);
+    return segment.compiled ? (*segment.compiled)(arrays) : interpret(program, segment, arrays);
+  };
+  if (block.segments.size() == 1) return run(block.segments[0], inputs);
+  Frame frame(program, block.inputs, inputs);
+  for (const Segment& segment : block.segments) {
+    frame.put(segment.outputs, run(segment, frame.get(segment.inputs)));
+    frame.drop(segment.finished_after);
+  }
+  return frame.get(block.outputs);
+}
+
+Arrays Call::run_graph(std::string_view name, Arrays arguments) const {
+  const Block& block = block_named(step_, name);
+  if (arguments.size() != block.input_count) {
+    fail(
+        {"its graph ", name, " takes ", block.input_count, " inputs, but gets ", arguments.size()});
+  }
+  auto outer = arrays_.begin() + static_cast<ptrdiff_t>(step_.input_count);
+  for (const Block& earlier : std::span(step_.blocks.data(), &block)) {
+    outer += static_cast<ptrdiff_t>(earlier.inputs.size() - earlier.input_count);
+  }
+  arguments.insert(arguments.end(), outer,
+                   outer + static_cast<ptrdiff_t>(block.inputs.size() - block.input_count));
+  return run_block(program_, block, arguments);
+}
+
+Arrays Call::run_function() const {
+  const std::shared_ptr<const Program> body =
+      step_.function->body_for(arrays_, step_.is_eager ? program_.options : std::nullopt);
+  Arrays given = arrays_;
+  given.resize(input_count());
+  std::erase_if(given, [](const NDArray& array) { return !array.defined(); });
+  const Arrays results = run_block(*body, body->main, given);
+  Arrays outputs(output_count());
+  for (size_t output = 0, next = 0; output < outputs.size(); ++output) {
+    if (wants(output)) outputs[output] = results[next++];
+  }
+  return outputs;
+}
+
+Arrays Call::no_iterations(std::string_view name) const {
+  Arrays arrays;
+  for (const ValueInfo& output : block_named(step_, name).declared_outputs) {
+    Shape shape{0};
+    for (const Dimension& axis : output.shape.value_or(std::vector<Dimension>())) {
+      shape.push_back(std::max<int64_t>(axis.size, 0));
+    }
+    arrays.push_back(empty(shape, output.dtype.value_or(DType::f32)));
+  }
+  return arrays;
+}
+
+}  // namespace tenon::onnx

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "onnx/program.hpp"
+
+namespace tenon::onnx {
+
+/// Calls the importer of each of a segment's steps. It is the function that gets compiled.
+Arrays interpret(const Program& program, const Segment& segment, const Arrays& inputs);
+
+/// Sees each segment of a block just before it runs.
+using SegmentObserver = std::function<void(const Segment& segment, const Arrays& inputs)>;
+
+/// The outputs of a block, from all its inputs. They may be views of inputs or weights.
+Arrays run_block(const Program& program, const Block& block, const Arrays& inputs,
+                 const SegmentObserver& observer = {});
+
+}  // namespace tenon::onnx

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// What a file may ask for. docs/onnx.md states each of these.
+
+namespace tenon::onnx {
+
+/// The newest version of ONNX's own operators whose meaning the importers know.
+inline constexpr int64_t latest_opset = 29;
+/// Subgraphs and function calls within each other.
+inline constexpr int max_nesting = 32;
+/// Nodes in the file, and again once each function call is replaced with its body.
+inline constexpr size_t max_nodes = 1'000'000;
+/// Attributes, tensors, declared values and their axes, functions, and the inputs and outputs of
+/// nodes, all together. Each takes more memory than it does room in the file.
+inline constexpr size_t max_parts = 10'000'000;
+/// The elements of an array that a few bytes describe: a sparse tensor, a Range or an EyeLike.
+inline constexpr int64_t max_generated_elements = int64_t{1} << 28;
+
+}  // namespace tenon::onnx

@@ -1,0 +1,120 @@
+#include "onnx/lower.hpp"
+#include "onnx/model_state.hpp"
+#include "onnx/segments.hpp"
+#include "onnx/weights.hpp"
+
+namespace tenon {
+namespace onnx {
+namespace {
+
+void add_counts(const Graph& graph, ModelInfo& info) {
+  for (const Tensor& tensor : graph.initializers) info.weight_bytes += weight_bytes(tensor);
+  for (const Node& node : graph.nodes) {
+    ++info.operators[operator_name(node)];
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.tensor) info.weight_bytes += weight_bytes(*attribute.tensor);
+      if (attribute.graph) add_counts(*attribute.graph, info);
+    }
+  }
+}
+
+ModelInfo describe(const ModelFile& file, std::vector<std::string> unsupported) {
+  ModelInfo info{printable(file.graph.name), printable(file.producer), file.ir_version};
+  if (!file.producer_version.empty()) info.producer += " " + printable(file.producer_version);
+  for (const auto& [domain, version] : file.opsets) {
+    info.opsets[domain.empty() ? "ai.onnx" : printable(domain)] = version;
+  }
+  for (const Declaration& input : file.graph.inputs) info.inputs.push_back(input.info);
+  for (const Declaration& output : file.graph.outputs) info.outputs.push_back(output.info);
+  add_counts(file.graph, info);
+  info.unsupported = std::move(unsupported);
+  return info;
+}
+
+ModelFile parse_or_identify(std::string_view bytes) {
+  try {
+    return parse_model(bytes);
+  } catch (const FileError&) {
+    const std::string identity = identify_file(bytes);
+    if (identity.empty()) throw;
+    fail<FileError>({"it is ", identity, ", not an ONNX model"});
+  }
+}
+
+// Calls `action` on the parsed model, and says in any error which model that was.
+template <class Action>
+auto with_model(std::string_view bytes, const std::string& label, const Action& action) {
+  try {
+    return action(parse_or_identify(bytes));
+  } catch (const Error&) {
+    rethrow_with("cannot load " + label + ": ");
+  } catch (const std::bad_alloc&) {
+    fail<OutOfMemory>({"cannot load ", label, ": out of memory"});
+  }
+}
+
+Settings settings_of(const ModelOptions& options) {
+  const Settings settings{.backend = options.backend,
+                          .threads = options.threads,
+                          .strict = options.strict,
+                          .flush_denormals = options.flush_denormals,
+                          .winograd = options.winograd,
+                          .precision = options.precision};
+  const Scope validated(settings);
+  if (options.max_plans == 0) fail({"max_plans must be at least 1"});
+  return settings;
+}
+
+Model load(std::string_view bytes, const std::string& label, Weights weights,
+           const ModelOptions& options) {
+  const Settings settings = settings_of(options);
+  return with_model(bytes, label, [&](const ModelFile& file) {
+    auto [program, unsupported] = lower_model(file, &weights);
+    if (!unsupported.empty()) fail<Unsupported>({"Tenon does not support ", listed(unsupported)});
+    if (options.compile) {
+      program->options = CompileOptions{.settings = settings,
+                                        .exact_nan = options.exact_nan,
+                                        .fuse = options.fuse,
+                                        .max_programs = options.max_plans,
+                                        .keep_f32 = options.keep_f32};
+    }
+    plan_segments(*program);
+    return Model(std::make_shared<Model::State>(
+        Model::State{describe(file, {}), settings, std::move(program)}));
+  });
+}
+
+ModelInfo inspect(std::string_view bytes, const std::string& label) {
+  return with_model(bytes, label, [](const ModelFile& file) {
+    return describe(file, lower_model(file, nullptr).unsupported);
+  });
+}
+
+std::string_view view_of(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+constexpr const char* in_memory = "the model in memory";
+
+}  // namespace
+}  // namespace onnx
+
+Model load_onnx(const std::string& path, const ModelOptions& options) {
+  const MappedFile file(path);
+  return onnx::load(file.bytes(), onnx::quote(path), onnx::Weights(path, file), options);
+}
+
+Model load_onnx(std::span<const std::byte> bytes, const ModelOptions& options) {
+  return onnx::load(onnx::view_of(bytes), onnx::in_memory, onnx::Weights(options.data_folder),
+                    options);
+}
+
+ModelInfo inspect_onnx(const std::string& path) {
+  return onnx::inspect(MappedFile(path).bytes(), onnx::quote(path));
+}
+
+ModelInfo inspect_onnx(std::span<const std::byte> bytes) {
+  return onnx::inspect(onnx::view_of(bytes), onnx::in_memory);
+}
+
+}  // namespace tenon

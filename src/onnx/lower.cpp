@@ -1,0 +1,340 @@
+#include "onnx/lower.hpp"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+#include <unordered_map>
+
+#include "onnx/element_types.hpp"
+#include "onnx/limits.hpp"
+#include "onnx/segments.hpp"
+#include "onnx/typed_function.hpp"
+#include "onnx/weights.hpp"
+#include "tenon/creation.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+// A node's attributes, with references to those of a function's caller resolved.
+using Bindings = std::map<std::string_view, const Attribute*>;
+
+// Where a node stands: in the main graph, a subgraph or an inlined function.
+struct Place {
+  const Opsets& opsets;
+  const Bindings& bindings;
+  std::string prefix;
+  int depth = 0;
+  Block& block;
+  std::unordered_map<std::string_view, Slot> slots;
+
+  Slot slot(std::string_view name) const {
+    if (name.empty()) return no_slot;
+    const auto found = slots.find(name);
+    if (found == slots.end()) fail<FileError>({"nothing defines the value ", quote(name)});
+    return found->second;
+  }
+};
+
+Bindings bindings_of(const Node& node, const Place& place) {
+  Bindings bindings;
+  for (const Attribute& attribute : node.attributes) {
+    if (attribute.reference.empty()) {
+      bindings[attribute.name] = &attribute;
+    } else if (place.bindings.contains(attribute.reference)) {
+      bindings[attribute.name] = place.bindings.at(attribute.reference);
+    }
+  }
+  return bindings;
+}
+
+std::vector<bool> named_outputs(const Node& node) {
+  std::vector<bool> is_named;
+  for (const std::string_view name : node.outputs) is_named.push_back(!name.empty());
+  return is_named;
+}
+
+NodeOutline outline_of(const Node& node, const Bindings& bindings, const Step& step) {
+  NodeOutline outline{std::string(node.type), step.attributes.opset, {}, {}, named_outputs(node)};
+  for (const auto& [name, attribute] : bindings) {
+    outline.attributes.emplace_back(name, attribute->message);
+  }
+  for (const Slot slot : step.inputs) outline.inputs.push_back(slot != no_slot);
+  return outline;
+}
+
+NDArray constant_of(const AttributeValue& value) {
+  const std::vector<float> reals(value.real_values.begin(), value.real_values.end());
+  switch (value.kind) {
+    case AttributeValue::integer: return from_vector(value.integer_values, {});
+    case AttributeValue::integers: return from_vector(value.integer_values);
+    case AttributeValue::real: return from_vector(reals, {});
+    case AttributeValue::reals: return from_vector(reals);
+    default: fail<FileError>({"it has no value"});
+  }
+}
+
+constexpr Operator function_call = {"", [](const Call& call) { return call.run_function(); }};
+
+class Lowerer {
+ public:
+  Lowerer(const std::vector<Function>& functions, Weights* weights) : weights_(weights) {
+    for (const Function& function : functions) {
+      functions_[{function.domain, function.name, function.overload}] = &function;
+    }
+  }
+
+  Lowered model(const ModelFile& file) {
+    const Bindings none;
+    Place place{file.opsets, none, "", 0, program_->main};
+    add_graph(file.graph, place);
+    return finish();
+  }
+
+  Lowered function(const Function& body, const NodeOutline& node) {
+    std::vector<Attribute> attributes;
+    attributes.reserve(node.attributes.size());
+    Bindings bindings;
+    for (const auto& [name, message] : node.attributes) {
+      bindings[name] = &attributes.emplace_back(parse_attribute(message));
+    }
+    Block& main = program_->main;
+    Slots inputs;
+    for (const bool is_given : node.inputs) {
+      inputs.push_back(is_given ? main.inputs.emplace_back(add_value({})) : no_slot);
+    }
+    main.input_count = main.inputs.size();
+    const Place place{body.opsets, bindings, "", 0, main};
+    main.outputs = inline_function(body, inputs, node.outputs, bindings, "", place);
+    std::erase(main.outputs, no_slot);
+    return finish();
+  }
+
+ private:
+  Lowered finish() { return {std::move(program_), {unsupported_.begin(), unsupported_.end()}}; }
+
+  Slot add_value(Value value) {
+    program_->values.push_back(std::move(value));
+    return static_cast<Slot>(program_->values.size() - 1);
+  }
+
+  void spend(size_t parts) {
+    parts_ += parts;
+    if (parts_ > max_parts) fail<Unsupported>({"it has more than ", max_parts, " parts"});
+  }
+
+  Slot add_tensor(const Tensor& tensor) {
+    const auto [entry, is_new] = tensors_.try_emplace(&tensor);
+    if (!is_new) return entry->second;
+    if (!find_dtype(tensor.type)) unsupported_.insert("type " + element_type_name(tensor.type));
+    if (tensor.dims.size() > max_rank) unsupported_.insert(text({"rank above ", max_rank}));
+    const bool is_wanted = weights_ != nullptr && unsupported_.empty();
+    entry->second = add_value({Source::weights, is_wanted ? weights_->load(tensor) : NDArray()});
+    return entry->second;
+  }
+
+  void add_graph(const Graph& graph, Place& place) {
+    spend(graph.inputs.size() + graph.initializers.size() + graph.outputs.size());
+    Block& block = place.block;
+    Slots own_inputs;
+    for (const Declaration& input : graph.inputs) {
+      if (!input.unsupported.empty()) unsupported_.insert(input.unsupported);
+      own_inputs.push_back(place.slots[input.name] = add_value({}));
+    }
+    block.inputs.insert(block.inputs.begin(), own_inputs.begin(), own_inputs.end());
+    block.input_count = own_inputs.size();
+    for (const Tensor& tensor : graph.initializers) place.slots[tensor.name] = add_tensor(tensor);
+    for (const Node& node : graph.nodes) add_node(node, place);
+    for (const Declaration& output : graph.outputs) {
+      if (!output.unsupported.empty()) unsupported_.insert(output.unsupported);
+      block.outputs.push_back(place.slot(output.name));
+      if (block.outputs.back() == no_slot) fail<FileError>({"an output of a graph has no value"});
+      block.declared_outputs.push_back(output.info);
+    }
+  }
+
+  static int deeper(const Place& place) {
+    if (place.depth + 1 < max_nesting) return place.depth + 1;
+    fail<Unsupported>({"graphs and functions are nested more than ", max_nesting, " deep"});
+  }
+
+  Block subgraph(std::string_view name, const Graph& graph, const Place& outer) {
+    spend(graph.outer_names.size());
+    Block block{printable(name)};
+    Place place{outer.opsets, outer.bindings, "", deeper(outer), block};
+    std::set<Slot> captured;
+    for (const std::string_view outer_name : graph.outer_names) {
+      const Slot slot = place.slots[outer_name] = outer.slot(outer_name);
+      if (slot != no_slot && program_->values[slot].source != Source::weights)
+        captured.insert(slot);
+    }
+    block.inputs.assign(captured.begin(), captured.end());
+    add_graph(graph, place);
+    return block;
+  }
+
+  Slots inline_function(const Function& function, const Slots& inputs,
+                        const std::vector<bool>& wanted, Bindings bindings, std::string prefix,
+                        const Place& caller) {
+    const Graph& body = function.body;
+    spend(body.inputs.size() + function.defaults.size());
+    if (inputs.size() > body.inputs.size()) fail<FileError>({"it has too many inputs"});
+    for (const Attribute& fallback : function.defaults) bindings.emplace(fallback.name, &fallback);
+    Place place{function.opsets.empty() ? caller.opsets : function.opsets, bindings,
+                std::move(prefix), deeper(caller), caller.block};
+    for (size_t input = 0; input < body.inputs.size(); ++input) {
+      place.slots[body.inputs[input].name] = input < inputs.size() ? inputs[input] : no_slot;
+    }
+    for (const Node& node : body.nodes) add_node(node, place);
+    Slots outputs(wanted.size(), no_slot);
+    for (size_t output = 0; output < wanted.size(); ++output) {
+      if (!wanted[output]) continue;
+      if (output < body.outputs.size()) outputs[output] = place.slot(body.outputs[output].name);
+      if (outputs[output] == no_slot) fail<FileError>({"it has no output ", output});
+    }
+    return outputs;
+  }
+
+  void add_node(const Node& node, Place& place) {
+    if (++nodes_ > max_nodes) fail<Unsupported>({"it has more than ", max_nodes, " nodes"});
+    spend(node.inputs.size() + node.outputs.size() + node.attributes.size());
+    const std::string own_name =
+        node.name.empty() ? text({printable(node.type), "_", nodes_ - 1}) : printable(node.name);
+    try {
+      const Slots outputs = outputs_of(node, printable(place.prefix + own_name), place);
+      for (size_t output = 0; output < outputs.size(); ++output) {
+        place.slots[node.outputs[output]] = outputs[output];
+      }
+    } catch (const Error&) {
+      rethrow_with(text({"node '", own_name, "' (", operator_name(node), "): "}));
+    }
+  }
+
+  Slots outputs_of(const Node& node, const std::string& name, const Place& place) {
+    const Bindings bindings = bindings_of(node, place);
+    const int64_t opset = place.opsets.contains("") ? place.opsets.at("") : 0;
+    Step step{.name = name, .type = operator_name(node), .attributes = {opset}};
+    for (const std::string_view input : node.inputs) step.inputs.push_back(place.slot(input));
+    step.input_count = step.inputs.size();
+    const auto call = [&](const Function& function) {
+      return inline_function(function, step.inputs, named_outputs(node), bindings, name + "/",
+                             place);
+    };
+
+    const auto local = functions_.find({node.domain, node.type, node.overload});
+    const bool is_standard = node.domain.empty() && opset >= 1 && opset <= latest_opset;
+    if (is_standard && node.type == "Constant") return add_constant(node, bindings);
+    if (is_standard) step.op = find_operator(node.type);
+    if (step.op != nullptr) {
+      step.traits = step.op->traits;
+    } else if (local != functions_.end()) {
+      return call(*local->second);
+    } else if (is_standard) {
+      NodeOutline outline = outline_of(node, bindings, step);
+      const BodyKind kind = body_kind(outline);
+      if (kind == BodyKind::fixed) return call(fixed_body(outline));
+      if (kind == BodyKind::typed) use_typed_body(std::move(outline), step);
+    }
+
+    add_attributes(node, bindings, place, step);
+    if (node.domain.empty() && !is_standard) {
+      unsupported_.insert(text({"opset ", opset}));
+    } else if (step.op == nullptr) {
+      unsupported_.insert(step.type);
+    } else if (opset < step.traits.since) {
+      unsupported_.insert(text({step.type, " before opset ", step.traits.since}));
+    } else if (step.traits.refusal != nullptr) {
+      const std::string refusal = step.traits.refusal(step.attributes);
+      if (!refusal.empty()) unsupported_.insert(step.type + " " + refusal);
+    }
+    return add_step(std::move(step), node, place.block);
+  }
+
+  Slots add_constant(const Node& node, const Bindings& bindings) {
+    if (bindings.size() != 1 || node.outputs.size() != 1) {
+      fail<FileError>({"it must have one attribute and one output"});
+    }
+    const Attribute& attribute = *bindings.begin()->second;
+    if (attribute.tensor) return {add_tensor(*attribute.tensor)};
+    const AttributeValue& value = *attribute.value;
+    spend(value.integer_values.size() + value.real_values.size());
+    const bool is_text = value.kind == AttributeValue::text || value.kind == AttributeValue::texts;
+    if (is_text) unsupported_.insert("type string");
+    return {add_value({Source::weights, is_text ? NDArray() : constant_of(value)})};
+  }
+
+  const Function& fixed_body(const NodeOutline& outline) {
+    auto& [bytes, function] = fixed_bodies_[{outline.type, outline.opset}];
+    if (bytes.empty()) {
+      bytes = function_body(outline);
+      function = parse_function(bytes);
+    }
+    return function;
+  }
+
+  static void use_typed_body(NodeOutline outline, Step& step) {
+    step.function = std::make_shared<TypedFunction>(std::move(outline));
+    if (const std::optional<Traits> traits = step.function->traits()) {
+      step.op = &function_call;
+      step.traits = *traits;
+    }
+  }
+
+  void add_attributes(const Node& node, const Bindings& bindings, const Place& place, Step& step) {
+    for (const Attribute& own : node.attributes) {
+      if (!bindings.contains(own.name)) continue;
+      const Attribute& attribute = *bindings.at(own.name);
+      step.attributes.values.emplace_back(printable(own.name), attribute.value);
+      if (attribute.tensor) {
+        const Slot slot = add_tensor(*attribute.tensor);
+        step.attributes.tensor = program_->values[slot].array;
+      }
+      if (!attribute.graph) continue;
+      // Its outer names would be those of the function's caller.
+      if (&attribute != &own && !attribute.graph->outer_names.empty()) {
+        unsupported_.insert("a function's graph attribute that uses outer values");
+        continue;
+      }
+      const Block& block = step.blocks.emplace_back(subgraph(own.name, *attribute.graph, place));
+      const auto outer = block.inputs.begin() + static_cast<ptrdiff_t>(block.input_count);
+      step.inputs.insert(step.inputs.end(), outer, block.inputs.end());
+    }
+  }
+
+  Slots add_step(Step step, const Node& node, Block& block) {
+    const auto id = static_cast<StepId>(program_->steps.size());
+    const Source source = classify(*program_, step);
+    for (const std::string_view name : node.outputs) {
+      step.outputs.push_back(name.empty() ? no_slot : add_value({source, {}, id}));
+    }
+    if (source != Source::weights) block.steps.push_back(id);
+    return program_->steps.emplace_back(std::move(step)).outputs;
+  }
+
+  using FunctionKey = std::tuple<std::string_view, std::string_view, std::string_view>;
+
+  Weights* weights_;
+  std::unique_ptr<Program> program_ = std::make_unique<Program>();
+  std::set<std::string> unsupported_;
+  std::map<FunctionKey, const Function*> functions_;
+  std::map<std::pair<std::string, int64_t>, std::pair<std::string, Function>> fixed_bodies_;
+  std::unordered_map<const Tensor*, Slot> tensors_;
+  size_t nodes_ = 0;
+  size_t parts_ = 0;
+};
+
+}  // namespace
+
+Lowered lower_model(const ModelFile& model, Weights* weights) {
+  return Lowerer(model.functions, weights).model(model);
+}
+
+Lowered lower_function(std::string_view body, const NodeOutline& node) {
+  Weights weights;
+  return Lowerer({}, &weights).function(parse_function(body), node);
+}
+
+std::string operator_name(const Node& node) {
+  return (node.domain.empty() ? "" : printable(node.domain) + ".") + printable(node.type);
+}
+
+}  // namespace tenon::onnx

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "onnx/program.hpp"
+#include "onnx/schemas.hpp"
+#include "onnx/syntax.hpp"
+
+namespace tenon::onnx {
+
+class Weights;
+
+struct Lowered {
+  std::unique_ptr<Program> program;      ///< Its segments are yet to be planned.
+  std::vector<std::string> unsupported;  ///< Unless this is empty, the program cannot run.
+};
+
+/// Resolves a model's names, operators and functions. Without `weights` it reads no tensor, and
+/// only `unsupported` is of use.
+Lowered lower_model(const ModelFile& model, Weights* weights);
+
+/// The same for a FunctionProto as `node` calls it.
+Lowered lower_function(std::string_view body, const NodeOutline& node);
+
+/// The operator's name, after its domain if that is not ONNX's own.
+std::string operator_name(const Node& node);
+
+}  // namespace tenon::onnx

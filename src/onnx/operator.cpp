@@ -1,0 +1,123 @@
+#include "onnx/operator.hpp"
+
+#include <algorithm>
+
+#include "onnx/program.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+// The attribute, or null if it is missing and need not be there.
+const AttributeValue* typed(const NodeAttributes& node, std::string_view name, int64_t kind,
+                            const char* wanted, bool is_optional = true) {
+  const AttributeValue* const value = node.find(name);
+  if (value == nullptr && !is_optional) fail({"the attribute ", name, " is missing"});
+  if (value != nullptr && value->kind != kind) fail({"the attribute ", name, " must be ", wanted});
+  return value;
+}
+
+}  // namespace
+
+const AttributeValue* NodeAttributes::find(std::string_view name) const {
+  for (const auto& [own_name, value] : values) {
+    if (own_name == name) return value.get();
+  }
+  return nullptr;
+}
+
+int64_t NodeAttributes::integer(std::string_view name, std::optional<int64_t> fallback) const {
+  const auto* value =
+      typed(*this, name, AttributeValue::integer, "an integer", fallback.has_value());
+  return value != nullptr ? value->integer_values[0] : *fallback;
+}
+
+bool NodeAttributes::flag(std::string_view name, bool fallback) const {
+  return integer(name, fallback) != 0;
+}
+
+double NodeAttributes::real(std::string_view name, std::optional<double> fallback) const {
+  const auto* value = typed(*this, name, AttributeValue::real, "a float", fallback.has_value());
+  return value != nullptr ? value->real_values[0] : *fallback;
+}
+
+std::string_view NodeAttributes::text(std::string_view name,
+                                      std::optional<std::string_view> fallback) const {
+  const auto* value = typed(*this, name, AttributeValue::text, "a string", fallback.has_value());
+  return value != nullptr ? value->text_values[0] : *fallback;
+}
+
+size_t NodeAttributes::choice(std::string_view name,
+                              std::initializer_list<std::string_view> words) const {
+  const std::string_view word = text(name, *words.begin());
+  const auto* const found = std::ranges::find(words, word);
+  if (found != words.end()) return found - words.begin();
+  fail({"the attribute ", name, " is ", quote(word), ", but must be one of ",
+        listed(std::vector<std::string>(words.begin(), words.end()))});
+}
+
+std::vector<int64_t> NodeAttributes::integers(std::string_view name) const {
+  const auto* value = typed(*this, name, AttributeValue::integers, "a list of integers");
+  return value != nullptr ? value->integer_values : std::vector<int64_t>();
+}
+
+std::vector<double> NodeAttributes::reals(std::string_view name) const {
+  const auto* value = typed(*this, name, AttributeValue::reals, "a list of floats");
+  return value != nullptr ? value->real_values : std::vector<double>();
+}
+
+std::vector<std::string> NodeAttributes::texts(std::string_view name) const {
+  const auto* value = typed(*this, name, AttributeValue::texts, "a list of strings");
+  return value != nullptr ? value->text_values : std::vector<std::string>();
+}
+
+Call::Call(const Program& program, const Step& step, Arrays arrays)
+    : node(step.attributes), program_(program), step_(step), arrays_(std::move(arrays)) {}
+
+size_t Call::input_count() const { return step_.input_count; }
+
+const NDArray& Call::operator[](size_t input) const {
+  if (!has(input)) fail({"its input ", input, " is missing"});
+  return arrays_[input];
+}
+
+Arrays Call::inputs(size_t first) const {
+  Arrays arrays;
+  for (size_t input = first; input < input_count(); ++input) arrays.push_back((*this)[input]);
+  return arrays;
+}
+
+std::vector<int64_t> Call::integers(size_t input) const {
+  if (!has(input)) return {};
+  return arrays_[input].astype(DType::i64).to_vector<int64_t>();
+}
+
+std::vector<double> Call::reals(size_t input) const {
+  if (!has(input)) return {};
+  return arrays_[input].astype(DType::f64).to_vector<double>();
+}
+
+std::vector<int64_t> Call::integers(std::string_view name, size_t input, int64_t since) const {
+  if (node.opset < since) return node.integers(name);
+  if (node.has_attribute(name)) fail({"since opset ", since, ", ", name, " is an input"});
+  return integers(input);
+}
+
+size_t Call::output_count() const { return step_.outputs.size(); }
+
+bool Call::wants(size_t output) const {
+  return output < output_count() && step_.outputs[output] != no_slot;
+}
+
+size_t axis_index(int64_t axis, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  if (axis < -count || axis >= count) fail({"axis ", axis, " is out of range for rank ", rank});
+  return axis < 0 ? axis + count : axis;
+}
+
+void check_rank(const NDArray& x, std::string_view role, size_t lowest, size_t highest) {
+  if (x.rank() >= lowest && x.rank() <= highest) return;
+  fail({role, " ", x.shape(), " must have ", lowest,
+        highest > lowest ? text({" to ", highest}) : "", " axes"});
+}
+
+}  // namespace tenon::onnx

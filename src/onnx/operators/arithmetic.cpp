@@ -1,0 +1,152 @@
+#include "onnx/element_types.hpp"
+#include "onnx/operators/tables.hpp"
+#include "tenon/ops/activations.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/unary.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+using Binary = NDArray (*)(const Operand&, const Operand&, const Output&);
+
+// Before opset 7 the second operand could be lined up with any axis of the first.
+NDArray second_operand(const Call& call) {
+  const NDArray& b = call[1];
+  if (call.node.opset >= 7 || !call.node.flag("broadcast") || !call.node.has_attribute("axis")) {
+    return b;
+  }
+  const size_t rank = call[0].rank();
+  const size_t end = axis_index(call.node.integer("axis"), rank) + b.rank();
+  return end >= rank ? b : reshape(b, b.shape().joined(Dims::filled(rank - end, 1)));
+}
+
+template <Binary function>
+NDArray binary(const Call& call) {
+  return function(call[0], second_operand(call), {});
+}
+
+template <Binary function>
+NDArray variadic(const Call& call) {
+  NDArray result = call[0];
+  for (const NDArray& next : call.inputs(1)) result = function(result, next, {});
+  return result;
+}
+
+NDArray import_mean(const Call& call) {
+  return variadic<add>(call) / static_cast<double>(call.input_count());
+}
+
+NDArray import_pow(const Call& call) {
+  const NDArray& base = call[0];
+  const NDArray exponent = second_operand(call);
+  DType common = base.dtype();
+  if (exponent.dtype() != common) {
+    const bool are_integers = !is_floating(common) && !is_floating(exponent.dtype());
+    if (are_integers) common = DType::i64;
+    if (!are_integers && common != DType::f32) common = DType::f64;
+  }
+  return pow(base.astype(common), exponent.astype(common)).astype(base.dtype());
+}
+
+NDArray import_mod(const Call& call) {
+  return call.node.flag("fmod") ? fmod(call[0], call[1]) : remainder(call[0], call[1]);
+}
+
+NDArray import_bit_shift(const Call& call) {
+  const bool is_left = call.node.choice("direction", {"RIGHT", "LEFT"}) == 1;
+  return is_left ? shift_left(call[0], call[1]) : shift_right(call[0], call[1]);
+}
+
+NDArray import_is_inf(const Call& call) {
+  NDArray result = is_inf(call[0]);
+  if (!call.node.flag("detect_negative", true)) result = logical_and(result, greater(call[0], 0));
+  if (!call.node.flag("detect_positive", true)) result = logical_and(result, less(call[0], 0));
+  return result;
+}
+
+// The rounding of 1 + x is undone by the ratio of x to what remains of it.
+NDArray import_log1p(const Call& call) {
+  const NDArray x = call[0].astype(DType::f64);
+  const NDArray sum = x + 1;
+  const NDArray corrected = where(is_inf(x), log(x), log(sum) * (x / (sum - 1)));
+  return where(equal(sum, 1), x, corrected).astype(call[0].dtype());
+}
+
+// Near zero, exp(x) - 1 = 2 t / (1 - t) with t = tanh(x / 2) cancels nothing.
+NDArray import_expm1(const Call& call) {
+  const NDArray x = call[0].astype(DType::f64);
+  const NDArray half = tanh(x / 2);
+  return where(less(abs(x), 1), 2 * half / (1 - half), exp(x) - 1).astype(call[0].dtype());
+}
+
+NDArray import_cast(const Call& call) { return call[0].astype(to_dtype(call.node.integer("to"))); }
+
+std::string refuse_cast(const NodeAttributes& node) {
+  const int64_t type = node.integer("to");
+  return find_dtype(type) ? "" : "to " + element_type_name(type);
+}
+
+constexpr Operator table[] = {
+    {"Abs", unary<abs>},
+    {"Acos", unary<acos>},
+    {"Acosh", unary<acosh>},
+    {"Add", binary<add>},
+    {"And", binary<logical_and>},
+    {"Asin", unary<asin>},
+    {"Asinh", unary<asinh>},
+    {"Atan", unary<atan>},
+    {"Atanh", unary<atanh>},
+    {"BitShift", import_bit_shift},
+    {"BitwiseAnd", binary<bitwise_and>},
+    {"BitwiseNot", unary<bitwise_not>},
+    {"BitwiseOr", binary<bitwise_or>},
+    {"BitwiseXor", binary<bitwise_xor>},
+    {"Cast", import_cast, {.since = 6, .refusal = refuse_cast}},
+    {"CastLike",
+     [](const Call& call) { return call[0].astype(call[1].dtype()); },
+     {.measures = {1}}},
+    {"Ceil", unary<ceil>},
+    {"Cos", unary<cos>},
+    {"Cosh", unary<cosh>},
+    {"Div", binary<divide>},
+    {"Equal", binary<equal>},
+    {"Erf", unary<erf>},
+    {"Exp", unary<exp>},
+    {"Expm1", import_expm1},
+    {"Floor", unary<floor>},
+    {"Greater", binary<greater>},
+    {"GreaterOrEqual", binary<greater_equal>},
+    {"IsInf", import_is_inf},
+    {"IsNaN", unary<is_nan>},
+    {"Less", binary<less>},
+    {"LessOrEqual", binary<less_equal>},
+    {"Log", unary<log>},
+    {"Log1p", import_log1p},
+    {"Max", variadic<maximum>},
+    {"Mean", import_mean},
+    {"Min", variadic<minimum>},
+    {"Mod", import_mod},
+    {"Mul", binary<multiply>},
+    {"Neg", unary<negative>},
+    {"Not", unary<logical_not>},
+    {"Or", binary<logical_or>},
+    {"Pow", import_pow},
+    {"Reciprocal", unary<reciprocal>},
+    {"Round", unary<round>},
+    {"Sign", unary<sign>},
+    {"Sin", unary<sin>},
+    {"Sinh", unary<sinh>},
+    {"Sqrt", unary<sqrt>},
+    {"Sub", binary<subtract>},
+    {"Sum", variadic<add>},
+    {"Tan", unary<tan>},
+    {"Where", [](const Call& call) { return where(call[0], call[1], call[2]); }},
+    {"Xor", binary<logical_xor>},
+};
+
+}  // namespace
+
+std::span<const Operator> arithmetic_operators() { return table; }
+
+}  // namespace tenon::onnx

@@ -1,0 +1,150 @@
+#include <cmath>
+#include <limits>
+
+#include "onnx/operators/tables.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/ops/activations.hpp"
+#include "tenon/ops/attention.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/concat.hpp"
+#include "tenon/ops/indexing.hpp"
+#include "tenon/ops/linear.hpp"
+#include "tenon/ops/pad.hpp"
+#include "tenon/ops/reduce.hpp"
+#include "tenon/ops/softmax.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+constexpr double hidden = -std::numeric_limits<double>::infinity();
+
+// [B, L, H * D] as [B, L, H, D].
+NDArray split_heads(const NDArray& x, int64_t heads) {
+  if (heads < 1 || x.size(2) % heads != 0)
+    fail({"cannot split ", x.shape(), " into ", heads, " heads"});
+  return reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads});
+}
+
+// An input of three or four axes as [B, H, L, D].
+NDArray by_heads(const Call& call, size_t input, std::string_view heads) {
+  const NDArray& x = call[input];
+  check_rank(x, "each of Q, K and V", 3, 4);
+  return x.rank() == 4 ? x : swap_axes(split_heads(x, call.node.integer(heads)), 1, 2);
+}
+
+NDArray positions(int64_t count) { return arange(0, static_cast<double>(count), 1, DType::i64); }
+
+// `mask`, which may be undefined, with all hidden that is not `visible`.
+NDArray narrowed(const NDArray& mask, const NDArray& visible) {
+  if (!mask.defined()) return visible;
+  return mask.dtype() == DType::boolean ? logical_and(mask, visible) : where(visible, mask, hidden);
+}
+
+// The node's mask, windows and lengths as one mask; also its causality, if `with_causal`.
+NDArray mask_of(const Call& call, const NDArray& query, int64_t keys, bool with_causal) {
+  NDArray mask = call.optional(3);
+  if (mask.defined() && mask.dtype() != DType::boolean) mask = mask.astype(query.dtype());
+  if (mask.defined() && mask.rank() > 0 && mask.size(-1) < keys) {
+    const double fill = mask.dtype() == DType::boolean ? 0 : hidden;
+    mask = pad(mask, {.padding = {0}, .padding_end = {keys - mask.size(-1)}, .value = fill});
+  }
+  const int64_t left = call.node.integer("left_window_size", -1);
+  const int64_t right = with_causal ? 0 : call.node.integer("right_window_size", -1);
+  if (left < 0 && right < 0 && !call.has(6)) return mask;
+
+  const int64_t queries = query.size(2);
+  NDArray own = unsqueeze(positions(queries), {1});
+  if (call.has(6)) {
+    const NDArray lengths = reshape(call[6], {-1, 1, 1, 1});
+    mask = narrowed(mask, less(positions(keys), lengths));
+    own = own + lengths - static_cast<double>(queries);
+  } else if (call.has(4)) {
+    own = own + static_cast<double>(call[4].size(2));
+  }
+  const NDArray ahead = positions(keys) - own;
+  const auto bound = [](int64_t value) { return from_vector<int64_t>({value}, {}); };
+  if (left >= 0) mask = narrowed(mask, greater_equal(ahead, bound(-left)));
+  return right >= 0 ? narrowed(mask, less_equal(ahead, bound(right))) : mask;
+}
+
+// The scores at the stage that the node's fourth output asks for.
+NDArray scores_of(const Call& call, const NDArray& query, const NDArray& key,
+                  const AttentionOptions& options) {
+  const int64_t stage = call.node.integer("qk_matmul_output_mode", 0);
+  const DType wide = query.dtype() == DType::f64 ? DType::f64 : DType::f32;
+  const Shape shape{query.size(0), query.size(1), query.size(2), key.size(2)};
+  const int64_t rows = query.size(1) / std::max<int64_t>(key.size(1), 1) * query.size(2);
+  const NDArray grouped = reshape(query, {shape[0], key.size(1), rows, query.size(3)});
+  NDArray scores = reshape(matmul(grouped.astype(wide), swap_axes(key, 2, 3).astype(wide)), shape);
+  scores = scores * options.scale.value_or(1 / std::sqrt(static_cast<double>(query.size(3))));
+  if (stage >= 1 && options.soft_cap > 0) {
+    scores = tanh(scores / options.soft_cap) * options.soft_cap;
+  }
+  const NDArray mask = mask_of(call, query, key.size(2), call.node.flag("is_causal"));
+  if (stage >= 2 && mask.defined()) {
+    scores =
+        mask.dtype() == DType::boolean ? where(mask, scores, hidden) : scores + mask.astype(wide);
+  }
+  if (stage >= 3) scores = where(equal(max(scores, {{-1}, true}), hidden), 0, softmax(scores));
+  return scores.astype(query.dtype());
+}
+
+Arrays import_attention(const Call& call) {
+  const NodeAttributes& node = call.node;
+  const NDArray query = by_heads(call, 0, "q_num_heads");
+  NDArray key = by_heads(call, 1, "kv_num_heads");
+  NDArray value = by_heads(call, 2, "kv_num_heads");
+  AttentionOptions options{.soft_cap = std::max(node.real("softcap", 0), 0.0)};
+  if (node.has_attribute("scale")) options.scale = node.real("scale");
+  if (call.has(4) || call.has(5)) {
+    if (call.has(6)) fail({"nonpad_kv_seqlen cannot go with a past key and value"});
+    key = concat({call[4], key}, 2);
+    value = concat({call[5], value}, 2);
+  }
+  // With lengths, each item of the batch has an offset of its own, which only a mask can express.
+  const bool is_causal = node.flag("is_causal");
+  options.causal = is_causal && !call.has(6);
+  if (options.causal && call.has(4)) options.causal_offset = call[4].size(2);
+  const NDArray mask = mask_of(call, query, key.size(2), is_causal && call.has(6));
+  NDArray y = attention(query, key, value.astype(query.dtype()), mask, options);
+  if (call[0].rank() == 3) y = flatten(swap_axes(y, 1, 2), 2);
+  return {y, key, value, call.wants(3) ? scores_of(call, query, key, options) : NDArray()};
+}
+
+NDArray import_rotary_embedding(const Call& call) {
+  const NDArray& input = call[0];
+  check_rank(input, "the input", 3, 4);
+  const bool has_heads = input.rank() == 4;
+  const NDArray x = has_heads ? input : split_heads(input, call.node.integer("num_heads", 0));
+  const int64_t stated = call.node.integer("rotary_embedding_dim", 0);
+  const int64_t width = stated == 0 ? x.size(3) : stated;
+  if (width < 0 || width > x.size(3) || width % 2 != 0) {
+    fail({"cannot rotate ", width, " of the ", x.size(3), " elements of a head"});
+  }
+  const auto factors = [&](size_t cache) {
+    const NDArray rows = call.has(3) ? gather(call[cache], call[3]) : call[cache];
+    check_rank(rows, "the cache, at the positions,", 3, 3);
+    return unsqueeze(slice(rows, 2, 0, width / 2), {has_heads ? 1 : 2});
+  };
+  const NDArray cosine = factors(1);
+  const NDArray sine = factors(2);
+  const bool is_interleaved = call.node.flag("interleaved");
+  const NDArray a = is_interleaved ? slice(x, 3, 0, width, 2) : slice(x, 3, 0, width / 2);
+  const NDArray b = is_interleaved ? slice(x, 3, 1, width, 2) : slice(x, 3, width / 2, width);
+  Arrays parts{a * cosine - b * sine, a * sine + b * cosine};
+  if (is_interleaved) parts = {flatten(stack(parts, 4), 3)};
+  if (width < x.size(3)) parts.push_back(slice(x, 3, width, x.size(3)));
+  return reshape(parts.size() == 1 ? parts[0] : concat(parts, 3), input.shape());
+}
+
+constexpr Operator table[] = {
+    {"Attention", import_attention},
+    {"RotaryEmbedding", import_rotary_embedding},
+};
+
+}  // namespace
+
+std::span<const Operator> attention_operators() { return table; }
+
+}  // namespace tenon::onnx

@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include "onnx/operators/tables.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/ops/concat.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+Arrays import_if(const Call& call) {
+  return call.run_graph(call[0].item<bool>() ? "then_branch" : "else_branch");
+}
+
+// An entry of a list attribute whose values are 0 by default.
+int64_t entry(const std::vector<int64_t>& list, size_t index) {
+  return index < list.size() ? list[index] : 0;
+}
+
+// What a loop carries from one iteration to the next, and what it collects from each. Its body
+// gives `extra` results before those.
+class Iterations {
+ public:
+  Iterations(const Call& call, Arrays carried, size_t extra)
+      : call_(call), carried_(std::move(carried)), extra_(extra) {
+    if (call.output_count() < carried_.size())
+      fail({"it has fewer outputs than it carries values"});
+    collected_.resize(call.output_count() - carried_.size());
+  }
+
+  // Runs the body on `before`, the carried values and `after`, and gives its extra results.
+  Arrays run(Arrays before, const Arrays& after) {
+    before.insert(before.end(), carried_.begin(), carried_.end());
+    before.insert(before.end(), after.begin(), after.end());
+    Arrays results = checked(call_.run_graph("body", std::move(before)));
+    auto next = results.begin() + static_cast<ptrdiff_t>(extra_);
+    for (NDArray& value : carried_) value = *next++;
+    for (Arrays& values : collected_) values.push_back(*next++);
+    results.resize(extra_);
+    return results;
+  }
+
+  // The node's outputs. The lists have an entry for each collected value.
+  Arrays finish(const std::vector<int64_t>& axes = {},
+                const std::vector<int64_t>& is_reversed = {}) {
+    Arrays outputs = carried_;
+    for (size_t index = 0; index < collected_.size(); ++index) {
+      Arrays& values = collected_[index];
+      if (entry(is_reversed, index) != 0) std::ranges::reverse(values);
+      if (!values.empty()) {
+        outputs.push_back(stack(values, entry(axes, index)));
+        continue;
+      }
+      const NDArray nothing = checked(call_.no_iterations("body"))[extra_ + outputs.size()];
+      Shape shape = nothing.shape().slice(1);
+      shape.insert(axis_index(entry(axes, index), nothing.rank()), 0);
+      outputs.push_back(empty(shape, nothing.dtype()));
+    }
+    return outputs;
+  }
+
+ private:
+  Arrays checked(Arrays results) const {
+    const size_t needed = extra_ + call_.output_count();
+    if (results.size() < needed) fail({"its body has ", results.size(), " outputs, not ", needed});
+    return results;
+  }
+
+  const Call& call_;
+  Arrays carried_;
+  size_t extra_;
+  std::vector<Arrays> collected_;
+};
+
+Arrays import_loop(const Call& call) {
+  if (!call.has(0) && !call.has(1)) fail({"it has no trip count and no condition, so never ends"});
+  const int64_t trips = call.has(0) ? call[0].item<int64_t>() : INT64_MAX;
+  NDArray condition = call.has(1) ? call[1] : ones({}, DType::boolean);
+  Iterations loop(call, call.inputs(2), 1);
+  for (int64_t trip = 0; trip < trips && (!call.has(1) || condition.item<bool>()); ++trip) {
+    condition = loop.run({from_vector<int64_t>({trip}, {}), condition}, {})[0];
+  }
+  return loop.finish();
+}
+
+Arrays import_scan(const Call& call) {
+  const NodeAttributes& node = call.node;
+  Arrays carried = call.inputs();
+  const int64_t count = node.integer("num_scan_inputs");
+  if (count < 1 || count > std::ssize(carried)) {
+    fail({"it cannot scan ", count, " of its ", carried.size(), " inputs"});
+  }
+  const Arrays scanned(carried.end() - count, carried.end());
+  carried.resize(carried.size() - count);
+  const std::vector<int64_t> axes = node.integers("scan_input_axes");
+  const std::vector<int64_t> is_reversed = node.integers("scan_input_directions");
+  const int64_t steps = scanned[0].size(entry(axes, 0));
+  for (size_t index = 0; index < scanned.size(); ++index) {
+    if (scanned[index].size(entry(axes, index)) == steps) continue;
+    fail({"the inputs that it scans must all have ", steps, " steps"});
+  }
+  Iterations loop(call, std::move(carried), 0);
+  for (int64_t step = 0; step < steps; ++step) {
+    Arrays slices;
+    for (size_t index = 0; index < scanned.size(); ++index) {
+      const int64_t position = entry(is_reversed, index) != 0 ? steps - 1 - step : step;
+      slices.push_back(select(scanned[index], entry(axes, index), position));
+    }
+    loop.run({}, slices);
+  }
+  return loop.finish(node.integers("scan_output_axes"), node.integers("scan_output_directions"));
+}
+
+constexpr Operator table[] = {
+    {"If", import_if, {.reads = {0}, .is_dynamic = true}},
+    {"Loop", import_loop, {.is_dynamic = true}},
+    {"Scan", import_scan, {.is_dynamic = true, .since = 9}},
+};
+
+}  // namespace
+
+std::span<const Operator> control_operators() { return table; }
+
+}  // namespace tenon::onnx

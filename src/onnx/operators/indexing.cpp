@@ -1,0 +1,110 @@
+#include "tenon/ops/indexing.hpp"
+#include "onnx/operators/tables.hpp"
+#include "tenon/compile.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+NDArray import_gather(const Call& call) {
+  const NDArray& indices = call[1];
+  const int64_t axis = call.node.integer("axis", 0);
+  const bool is_view = indices.rank() == 0 && !is_floating(indices.dtype()) && !is_traced(indices);
+  return is_view ? select(call[0], axis, indices.item<int64_t>()) : gather(call[0], indices, axis);
+}
+
+NDArray import_gather_elements(const Call& call) {
+  return gather_elements(call[0], call[1], call.node.integer("axis", 0));
+}
+
+NDArray import_gather_nd(const Call& call) {
+  return gather_nd(call[0], call[1], call.node.integer("batch_dims", 0));
+}
+
+ScatterReduction reduction_of(const Call& call) {
+  return static_cast<ScatterReduction>(
+      call.node.choice("reduction", {"none", "add", "mul", "min", "max"}));
+}
+
+NDArray import_scatter_elements(const Call& call) {
+  return scatter_elements(call[0], call[1], call[2],
+                          {call.node.integer("axis", 0), reduction_of(call)});
+}
+
+NDArray import_scatter_nd(const Call& call) {
+  return scatter_nd(call[0], call[1], call[2], reduction_of(call));
+}
+
+// The vector `values` as an array of `rank` axes in which it runs along `axis`.
+NDArray along(const NDArray& values, size_t axis, size_t rank) {
+  Shape shape = Dims::filled(rank, 1);
+  shape[axis] = values.size();
+  return reshape(values, shape);
+}
+
+NDArray positions_along(const NDArray& x, size_t axis) {
+  return along(arange(0, static_cast<double>(x.size(axis)), 1, DType::i64), axis, x.rank());
+}
+
+NDArray import_tensor_scatter(const Call& call) {
+  const NDArray& cache = call[0];
+  const NDArray& update = call[1];
+  const int64_t axis = axis_index(call.node.integer("axis", -2), cache.rank());
+  NDArray positions = positions_along(update, axis);
+  if (call.has(2)) positions = positions + along(call[2], 0, update.rank());
+  if (call.node.choice("mode", {"linear", "circular"}) == 1) {
+    positions = remainder(positions, static_cast<double>(cache.size(axis)));
+  }
+  return scatter_elements(cache, broadcast_to(positions, update.shape()), update, {axis});
+}
+
+NDArray import_reverse_sequence(const Call& call) {
+  const NDArray& x = call[0];
+  const size_t time = axis_index(call.node.integer("time_axis", 0), x.rank());
+  const NDArray lengths =
+      along(call[1], axis_index(call.node.integer("batch_axis", 1), x.rank()), x.rank());
+  const NDArray steps = positions_along(x, time);
+  const NDArray sources = where(less(steps, lengths), lengths - 1 - steps, steps);
+  return gather_elements(x, broadcast_to(sources, x.shape()), time);
+}
+
+NDArray import_one_hot(const Call& call) {
+  const NDArray values = reshape(call[2], {2});
+  NDArray indices = call[0].astype(DType::i64);
+  const auto depth = call[1].item<int64_t>();
+  // Before opset 11 a negative index is out of range.
+  if (call.node.opset < 11) indices = where(less(indices, 0), static_cast<double>(depth), indices);
+  const NDArray is_on =
+      one_hot(indices, depth, {call.node.integer("axis", -1), DType::boolean, true});
+  return where(is_on, select(values, 0, 1), select(values, 0, 0));
+}
+
+NDArray import_non_zero(const Call& call) { return nonzero(call[0]); }
+
+NDArray import_compress(const Call& call) {
+  check_rank(call[1], "the condition", 1, 1);
+  const NDArray x = call.node.has_attribute("axis") ? call[0] : reshape(call[0], {call[0].size()});
+  return gather(x, select(nonzero(call[1]), 0, 0), call.node.integer("axis", 0));
+}
+
+constexpr Operator table[] = {
+    {"Compress", import_compress, {.reads = {1}, .is_dynamic = true}},
+    {"Gather", import_gather},
+    {"GatherElements", import_gather_elements},
+    {"GatherND", import_gather_nd},
+    {"NonZero", import_non_zero, {.reads = {0}, .is_dynamic = true}},
+    {"OneHot", import_one_hot, {.reads = {1}}},
+    {"ReverseSequence", import_reverse_sequence},
+    {"Scatter", import_scatter_elements},
+    {"ScatterElements", import_scatter_elements},
+    {"ScatterND", import_scatter_nd},
+    {"TensorScatter", import_tensor_scatter},
+};
+
+}  // namespace
+
+std::span<const Operator> indexing_operators() { return table; }
+
+}  // namespace tenon::onnx

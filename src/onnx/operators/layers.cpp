@@ -1,0 +1,106 @@
+#include <algorithm>
+
+#include "onnx/operators/tables.hpp"
+#include "onnx/operators/window.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/deconv.hpp"
+#include "tenon/ops/einsum.hpp"
+#include "tenon/ops/linear.hpp"
+#include "tenon/ops/pad.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+NDArray import_conv(const Call& call) {
+  return conv(call[0], call[1], call.optional(2), conv_options(call.node, call[0], call[1]));
+}
+
+// The spatial sizes that a ConvTranspose asks for, if it does not state its padding.
+Dims wanted_sizes(const Call& call, const Window& window) {
+  const size_t axes = window.kernel.size();
+  const size_t given = call.node.integers("output_shape").size();
+  if (given > 0) {
+    const size_t count = given == axes + 2 ? given : axes;
+    return spatial_attribute(call.node, "output_shape", count, 0).slice(count - axes);
+  }
+  Dims sizes;
+  if (window.auto_pad == AutoPad::none || window.auto_pad == AutoPad::valid) return sizes;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    sizes.push_back(Dims{call[0].shape()[axis + 2], window.stride[axis]}.product());
+  }
+  return sizes;
+}
+
+NDArray import_conv_transpose(const Call& call) {
+  const NDArray& x = call[0];
+  check_rank(call[1], "the weight", 3);
+  Window window = stated_window(call.node, x, call[1].shape().slice(2));
+  const size_t axes = window.kernel.size();
+  Dims extra = spatial_attribute(call.node, "output_padding", axes, 0);
+  const Dims sizes = wanted_sizes(call, window);
+  bool is_within_stride = true;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    if (!sizes.empty()) {
+      const int64_t reach = Dims{x.shape()[axis + 2] - 1, window.stride[axis]}.product();
+      const int64_t excess = reach - sizes[axis] + window.extent(axis) + extra[axis];
+      window.share_padding(axis, std::max<int64_t>(excess, 0));
+      extra[axis] -= std::min<int64_t>(excess, 0);
+    }
+    const int64_t cancelled = std::min(extra[axis], window.padding_end[axis]);
+    extra[axis] -= cancelled;
+    window.padding_end[axis] -= cancelled;
+    is_within_stride = is_within_stride && extra[axis] < window.stride[axis];
+  }
+  const DeconvOptions options{window.stride,      window.padding,
+                              window.padding_end, is_within_stride ? extra : Dims(),
+                              window.dilation,    call.node.integer("group", 1)};
+  if (is_within_stride) return deconv(x, call[1], call.optional(2), options);
+
+  // Positions that no input reaches hold only the bias.
+  const NDArray y = pad(deconv(x, call[1], options), {Dims::filled(axes, 0), extra});
+  if (!call.has(2)) return y;
+  return y + reshape(call[2], Dims{y.size(1)}.joined(Dims::filled(axes, 1)));
+}
+
+NDArray import_gemm(const Call& call) {
+  check_rank(call[0], "A", 2, 2);
+  check_rank(call[1], "B", 2, 2);
+  const NDArray a = call.node.flag("transA") ? transpose(call[0]) : call[0];
+  const NDArray& b = call[1];
+  const double alpha = call.node.real("alpha", 1);
+  const double beta = call.node.real("beta", 1);
+  NDArray c = beta == 0 ? NDArray() : call.optional(2);
+  const bool is_transposed = call.node.flag("transB");
+  NDArray y;
+  if (is_transposed && is_floating(a.dtype())) {
+    const bool is_bias = alpha == 1 && beta == 1 && c.defined() && c.shape() == Shape{b.size(0)};
+    if (is_bias) return linear(a, b, c);
+    y = linear(a, b);
+  } else {
+    y = matmul(a, is_transposed ? transpose(b) : b);
+  }
+  if (!is_floating(y.dtype()) && (alpha != 1 || beta != 1)) {
+    y = y.astype(DType::f64);
+    if (c.defined()) c = c.astype(DType::f64);
+  }
+  if (alpha != 1) y = y * alpha;
+  if (!c.defined()) return y.astype(a.dtype());
+  const NDArray result = y + (beta == 1 ? c : c * beta);
+  if (result.shape() != y.shape()) fail({"C ", c.shape(), " does not broadcast to ", y.shape()});
+  return result.astype(a.dtype());
+}
+
+constexpr Operator table[] = {
+    {"Conv", import_conv},
+    {"ConvTranspose", import_conv_transpose},
+    {"Einsum", [](const Call& call) { return einsum(call.node.text("equation"), call.inputs()); }},
+    {"Gemm", import_gemm},
+    {"MatMul", [](const Call& call) { return matmul(call[0], call[1]); }},
+};
+
+}  // namespace
+
+std::span<const Operator> layer_operators() { return table; }
+
+}  // namespace tenon::onnx

@@ -1,0 +1,157 @@
+#include "onnx/element_types.hpp"
+#include "onnx/operators/tables.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/norm.hpp"
+#include "tenon/ops/reduce.hpp"
+#include "tenon/ops/unary.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+double epsilon_of(const Call& call) { return call.node.real("epsilon", 1e-5F); }
+
+// The dtype in which statistics of x are kept.
+DType wide_dtype(const NDArray& x) { return x.dtype() == DType::f64 ? DType::f64 : DType::f32; }
+
+// Inputs from 1 on, which ONNX lets have other dtypes than x, in one that Tenon's norms take.
+Arrays parameters_of(const Call& call, size_t count) {
+  bool all_match = true;
+  for (size_t input = 1; input <= count; ++input) {
+    all_match = all_match && (!call.has(input) || call[input].dtype() == call[0].dtype());
+  }
+  Arrays parameters;
+  for (size_t input = 1; input <= count; ++input) {
+    const bool is_kept = all_match || !call.has(input);
+    parameters.push_back(is_kept ? call.optional(input) : call[input].astype(wide_dtype(call[0])));
+  }
+  return parameters;
+}
+
+Arrays batch_norm_in_training(const Call& call, const NDArray& x, const Arrays& parameters) {
+  const BatchNormResult batch =
+      batch_norm_training(x, parameters[0], parameters[1], {}, {}, {.epsilon = epsilon_of(call)});
+  const double momentum = call.node.real("momentum", 0.9F);
+  const auto moved = [&](const NDArray& running, const NDArray& present) {
+    return running * momentum + present.astype(running.dtype()) * (1 - momentum);
+  };
+  return {reshape(batch.y, call[0].shape()), moved(call[3], batch.mean),
+          moved(call[4], batch.variance)};
+}
+
+Arrays import_batch_norm(const Call& call) {
+  const NDArray& x = call[0];
+  Arrays parameters = parameters_of(call, 4);
+  // A vector is one channel, and before opset 9 each element could be a channel of its own.
+  NDArray shaped = x.rank() == 1 ? unsqueeze(x, {1}) : x;
+  if (call.node.opset < 9 && !call.node.flag("spatial", true) && call[4].rank() > 1) {
+    shaped = flatten(x);
+    for (NDArray& parameter : parameters) parameter = reshape(parameter, {-1});
+  }
+  if (call.node.flag("training_mode")) return batch_norm_in_training(call, shaped, parameters);
+  if (call.node.opset < 14 && call.wants(1)) {
+    fail<Unsupported>({"Tenon runs it in training mode only from opset 14 on"});
+  }
+  const NDArray y = batch_norm(shaped, parameters[0], parameters[1], parameters[2], parameters[3],
+                               {.epsilon = epsilon_of(call)});
+  return {y.shape() == x.shape() ? y : reshape(y, x.shape())};
+}
+
+NDArray import_instance_norm(const Call& call) {
+  return instance_norm(call[0], call[1], call[2], {epsilon_of(call)});
+}
+
+NDArray import_group_norm(const Call& call) {
+  const NDArray& x = call[0];
+  const int64_t groups = call.node.integer("num_groups");
+  // Before opset 21 scale and bias have one value per group.
+  const auto per_channel = [&](const NDArray& values) {
+    if (call.node.opset >= 21 || groups < 1 || values.size() != groups) return values;
+    return reshape(broadcast_to(reshape(values, {groups, 1}), {groups, x.size(1) / groups}), {-1});
+  };
+  return group_norm(x, per_channel(call[1]), per_channel(call[2]), {groups, epsilon_of(call)});
+}
+
+// Scale and bias need only broadcast to x; if they are not of the normalised shape they come after.
+template <class Norm>
+NDArray normalise(const Call& call, const Norm& norm) {
+  const NDArray& x = call[0];
+  const int64_t axis = axis_index(call.node.integer("axis", -1), x.rank());
+  const Shape shape = x.shape().slice(axis);
+  const LayerNormOptions options{axis, epsilon_of(call)};
+  if (call[1].shape() == shape && (!call.has(2) || call[2].shape() == shape)) {
+    const Arrays parameters = parameters_of(call, 2);
+    return norm(x, parameters[0], parameters[1], options);
+  }
+  const auto spread = [&](size_t input) {
+    return broadcast_to(call[input].astype(x.dtype()), x.shape());
+  };
+  const NDArray scaled = norm(x, {}, {}, options) * spread(1);
+  return call.has(2) ? scaled + spread(2) : scaled;
+}
+
+Arrays import_layer_norm(const Call& call) {
+  const NDArray y = normalise(
+      call, [](const NDArray& x, const NDArray& scale, const NDArray& bias,
+               const LayerNormOptions& options) { return layer_norm(x, scale, bias, options); });
+  if (!call.wants(1) && !call.wants(2)) return {y};
+  const NDArray x = call[0].astype(wide_dtype(call[0]));
+  ReduceOptions over{.keep_dims = true};
+  for (size_t axis = axis_index(call.node.integer("axis", -1), x.rank()); axis < x.rank(); ++axis) {
+    over.axes.push_back(axis);
+  }
+  const NDArray centre = mean(x, over);
+  const NDArray deviation = x - centre;
+  const NDArray factor = reciprocal(sqrt(mean(deviation * deviation, over) + epsilon_of(call)));
+  const DType stash = to_dtype(call.node.integer("stash_type", element_type(DType::f32)));
+  return {y, centre.astype(stash), factor.astype(stash)};
+}
+
+NDArray import_rms_norm(const Call& call) {
+  const auto norm = [](const NDArray& x, const NDArray& scale, const NDArray&,
+                       const LayerNormOptions& options) { return rms_norm(x, scale, options); };
+  return normalise(call, norm).astype(call[1].dtype());
+}
+
+NDArray import_lrn(const Call& call) {
+  const NodeAttributes& node = call.node;
+  return lrn(call[0], {node.integer("size"), node.real("alpha", 1e-4F), node.real("beta", 0.75),
+                       node.real("bias", 1)});
+}
+
+NDArray import_lp_norm(const Call& call) {
+  const int64_t order = call.node.integer("p", 2);
+  if (order != 1 && order != 2) fail({"p is ", order, ", but must be 1 or 2"});
+  const NDArray x = call[0].astype(wide_dtype(call[0]));
+  const ReduceOptions over{{call.node.integer("axis", -1)}, true};
+  const NDArray norm = order == 1 ? sum(abs(x), over) : sqrt(sum(x * x, over));
+  return (x / where(equal(norm, 0), 1, norm)).astype(call[0].dtype());
+}
+
+Arrays import_dropout(const Call& call) {
+  const NDArray& x = call[0];
+  const bool is_training = call.has(2) && call[2].item<bool>();
+  if (is_training && (!call.has(1) || call[1].item<double>() != 0)) {
+    fail<Unsupported>({"Tenon draws no random masks in a model; export it for inference"});
+  }
+  if (!call.wants(1)) return {x};
+  return {x, broadcast_to(ones({}, call.node.opset < 10 ? x.dtype() : DType::boolean), x.shape())};
+}
+
+constexpr Operator table[] = {
+    {"BatchNormalization", import_batch_norm},
+    {"Dropout", import_dropout, {.reads = {1, 2}}},
+    {"GroupNormalization", import_group_norm},
+    {"InstanceNormalization", import_instance_norm},
+    {"LRN", import_lrn},
+    {"LayerNormalization", import_layer_norm},
+    {"LpNormalization", import_lp_norm},
+    {"RMSNormalization", import_rms_norm},
+};
+
+}  // namespace
+
+std::span<const Operator> norm_operators() { return table; }
+
+}  // namespace tenon::onnx

@@ -1,0 +1,106 @@
+#include "onnx/operators/tables.hpp"
+#include "onnx/operators/window.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/pad.hpp"
+#include "tenon/ops/pool.hpp"
+#include "tenon/ops/reduce.hpp"
+#include "tenon/ops/unary.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+PoolOptions pool_options(const Call& call) {
+  const NodeAttributes& node = call.node;
+  const Window window = sliding_window(node, call[0], node.integers("kernel_shape"));
+  return {window.kernel,
+          window.stride,
+          window.padding,
+          window.padding_end,
+          window.dilation,
+          node.flag("ceil_mode") && window.auto_pad == AutoPad::none,
+          node.flag("count_include_pad")};
+}
+
+NDArray column_major(NDArray positions, const Dims& sizes) {
+  NDArray result = positions * 0;
+  for (size_t axis = sizes.size(); axis-- > 0;) {
+    const auto size = static_cast<double>(sizes[axis]);
+    result = result * size + remainder(positions, size);
+    positions = positions / size;
+  }
+  return result;
+}
+
+Arrays import_max_pool(const Call& call) {
+  const NDArray& x = call[0];
+  if (!call.wants(1)) return {max_pool(x, pool_options(call))};
+  auto [y, positions] = max_pool_with_indices(x, pool_options(call));
+  const Dims sizes = x.shape().slice(2);
+  if (call.node.flag("storage_order")) positions = column_major(positions, sizes);
+  // ONNX counts positions through the whole array.
+  const NDArray planes = arange(0, static_cast<double>(x.size(0) * x.size(1)), 1, DType::i64);
+  const Shape per_plane = x.shape().slice(0, 2).joined(Dims::filled(sizes.size(), 1));
+  return {y, positions + reshape(planes * static_cast<double>(sizes.product()), per_plane)};
+}
+
+double order_of(const Call& call) {
+  const int64_t order = call.node.integer("p", 2);
+  if (order < 1) fail({"p is ", order, ", but must be at least 1"});
+  return static_cast<double>(order);
+}
+
+// A sum is the average of a whole window times its size, so a last, partial one is padded out.
+NDArray import_lp_pool(const Call& call) {
+  const PoolOptions options = pool_options(call);
+  NDArray powers = pow(abs(call[0]), order_of(call));
+  Dims overhang;
+  for (size_t axis = 0; axis < options.kernel.size(); ++axis) {
+    const int64_t size = options.padding[axis] + powers.shape()[axis + 2];
+    const int64_t extent = (options.kernel[axis] - 1) * options.dilation[axis] + 1;
+    const int64_t room = size + options.padding_end[axis] - extent;
+    const int64_t stride = options.stride[axis];
+    const int64_t missing = ((-room % stride) + stride) % stride;
+    const bool is_kept = options.ceil_mode && room + missing < size;
+    overhang.push_back(options.padding_end[axis] + (is_kept ? missing : 0));
+  }
+  powers = pad(powers, {options.padding, overhang});
+  const NDArray average = avg_pool(
+      powers, {.kernel = options.kernel, .stride = options.stride, .dilation = options.dilation});
+  return pow(average * static_cast<double>(options.kernel.product()), 1 / order_of(call));
+}
+
+ReduceOptions over_spatial_axes(const NDArray& x) {
+  check_rank(x, "the input", 3);
+  ReduceOptions options{.keep_dims = true};
+  for (size_t axis = 2; axis < x.rank(); ++axis) options.axes.push_back(axis);
+  return options;
+}
+
+template <NDArray (*pool)(const NDArray&, const Output&),
+          NDArray (*reduce)(const NDArray&, const ReduceOptions&, const Output&)>
+NDArray global(const Call& call) {
+  const NDArray& x = call[0];
+  return x.rank() <= 5 ? pool(x, {}) : reduce(x, over_spatial_axes(x), {});
+}
+
+NDArray import_global_lp_pool(const Call& call) {
+  const double order = order_of(call);
+  return pow(sum(pow(abs(call[0]), order), over_spatial_axes(call[0])), 1 / order);
+}
+
+constexpr Operator table[] = {
+    {"AveragePool", [](const Call& call) { return avg_pool(call[0], pool_options(call)); }},
+    {"GlobalAveragePool", global<global_avg_pool, mean>},
+    {"GlobalLpPool", import_global_lp_pool, {.since = 2}},
+    {"GlobalMaxPool", global<global_max_pool, max>},
+    {"LpPool", import_lp_pool, {.since = 2}},
+    {"MaxPool", import_max_pool},
+};
+
+}  // namespace
+
+std::span<const Operator> pooling_operators() { return table; }
+
+}  // namespace tenon::onnx

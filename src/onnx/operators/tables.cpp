@@ -1,0 +1,24 @@
+#include "onnx/operators/tables.hpp"
+
+#include <unordered_map>
+
+namespace tenon::onnx {
+
+const Operator* find_operator(std::string_view name) {
+  // Never destroyed, so that a model can be loaded while the process ends.
+  static const auto* const operators = [] {
+    auto* const by_name = new std::unordered_map<std::string_view, const Operator*>;
+    for (const auto table :
+         {activation_operators, arithmetic_operators, attention_operators, control_operators,
+          indexing_operators, layer_operators, movement_operators, norm_operators,
+          pooling_operators, recurrent_operators, reduction_operators, shape_operators,
+          vision_operators}) {
+      for (const Operator& row : table()) by_name->emplace(row.name, &row);
+    }
+    return by_name;
+  }();
+  const auto found = operators->find(name);
+  return found == operators->end() ? nullptr : found->second;
+}
+
+}  // namespace tenon::onnx

@@ -1,0 +1,73 @@
+#include "onnx/operators/window.hpp"
+
+#include <algorithm>
+
+namespace tenon::onnx {
+namespace {
+
+// With each factor below this, no size that follows from a window overflows.
+constexpr int64_t largest_value = INT32_MAX;
+
+void check_range(const Dims& values, std::string_view name, int64_t lowest) {
+  for (const int64_t value : values) {
+    if (value >= lowest && value <= largest_value) continue;
+    fail({name, " ", values, " must lie from ", lowest, " to ", largest_value});
+  }
+}
+
+}  // namespace
+
+void Window::share_padding(size_t axis, int64_t total) {
+  padding[axis] = auto_pad == AutoPad::same_upper ? total / 2 : total - total / 2;
+  padding_end[axis] = total - padding[axis];
+}
+
+Dims spatial_attribute(const NodeAttributes& node, std::string_view name, size_t count,
+                       int64_t lowest) {
+  const std::vector<int64_t> values = node.integers(name);
+  if (values.empty()) return Dims::filled(count, lowest);
+  if (values.size() != count) fail({name, " has ", values.size(), " values, but needs ", count});
+  check_range(values, name, lowest);
+  return values;
+}
+
+Window stated_window(const NodeAttributes& node, const NDArray& x, const Dims& kernel) {
+  check_rank(x, "the input", 3);
+  const size_t axes = x.rank() - 2;
+  if (axes > 3) fail<Unsupported>({"Tenon has windows over at most 3 axes, not ", axes});
+  if (kernel.size() != axes) fail({"the kernel ", kernel, " does not suit the input ", x.shape()});
+  if (node.has_attribute("kernel_shape") && Dims(node.integers("kernel_shape")) != kernel) {
+    fail({"kernel_shape is ", Dims(node.integers("kernel_shape")), ", but the weight's is ",
+          kernel});
+  }
+  check_range(kernel, "the kernel", 1);
+  const auto auto_pad = static_cast<AutoPad>(
+      node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}));
+  const Dims pads = auto_pad == AutoPad::none ? spatial_attribute(node, "pads", 2 * axes, 0)
+                                              : Dims::filled(2 * axes, 0);
+  return {kernel,
+          spatial_attribute(node, "strides", axes, 1),
+          spatial_attribute(node, "dilations", axes, 1),
+          pads.slice(0, axes),
+          pads.slice(axes),
+          auto_pad};
+}
+
+Window sliding_window(const NodeAttributes& node, const NDArray& x, const Dims& kernel) {
+  Window window = stated_window(node, x, kernel);
+  if (window.auto_pad == AutoPad::none || window.auto_pad == AutoPad::valid) return window;
+  for (size_t axis = 0; axis < kernel.size(); ++axis) {
+    const int64_t last_stretch = (x.shape()[axis + 2] - 1) % window.stride[axis] + 1;
+    window.share_padding(axis, std::max<int64_t>(window.extent(axis) - last_stretch, 0));
+  }
+  return window;
+}
+
+ConvOptions conv_options(const NodeAttributes& node, const NDArray& x, const NDArray& weight) {
+  check_rank(weight, "the weight", 3);
+  const Window window = sliding_window(node, x, weight.shape().slice(2));
+  return {window.stride, window.padding, window.padding_end, window.dilation,
+          node.integer("group", 1)};
+}
+
+}  // namespace tenon::onnx

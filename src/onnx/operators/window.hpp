@@ -1,0 +1,37 @@
+#pragma once
+
+#include "onnx/operator.hpp"
+#include "tenon/ops/conv.hpp"
+
+namespace tenon::onnx {
+
+enum class AutoPad : uint8_t { none, same_upper, same_lower, valid };
+
+/// How a kernel moves over an input. Each list has one value per spatial axis.
+struct Window {
+  Dims kernel;
+  Dims stride;
+  Dims dilation;
+  Dims padding;
+  Dims padding_end;
+  AutoPad auto_pad = AutoPad::none;
+
+  /// The input positions from the kernel's first tap to its last.
+  int64_t extent(size_t axis) const { return (kernel[axis] - 1) * dilation[axis] + 1; }
+  /// Splits `total` between the two sides; the odd one goes last only for SAME_UPPER.
+  void share_padding(size_t axis, int64_t total);
+};
+
+/// A list attribute with `count` values, none below `lowest`, which they are if it is missing.
+Dims spatial_attribute(const NodeAttributes& node, std::string_view name, size_t count,
+                       int64_t lowest);
+
+/// The window that a node's attributes state, without the padding of SAME.
+Window stated_window(const NodeAttributes& node, const NDArray& x, const Dims& kernel);
+/// The window of a convolution or a pooling over x [N, C, spatial...], with all its padding.
+Window sliding_window(const NodeAttributes& node, const NDArray& x, const Dims& kernel);
+
+/// The options of a Conv node, or of one with the same attributes.
+ConvOptions conv_options(const NodeAttributes& node, const NDArray& x, const NDArray& weight);
+
+}  // namespace tenon::onnx

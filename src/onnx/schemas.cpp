@@ -1,0 +1,84 @@
+#include "onnx/schemas.hpp"
+
+#include <onnx/defs/schema.h>
+
+#include <algorithm>
+
+#include "onnx/element_types.hpp"
+#include "onnx/messages.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+using ::ONNX_NAMESPACE::FunctionProto;
+using ::ONNX_NAMESPACE::OpSchema;
+
+const OpSchema* schema_of(const NodeOutline& node) {
+  return ::ONNX_NAMESPACE::OpSchemaRegistry::Schema(node.type, static_cast<int>(node.opset));
+}
+
+// A body states its own opset, so where none is as old as the model the oldest serves.
+int version_for(const std::vector<int>& versions, int64_t opset) {
+  const auto later = std::ranges::upper_bound(versions, opset);
+  return later == versions.begin() ? *later : *(later - 1);
+}
+
+bool build_typed(const OpSchema& schema, const NodeOutline& node, const std::vector<DType>& dtypes,
+                 FunctionProto& body) {
+  ::ONNX_NAMESPACE::NodeProto proto;
+  proto.set_op_type(node.type);
+  for (const auto& [name, message] : node.attributes) {
+    ::ONNX_NAMESPACE::AttributeProto& attribute = *proto.add_attribute();
+    if (!attribute.ParseFromString(message)) return false;
+    attribute.set_name(name);
+  }
+  std::vector<::ONNX_NAMESPACE::TypeProto> types(node.inputs.size());
+  for (size_t input = 0; input < types.size(); ++input) {
+    proto.add_input(node.inputs[input] ? text({"input", input}) : "");
+    if (!node.inputs[input]) continue;
+    types[input].mutable_tensor_type()->set_elem_type(element_type(dtypes[input]));
+  }
+  for (size_t output = 0; output < node.outputs.size(); ++output) {
+    proto.add_output(node.outputs[output] ? text({"output", output}) : "");
+  }
+  // ONNX's builders count on a node that has what its schema requires.
+  schema.Verify(proto);
+  return schema.BuildContextDependentFunction(
+      ::ONNX_NAMESPACE::FunctionBodyBuildContextImpl(proto, types), body,
+      version_for(schema.context_dependent_function_opset_versions(), node.opset));
+}
+
+}  // namespace
+
+BodyKind body_kind(const NodeOutline& node) {
+  const OpSchema* const schema = schema_of(node);
+  if (schema == nullptr) return BodyKind::none;
+  // An attribute that is newer than the linked ONNX would be ignored by its body.
+  for (const auto& [name, message] : node.attributes) {
+    if (!schema->attributes().contains(name)) return BodyKind::none;
+  }
+  if (schema->HasContextDependentFunction()) return BodyKind::typed;
+  return schema->HasFunction() ? BodyKind::fixed : BodyKind::none;
+}
+
+std::string function_body(const NodeOutline& node, const std::vector<DType>& dtypes) {
+  const OpSchema& schema = *schema_of(node);
+  FunctionProto body;
+  try {
+    if (!schema.HasContextDependentFunction()) {
+      body = *schema.GetFunction(version_for(schema.function_opset_versions(), node.opset));
+    } else if (!build_typed(schema, node, dtypes, body)) {
+      return {};
+    }
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    fail({"it does not match the operator's definition: ", printable(error.what())});
+  }
+  for (const auto& [name, attribute] : schema.attributes()) {
+    if (attribute.default_value.has_type()) *body.add_attribute_proto() = attribute.default_value;
+  }
+  return body.SerializeAsString();
+}
+
+}  // namespace tenon::onnx

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tenon/dtype.hpp"
+
+// The function bodies that ONNX defines for its operators. The first call builds ONNX's registry
+// of schemas, which takes a while, so only a model that needs a body comes here.
+
+namespace tenon::onnx {
+
+/// A node, as far as its function body may depend on it.
+struct NodeOutline {
+  std::string type;
+  int64_t opset = 0;
+  std::vector<std::pair<std::string, std::string>> attributes;  ///< Names and AttributeProtos.
+  std::vector<bool> inputs;                                     ///< Whether each is given.
+  std::vector<bool> outputs;
+};
+
+enum class BodyKind : uint8_t { none, fixed, typed };
+
+/// Whether the node has a body, and whether that depends on the node and its inputs' types.
+BodyKind body_kind(const NodeOutline& node);
+
+/// The FunctionProto of a node that has a body, given a dtype for each input; empty if ONNX has
+/// none for these.
+std::string function_body(const NodeOutline& node, const std::vector<DType>& dtypes = {});
+
+}  // namespace tenon::onnx

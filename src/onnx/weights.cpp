@@ -1,0 +1,213 @@
+#include "onnx/weights.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "onnx/element_types.hpp"
+#include "onnx/limits.hpp"
+#include "onnx/messages.hpp"
+#include "onnx/wire.hpp"
+#include "tenon/compile.hpp"
+#include "tenon/creation.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The ways in which a TensorProto holds its elements.
+struct Elements {
+  Names pieces;  // Little-endian bytes: raw_data, float_data or double_data.
+  std::vector<int64_t> integers;
+  std::map<std::string_view, std::string_view> external_entries;
+  bool is_external = false;
+};
+
+Elements elements_of(std::string_view message) {
+  Elements result;
+  for (Fields field(message); field.next();) {
+    switch (field.number()) {
+      case 4: result.pieces.push_back(field.fixed(sizeof(float))); break;
+      case 5:
+      case 7: field.append_integers(result.integers); break;
+      case 9: result.pieces.push_back(field.bytes()); break;
+      case 10: result.pieces.push_back(field.fixed(sizeof(double))); break;
+      case 13: {
+        std::string_view pair[2];
+        for (Fields entry(field.bytes()); entry.next();) {
+          if (entry.number() <= 2) pair[entry.number() - 1] = entry.bytes();
+        }
+        result.external_entries[pair[0]] = pair[1];
+        break;
+      }
+      case 14: result.is_external = field.integer() == 1; break;
+      default: break;
+    }
+  }
+  return result;
+}
+
+// The pieces in a row, then the low `width` bytes of each integer.
+std::string joined(const Elements& elements, size_t width) {
+  std::string bytes;
+  for (const std::string_view piece : elements.pieces) bytes += piece;
+  for (const int64_t& value : elements.integers) {
+    bytes.append(reinterpret_cast<const char*>(&value), width);
+  }
+  return bytes;
+}
+
+std::optional<size_t> checked_bytes(const Tensor& tensor, DType dtype) {
+  auto bytes = static_cast<int64_t>(size_of(dtype));
+  for (const int64_t size : tensor.dims) {
+    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes)) return std::nullopt;
+  }
+  return bytes;
+}
+
+size_t valid_bytes(const Tensor& tensor) {
+  if (const auto bytes = checked_bytes(tensor, to_dtype(tensor.type))) return *bytes;
+  fail<FileError>({"its shape ", Shape(tensor.dims), " is not valid"});
+}
+
+// The array whose elements are `data`, which is borrowed if it lies in `file`.
+NDArray array_of(const Tensor& tensor, std::string_view data, const MappedFile* file = nullptr) {
+  const DType dtype = to_dtype(tensor.type);
+  if (const size_t size = valid_bytes(tensor); data.size() != size) {
+    fail<FileError>(
+        {dtype, Shape(tensor.dims), " takes ", size, " bytes, but it has ", data.size()});
+  }
+  const auto is_no_bool = [](char byte) { return (byte & ~1) != 0; };
+  if (dtype == DType::boolean && std::ranges::any_of(data, is_no_bool)) {
+    std::string truths(data);
+    std::ranges::replace_if(truths, is_no_bool, 1);
+    return array_of(tensor, truths);
+  }
+  // Shapes and scalars lie on pages that parsing has read anyway.
+  constexpr size_t small = 256;
+  if (file == nullptr || data.size() <= small) {
+    return from_bytes(data.data(), data.size(), tensor.dims, dtype);
+  }
+  return map_array(*file, data.data() - file->bytes().data(), tensor.dims, dtype);
+}
+
+bool lies_in(std::string_view part, const MappedFile& file) {
+  const std::string_view whole = file.bytes();
+  const std::less<> before;
+  return !before(part.data(), whole.data()) && before(part.data(), whole.data() + whole.size());
+}
+
+uint64_t parse_count(std::string_view digits) {
+  uint64_t value = 0;
+  const char* const end = digits.data() + digits.size();
+  const auto [stop, error] = std::from_chars(digits.data(), end, value);
+  if (error != std::errc() || stop != end) fail<FileError>({quote(digits), " is no byte count"});
+  return value;
+}
+
+bool lies_in(const fs::path& path, const fs::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+}  // namespace
+
+Weights::Weights(const std::string& path, MappedFile file)
+    : folder_((fs::path(".") / path).parent_path()), model_path_(path), model_(std::move(file)) {}
+
+NDArray Weights::load(const Tensor& tensor) {
+  try {
+    return tensor.sparse_parts.empty() ? dense(tensor) : sparse(tensor);
+  } catch (const Error&) {
+    rethrow_with(tensor.name.empty() ? "a tensor: " : "tensor " + quote(tensor.name) + ": ");
+  }
+}
+
+NDArray Weights::dense(const Tensor& tensor) {
+  const Elements elements = elements_of(tensor.message);
+  if (elements.is_external) return external(tensor, elements.external_entries);
+  if (elements.pieces.size() != 1 || !elements.integers.empty()) {
+    return array_of(tensor, joined(elements, size_of(to_dtype(tensor.type))));
+  }
+  const std::string_view data = elements.pieces[0];
+  return array_of(tensor, data, model_ && lies_in(data, *model_) ? &*model_ : nullptr);
+}
+
+NDArray Weights::sparse(const Tensor& tensor) {
+  const DType dtype = to_dtype(tensor.type);
+  const size_t width = size_of(dtype);
+  const size_t size = valid_bytes(tensor);
+  if (size / width > max_generated_elements) {
+    fail<Unsupported>({"a sparse tensor may have at most ", max_generated_elements, " elements"});
+  }
+  const NDArray values = dense(tensor.sparse_parts[0]);
+  const NDArray indices = dense(tensor.sparse_parts[1]);
+  // An index is a row of coordinates, or one position among all the elements.
+  const Shape bounds =
+      indices.rank() == 2 ? Shape(tensor.dims) : Shape{static_cast<int64_t>(size / width)};
+  if (indices.dtype() != DType::i64 || indices.size() != values.size() * std::ssize(bounds)) {
+    fail<FileError>({"indices ", indices.dtype(), indices.shape(), " do not go with ",
+                     values.size(), " values"});
+  }
+  std::string packed(values.size() * width, '\0');
+  values.read(packed.data(), dtype);
+  const std::vector<int64_t> coordinates = indices.to_vector<int64_t>();
+  std::string bytes(size, '\0');
+  for (int64_t value = 0, next = 0; value < values.size(); ++value) {
+    int64_t position = 0;
+    for (const int64_t bound : bounds) {
+      const int64_t index = coordinates[next++];
+      if (index < 0 || index >= bound) fail<FileError>({"index ", index, " is out of range"});
+      position = position * bound + index;
+    }
+    std::memcpy(&bytes[position * width], &packed[value * width], width);
+  }
+  return array_of(tensor, bytes);
+}
+
+NDArray Weights::external(const Tensor& tensor,
+                          const std::map<std::string_view, std::string_view>& entries) {
+  if (!entries.contains("location")) fail<FileError>({"its external data has no location"});
+  const std::string location(entries.at("location"));
+  if (!data_files_.contains(location)) data_files_.emplace(location, MappedFile(locate(location)));
+  const MappedFile& file = data_files_.at(location);
+  const std::string_view bytes = file.bytes();
+  const uint64_t offset = entries.contains("offset") ? parse_count(entries.at("offset")) : 0;
+  const uint64_t length =
+      entries.contains("length") ? parse_count(entries.at("length")) : valid_bytes(tensor);
+  if (offset > bytes.size() || length > bytes.size() - offset) {
+    fail<FileError>({"its ", length, " bytes at offset ", offset, " reach past the end of ",
+                     quote(location), ", which has ", bytes.size()});
+  }
+  return array_of(tensor, bytes.substr(offset, length), &file);
+}
+
+std::string Weights::locate(std::string_view location) const {
+  if (folder_.empty()) {
+    fail<FileError>({"its data is in the file ", quote(location),
+                     ", so a model from memory needs the option data_folder"});
+  }
+  const fs::path relative = fs::path(location).lexically_normal();
+  bool is_inside = relative.is_relative() && !lies_in(relative, "..") &&
+                   location.find('\0') == std::string_view::npos;
+  std::error_code error;
+  const fs::path path = is_inside ? fs::canonical(folder_ / relative, error) : fs::path();
+  if (error) fail<FileError>({"cannot open its data, ", quote(location), ": ", error.message()});
+  // Download caches make the model and its data links into one other folder.
+  is_inside = is_inside && (lies_in(path, fs::canonical(folder_, error)) ||
+                            path.parent_path() == fs::canonical(model_path_, error).parent_path());
+  if (!is_inside) {
+    fail<FileError>({"its data, ", quote(location), ", lies outside the model's folder"});
+  }
+  if (!fs::is_regular_file(path, error)) {
+    fail<FileError>({"its data, ", quote(location), ", is not a regular file"});
+  }
+  return path.string();
+}
+
+size_t weight_bytes(const Tensor& tensor) {
+  const std::optional<DType> dtype = find_dtype(tensor.type);
+  return dtype ? checked_bytes(tensor, *dtype).value_or(0) : 0;
+}
+
+}  // namespace tenon::onnx

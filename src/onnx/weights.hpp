@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+
+#include "onnx/syntax.hpp"
+#include "tenon/files.hpp"
+
+namespace tenon::onnx {
+
+/// Makes arrays of a model's tensors. They borrow the file's bytes wherever those are the elements.
+class Weights {
+ public:
+  /// For a model in memory, whose tensors are copied. With no folder it has no external data.
+  explicit Weights(const std::string& folder = {}) : folder_(folder) {}
+  /// For the model in `file`, whose external data lies beside it.
+  Weights(const std::string& path, MappedFile file);
+
+  /// Throws FileError if the data does not match the shape, before it allocates anything.
+  NDArray load(const Tensor& tensor);
+
+ private:
+  NDArray dense(const Tensor& tensor);
+  NDArray sparse(const Tensor& tensor);
+  NDArray external(const Tensor& tensor,
+                   const std::map<std::string_view, std::string_view>& entries);
+  std::string locate(std::string_view location) const;
+
+  std::filesystem::path folder_;
+  std::filesystem::path model_path_;
+  std::optional<MappedFile> model_;
+  std::map<std::string, MappedFile> data_files_;
+};
+
+/// The bytes of a tensor's elements; 0 if Tenon lacks its dtype or its shape is not valid.
+size_t weight_bytes(const Tensor& tensor);
+
+}  // namespace tenon::onnx
