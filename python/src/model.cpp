@@ -1,0 +1,86 @@
+#include "src/bindings.hpp"
+#include "tenon/onnx.hpp"
+
+namespace tenon::python {
+namespace {
+
+nb::object describe_dimension(const Dimension& dimension) {
+  if (dimension.size >= 0) return nb::int_(dimension.size);
+  return dimension.name.empty() ? nb::none() : to_python(dimension.name);
+}
+
+nb::object describe_value(const ValueInfo& value) {
+  return nb::make_tuple(
+      to_python(value.name), value.dtype ? to_python(to_string(*value.dtype)) : nb::none(),
+      value.shape ? nb::object(nb::tuple(list_of(*value.shape, describe_dimension))) : nb::none(),
+      to_python(value.type));
+}
+
+nb::object describe_counts(const std::map<std::string, int64_t>& counts) {
+  const nb::dict dict;
+  for (const auto& [name, count] : counts) dict[to_python(name)] = count;
+  return dict;
+}
+
+nb::object describe_model(const ModelInfo& info) {
+  return nb::make_tuple(to_python(info.name), to_python(info.producer), info.ir_version,
+                        describe_counts(info.opsets), list_of(info.inputs, describe_value),
+                        list_of(info.outputs, describe_value), describe_counts(info.operators),
+                        list_of(info.unsupported), info.weight_bytes);
+}
+
+/// Calls `function` with a path or, if the next argument says so, with the bytes of a file.
+template <class Function>
+auto with_source(Arguments& in, const Function& function) {
+  const auto source = nb::cast<nb::bytes>(in.take("source"));
+  const std::string_view text(source.c_str(), source.size());
+  const bool is_path = in.next<bool>("is_path");
+  return unlocked([&] {
+    return is_path ? function(std::string(text)) : function(std::as_bytes(std::span(text)));
+  });
+}
+
+nb::object load(Arguments& in) {
+  const auto settings = in.next<Settings>("settings");
+  ModelOptions options{.threads = settings.threads,
+                       .backend = settings.backend,
+                       .precision = settings.precision,
+                       .winograd = settings.winograd,
+                       .strict = settings.strict,
+                       .flush_denormals = settings.flush_denormals};
+  in.read("exact_nan", options.exact_nan);
+  in.read("max_plans", options.max_plans);
+  in.read("compile", options.compile);
+  in.read("data_folder", options.data_folder);
+  return nb::cast(with_source(in, [&](const auto& source) { return load_onnx(source, options); }));
+}
+
+}  // namespace
+
+void bind_models(nb::module_& module) {
+  nb::class_<Model>(module, "Model").def("info", [](const Model& model) {
+    return describe_model(model.info());
+  });
+  define(module, "load", load);
+  define(module, "inspect", [](Arguments& in) {
+    return describe_model(with_source(in, [](const auto& source) { return inspect_onnx(source); }));
+  });
+  define(module, "run", [](Arguments& in) {
+    const auto& model = in.object<Model>("model");
+    const auto inputs = in.next<NamedArrays>("inputs");
+    const auto outputs = in.next<NamedArrays>("outputs");
+    return compute([&] { return model.run(inputs, outputs); });
+  });
+  define(module, "prepare", [](Arguments& in) {
+    const auto& model = in.object<Model>("model");
+    const auto shapes = in.next<NamedShapes>("shapes");
+    return compute([&] { model.prepare(shapes); });
+  });
+  define(module, "graphviz", [](Arguments& in) {
+    const auto& model = in.object<Model>("model");
+    const auto shapes = in.next<NamedShapes>("shapes");
+    return compute([&] { return model.graphviz(shapes); });
+  });
+}
+
+}  // namespace tenon::python

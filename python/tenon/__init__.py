@@ -1,0 +1,143 @@
+"""Tensor operators and ONNX models on CPUs.
+
+model = tenon.load("model.onnx", threads=2)
+outputs = model.run({"x": numpy_array})
+"""
+
+from tenon import _native, ops
+from tenon._array import NDArray
+from tenon._autograd import grad, no_grad
+from tenon._compile import ArraySpec, Compiled, ProgramInfo, compile, is_traced
+from tenon._creation import (
+    Generator,
+    arange,
+    empty,
+    full,
+    ones,
+    rand,
+    randint,
+    randn,
+    randperm,
+    zeros,
+)
+from tenon._dtypes import DType
+from tenon._errors import CheckFailure, Error, FileError, InvalidArgument, OutOfMemory, Unsupported
+from tenon._exchange import array, asarray, from_dlpack
+from tenon._files import load_npy, load_safetensors, save_npy, save_safetensors
+from tenon._model import Model, ModelInfo, ValueInfo, inspect, load
+from tenon._observe import CallReport, Monitor, Profiler, ProfileRow, Refusal, last_call
+from tenon._registry import OperatorInfo, call, operator_info, operators
+from tenon._settings import (
+    Settings,
+    configure,
+    current_settings,
+    named,
+    num_threads,
+    scope,
+    set_log_handler,
+    set_num_threads,
+)
+from tenon._system import (
+    CacheLimits,
+    CacheStats,
+    MemoryStats,
+    SystemInfo,
+    cache_limits,
+    cache_stats,
+    clear_cache,
+    memory_stats,
+    release_memory,
+    set_cache_limits,
+    system_info,
+)
+from tenon._training import (
+    AdamW,
+    Optimizer,
+    Sgd,
+    clip_grad_norm,
+    clip_grad_value,
+    load_checkpoint,
+    save_checkpoint,
+)
+from tenon._types import ArrayLike
+from tenon.ops import *  # noqa: F403
+
+__version__ = _native.version
+
+__all__ = [
+    "AdamW",
+    "ArrayLike",
+    "ArraySpec",
+    "CacheLimits",
+    "CacheStats",
+    "CallReport",
+    "CheckFailure",
+    "Compiled",
+    "DType",
+    "Error",
+    "FileError",
+    "Generator",
+    "InvalidArgument",
+    "MemoryStats",
+    "Model",
+    "ModelInfo",
+    "Monitor",
+    "NDArray",
+    "OperatorInfo",
+    "Optimizer",
+    "OutOfMemory",
+    "ProfileRow",
+    "Profiler",
+    "ProgramInfo",
+    "Refusal",
+    "Settings",
+    "Sgd",
+    "SystemInfo",
+    "Unsupported",
+    "ValueInfo",
+    "arange",
+    "array",
+    "asarray",
+    "cache_limits",
+    "cache_stats",
+    "call",
+    "clear_cache",
+    "clip_grad_norm",
+    "clip_grad_value",
+    "compile",
+    "configure",
+    "current_settings",
+    "empty",
+    "from_dlpack",
+    "full",
+    "grad",
+    "inspect",
+    "is_traced",
+    "last_call",
+    "load",
+    "load_checkpoint",
+    "load_npy",
+    "load_safetensors",
+    "memory_stats",
+    "named",
+    "no_grad",
+    "num_threads",
+    "ones",
+    "operator_info",
+    "operators",
+    "rand",
+    "randint",
+    "randn",
+    "randperm",
+    "release_memory",
+    "save_checkpoint",
+    "save_npy",
+    "save_safetensors",
+    "scope",
+    "set_cache_limits",
+    "set_log_handler",
+    "set_num_threads",
+    "system_info",
+    "zeros",
+]
+__all__ += ops.__all__

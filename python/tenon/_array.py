@@ -1,0 +1,297 @@
+"""The array type."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+from tenon import _native, ops
+from tenon._dtypes import FLOATING, STORAGE, DType, DTypeLike, dtype_name
+from tenon._errors import InvalidArgument
+from tenon._exchange import bits_of, convert, to_numpy
+from tenon._indexing import Index, view_of
+from tenon._types import ArrayLike, Integers, NumPyArray
+
+CPU = (1, 0)  # DLPack's device.
+
+
+def is_operand(value: object) -> bool:
+    known = (float, int, _native.Array, np.number, np.bool_, list, tuple)
+    return isinstance(value, known) or hasattr(value, "__dlpack__")
+
+
+def true_divide(a: ArrayLike, b: ArrayLike, out: NDArray | None = None) -> NDArray:
+    if any(isinstance(each, NDArray) and each.dtype not in FLOATING for each in (a, b)):
+        raise InvalidArgument("/ needs floating arrays: use astype, or tenon.divide to truncate")
+    return ops.divide(a, b, out=out)
+
+
+def method(
+    function: Callable[..., NDArray], reflected: bool = False, in_place: bool = False
+) -> Callable[[NDArray, ArrayLike], NDArray]:
+    def apply(self: NDArray, other: ArrayLike) -> NDArray:
+        if not is_operand(other):
+            return NotImplemented  # type: ignore[no-any-return]
+        if in_place:
+            return function(self, other, out=self)
+        return function(other, self) if reflected else function(self, other)
+
+    return apply
+
+
+def integers(values: tuple[Integers, ...]) -> Any:
+    """Takes `f(2, 3)` and `f((2, 3))` alike."""
+    return values[0] if len(values) == 1 else values
+
+
+def restore(bits: NumPyArray, dtype: DType, requires_grad: bool) -> NDArray:
+    array = _native.borrow(bits, dtype).copy()
+    return array.set_requires_grad() if requires_grad else array
+
+
+class NDArray(_native.Array):
+    """An array with a shape, a dtype and a memory layout. Views of it share its storage.
+
+    `tenon.array`, `tenon.asarray`, `tenon.zeros` and their like make one.
+    """
+
+    __module__ = "tenon"
+    __slots__ = ()
+    __array_priority__ = 100  # NumPy's operators defer to this class's.
+
+    def __init__(self, *arguments: object) -> None:
+        raise InvalidArgument("make an NDArray with tenon.array, tenon.asarray or tenon.empty")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return _native.shape(self)
+
+    @property
+    def dtype(self) -> DType:
+        return _native.dtype(self)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * STORAGE[self.dtype].itemsize
+
+    @property
+    def layout(self) -> str:
+        """How the elements lie now: "row-major", "channels-last", or the strides."""
+        return _native.layout(self)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return _native.is_contiguous(self)
+
+    @property
+    def is_writable(self) -> bool:
+        """False for broadcast views, read-only borrowed memory and reshapes that had to copy."""
+        return _native.is_writable(self)
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether this array requires gradients, or was computed from one that does."""
+        return _native.requires_grad(self)
+
+    @requires_grad.setter
+    def requires_grad(self, required: bool) -> None:
+        self.set_requires_grad(required)
+
+    def set_requires_grad(self, required: bool = True) -> NDArray:
+        """Makes `grad` able to differentiate with respect to this array, and returns it."""
+        _native.set_requires_grad(self, required)
+        return self
+
+    def detach(self) -> NDArray:
+        """A view of the same elements through which no gradient flows."""
+        return _native.detach(self)
+
+    def shares_storage(self, other: NDArray) -> bool:
+        """Whether both arrays are views of one storage."""
+        return _native.shares_storage(self, other)
+
+    def freeze(self) -> None:
+        """Promises that no other library will write this memory, so packed copies can be reused."""
+        _native.freeze(self)
+
+    def copy(self) -> NDArray:
+        """A row-major copy."""
+        return _native.copy(self)
+
+    def astype(self, dtype: DTypeLike) -> NDArray:
+        """This array if it has `dtype`, else a copy that has."""
+        name = dtype_name(dtype)
+        return self if name == self.dtype else _native.astype(self, name)
+
+    def to_layout(self, layout: Literal["row-major", "channels-last"]) -> NDArray:
+        """These elements if they have `layout`, else a copy that has."""
+        return _native.to_layout(self, layout)
+
+    def contiguous(self) -> NDArray:
+        return self.to_layout("row-major")
+
+    def copy_from(self, source: ArrayLike) -> None:
+        """Overwrites the elements with those of `source`, broadcast and cast as needed."""
+        _native.copy_from(self, convert(source, dtype=self.dtype))
+
+    def fill(self, value: float) -> None:
+        self.copy_from(value)
+
+    def reshape(self, *shape: Integers) -> NDArray:
+        return ops.reshape(self, integers(shape))
+
+    def transpose(self, *order: Integers) -> NDArray:
+        return ops.transpose(self, integers(order))
+
+    @property
+    def T(self) -> NDArray:
+        return ops.transpose(self)
+
+    def numpy(self, writable: bool | None = None) -> NumPyArray:
+        """A NumPy array over the same memory, writable if this is and requires no gradient.
+
+        Handing out a writable one counts as a write, and stops the reuse of packed copies until
+        `freeze`. `writable=False` has neither effect.
+        """
+        if writable is None:
+            writable = self.is_writable and not self.requires_grad
+        return to_numpy(self, writable)
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        plain = self.detach().astype("f32") if self.dtype == "bf16" else self
+        return plain.numpy(writable=False).tolist()
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise InvalidArgument(f"item: needs exactly one element, but the shape is {self.shape}")
+        return self.detach().reshape(()).tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NumPyArray:
+        values = self.numpy(writable=False)
+        if not copy and (dtype is None or np.dtype(dtype) == values.dtype):
+            return self.numpy()
+        if copy is False:
+            raise InvalidArgument(f"an array of {self.dtype} cannot become {dtype} without a copy")
+        return np.array(values, dtype)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if stream not in (None, -1) or dl_device not in (None, CPU):
+            raise BufferError("Tenon's arrays are on the CPU, which has no streams")
+        versioned = max_version is not None and max_version[0] >= 1
+        if not versioned and not self.is_writable:
+            if copy is False:
+                raise BufferError("DLPack before 1.0 cannot mark an array as read-only")
+            copy = True
+        return _native.to_capsule(self.detach().copy() if copy else self, versioned)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CPU
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        bits = bits_of(self.detach().copy(), writable=False)
+        return restore, (bits, self.dtype, self.requires_grad)
+
+    def __repr__(self) -> str:
+        return _native.to_string(self)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else repr(self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array without axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[NDArray]:
+        return (ops.select(self, 0, position) for position in range(len(self)))
+
+    def __getitem__(self, index: Index) -> NDArray:
+        return view_of(self, index)
+
+    def __setitem__(self, index: Index, value: ArrayLike) -> None:
+        view_of(self, index).copy_from(value)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __neg__(self) -> NDArray:
+        return ops.negative(self)
+
+    def __abs__(self) -> NDArray:
+        return ops.abs(self)
+
+    def __invert__(self) -> NDArray:
+        return ops.bitwise_not(self)
+
+    __hash__ = object.__hash__
+    __eq__ = method(ops.equal)  # type: ignore[assignment]
+    __ne__ = method(ops.not_equal)  # type: ignore[assignment]
+    __lt__ = method(ops.less)
+    __le__ = method(ops.less_equal)
+    __gt__ = method(ops.greater)
+    __ge__ = method(ops.greater_equal)
+
+    __add__ = method(ops.add)
+    __sub__ = method(ops.subtract)
+    __mul__ = method(ops.multiply)
+    __truediv__ = method(true_divide)
+    __mod__ = method(ops.remainder)
+    __pow__ = method(ops.pow)
+    __matmul__ = method(ops.matmul)
+    __and__ = method(ops.bitwise_and)
+    __or__ = method(ops.bitwise_or)
+    __xor__ = method(ops.bitwise_xor)
+    __lshift__ = method(ops.shift_left)
+    __rshift__ = method(ops.shift_right)
+
+    __radd__ = method(ops.add, reflected=True)
+    __rsub__ = method(ops.subtract, reflected=True)
+    __rmul__ = method(ops.multiply, reflected=True)
+    __rtruediv__ = method(true_divide, reflected=True)
+    __rmod__ = method(ops.remainder, reflected=True)
+    __rpow__ = method(ops.pow, reflected=True)
+    __rmatmul__ = method(ops.matmul, reflected=True)
+    __rand__ = method(ops.bitwise_and, reflected=True)
+    __ror__ = method(ops.bitwise_or, reflected=True)
+    __rxor__ = method(ops.bitwise_xor, reflected=True)
+    __rlshift__ = method(ops.shift_left, reflected=True)
+    __rrshift__ = method(ops.shift_right, reflected=True)
+
+    __iadd__ = method(ops.add, in_place=True)
+    __isub__ = method(ops.subtract, in_place=True)
+    __imul__ = method(ops.multiply, in_place=True)
+    __itruediv__ = method(true_divide, in_place=True)
+    __imod__ = method(ops.remainder, in_place=True)
+    __ipow__ = method(ops.pow, in_place=True)
+    __iand__ = method(ops.bitwise_and, in_place=True)
+    __ior__ = method(ops.bitwise_or, in_place=True)
+    __ixor__ = method(ops.bitwise_xor, in_place=True)
+    __ilshift__ = method(ops.shift_left, in_place=True)
+    __irshift__ = method(ops.shift_right, in_place=True)

@@ -1,0 +1,116 @@
+"""Functions of arrays that run as fused programs."""
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from tenon import _native
+from tenon._array import NDArray
+from tenon._dtypes import DType
+from tenon._errors import InvalidArgument
+from tenon._types import ArrayLike, Backend, Precision
+
+Result = TypeVar("Result", bound=NDArray | Sequence[NDArray])
+
+
+class ArraySpec(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class ProgramInfo:
+    outputs: list[ArraySpec]
+    steps: int
+    """The kernels that a run calls, copies included."""
+    arena_bytes: int
+    """The working memory of one run."""
+    weight_bytes: int
+
+
+class Compiled(Generic[Result]):
+    """What `compile` gives. It is safe from many threads at once."""
+
+    def __init__(self, function: Callable[..., Result], options: Sequence[Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._pack: Callable[[list[NDArray]], Any] = tuple
+        # The garbage collector cannot see a cycle that passes through the library.
+        this = weakref.proxy(self)
+        self._compiled = _native.compile(lambda inputs: this._trace(inputs), *options)
+
+    def _trace(self, inputs: list[NDArray]) -> Sequence[NDArray]:
+        result: object = self._function(*inputs)
+        if isinstance(result, NDArray):
+            self._pack = lambda arrays: arrays[0]
+            return [result]
+        if not isinstance(result, list | tuple) or any(type(x) is not NDArray for x in result):
+            raise InvalidArgument(
+                "a compiled function must return an NDArray, or a tuple or list of them, "
+                f"but returned a {type(result).__name__} that is neither"
+            )
+        self._pack = getattr(type(result), "_make", type(result))
+        return result
+
+    def __call__(
+        self, *inputs: ArrayLike, out: ArrayLike | Sequence[ArrayLike | None] | None = None
+    ) -> Result:
+        """The function's results: new row-major arrays, or those given in `out`."""
+        outputs = [] if out is None else out if isinstance(out, list | tuple) else [out]
+        arrays = _native.run_compiled(self._compiled, inputs, outputs)
+        result: Result = self._pack(arrays)
+        return result
+
+    def prepare(self, *inputs: ArrayLike) -> ProgramInfo:
+        """Builds the program for such inputs ahead of the first call, without running it."""
+        outputs, *sizes = _native.prepare_compiled(self._compiled, inputs)
+        return ProgramInfo([ArraySpec(*output) for output in outputs], *sizes)
+
+    def graphviz(self, *inputs: ArrayLike) -> str:
+        """That program's steps and their kernels, as Graphviz text."""
+        return _native.graphviz_compiled(self._compiled, inputs)
+
+    @property
+    def programs(self) -> int:
+        """The number of programs that are kept now."""
+        return self._compiled.programs()
+
+
+def compile(
+    function: Callable[..., Result],
+    *,
+    precision: Precision | None = None,
+    threads: int | None = None,
+    backend: Backend | None = None,
+    winograd: bool | None = None,
+    strict: bool | None = None,
+    flush_denormals: bool | None = None,
+    exact_nan: bool = False,
+    fuse: bool = True,
+    max_programs: int = 32,
+    static_inputs: Sequence[int] = (),
+    keep_f32: Sequence[str] = (),
+) -> Compiled[Result]:
+    """Makes a function of arrays run as a program: traced, fused, and planned into one arena.
+
+    The function is called once for each new set of input shapes, dtypes and layouts, on
+    placeholders whose elements cannot be read. Arrays that it captures are constants. A setting
+    that is left out is that of the calling thread.
+
+    exact_nan: Forgoes the fusions and kernels that may drop or spread a NaN.
+    fuse: If false, every traced call is a step that can be observed.
+    max_programs: The programs kept; the least recently used goes first.
+    static_inputs: The positions of inputs whose elements the function reads.
+    keep_f32: The names of calls or scopes that stay in f32 under a lower precision.
+    """
+    settings = dict(locals())
+    if not callable(function):
+        raise InvalidArgument(f"compile: {function!r} is not a function")
+    return Compiled(function, (settings, exact_nan, fuse, max_programs, static_inputs, keep_f32))
+
+
+def is_traced(array: NDArray) -> bool:
+    """Whether the array depends on the inputs of a function that is being traced."""
+    return _native.is_traced(array)

@@ -1,0 +1,46 @@
+"""Arrays in .npy and safetensors files. A save replaces the file in one step or not at all."""
+
+import os
+from collections.abc import Mapping, MutableMapping
+
+from tenon import _native
+from tenon._array import NDArray
+from tenon._errors import InvalidArgument
+from tenon._types import ArrayLike, Path
+
+
+def encode_path(path: Path) -> bytes:
+    try:
+        encoded = os.fsencode(path)
+    except TypeError:
+        raise InvalidArgument(f"a path is needed, not a {type(path).__name__}") from None
+    if b"\0" in encoded:
+        raise InvalidArgument(f"the path {path!r} has a null character")
+    return encoded
+
+
+def load_npy(path: Path) -> NDArray:
+    """The array in a NumPy .npy file."""
+    return _native.load_npy(encode_path(path))
+
+
+def save_npy(path: Path, array: ArrayLike) -> None:
+    """Saves an array as a .npy file, which has every dtype but bf16."""
+    _native.save_npy(encode_path(path), array)
+
+
+def load_safetensors(
+    path: Path, metadata: MutableMapping[str, str] | None = None
+) -> dict[str, NDArray]:
+    """The arrays of a safetensors file. Adds the file's free text to `metadata` if it is given."""
+    arrays, texts = _native.load_safetensors(encode_path(path))
+    if metadata is not None:
+        metadata.update(texts)
+    return arrays
+
+
+def save_safetensors(
+    path: Path, arrays: Mapping[str, ArrayLike], metadata: Mapping[str, str] | None = None
+) -> None:
+    """Saves arrays of any dtype as a safetensors file, in their order."""
+    _native.save_safetensors(encode_path(path), arrays, metadata)

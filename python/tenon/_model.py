@@ -1,0 +1,167 @@
+"""ONNX models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from tenon import _native
+from tenon._array import NDArray
+from tenon._dtypes import DType
+from tenon._errors import Error, InvalidArgument, Unsupported
+from tenon._exchange import convert
+from tenon._files import encode_path
+from tenon._types import ArrayLike, Backend, NumPyArray, Path, Precision
+
+Source: TypeAlias = Path | bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """One of a model's inputs or outputs, as the model declares it."""
+
+    name: str
+    dtype: DType | None
+    shape: tuple[int | str | None, ...] | None
+    """A size that may change is its name, or None if it has none."""
+    type: str
+    """Both in words, as in "f32[batch, 3, 224, 224]"."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What a model takes, gives and uses."""
+
+    name: str
+    producer: str
+    ir_version: int
+    opsets: dict[str, int]
+    inputs: list[ValueInfo]
+    outputs: list[ValueInfo]
+    operators: dict[str, int]
+    """The nodes of each type, subgraphs included."""
+    unsupported: list[str]
+    """Each operator, type or opset that keeps Tenon from loading it."""
+    weight_bytes: int
+
+
+def info_of(fields: Sequence[Any]) -> ModelInfo:
+    name, producer, ir_version, opsets, inputs, outputs, *rest = fields
+    inputs, outputs = ([ValueInfo(*value) for value in each] for each in (inputs, outputs))
+    return ModelInfo(name, producer, ir_version, opsets, inputs, outputs, *rest)
+
+
+def named_arrays(
+    role: str, given: Mapping[str, ArrayLike], declared: Mapping[str, ValueInfo]
+) -> dict[str, NDArray]:
+    if not isinstance(given, Mapping):
+        raise InvalidArgument(
+            f"the model's {role}s are a dict with the keys {list(declared)}, "
+            f"not a {type(given).__name__}"
+        )
+    arrays = {}
+    for name, value in given.items():
+        known = declared.get(name)
+        try:
+            arrays[name] = convert(value, role == "output", known.dtype if known else None)
+        except Error as error:
+            expected = f", which the model declares as {known.type}" if known else ""
+            raise type(error)(f"{role} '{name}'{expected}: {error}") from None
+    return arrays
+
+
+class Model:
+    """What `load` gives. It is safe from many threads at once, which share its weights."""
+
+    def __init__(self, model: "_native.Model") -> None:
+        self._model = model
+        self.info = info_of(model.info())
+        self._inputs = {value.name: value for value in self.info.inputs}
+        self._outputs = {value.name: value for value in self.info.outputs}
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        return self.info.inputs
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return self.info.outputs
+
+    def run(
+        self, inputs: Mapping[str, ArrayLike], outputs: Mapping[str, ArrayLike] | None = None
+    ) -> dict[str, NumPyArray]:
+        """The outputs as NumPy arrays, in the graph's order.
+
+        Those that `outputs` names are written into its arrays, which must have their shapes and
+        dtypes. The others share no memory with the inputs, the model or each other.
+        """
+        return {name: array.numpy() for name, array in self.run_arrays(inputs, outputs).items()}
+
+    def run_arrays(
+        self, inputs: Mapping[str, ArrayLike], outputs: Mapping[str, ArrayLike] | None = None
+    ) -> dict[str, NDArray]:
+        """As `run`, giving Tenon's arrays."""
+        given = named_arrays("input", inputs, self._inputs)
+        into = {} if outputs is None else named_arrays("output", outputs, self._outputs)
+        return _native.run(self._model, given, into)
+
+    def prepare(self, shapes: Mapping[str, Sequence[int]] | None = None) -> None:
+        """Compiles and packs for inputs of these shapes, ahead of their first run.
+
+        An input whose declared shape is fixed may be left out.
+        """
+        _native.prepare(self._model, shapes)
+
+    def graphviz(self, shapes: Mapping[str, Sequence[int]] | None = None) -> str:
+        """The fused graph for inputs of these shapes, in Graphviz's language."""
+        return _native.graphviz(self._model, shapes)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{value.name}: {value.type}" for value in values)
+            for values in (self.inputs, self.outputs)
+        )
+        return f"<tenon.Model ({inputs}) -> ({outputs})>"
+
+
+def encode_source(source: Source) -> tuple[bytes, bool]:
+    if not hasattr(_native, "Model"):
+        raise Unsupported("this build of Tenon has no ONNX importer")
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source), False
+    return encode_path(source), True
+
+
+def load(
+    source: Source,
+    *,
+    precision: Precision | None = None,
+    threads: int | None = None,
+    backend: Backend | None = None,
+    winograd: bool | None = None,
+    strict: bool | None = None,
+    flush_denormals: bool | None = None,
+    exact_nan: bool = False,
+    max_plans: int = 16,
+    compile: bool = True,
+    data_folder: Path | None = None,
+) -> Model:
+    """Loads an ONNX model from a path, or from the bytes of such a file.
+
+    A file stays mapped: no one may write to it while the model lives. A setting that is left out
+    is that of the thread that runs the model.
+
+    exact_nan: Forgoes the fusions and kernels that may drop or spread a NaN.
+    max_plans: The most sets of input shapes that stay prepared.
+    compile: If false, each node is an eager call: slower, but easier to inspect.
+    data_folder: Where a model that comes from bytes keeps its external data.
+    """
+    settings = dict(locals())
+    encoded = encode_source(source)
+    folder = encode_path(data_folder or "")
+    return Model(_native.load(settings, exact_nan, max_plans, compile, folder, *encoded))
+
+
+def inspect(source: Source) -> ModelInfo:
+    """Describes an ONNX model, whether or not Tenon can run it. It reads no weights."""
+    encoded = encode_source(source)
+    return info_of(_native.inspect(*encoded))

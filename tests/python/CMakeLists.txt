@@ -1,0 +1,18 @@
+# pytest suites, which import the package from the build folder.
+
+if(NOT TARGET tenon_python)
+  return()
+endif()
+
+# tenon_add_pytest(<name> <label or ""> <pytest argument>...)
+function(tenon_add_pytest name label)
+  add_test(NAME ${name} COMMAND Python::Interpreter -m pytest -q -p no:cacheprovider ${ARGN}
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set(environment
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python" OMP_WAIT_POLICY=passive ORT_DISABLE_TELEMETRY=1)
+  set_tests_properties(${name} PROPERTIES LABELS "${label}" ENVIRONMENT "${environment}")
+endfunction()
+
+tenon_add_pytest(python "" tests/python --ignore tests/python/test_real_weights.py)
+tenon_add_pytest(python.comparison "" benchmarks/models)
+tenon_add_pytest(python.real_weights weights tests/python/test_real_weights.py)
