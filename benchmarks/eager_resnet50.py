@@ -2,8 +2,8 @@
 
     python benchmarks/eager_resnet50.py build/bench/examples/resnet50 model.safetensors
 
-Every contestant gets the same weights and input, keeps batch norm unfolded, and runs in a process
-of its own. They take turns for several rounds, and their logits must agree.
+Every contestant gets the same weights and input, keeps batch norm unfolded, and each library runs
+in a process of its own. They take turns for several rounds, and their logits must agree.
 """
 
 import argparse
@@ -11,12 +11,14 @@ import importlib
 import os
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from subprocess import PIPE, Popen, check_output
 from typing import Any
 
 import numpy as np
@@ -74,54 +76,67 @@ def mxnet_network(weights: dict[str, Any], images: Any) -> Run:
     return run
 
 
-def work(peer: str, folder: Path, runs: int) -> None:
-    """Times one peer, and reports as Tenon's example does."""
+def serve(folder: Path, runs: int) -> None:
+    """Times each peer that standard input names, and answers with its median in milliseconds."""
     weights, images = dict(np.load(folder / "weights.npz")), np.load(folder / "input.npy")
-    run = (
-        mxnet_network(weights, images)
-        if peer == "mxnet"
-        else pytorch_network(weights, images, peer)
-    )
-    run()
-    np.save(folder / "logits.npy", run())
-    times = []
-    for _ in range(runs):
-        start = time.perf_counter()
+    networks: dict[str, Run] = {}
+    for peer in map(str.strip, sys.stdin):
+        if peer == "mxnet" and peer not in networks:
+            networks[peer] = mxnet_network(weights, images)
+        elif peer not in networks:
+            networks[peer] = pytorch_network(weights, images, peer)
+        run = networks[peer]
         run()
-        times.append(time.perf_counter() - start)
-    print(f"Per image: {statistics.median(times) * 1e3} ms")
+        np.save(folder / "logits.npy", run())
+        print(statistics.median(timeit.repeat(run, number=1, repeat=runs)) * 1e3, flush=True)
 
 
-def contestants(options: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
-    """The command of each contestant."""
-    tenon = [options.example, options.weights, f"{folder}/input.npy", "--runs", str(options.runs)]
-    tenon += ["--save-logits", f"{folder}/logits.npy"]
-    worker = [__file__, "--worker", str(folder), str(options.runs)]
-    commands = {
-        "PyTorch, row-major": [sys.executable, *worker, "contiguous_format"],
-        "PyTorch, channels-last": [sys.executable, *worker, "channels_last"],
-        "Tenon": tenon,
-        "Tenon, oneDNN first": ["env", "TENON_BACKEND=onednn", *tenon],
-        "Tenon, native first": ["env", "TENON_BACKEND=native", *tenon],
+def contestants(options: argparse.Namespace, folder: Path, stack: ExitStack) -> dict[str, Run]:
+    """For each, a function that writes logits.npy and gives the milliseconds per image."""
+
+    def start(python: str) -> Callable[[str], float]:
+        command = [python, __file__, "--serve", str(folder), str(options.runs)]
+        worker = stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, text=True))
+
+        def ask(peer: str) -> float:
+            print(peer, file=worker.stdin, flush=True)
+            answer = worker.stdout.readline() if worker.stdout else ""
+            return float(answer or sys.exit(f"{python} could not run {peer}"))
+
+        return ask
+
+    def tenon(backend: str) -> float:
+        command = [options.example, options.weights, folder / "input.npy"]
+        command += ["--runs", str(options.runs), "--save-logits", folder / "logits.npy"]
+        output = check_output(command, env={**os.environ, "TENON_BACKEND": backend}, text=True)
+        return float(re.findall(r"Per image: +([\d.]+)", output)[0])
+
+    pytorch = start(sys.executable)
+    runs: dict[str, Run] = {
+        "PyTorch, row-major": partial(pytorch, "contiguous_format"),
+        "PyTorch, channels-last": partial(pytorch, "channels_last"),
+        "Tenon": partial(tenon, "auto"),
+        "Tenon, oneDNN first": partial(tenon, "onednn"),
+        "Tenon, native first": partial(tenon, "native"),
     }
     if options.mxnet_python:
-        commands["MXNet"] = [options.mxnet_python, *worker, "mxnet"]
-    return commands
+        runs["MXNet"] = partial(start(options.mxnet_python), "mxnet")
+    return runs
 
 
-def compare(options: argparse.Namespace, folder: Path) -> None:
+def compare(options: argparse.Namespace, folder: Path, stack: ExitStack) -> None:
     """Runs the rounds and prints a table."""
     weights = importlib.import_module("safetensors.numpy").load_file(options.weights)
     np.savez(folder / "weights.npz", **weights)
     np.save(folder / "input.npy", np.random.default_rng(0).random((1, 3, 224, 224), np.float32))
-    environment = {**os.environ, "OMP_NUM_THREADS": str(options.threads)}
-    commands = contestants(options, folder)
-    times: dict[str, list[float]] = {name: [] for name in commands}
+    os.environ["OMP_NUM_THREADS"] = str(options.threads)
+    runs = contestants(options, folder, stack)
+    times: dict[str, list[float]] = {name: [] for name in runs}
     expected = None
     for _ in range(options.rounds):
-        for name, command in commands.items():
-            output = subprocess.check_output(command, env=environment, text=True)
-            times[name] += map(float, re.findall(r"Per image: +([\d.]+)", output))
+        for name, run in runs.items():
+            times[name].append(run())
+            print(f"{name}: {times[name][-1]:.1f} ms", file=sys.stderr)
             logits = np.load(folder / "logits.npy")
             expected = logits if expected is None else expected
             np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-3, err_msg=name)
@@ -137,8 +152,8 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
 
 def main() -> None:
     """Compares the contestants, or acts as one of them."""
-    if sys.argv[1:2] == ["--worker"]:
-        work(sys.argv[4], Path(sys.argv[2]), int(sys.argv[3]))
+    if sys.argv[1:2] == ["--serve"]:
+        serve(Path(sys.argv[2]), int(sys.argv[3]))
         return
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("example", help="Tenon's resnet50 program")
@@ -147,8 +162,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--runs", type=int, default=20, help="timed images per round")
-    with tempfile.TemporaryDirectory() as folder:
-        compare(parser.parse_args(), Path(folder))
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        compare(parser.parse_args(), Path(folder), stack)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ops/suite.hpp"
-#include "tenon/memory.hpp"
+#include "support/observers.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -97,6 +97,7 @@ TEST_P(Operator, AgreesWhenLayoutsDiffer) {
 }
 
 TEST_P(Operator, AgreesInEveryDtype) {
+  const CapturedLog warnings_of_slow_dtypes;
   for (const DType dtype : row().dtypes) {
     const std::vector<Sample> all = samples_of(row(), dtype);
     EXPECT_FALSE(all.empty()) << "no case runs in " << to_string(dtype);
