@@ -2,7 +2,7 @@
 // large one what its kernel costs.
 
 #include <array>
-#include <functional>
+#include <map>
 
 #include "agreement.hpp"
 
@@ -77,9 +77,19 @@ struct Caching {
   CacheLimits limits;
 };
 
+/// The reference is slow, and each case is measured many times.
+const NDArray& expected_result(const Family& family, const Size& size, const Operands& operands) {
+  static NamedArrays known;
+  NDArray& expected = known[std::string(family.name) + "/" + size.name];
+  const Scope reference({.backend = Backend::reference});
+  if (!expected.defined()) expected = family.run(operands);
+  return expected;
+}
+
 void measure(benchmark::State& state, const Family& family, const Size& size, Backend backend,
              const CacheLimits& limits) {
-  const Operands operands(size.channels, size.side);
+  static std::map<int64_t, Operands> made;
+  const Operands& operands = made.try_emplace(size.side, size.channels, size.side).first->second;
   const Scope scope({.backend = backend, .threads = size.threads});
   const NDArray result = family.run(operands);
   const CallReport report = last_call();
@@ -92,8 +102,7 @@ void measure(benchmark::State& state, const Family& family, const Size& size, Ba
   const NDArray last = family.run(operands);
   set_cache_limits(usual);
 
-  const Scope reference({.backend = Backend::reference});
-  const NDArray expected = family.run(operands);
+  const NDArray& expected = expected_result(family, size, operands);
   if (benchmarks::verify(state, result, expected)) benchmarks::verify(state, last, expected);
 }
 

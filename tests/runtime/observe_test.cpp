@@ -21,9 +21,10 @@ TEST(LastCall, SaysWhatRanAndWhyOthersDeclined) {
   lrn(ones({1, 4, 3}, DType::f64));
   report = last_call();
   EXPECT_TRUE(report.backend == Backend::reference);
-  ASSERT_EQ(report.refusals.size(), fast_backends().size());
+  ASSERT_EQ(report.refusals.size(), 2U);
   for (const Refusal& refusal : report.refusals) {
-    EXPECT_TRUE(mentions(refusal.reason, "f64"));
+    const bool is_built = refusal.backend == Backend::native || has_onednn();
+    EXPECT_TRUE(mentions(refusal.reason, is_built ? "f64" : "build"));
     EXPECT_TRUE(mentions(to_string(report), refusal.reason));
   }
   std::thread([] { EXPECT_THROW(last_call(), Error); }).join();
