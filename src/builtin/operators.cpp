@@ -31,6 +31,7 @@
 #include "ops/top_k.hpp"
 #include "ops/update.hpp"
 #include "ops/views.hpp"
+#include "runtime/chain.hpp"
 #include "runtime/copy_op.hpp"
 #include "runtime/registry.hpp"
 #include "tenon/system.hpp"
@@ -47,6 +48,7 @@ void add_backend(Registry& registry);
 std::string_view version() { return TENON_VERSION; }
 
 void register_builtins(Registry& registry) {
+  registry.add({std::make_shared<Chain>(), {}});
   registry.define<Copy, Reshape, Transpose, Slice, Broadcast>();
   registry.define<Concat, Pad, Flip, DepthToSpace, SpaceToDepth, Triangle, Cumsum, TopK>();
   registry.define<Gather, GatherBackward, GatherElements, GatherNd, ScatterElements, ScatterNd>();

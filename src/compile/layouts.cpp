@@ -5,7 +5,7 @@
 namespace tenon {
 namespace {
 
-bool is_convolution(const Op& op) { return op.name().ends_with("conv"); }
+bool is_convolution(const Op& op) { return op.name().ends_with("conv") || op.name() == "chain"; }
 
 /// These give the axes new meanings, or work along the last one.
 bool stops_layouts(const Op& op) {

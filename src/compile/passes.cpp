@@ -15,10 +15,12 @@ void optimize(Graph& graph, const CompileOptions& options) {
   run(hoist_above_transpose);
   run(fold_padding);
   run(fold_scale_and_shift);
+  run(pool_before_pointwise);
   run(merge_projections);
   run(fuse_residual);
   if (!options.exact_nan) run(fuse_activation);
   run(simplify);
+  if (!options.exact_nan) run(fuse_chain);
 }
 
 }  // namespace tenon

@@ -41,6 +41,12 @@ NDArray fuse_residual(Graph& graph, const Node& node);
 /// An activation goes into the layer or batch norm before it. It may then drop a NaN.
 NDArray fuse_activation(Graph& graph, const Node& node);
 
+/// An average commutes with a pointwise convolution, which then has fewer pixels.
+NDArray pool_before_pointwise(Graph& graph, const Node& node);
+
+/// Joins convolutions, norms and pools into a Chain wherever a backend has a kernel for it.
+NDArray fuse_chain(Graph& graph, const Node& node);
+
 /// Runs the passes that the options allow, in order.
 void optimize(Graph& graph, const CompileOptions& options);
 

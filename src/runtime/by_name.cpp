@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "runtime/apply.hpp"
+#include "runtime/chain.hpp"
 #include "runtime/registry.hpp"
 #include "tenon/registry.hpp"
 
@@ -34,8 +35,9 @@ OperatorInfo info_of(const Registry::Entry& entry) {
 
 std::vector<OperatorInfo> operators() {
   std::vector<OperatorInfo> all;
-  for (const Registry::Entry* entry : Registry::instance().entries())
-    all.push_back(info_of(*entry));
+  for (const Registry::Entry* entry : Registry::instance().entries()) {
+    if (Chain::from(*entry->prototype) == nullptr) all.push_back(info_of(*entry));
+  }
   return all;
 }
 

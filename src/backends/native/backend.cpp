@@ -8,6 +8,8 @@ namespace tenon::native {
 bool all_finite(const void* data, int64_t count, DType dtype);
 
 void implement_attention(Registry& registry);
+void implement_direct_conv(Registry& registry);
+void implement_chains(Registry& registry);
 void implement_conv(Registry& registry);
 void implement_packed_linear(Registry& registry);
 void implement_matmul(Registry& registry);
@@ -47,6 +49,8 @@ void add_backend(Registry& registry) {
 
   implement_attention(registry);
   implement_winograd(registry);  // before the convolution that takes every case
+  implement_direct_conv(registry);
+  implement_chains(registry);
   implement_conv(registry);
   implement_packed_linear(registry);
   implement_matmul(registry);

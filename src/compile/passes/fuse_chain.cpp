@@ -1,0 +1,57 @@
+#include "compile/passes.hpp"
+#include "runtime/chain.hpp"
+#include "runtime/plan.hpp"
+
+namespace tenon {
+namespace {
+
+/// A chain in the making, with its inputs.
+struct Links {
+  void append(const Node& node) {
+    if (inputs.empty()) inputs.push_back(node.inputs[0]);
+    Chain::Stage& stage = stages.emplace_back(Chain::Stage{node.op});
+    for (size_t i = 1; i < node.inputs.size(); ++i) {
+      stage.operands.push_back(node.inputs[i] != nullptr ? inputs.size() : 0);
+      if (node.inputs[i] != nullptr) inputs.push_back(node.inputs[i]);
+    }
+  }
+
+  std::vector<Chain::Stage> stages;
+  std::vector<Value*> inputs;
+};
+
+bool is_taken(const Chain& chain, const std::vector<Value*>& inputs,
+              const ActiveSettings& settings) {
+  std::vector<const Desc*> descs;
+  descs.reserve(inputs.size());
+  for (const Value* input : inputs) descs.push_back(&input->desc);
+  const Query query{
+      .op = chain, .inputs = descs, .settings = settings, .relaxed_nan = true, .non_finite = true};
+  return make_plan(query)->backend != Backend::reference;
+}
+
+}  // namespace
+
+NDArray fuse_chain(Graph& graph, const Node& node) {
+  const Node* before = node.inputs[0]->uses == 1 ? node.inputs[0]->producer : nullptr;
+  if (before == nullptr || (node.op->name() != "conv" && node.op->name() != "max_pool")) return {};
+  // A chain runs on native kernels, so it must not take work from a backend that was asked for.
+  if (node.settings.backend == Backend::onednn || node.output()->desc.dtype != DType::f32)
+    return {};
+
+  Links links;
+  if (const Chain* chain = Chain::from(*before->op)) {
+    links = {chain->stages(), before->inputs};
+  } else if (before->op->name() == "conv" || before->op->name() == "batch_norm") {
+    links.append(*before);
+  } else {
+    return {};
+  }
+  links.append(node);
+  const Chain chain(links.stages);
+  if (!is_taken(chain, links.inputs, node.settings)) return {};
+  graph.include_name(*before);
+  return dispatch_one(chain, graph.arrays(links.inputs));
+}
+
+}  // namespace tenon
