@@ -93,18 +93,10 @@ Kernel prepare_conv(const Conv& op, const Call& call) {
   return kernel;
 }
 
-/// Starting a primitive takes oneDNN about a microsecond, which its faster loops do not win back on
-/// few positions and products.
-bool is_tiny(const Call& call) {
-  const Desc& y = call.outputs[0];
-  const int64_t positions = y.size() / y.shape[1];
-  return y.dtype == DType::f32 && positions <= 64 && positions * call.inputs[1].size() <= 65536;
-}
-
 }  // namespace
 
 void implement_conv(Registry& registry) {
-  registry.implement(Backend::native, prepare_conv<false>, is_tiny);
+  registry.implement(Backend::native, prepare_conv<false>);
   registry.implement(Backend::native, prepare_conv<true>);
   registry.implement(Backend::native, prepare_deconv);
   registry.implement(Backend::native, prepare_conv_backward_data);

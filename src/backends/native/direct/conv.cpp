@@ -56,16 +56,20 @@ Kernel prepare_conv(const Conv& op, const Call& call) {
   return kernel;
 }
 
-/// It wins where weights arrive cold and outputs go into concatenations: in whole models.
-bool is_compiled(const Call& call) {
-  return call.relaxed_nan && call.inputs[0].dtype == DType::f32;
+/// It wins in whole models, where weights arrive cold and outputs go into concatenations. It also
+/// wins on few positions and products, since oneDNN takes about a microsecond to start a primitive.
+bool beats_onednn(const Call& call) {
+  const Desc& y = call.outputs[0];
+  const int64_t positions = y.size() / y.shape[1];
+  const bool is_tiny = positions <= 64 && positions * call.inputs[1].size() <= 65536;
+  return y.dtype == DType::f32 && (call.relaxed_nan || is_tiny);
 }
 
 }  // namespace
 }  // namespace direct
 
 void implement_direct_conv(Registry& registry) {
-  registry.implement(Backend::native, direct::prepare_conv, direct::is_compiled);
+  registry.implement(Backend::native, direct::prepare_conv, direct::beats_onednn);
 }
 
 }  // namespace tenon::native
