@@ -1,0 +1,27 @@
+#pragma once
+
+#include "cli/arguments.hpp"
+#include "tenon/onnx.hpp"
+
+namespace tenon::cli {
+
+/// The options that give a model its inputs: from files, and made up where there are none.
+class InputArguments {
+ public:
+  /// Declares only the option that names files.
+  void declare_files(const Arguments& arguments);
+  void declare(const Arguments& arguments);
+
+  /// The inputs that the files hold.
+  NamedArrays read(const Model& model) const;
+  /// Every input, in the model's order.
+  NamedArrays read_or_generate(const Model& model) const;
+
+ private:
+  std::vector<std::string> files_;
+  std::vector<std::string> dimensions_;
+  std::vector<std::string> shapes_;
+  int seed_ = 0;
+};
+
+}  // namespace tenon::cli

@@ -1,0 +1,73 @@
+#include "cli/model_arguments.hpp"
+
+#include "cli/arrays.hpp"
+#include "cli/progress.hpp"
+#include "cli/text.hpp"
+
+namespace tenon::cli {
+
+void ModelArguments::declare(const Arguments& arguments) {
+  arguments.add(path_, {"model", "FILE", "The ONNX model", /*required=*/true});
+  const Arguments settings = arguments.under("SETTINGS");
+  settings.add(threads_, {"-t,--threads", "N", "Threads; by default the CPUs that it may use"});
+  settings.add(backend_, {.names = "--backend",
+                          .help = "The backend that is asked first",
+                          .choices = {"auto", "onednn", "native", "reference"}});
+  settings.add(precision_, {.names = "--precision",
+                            .help = "The arithmetic of convolutions and matrix products",
+                            .choices = {"f32", "bf16"}});
+  settings.flag(no_winograd_, "--no-winograd", "Use only direct convolution");
+  settings.flag(exact_nan_, "--exact-nan", "Forgo what may drop or spread a NaN");
+  settings.flag(strict_, "--strict", "Fail rather than fall back to a slow reference kernel");
+  settings.flag(flush_denormals_, "--flush-denormals", "Treat denormal numbers as zero");
+  settings.flag(no_compile_, "--no-compile", "Run node by node, with nothing fused");
+}
+
+ModelOptions ModelArguments::options() const {
+  return {.threads = threads_,
+          .backend = backend_.empty() ? current_settings().backend : parse_backend(backend_),
+          .precision = precision_ == "bf16" ? Precision::bf16 : Precision::f32,
+          .winograd = !no_winograd_,
+          .strict = strict_,
+          .flush_denormals = flush_denormals_,
+          .exact_nan = exact_nan_,
+          .compile = !no_compile_};
+}
+
+Model ModelArguments::load(const ModelOptions& options) const {
+  const Progress progress("loading");
+  return load_onnx(path_, options);
+}
+
+Report ModelArguments::describe(const NamedArrays& inputs) const {
+  const Scope scope({.threads = threads_});
+  const std::string backend(to_string(options().backend.value_or(Backend::automatic)));
+  std::vector<std::string> words = {"threads " + std::to_string(num_threads()),
+                                    "backend " + backend, precision_};
+  if (no_winograd_) words.emplace_back("no Winograd");
+  if (exact_nan_) words.emplace_back("exact NaN");
+  if (strict_) words.emplace_back("strict");
+  if (flush_denormals_) words.emplace_back("denormals flushed");
+  if (no_compile_) words.emplace_back("not compiled");
+
+  Table table("ll");
+  table.add({"model", path_});
+  table.add({"settings", join(words)});
+  Json described = Json::list();
+  for (const auto& [name, array] : inputs) {
+    table.add({"input", name + " " + type_text(array)});
+    described.append(describe_array(name, array));
+  }
+  const Json settings = Json::object({{"threads", num_threads()},
+                                      {"backend", backend},
+                                      {"precision", precision_},
+                                      {"winograd", !no_winograd_},
+                                      {"exact_nan", exact_nan_},
+                                      {"strict", strict_},
+                                      {"flush_denormals", flush_denormals_},
+                                      {"compile", !no_compile_}});
+  return {table.text() + "\n",
+          Json::object({{"model", path_}, {"settings", settings}, {"inputs", described}})};
+}
+
+}  // namespace tenon::cli

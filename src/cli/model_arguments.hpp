@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cli/command.hpp"
+#include "tenon/onnx.hpp"
+
+namespace tenon::cli {
+
+/// The model's path and the options that choose how it runs, which most commands share.
+class ModelArguments {
+ public:
+  void declare(const Arguments& arguments);
+
+  ModelOptions options() const;
+  Model load() const { return load(options()); }
+  Model load(const ModelOptions& options) const;
+
+  /// The start of a report: the model, the settings in force and the inputs.
+  Report describe(const NamedArrays& inputs) const;
+
+ private:
+  std::string path_;
+  std::optional<int> threads_;
+  std::string backend_;
+  std::string precision_ = "f32";
+  bool no_winograd_ = false;
+  bool exact_nan_ = false;
+  bool strict_ = false;
+  bool flush_denormals_ = false;
+  bool no_compile_ = false;
+};
+
+}  // namespace tenon::cli

@@ -1,0 +1,102 @@
+#include "cli/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+namespace tenon::cli {
+namespace {
+
+bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
+
+/// The bytes in the character that `text` starts with, or 0 if it is invalid or a control.
+size_t printable_prefix(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= ' ' && lead != 0x7f ? 1 : 0;
+  if (lead < 0xc0 || lead >= 0xf8) return 0;
+  const size_t length = 2 + size_t{lead >= 0xe0} + size_t{lead >= 0xf0};
+  if (text.size() < length) return 0;
+  char32_t code = lead & (0x7f >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if (!is_continuation(byte)) return 0;
+    code = code << 6 | (byte & 0x3f);
+  }
+  // Anything less is an overlong form or, with two bytes, a control.
+  constexpr std::array<char32_t, 3> least = {0xa0, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xd800 && code < 0xe000;
+  return code >= least[length - 2] && code <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+template <class... Values>
+std::string formatted(const char* format, Values... values) {
+  std::string text(std::snprintf(nullptr, 0, format, values...), '\0');
+  std::snprintf(text.data(), text.size() + 1, format, values...);
+  return text;
+}
+
+std::string escaped(std::string_view text, bool keeps_line_ends) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = keeps_line_ends && text[0] == '\n' ? 1 : printable_prefix(text);
+    if (length > 0)
+      result += text.substr(0, length);
+    else
+      result += formatted("\\x%02x", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+size_t width_of(const std::string& text) {
+  return text.size() - std::ranges::count_if(text, is_continuation);
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) { return escaped(text, false); }
+
+std::string printable_lines(std::string_view text) { return escaped(text, true); }
+
+std::string quote(std::string_view name) { return "'" + printable(name) + "'"; }
+
+std::string join(const std::vector<std::string>& items, std::string_view separator) {
+  std::string joined;
+  for (const std::string& item : items) joined.append(item).append(separator);
+  return joined.substr(0, joined.size() - std::min(joined.size(), separator.size()));
+}
+
+std::string fixed(double value, int decimals) { return formatted("%.*f", decimals, value); }
+
+std::string general(double value) { return formatted("%.4g", value); }
+
+std::string duration_text(double seconds) { return fixed(seconds * 1e3, 3) + " ms"; }
+
+std::string bytes_text(size_t bytes) {
+  if (bytes < 1024) return std::to_string(bytes) + " B";
+  const double kibibytes = static_cast<double>(bytes) / 1024;
+  return kibibytes < 1024 ? fixed(kibibytes, 1) + " KiB" : fixed(kibibytes / 1024, 1) + " MiB";
+}
+
+void Table::add(std::vector<std::string> cells) {
+  cells.resize(alignment_.size());
+  for (std::string& cell : cells) cell = printable(cell);
+  rows_.push_back(std::move(cells));
+}
+
+std::string Table::text() const {
+  std::vector<size_t> widths(alignment_.size());
+  for (const auto& row : rows_) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
+  }
+  std::string text;
+  for (std::vector<std::string> row : rows_) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i].insert(alignment_[i] == 'l' ? row[i].size() : 0, widths[i] - width_of(row[i]), ' ');
+    }
+    const std::string line = join(row, "  ");
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return text;
+}
+
+}  // namespace tenon::cli

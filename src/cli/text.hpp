@@ -1,0 +1,52 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenon::cli {
+
+/// `text` with each control character, and each byte that is not UTF-8, spelled as in "\x1b".
+/// Names come from models, and must not steer a terminal.
+std::string printable(std::string_view text);
+/// As `printable`, but line ends stay.
+std::string printable_lines(std::string_view text);
+/// A printable name between apostrophes.
+std::string quote(std::string_view name);
+
+std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
+
+std::string fixed(double value, int decimals);
+/// Four significant digits.
+std::string general(double value);
+/// As in "12.345 ms".
+std::string duration_text(double seconds);
+/// As in "97.5 MiB".
+std::string bytes_text(size_t bytes);
+
+/// The number that is the whole of `text`, if it is one.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number value{};
+  const char* const last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, value);
+  return error == std::errc() && end == last ? std::optional(value) : std::nullopt;
+}
+
+/// Rows of cells in aligned columns. Cells are made printable.
+class Table {
+ public:
+  /// `alignment` has an 'l' or an 'r' for each column.
+  explicit Table(std::string alignment) : alignment_(std::move(alignment)) {}
+
+  void add(std::vector<std::string> cells);
+  std::string text() const;
+
+ private:
+  std::string alignment_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace tenon::cli
