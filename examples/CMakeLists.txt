@@ -15,6 +15,17 @@ target_include_directories(resnet50 SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}"
 target_link_libraries(resnet50 PRIVATE
   tenon::tenon tenon_deps::cli11 tenon_deps::jpeg tenon_deps::png)
 
+add_executable(train_resnet train_resnet.cpp)
+target_link_libraries(train_resnet PRIVATE tenon::tenon tenon_deps::cli11)
+
+find_package(ZLIB QUIET)
+if(ZLIB_FOUND)
+  add_executable(fashion_mnist fashion_mnist.cpp idx.cpp)
+  target_link_libraries(fashion_mnist PRIVATE tenon::tenon tenon_deps::cli11 ZLIB::ZLIB)
+else()
+  message(STATUS "Tenon: leaving out the Fashion-MNIST example, which needs zlib's headers")
+endif()
+
 if(PROJECT_IS_TOP_LEVEL)
   add_custom_target(demo COMMAND resnet50 USES_TERMINAL)
 endif()

@@ -21,9 +21,9 @@ def cpu_name() -> str:
     return match[1] if match else platform.machine()
 
 
-def peak_resident_bytes() -> int:
-    """Returns the most memory that this process has held, mapped files included."""
-    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+def peak_resident_bytes(process: int | str = "self") -> int:
+    """Returns the most memory that a process has held, mapped files included."""
+    return 1024 * int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def reset_peak_resident_bytes() -> None:
