@@ -11,7 +11,7 @@ void implement_attention(Registry& registry);
 void implement_direct_conv(Registry& registry);
 void implement_chains(Registry& registry);
 void implement_conv(Registry& registry);
-void implement_packed_linear(Registry& registry);
+void implement_direct_linear(Registry& registry);
 void implement_matmul(Registry& registry);
 void implement_copy(Registry& registry);
 void implement_concat(Registry& registry);
@@ -52,7 +52,7 @@ void add_backend(Registry& registry) {
   implement_direct_conv(registry);
   implement_chains(registry);
   implement_conv(registry);
-  implement_packed_linear(registry);
+  implement_direct_linear(registry);
   implement_matmul(registry);
   implement_copy(registry);
   implement_concat(registry);

@@ -149,14 +149,10 @@ class Pipeline {
       auto* const slot =
           reinterpret_cast<float*>(ring + row % middle_.kernel_height() * input_row_bytes_);
       if (row > newest) {
-        first_->run(
-            {buffers.in(0), buffers.in(first_operands_[0]), operand(buffers, first_operands_, 1)},
-            {{row * in_width, (row + 1) * in_width},
-             {0, first_->panels()},
-             {slot, channels},
-             {},
-             newest < 0},
-            scratch);
+        const Dense::Operands operands{buffers.in(0), buffers.in(first_operands_[0]),
+                                       operand(buffers, first_operands_, 1)};
+        first_->stage(operands, {row * in_width, (row + 1) * in_width}, scratch);
+        first_->multiply(operands, {in_width, {slot, channels}}, newest < 0, scratch);
         newest = row;
       }
       return {slot, channels};
@@ -171,14 +167,10 @@ class Pipeline {
       middle_.run(row, input_row, operand(buffers, middle_operands_, 0),
                   operand(buffers, middle_operands_, 1), slid);
       if (!last_) continue;
-      last_->run_on({slid.data, channels},
-                    {nullptr, buffers.in(last_operands_[0]), operand(buffers, last_operands_, 1)},
-                    {pixels,
-                     {0, last_->panels()},
-                     y + pixels.begin,
-                     residual + pixels.begin,
-                     row == rows.begin},
-                    scratch);
+      Dense::stage({slid.data, channels}, out_width, scratch);
+      last_->multiply({nullptr, buffers.in(last_operands_[0]), operand(buffers, last_operands_, 1)},
+                      {out_width, y + pixels.begin, residual + pixels.begin}, row == rows.begin,
+                      scratch);
     }
   }
 

@@ -9,18 +9,23 @@
 namespace tenon::native::direct {
 namespace {
 
-/// Two pieces of a panel and a band of x share the second-level cache.
-constexpr int64_t piece_terms = 640;
+/// A piece of a panel stays in the second-level cache, beside the next and a band of x.
+constexpr int64_t piece_terms = 768;
 /// Up to this many channels, as of a photograph, are gathered from any layout while they are
 /// copied.
 constexpr int64_t few_channels = 4;
+
+constexpr int64_t cache_line = 64;
 
 int64_t pointer_bytes(int64_t band) { return round_up(band * sizeof(float*), buffer_alignment); }
 
 }  // namespace
 
 Dense::Dense(const Conv& op, DescSpan inputs, bool normalizes)
-    : geometry_(op.geometry(inputs)), activation_(op.activation), normalizes_(normalizes) {
+    : geometry_(op.geometry(inputs)),
+      activation_(op.activation),
+      bounds_(bounds_of(op.activation)),
+      normalizes_(normalizes) {
   const Window& window = geometry_.window;
   decline_unless(window.rank() == 2 && geometry_.groups == 1 && window.dilation.product() == 1,
                  "direct convolution needs two spatial axes, one group and no dilation");
@@ -30,6 +35,7 @@ Dense::Dense(const Conv& op, DescSpan inputs, bool normalizes)
   const bool gathers =
       !is_pointwise_ && geometry_.in_channels <= few_channels && !inputs[0].layout.is_blocked();
   x_ = gathers ? inputs[0] : evenly_spaced(inputs[0]);
+  is_consecutive_ = is_pointwise_ && window.stride.product() == 1 && x_.is_channels_last();
   padded_height_ = (geometry_.output[0] - 1) * window.stride[0] + window.kernel[0];
   padded_width_ = (geometry_.output[1] - 1) * window.stride[1] + window.kernel[1];
   vectors_ = ceil_div(geometry_.out_channels, routines_->lanes);
@@ -56,12 +62,25 @@ size_t Dense::weight_bytes() const {
   return vectors_ * routines_->lanes * geometry_.terms() * sizeof(float);
 }
 
-const float* Dense::weight_at(const float* packed, int64_t panel, const Piece& piece) const {
+int64_t Dense::bytes_per_pixel() const {
+  const int64_t pixels = is_pointwise_ ? 1
+                                       : std::min(geometry_.window.stride.product(),
+                                                  geometry_.window.kernel.product());
+  return pixels * geometry_.in_channels * static_cast<int64_t>(sizeof(float));
+}
+
+Upcoming Dense::weights_of(const Operands& operands, int64_t panel) const {
   const Share vectors = vectors_of(panel);
-  const int64_t term =
-      piece.first_run * geometry_.window.kernel[1] * geometry_.in_channels + piece.first_term;
-  return packed + (vectors.begin * geometry_.terms() + term * (vectors.end - vectors.begin)) *
-                      routines_->lanes;
+  const int64_t vector_bytes =
+      routines_->lanes * geometry_.terms() * static_cast<int64_t>(sizeof(float));
+  return {reinterpret_cast<uintptr_t>(operands.weight) + vectors.begin * vector_bytes,
+          (vectors.end - vectors.begin) * vector_bytes};
+}
+
+Upcoming Dense::inputs_of(const Operands& operands, Share pixels) const {
+  if (!is_consecutive_) return {};
+  return {reinterpret_cast<uintptr_t>(operands.x) + pixels.begin * bytes_per_pixel(),
+          (pixels.end - pixels.begin) * bytes_per_pixel()};
 }
 
 void Dense::describe(KernelInput& x, KernelInput& weight) const {
@@ -70,8 +89,9 @@ void Dense::describe(KernelInput& x, KernelInput& weight) const {
 }
 
 /// The packed weight is [panels, kernel height, kernel width, channels, filters of a panel].
-void Dense::describe_weight(KernelInput& weight) const {
-  const auto pack_panel = [dense = *this](const float* from, float* packed, int64_t panel) {
+void Dense::describe_weight(KernelInput& weight, bool is_transposed) const {
+  const auto pack_panel = [dense = *this, is_transposed](const float* from, float* packed,
+                                                         int64_t panel) {
     const ConvGeometry& sizes = dense.geometry_;
     const int64_t taps = sizes.window.kernel.product();
     const int64_t terms = sizes.terms();
@@ -82,7 +102,9 @@ void Dense::describe_weight(KernelInput& weight) const {
     for (int64_t term = 0; term < terms; ++term) {
       float* const to =
           packed + first * terms + (term % taps * sizes.in_channels + term / taps) * width;
-      for (int64_t i = 0; i < filters; ++i) to[i] = from[(first + i) * terms + term];
+      if (is_transposed) std::copy_n(from + term * sizes.out_channels + first, filters, to);
+      for (int64_t i = 0; !is_transposed && i < filters; ++i)
+        to[i] = from[(first + i) * terms + term];
       std::fill(to + filters, to + width, 0.0F);
     }
   };
@@ -94,7 +116,8 @@ void Dense::describe_weight(KernelInput& weight) const {
       }
     });
   };
-  weight.desc.layout = Layout::row_major(weight.desc.shape);
+  weight.desc.layout = is_transposed ? Layout::ordered(weight.desc.shape, {1, 0})
+                                     : Layout::row_major(weight.desc.shape);
   weight.packing = std::make_shared<const Packing>(
       Packing{text("direct panels of ", routines_->most_vectors, "x", routines_->lanes),
               weight_bytes(), pack});
@@ -184,78 +207,67 @@ void Dense::point_at_windows(const float* x, Share band, const float** pointers,
   }
 }
 
-void Dense::multiply(const float* const* pointers, const Operands& operands, const Job& job) const {
-  const int64_t lanes = routines_->lanes;
-  const int64_t count = job.pixels.end - job.pixels.begin;
-  const int64_t run_stride = padded_width_ * geometry_.in_channels;
-  const Bounds bounds = bounds_of(activation_).value_or(Bounds{});
-  for (const Piece& piece : pieces_) {
-    const bool is_first = &piece == &pieces_.front();
-    const bool is_last = &piece == &pieces_.back();
-    // Later pieces add to the sums of the earlier ones, which have the bias and the residual.
-    const Pixels<const float> addend =
-        is_first ? job.residual : Pixels<const float>{job.y.data, job.y.stride};
-    for (int64_t panel = job.panels.begin; panel < job.panels.end; ++panel) {
-      const int64_t vectors = vectors_of(panel).end - vectors_of(panel).begin;
-      const int64_t column = vectors_of(panel).begin * lanes;
-      const int64_t tiles = ceil_div(count, routines_->most_pixels[vectors]);
-      const float* const weight = weight_at(operands.weight, panel, piece);
-      const float* next = weight;
-      if (panel + 1 < job.panels.end)
-        next = weight_at(operands.weight, panel + 1, piece);
-      else if (!is_last)
-        next = weight_at(operands.weight, job.panels.begin, *(&piece + 1));
-
-      Tile tile{.pixels = pointers,
-                .offset = piece.first_run * run_stride + piece.first_term,
-                .runs = piece.runs,
-                .run_stride = run_stride,
-                .terms = piece.terms,
-                .weight = weight,
-                .filters = std::min(vectors * lanes, geometry_.out_channels - column),
-                .bias = is_first && operands.bias != nullptr ? operands.bias + column : nullptr,
-                .addend = addend.data != nullptr ? addend.data + column : nullptr,
-                .addend_stride = addend.stride,
-                .y = job.y.data + column,
-                .y_stride = job.y.stride,
-                .bounds = is_last ? bounds : Bounds{},
-                .ahead = reinterpret_cast<uintptr_t>(job.is_cold ? next : weight),
-                .ahead_step =
-                    job.is_cold
-                        ? std::min<int64_t>(ceil_div(vectors * lanes * sizeof(float), tiles), 64)
-                        : 0};
-      const int64_t each = count / tiles;
-      for (int64_t i = 0; i < tiles; ++i) {
-        const int64_t pixels = each + (i < count - each * tiles ? 1 : 0);
-        routines_->multiply(pixels, vectors, tile);
-        tile.pixels += pixels;
-        tile.y += pixels * tile.y_stride;
-        if (tile.addend != nullptr) tile.addend += pixels * tile.addend_stride;
-        tile.ahead += piece.runs * piece.terms * tile.ahead_step;
-      }
-    }
-  }
-  const int64_t first = vectors_of(job.panels.begin).begin * lanes;
-  const int64_t end = std::min(vectors_of(job.panels.end - 1).end * lanes, geometry_.out_channels);
-  activate({job.y.data + first, job.y.stride}, count, end - first, activation_);
-}
-
-void Dense::run(const Operands& operands, const Job& job, std::byte* scratch) const {
+void Dense::stage(const Operands& operands, Share pixels, std::byte* scratch) const {
   auto* const pointers = reinterpret_cast<const float**>(scratch);
-  auto* const copy =
-      reinterpret_cast<float*>(scratch + pointer_bytes(job.pixels.end - job.pixels.begin));
+  auto* const copy = reinterpret_cast<float*>(scratch + pointer_bytes(pixels.end - pixels.begin));
   if (is_pointwise_)
-    point_at_pixels(operands, job.pixels, pointers, copy);
+    point_at_pixels(operands, pixels, pointers, copy);
   else
-    point_at_windows(operands.x, job.pixels, pointers, copy);
-  multiply(pointers, operands, job);
+    point_at_windows(operands.x, pixels, pointers, copy);
 }
 
-void Dense::run_on(Pixels<const float> from, const Operands& operands, const Job& job,
-                   std::byte* scratch) const {
+void Dense::stage(Pixels<const float> from, int64_t count, std::byte* scratch) {
   auto* const pointers = reinterpret_cast<const float**>(scratch);
-  for (int64_t i = 0; i < job.pixels.end - job.pixels.begin; ++i) pointers[i] = (from + i).data;
-  multiply(pointers, operands, job);
+  for (int64_t i = 0; i < count; ++i) pointers[i] = (from + i).data;
+}
+
+void Dense::multiply(const Operands& operands, const Band& band, int64_t panel, Upcoming upcoming,
+                     const std::byte* scratch) const {
+  const Share own = vectors_of(panel);
+  const int64_t vectors = own.end - own.begin;
+  const int64_t column = own.begin * routines_->lanes;
+  const int64_t width = vectors * routines_->lanes;
+  const int64_t terms = geometry_.terms();
+  const int64_t tiles = ceil_div(band.pixels, routines_->most_pixels[vectors]);
+  const int64_t each = band.pixels / tiles;
+  const int64_t larger_tiles = band.pixels - each * tiles;
+  const int64_t ahead_step = std::min(ceil_div(upcoming.bytes, tiles * terms), cache_line);
+  const float* weight = operands.weight + column * terms;
+
+  Tiles job{.run_stride = padded_width_ * geometry_.in_channels,
+            .filters = std::min(width, geometry_.out_channels - column),
+            .y_stride = band.y.stride,
+            .ahead = ahead_step > 0 ? upcoming.address : reinterpret_cast<uintptr_t>(weight),
+            .ahead_step = ahead_step};
+  for (const Piece& piece : pieces_) {
+    // Later pieces add to the sums of the earlier ones, which have the bias and the residual.
+    const bool is_first = &piece == &pieces_.front();
+    const Pixels<const float> addend =
+        is_first ? band.residual : Pixels<const float>{band.y.data, band.y.stride};
+    job.pixels = reinterpret_cast<const float* const*>(scratch);
+    job.offset = piece.first_run * job.run_stride + piece.first_term;
+    job.runs = piece.runs;
+    job.terms = piece.terms;
+    job.weight = std::exchange(weight, weight + piece.runs * piece.terms * width);
+    job.bias = is_first && operands.bias != nullptr ? operands.bias + column : nullptr;
+    job.addend = addend.data != nullptr ? addend.data + column : nullptr;
+    job.addend_stride = addend.stride;
+    job.y = band.y.data + column;
+    if (&piece == &pieces_.back()) job.bounds = bounds_.value_or(Bounds{});
+    if (larger_tiles > 0) routines_->multiply(each + 1, vectors, larger_tiles, job);
+    routines_->multiply(each, vectors, tiles - larger_tiles, job);
+  }
+  if (!bounds_)
+    activate({band.y.data + column, band.y.stride}, band.pixels, job.filters, activation_);
+}
+
+void Dense::multiply(const Operands& operands, const Band& band, bool is_cold,
+                     const std::byte* scratch) const {
+  for (int64_t panel = 0; panel < panels_; ++panel) {
+    multiply(operands, band, panel,
+             is_cold && panel + 1 < panels_ ? weights_of(operands, panel + 1) : Upcoming{},
+             scratch);
+  }
 }
 
 }  // namespace tenon::native::direct

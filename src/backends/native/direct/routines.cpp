@@ -15,11 +15,13 @@ namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
 using direct::Bounds;
-using direct::Tile;
+using direct::Tiles;
 using direct::WindowRow;
 
 constexpr bool has_32_registers = lanes == 16 || HWY_ARCH_ARM_A64;
 constexpr int most_vectors = has_32_registers ? 4 : 2;
+
+constexpr int line = 64 / sizeof(float);
 
 constexpr int most_pixels(int vectors) { return vectors == most_vectors ? 6 : 8; }
 
@@ -32,35 +34,29 @@ HWY_INLINE V bounded(V x, V low, V high) {
 #endif
 }
 
+/// Takes the line away from other cores at once. Every x86-64 CPU accepts the instruction.
+HWY_INLINE void fetch_for_writing(const float* address) {
+#if HWY_ARCH_X86
+  asm("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 template <int Pixels, int Vectors>
-HWY_FLATTEN void multiply_tile(const Tile& tile) {
-  const int64_t last_count = tile.filters - (Vectors - 1) * lanes;
-  const auto count = [&](int vector) { return vector + 1 < Vectors ? lanes : last_count; };
-  V sums[Pixels][Vectors];
-#pragma GCC unroll 4
-  for (int v = 0; v < Vectors; ++v) {
-    const V bias = tile.bias != nullptr ? load(tile.bias + v * lanes, count(v)) : hn::Zero(d);
-#pragma GCC unroll 8
-    for (int i = 0; i < Pixels; ++i) sums[i][v] = bias;
-  }
+HWY_INLINE void add_products(Tiles& tiles, V (&sums)[Pixels][Vectors]) {
   const float* x[Pixels];
 #pragma GCC unroll 8
-  for (int i = 0; i < Pixels; ++i) {
-    x[i] = tile.pixels[i] + tile.offset;
-    for (int line = 0; line < Vectors * lanes; line += 16) {
-      __builtin_prefetch(tile.y + i * tile.y_stride + line, 1);
-      if (tile.addend != nullptr) __builtin_prefetch(tile.addend + i * tile.addend_stride + line);
-    }
-  }
-
-  const float* weight = tile.weight;
-  uintptr_t ahead = tile.ahead;
-  for (int64_t run = 0; run < tile.runs; ++run) {
-    int64_t k = run * tile.run_stride;
-    const int64_t end = k + tile.terms;
+  for (int i = 0; i < Pixels; ++i) x[i] = tiles.pixels[i];
+  const float* weight = tiles.weight;
+  uintptr_t ahead = tiles.ahead;
+  int64_t run = 0;
+  do {
+    int64_t k = tiles.offset + run * tiles.run_stride;
+    const int64_t end = k + tiles.terms;
     do {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-      ahead += tile.ahead_step;
+      ahead += tiles.ahead_step;
 #pragma GCC unroll 8
       for (int i = 0; i < Pixels; ++i) {
         const V factor = hn::Set(d, x[i][k]);
@@ -71,41 +67,70 @@ HWY_FLATTEN void multiply_tile(const Tile& tile) {
       }
       weight += Vectors * lanes;
     } while (++k < end);
-  }
+  } while (++run < tiles.runs);
+  tiles.ahead = ahead;
+  tiles.pixels += Pixels;
+}
 
-  // Stores could alias the tile, but not these copies.
-  const V low = all(tile.bounds.low);
-  const V high = all(tile.bounds.high);
-  const float* addend = tile.addend;
-  const int64_t addend_stride = tile.addend_stride;
-  float* y = tile.y;
-  const int64_t y_stride = tile.y_stride;
-#pragma GCC unroll 8
-  for (int i = 0; i < Pixels; ++i) {
+template <int Pixels, int Vectors>
+HWY_FLATTEN void multiply_tiles(int64_t tile_count, Tiles& tiles) {
+  const int64_t last_count = tiles.filters - (Vectors - 1) * lanes;
+  const auto count = [&](int vector) { return vector + 1 < Vectors ? lanes : last_count; };
+  for (; tile_count > 0; --tile_count) {
+    V sums[Pixels][Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
-      V sum = sums[i][v];
-      if (addend != nullptr) sum = sum + load(addend + i * addend_stride + v * lanes, count(v));
-      store(bounded(sum, low, high), y + i * y_stride + v * lanes, count(v));
+      const V bias = tiles.bias != nullptr ? load(tiles.bias + v * lanes, count(v)) : hn::Zero(d);
+#pragma GCC unroll 8
+      for (int i = 0; i < Pixels; ++i) sums[i][v] = bias;
     }
+    add_products(tiles, sums);
+
+    // Stores could alias `tiles`, but not these copies.
+    const V low = hn::Set(d, tiles.bounds.low);
+    const V high = hn::Set(d, tiles.bounds.high);
+    const int64_t y_stride = tiles.y_stride;
+    const int64_t to_next = tile_count > 1 ? Pixels : 0;
+    if (const float* addend = tiles.addend) {
+      const int64_t stride = tiles.addend_stride;
+#pragma GCC unroll 8
+      for (int i = 0; i < Pixels; ++i, addend += stride) {
+#pragma GCC unroll 4
+        for (int v = 0; v < Vectors; ++v) {
+          sums[i][v] = sums[i][v] + load(addend + v * lanes, count(v));
+          if (v * lanes % line == 0) __builtin_prefetch(addend + to_next * stride + v * lanes);
+        }
+      }
+      tiles.addend = addend;
+    }
+    float* y = tiles.y;
+#pragma GCC unroll 8
+    for (int i = 0; i < Pixels; ++i, y += y_stride) {
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) {
+        store(bounded(sums[i][v], low, high), y + v * lanes, count(v));
+        if (v * lanes % line == 0) fetch_for_writing(y + to_next * y_stride + v * lanes);
+      }
+    }
+    tiles.y = y;
   }
 }
 
-using TileFunction = void (*)(const Tile&);
+using TileFunction = void (*)(int64_t, Tiles&);
 
 template <int Index>
 constexpr TileFunction tile_function() {
   constexpr int vectors = Index / 8 + 1;
   constexpr int pixels = Index % 8 + 1;
-  if constexpr (pixels <= most_pixels(vectors)) return multiply_tile<pixels, vectors>;
+  if constexpr (pixels <= most_pixels(vectors)) return multiply_tiles<pixels, vectors>;
   return nullptr;
 }
 
-void multiply(int64_t pixels, int64_t vectors, const Tile& tile) {
+void multiply(int64_t pixels, int64_t vectors, int64_t count, Tiles& tiles) {
   static constexpr auto table = []<int... Index>(std::integer_sequence<int, Index...>) {
     return std::array{tile_function<Index>()...};
   }(std::make_integer_sequence<int, 8 * most_vectors>());
-  table[(vectors - 1) * 8 + pixels - 1](tile);
+  table[(vectors - 1) * 8 + pixels - 1](count, tiles);
 }
 
 /// Each vector of x is loaded once per row of the window, and serves every output that it touches.

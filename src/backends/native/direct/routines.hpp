@@ -14,8 +14,8 @@ struct Bounds {
   float high = std::numeric_limits<float>::infinity();
 };
 
-/// A few pixels times one panel of filters: y = bounded(x * weight + bias + addend).
-struct Tile {
+/// Tiles of a few pixels times one panel of filters: y = bounded(x * weight + bias + addend).
+struct Tiles {
   /// Pixel i reads `runs` stretches of `terms` floats, from `pixels[i] + offset` on.
   const float* const* pixels;
   int64_t offset;
@@ -63,7 +63,8 @@ struct Routines {
   /// The widest panel, and for each width the most pixels of a tile.
   int64_t most_vectors;
   std::array<int64_t, 5> most_pixels;
-  void (*multiply)(int64_t pixels, int64_t vectors, const Tile& tile);
+  /// Computes `count` tiles of `pixels` pixels each, and moves `tiles` past them.
+  void (*multiply)(int64_t pixels, int64_t vectors, int64_t count, Tiles& tiles);
   /// Null for a window that has no loop.
   RowFunction (*depthwise)(int64_t kernel_width, int64_t stride);
   RowFunction max_pool;

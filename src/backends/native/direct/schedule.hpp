@@ -4,7 +4,8 @@
 
 namespace tenon::native::direct {
 
-/// Spreads a dense convolution over threads, as bands of pixels times groups of panels.
+/// Spreads a dense convolution over threads. A task is a band of pixels times one panel, or times
+/// all panels if the weights are small.
 class Schedule {
  public:
   Schedule(const Dense& dense, int threads);
@@ -15,10 +16,15 @@ class Schedule {
            void* scratch) const;
 
  private:
+  Share pixels_of(int64_t task) const;
+  Share panels_of(int64_t task) const;
+
   Dense dense_;
   int threads_;
+  /// The weights stay in the second-level cache from band to band.
+  bool is_resident_;
   int64_t bands_;
-  int64_t groups_ = 1;
+  int64_t groups_;
   size_t thread_scratch_;
 };
 
