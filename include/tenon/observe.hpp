@@ -29,6 +29,7 @@ struct CallReport {
   double flops = 0;            ///< Twice the multiply-adds of the direct algorithm; 0 if unknown.
   double start_seconds = 0;    ///< On a steady clock; only a Monitor or Profiler sees times.
   double seconds = 0;
+  bool tuned = false;  ///< Measurement chose the kernel in place of the default.
 };
 
 /// The report of this thread's latest operator call; views are not calls. Throws if there is none.
@@ -68,6 +69,7 @@ struct ProfileRow {
   size_t bytes_reordered = 0;
   double flops = 0;
   double seconds = 0;
+  bool tuned = false;
 };
 
 /// Records the operator calls on this thread, for as long as it lives.

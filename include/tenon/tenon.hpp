@@ -43,3 +43,4 @@
 #include "tenon/registry.hpp"
 #include "tenon/settings.hpp"
 #include "tenon/system.hpp"
+#include "tenon/tuning.hpp"

@@ -87,6 +87,10 @@ struct Call {
   bool training = false;
   /// In a compiled model: ReLU, clip and max pooling may drop a NaN, and Winograd may spread one.
   bool relaxed_nan = false;
+  /// Set by the tuner: all of `settings.threads` are wanted, however small the work is.
+  bool all_threads = false;
+  /// Set by the tuner: from 1 on, an offer with several kernels gives each in turn, fast or not.
+  int variant = 0;
 
   /// A kernel, yet without `run`, that takes and writes everything in row-major order.
   Kernel row_major_kernel(std::string name) const;

@@ -51,6 +51,8 @@ struct Plan {
   std::vector<std::string> weight_formats;
   /// The reference runs although it was not asked for, on arrays that are not empty.
   bool fell_to_reference = false;
+  /// Measurement chose the kernel in place of the default.
+  bool tuned = false;
 
   size_t bytes() const;
 };
