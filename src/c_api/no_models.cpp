@@ -1,0 +1,45 @@
+// Stands in for models.cpp in a build without the importer, so that every build has every symbol.
+
+#include "c_api/boundary.hpp"
+
+namespace {
+
+tenon_status refuse(const char* function) {
+  return tenon::c_api::guard(function, [] {
+    throw tenon::Unsupported("Tenon was built without its ONNX importer (TENON_WITH_ONNX=OFF)");
+  });
+}
+
+}  // namespace
+
+tenon_status tenon_model_load(const char*, const tenon_options*, tenon_model**) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_model_load_bytes(const void*, size_t, const tenon_options*, tenon_model**) {
+  return refuse(__func__);
+}
+
+void tenon_model_free(tenon_model*) {}
+
+tenon_status tenon_model_input_count(const tenon_model*, size_t*) { return refuse(__func__); }
+
+tenon_status tenon_model_output_count(const tenon_model*, size_t*) { return refuse(__func__); }
+
+tenon_status tenon_model_input(const tenon_model*, size_t, tenon_value_info*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_model_output(const tenon_model*, size_t, tenon_value_info*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_model_run(const tenon_model*, const char* const*, tenon_array* const*, size_t,
+                             tenon_array**, size_t) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_model_prepare(const tenon_model*, const char* const*, const int64_t* const*,
+                                 const size_t*, size_t) {
+  return refuse(__func__);
+}
