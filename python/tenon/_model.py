@@ -144,6 +144,7 @@ def load(
     max_plans: int = 16,
     compile: bool = True,
     data_folder: Path | None = None,
+    keep_f32: Sequence[str] = (),
 ) -> Model:
     """Loads an ONNX model from a path, or from the bytes of such a file.
 
@@ -154,11 +155,12 @@ def load(
     max_plans: The most sets of input shapes that stay prepared.
     compile: If false, each node is an eager call: slower, but easier to inspect.
     data_folder: Where a model that comes from bytes keeps its external data.
+    keep_f32: The names of nodes that stay in f32 under a lower precision.
     """
     settings = dict(locals())
     encoded = encode_source(source)
     folder = encode_path(data_folder or "")
-    return Model(_native.load(settings, exact_nan, max_plans, compile, folder, *encoded))
+    return Model(_native.load(settings, exact_nan, max_plans, compile, folder, keep_f32, *encoded))
 
 
 def inspect(source: Source) -> ModelInfo:

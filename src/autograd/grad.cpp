@@ -180,6 +180,8 @@ Arrays differentiate(const NDArray& output, const Arrays& inputs, const GradOpti
   }
 
   const NoGrad no_grad;
+  // Each gradient has the dtype that its forward call was given.
+  const Scope as_recorded({.precision = Precision::f32});
   const Edge root = edge_of(output);
   Arrays gradients;
   {

@@ -16,6 +16,7 @@ void ModelArguments::declare(const Arguments& arguments) {
   settings.add(precision_, {.names = "--precision",
                             .help = "The arithmetic of convolutions and matrix products",
                             .choices = {"f32", "bf16"}});
+  settings.add(keep_f32_, {"--keep-f32", "NODE", "A node that stays in f32 under bf16"});
   settings.flag(no_winograd_, "--no-winograd", "Use only direct convolution");
   settings.flag(exact_nan_, "--exact-nan", "Forgo what may drop or spread a NaN");
   settings.flag(strict_, "--strict", "Fail rather than fall back to a slow reference kernel");
@@ -31,7 +32,8 @@ ModelOptions ModelArguments::options() const {
           .strict = strict_,
           .flush_denormals = flush_denormals_,
           .exact_nan = exact_nan_,
-          .compile = !no_compile_};
+          .compile = !no_compile_,
+          .keep_f32 = keep_f32_};
 }
 
 Model ModelArguments::load(const ModelOptions& options) const {

@@ -22,6 +22,7 @@ class ModelArguments {
   std::optional<int> threads_;
   std::string backend_;
   std::string precision_ = "f32";
+  std::vector<std::string> keep_f32_;
   bool no_winograd_ = false;
   bool exact_nan_ = false;
   bool strict_ = false;

@@ -53,6 +53,10 @@ void Graph::rewrite(Rule rule) {
 }
 
 void Graph::include_name(const Node& absorbed) {
+  // A fused step is in f32 if any of its calls is. The node is this graph's own.
+  if (absorbed.settings.precision == Precision::f32) {
+    const_cast<Node*>(rewriting_)->settings.precision = Precision::f32;
+  }
   const std::string& name = absorbed.label.name;
   if (!absorbed.label.tag.empty()) label_.tag = absorbed.label.tag;
   if (name.empty() || name == label_.name) return;

@@ -1,11 +1,13 @@
 #include "compile/passes.hpp"
 
+#include "compile/passes/lower_precision.hpp"
 #include "tenon/compile.hpp"
 
 namespace tenon {
 
 void optimize(Graph& graph, const CompileOptions& options) {
-  if (!options.fuse) return;
+  keep_in_f32(graph, options.keep_f32);
+  if (!options.fuse) return lower_precision(graph);
   const auto run = [&](NDArray (*pass)(Graph&, const Node&)) { graph.rewrite(pass); };
   run(simplify);
   run(recognize_activation);
@@ -20,6 +22,7 @@ void optimize(Graph& graph, const CompileOptions& options) {
   run(fuse_residual);
   if (!options.exact_nan) run(fuse_activation);
   run(simplify);
+  lower_precision(graph);
   if (!options.exact_nan) run(fuse_chain);
 }
 

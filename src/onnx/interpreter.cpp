@@ -1,5 +1,6 @@
 #include "onnx/interpreter.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "onnx/typed_function.hpp"
@@ -45,6 +46,8 @@ class Frame {
 void run_step(const Program& program, const Step& step, Frame& frame) {
   try {
     const Scope scope = Scope::named(step.name);
+    std::optional<Scope> in_f32;
+    if (step.keeps_f32) in_f32.emplace(Settings{.precision = Precision::f32});
     const Call call(program, step, frame.get(step.inputs));
     frame.put(step.outputs,
               std::visit([&](const auto import) { return Arrays{import(call)}; }, step.op->import));
@@ -75,7 +78,12 @@ Arrays run_block(const Program& program, const Block& block, const Arrays& input
                  const SegmentObserver& observer) {
   const auto run = [&](const Segment& segment, const Arrays& arrays) {
     if (observer) observer(segment, arrays);
-    return segment.compiled ? (*segment.compiled)(arrays) : interpret(program, segment, arrays);
+    if (segment.compiled) return (*segment.compiled)(arrays);
+    // Eager calls in bf16 would give values other dtypes than the model declares.
+    std::optional<Scope> in_f32;
+    if (std::ranges::none_of(arrays, is_traced))
+      in_f32.emplace(Settings{.precision = Precision::f32});
+    return interpret(program, segment, arrays);
   };
   if (block.segments.size() == 1) return run(block.segments[0], inputs);
   Frame frame(program, block.inputs, inputs);

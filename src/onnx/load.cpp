@@ -1,5 +1,6 @@
 #include "onnx/lower.hpp"
 #include "onnx/model_state.hpp"
+#include "onnx/node_names.hpp"
 #include "onnx/segments.hpp"
 #include "onnx/weights.hpp"
 
@@ -62,7 +63,18 @@ Settings settings_of(const ModelOptions& options) {
                           .precision = options.precision};
   const Scope validated(settings);
   if (options.max_plans == 0) fail({"max_plans must be at least 1"});
+  if (options.precision == Precision::bf16 && !options.compile) {
+    fail({"only a model that is compiled can run in bf16"});
+  }
   return settings;
+}
+
+void mark_f32_steps(Program& program, const std::vector<std::string>& keep_f32) {
+  if (keep_f32.empty()) return;
+  std::vector<std::string> names;
+  for (const Step& step : program.steps) names.push_back(step.name);
+  const std::set<std::string> kept = nodes_kept_in_f32(names, keep_f32);
+  for (Step& step : program.steps) step.keeps_f32 = kept.contains(step.name);
 }
 
 Model load(std::string_view bytes, const std::string& label, Weights weights,
@@ -75,9 +87,9 @@ Model load(std::string_view bytes, const std::string& label, Weights weights,
       program->options = CompileOptions{.settings = settings,
                                         .exact_nan = options.exact_nan,
                                         .fuse = options.fuse,
-                                        .max_programs = options.max_plans,
-                                        .keep_f32 = options.keep_f32};
+                                        .max_programs = options.max_plans};
     }
+    mark_f32_steps(*program, options.keep_f32);
     plan_segments(*program);
     return Model(std::make_shared<Model::State>(
         Model::State{describe(file, {}), settings, std::move(program)}));

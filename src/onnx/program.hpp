@@ -67,6 +67,7 @@ struct Step {
   std::vector<Block> blocks;
   std::shared_ptr<const TypedFunction> function;
   bool is_eager = false;  ///< Whether it runs between compiled segments rather than within one.
+  bool keeps_f32 = false;
 };
 
 /// Its segments refer to it, so it stays where it is.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/elements.hpp"
 #include "ops/checks.hpp"
 #include "runtime/apply.hpp"
 #include "tenon/ops/reduce.hpp"
@@ -120,8 +121,9 @@ Descs Attention::infer(DescSpan in) const {
   require_same_dtype(in[2], "value", in[0], "query");
   const AttentionGeometry sizes = geometry(in);
   if (const Desc& mask = in[3]) {
-    require(mask.dtype == DType::boolean || mask.dtype == in[0].dtype, "mask must be bool or ",
-            in[0].dtype, " like query, but it is ", mask.dtype);
+    const bool is_wider = is_half(in[0].dtype) && mask.dtype == DType::f32;
+    require(mask.dtype == DType::boolean || mask.dtype == in[0].dtype || is_wider,
+            "mask must be bool or ", in[0].dtype, " like query, but it is ", mask.dtype);
     require(broadcasts_to(mask.shape, sizes.score_shape()), "mask ", mask.shape,
             " does not broadcast to the scores ", sizes.score_shape());
   }
@@ -171,7 +173,7 @@ Descs AttentionBackward::infer(DescSpan in) const {
   require_same_dtype(in[3], "y_gradient", in[0], "query");
   Descs out;
   for (const Desc& input : in.first(3)) out.emplace_back(input.shape, y.dtype);
-  if (mask && is_floating(mask.dtype)) out.emplace_back(geometry(in).score_shape(), y.dtype);
+  if (mask && is_floating(mask.dtype)) out.emplace_back(geometry(in).score_shape(), mask.dtype);
   return out;
 }
 

@@ -6,6 +6,7 @@
 #include "core/errors.hpp"
 #include "runtime/copy_op.hpp"
 #include "runtime/execute.hpp"
+#include "runtime/precision.hpp"
 #include "runtime/recording.hpp"
 #include "tenon/autograd.hpp"
 
@@ -58,6 +59,20 @@ NDArray take_view(const Op& op, ArraySpan inputs, std::span<const Output> output
   return apply(Copy{desc.dtype}, {result}, output);
 }
 
+Arrays run_and_record(const Op& op, ArraySpan inputs, std::span<const Output> requests) {
+  const auto is_tracked = [](const NDArray& array) {
+    return array.defined() && array.requires_grad();
+  };
+  std::shared_ptr<GradientNode> node;
+  if (std::ranges::any_of(inputs, is_tracked) && records_gradients) {
+    node = begin_recording(op, inputs, requests);
+  }
+  Arrays results = op.is_view() ? Arrays{take_view(op, inputs, requests)}
+                                : execute(op, inputs, requests, node != nullptr);
+  if (node) finish_recording(node, results, requests);
+  return results;
+}
+
 }  // namespace
 
 TracerScope::TracerScope(Tracer* installed) : previous_(std::exchange(tracer, installed)) {}
@@ -76,18 +91,14 @@ Arrays dispatch(const Op& op, ArraySpan inputs, std::span<const Output> outputs)
   InlineVector<Output> requests(outputs.size());
   for (const Output& output : outputs) requests.push_back(spelled_out(op, inputs, output));
   if (tracer != nullptr) return tracer->trace(op, inputs, requests);
-
-  const auto is_tracked = [](const NDArray& array) {
-    return array.defined() && array.requires_grad();
-  };
-  std::shared_ptr<GradientNode> node;
-  if (std::ranges::any_of(inputs, is_tracked) && records_gradients) {
-    node = begin_recording(op, inputs, requests);
+  if (active_settings().precision == Precision::f32 || !can_lower_precision()) {
+    return run_and_record(op, inputs, requests);
   }
-  Arrays results = op.is_view() ? Arrays{take_view(op, inputs, requests)}
-                                : execute(op, inputs, requests, node != nullptr);
-  if (node) finish_recording(node, results, requests);
-  return results;
+  const NDArray given = outputs.empty() ? NDArray() : requests[0].array;
+  const Arrays cast = cast_for_mixed_precision(op, inputs, given);
+  // Calls that a kernel or an observer makes are no part of the model.
+  const Scope inner({.precision = Precision::f32});
+  return run_and_record(op, cast, requests);
 }
 
 NDArray dispatch_one(const Op& op, ArraySpan inputs, const Output& output) {

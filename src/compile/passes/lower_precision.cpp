@@ -1,0 +1,86 @@
+#include "compile/passes/lower_precision.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <unordered_set>
+#include <utility>
+
+#include "core/errors.hpp"
+#include "runtime/precision.hpp"
+
+namespace tenon {
+namespace {
+
+/// Whether `name` is that of the call or of a scope around it.
+bool is_within(std::string_view call, std::string_view name) {
+  return !name.empty() && call.starts_with(name) &&
+         (call.size() == name.size() || call[name.size()] == '/');
+}
+
+/// Each lowered node is followed by a cast back to f32. Later ones read from before that cast, and
+/// so it dies unless some reader needs f32.
+class Lowering {
+ public:
+  NDArray rewrite(Graph& graph, const Node& node) {
+    if (latest_ != nullptr) widened_.insert(std::exchange(latest_, nullptr)->replacement);
+    if (node.settings.precision != Precision::bf16 || node.output()->desc.dtype != DType::f32 ||
+        std::any_of(node.outputs.begin() + 1, node.outputs.end(), std::mem_fn(&Value::uses))) {
+      return {};
+    }
+    std::vector<Value*> sources = node.inputs;
+    Descs descs;
+    for (Value*& source : sources) {
+      if (widened_.contains(source)) source = source->producer->inputs[0];
+      descs.push_back(source != nullptr ? source->desc : Desc());
+    }
+    const std::vector<DType> dtypes = mixed_dtypes(*node.op, descs);
+    bool changes = false;
+    Arrays inputs = graph.arrays(node.inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!descs[i] || dtypes[i] != DType::bf16 || inputs[i].dtype() != DType::f32) continue;
+      inputs[i] = graph.array(sources[i]).astype(DType::bf16);
+      changes = true;
+    }
+    if (!changes) return {};
+    const NDArray result = dispatch_one(*node.op, inputs);
+    if (result.dtype() == DType::bf16) latest_ = node.output();
+    return result.astype(DType::f32);
+  }
+
+ private:
+  const Value* latest_ = nullptr;  ///< The value whose replacement joins `widened_` next.
+  std::unordered_set<const Value*> widened_;
+};
+
+}  // namespace
+
+void keep_in_f32(Graph& graph, const std::vector<std::string>& names) {
+  const auto keep = [&](std::string_view name) {
+    bool is_found = false;
+    for (Node* node : graph.nodes()) {
+      if (!is_within(node->label.name, name)) continue;
+      node->settings.precision = Precision::f32;
+      is_found = true;
+    }
+    return is_found;
+  };
+  for (const std::string& name : names) {
+    if (keep(name)) continue;
+    // The name of a fused step, as a profile shows it.
+    for (size_t begin = 0; begin <= name.size();) {
+      const size_t end = std::min(name.find('+', begin), name.size());
+      const std::string part = name.substr(begin, end - begin);
+      require(keep(part), "keep_f32: no call or scope of the function is named '", part, "'");
+      begin = end + 1;
+    }
+  }
+}
+
+void lower_precision(Graph& graph) {
+  const auto asks = [](const Node* node) { return node->settings.precision == Precision::bf16; };
+  if (std::ranges::none_of(graph.nodes(), asks) || !can_lower_precision()) return;
+  Lowering lowering;
+  graph.rewrite([&](Graph& same, const Node& node) { return lowering.rewrite(same, node); });
+}
+
+}  // namespace tenon

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "compile/graph.hpp"
+
+namespace tenon {
+
+/// Marks the calls with these names, or in scopes with these names, as f32. Throws if a name fits
+/// none. It comes before the fusions, which pass the mark on.
+void keep_in_f32(Graph& graph, const std::vector<std::string>& names);
+
+/// Applies the rule of runtime/precision.hpp to the nodes whose settings ask for bf16. Every value
+/// keeps its dtype for the readers that need it, the graph's outputs among them.
+void lower_precision(Graph& graph);
+
+}  // namespace tenon

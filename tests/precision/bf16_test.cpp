@@ -1,0 +1,183 @@
+#include <algorithm>
+#include <cfloat>
+
+#include "support/support.hpp"
+#include "tenon/tenon.hpp"
+
+// CTest also runs these with oneDNN held to AVX2 and to plain AVX-512, where bf16 must be f32.
+
+namespace tenon::testing {
+namespace {
+
+constexpr Settings bf16{.precision = Precision::bf16};
+const bool is_lowered = system_info().fast_bf16;
+const DType low = is_lowered ? DType::bf16 : DType::f32;
+const double tolerance = is_lowered ? 3e-2 : 1e-4;
+
+/// The operators of one warm run, each with the dtype of its first input.
+std::string typed_steps(const Compiled& compiled, const Arrays& inputs) {
+  compiled.prepare(inputs);
+  const Profiler profiler;
+  compiled(inputs);
+  std::string steps;
+  for (const CallReport& call : profiler.calls()) {
+    steps +=
+        (steps.empty() ? "" : " ") + call.op + ":" + call.inputs.substr(0, call.inputs.find('['));
+  }
+  return steps;
+}
+
+int64_t casts_in(const Profiler& profiler) {
+  return std::ranges::count(profiler.calls(), "copy", &CallReport::op);
+}
+
+struct Network {
+  NDArray operator()(const Arrays& in) const {
+    NDArray x;
+    {
+      const Scope stem = Scope::named("stem");
+      {
+        const Scope layer = Scope::named("conv");
+        x = conv(in[0], first, {.padding = {1}});
+      }
+      const Scope activation = Scope::named("relu");
+      x = relu(x);
+    }
+    const Scope body = Scope::named("body");
+    x = max_pool(x, {.kernel = {2}});
+    x = relu(conv(x, second, {.padding = {1}}) + x);
+    return softmax(linear(flatten(global_avg_pool(x)), last));
+  }
+
+  NDArray first = randn({17, 3, 3, 3}, 1) * 0.2;
+  NDArray second = randn({17, 17, 3, 3}, 2) * 0.1;
+  NDArray last = randn({5, 17}, 3) * 0.2;
+};
+
+const Arrays image = {randn({2, 3, 8, 8}, 4)};
+
+TEST(Bf16, SaysOnceWhenTheCpuLacksIt) {
+  std::vector<std::string> lines;
+  set_log_handler([&](std::string_view line) { lines.emplace_back(line); });
+  const Network network;
+  compile(network, {.settings = bf16})(image);
+  const Scope scope(bf16);
+  network(image);
+  set_log_handler({});
+  ASSERT_EQ(lines.size(), is_lowered ? 0 : 1);
+  if (!is_lowered) {
+    EXPECT_TRUE(mentions(lines[0], "AVX512-BF16 or AMX"));
+  }
+}
+
+TEST(Bf16, AProgramCastsOnlyAtItsEnds) {
+  const Network network;
+  const Compiled lowered = compile(network, {.settings = bf16});
+  EXPECT_EQ(typed_steps(lowered, image),
+            is_lowered ? "copy:f32 conv:bf16 max_pool:bf16 conv:bf16 adaptive_avg_pool:bf16 "
+                         "linear:bf16 copy:bf16 softmax:f32"
+                       : typed_steps(compile(network), image));
+  for (const bool fuse : {true, false}) {
+    const Compiled compiled = compile(network, {.settings = bf16, .fuse = fuse});
+    const NDArray expected = network(image);
+    const Scope checked({.check = true});
+    EXPECT_TRUE(near(compiled(image)[0], expected, tolerance));
+    EXPECT_EQ(typed_steps(compiled, image).find("conv:bf16") != std::string::npos, is_lowered);
+  }
+}
+
+TEST(Bf16, NamedCallsStayInF32) {
+  const Network network;
+  for (const char* name : {"stem", "stem/conv", "stem/relu", "stem/conv+stem/relu"}) {
+    const Compiled compiled = compile(network, {.settings = bf16, .keep_f32 = {name}});
+    EXPECT_TRUE(near(compiled(image)[0], network(image), tolerance)) << name;
+    if (!is_lowered) continue;
+    const std::string steps = typed_steps(compiled, image);
+    EXPECT_EQ(steps.substr(0, steps.find(' ')).find("copy"), std::string::npos) << steps;
+    EXPECT_TRUE(mentions(steps, "copy:f32 conv:bf16 adaptive_avg_pool:bf16")) << name;
+  }
+  for (const char* name : {"ste", "stem/conv+head", ""}) {
+    const Compiled compiled = compile(network, {.settings = bf16, .keep_f32 = {name}});
+    EXPECT_TRUE(throws([&] { compiled(image); }, "keep_f32", "is named")) << name;
+  }
+}
+
+TEST(Bf16, TheLowestFloatStillMasks) {
+  const NDArray x = randn({1, 2, 3, 8}, 1);
+  const NDArray mask =
+      from_vector<float>({0, 0, -FLT_MAX, -FLT_MAX, -FLT_MAX, -FLT_MAX, 0, 0, 0}, {3, 3});
+  const std::function<NDArray(const Arrays&)> functions[] = {
+      [](const Arrays& in) { return attention(in[0], in[0], in[0], in[1]); },
+      [](const Arrays& in) { return softmax(matmul(in[0], swap_axes(in[0], 2, 3)) + in[1]); }};
+  for (const auto& function : functions) {
+    const NDArray expected = function({x, mask});
+    EXPECT_TRUE(near(compile(function, {.settings = bf16})({x, mask})[0], expected, tolerance));
+    const Scope scope(bf16);
+    EXPECT_TRUE(near(function({x, mask}).astype(DType::f32), expected, tolerance));
+  }
+}
+
+TEST(Bf16, OtherDtypesAndGivenOutputsAreLeftAlone) {
+  const NDArray x = randn({4, 4}, 1);
+  const NDArray expected = matmul(x, x);
+  const Scope scope(bf16);
+  EXPECT_EQ(matmul(x, x).dtype(), low);
+  EXPECT_EQ(matmul(x.astype(DType::f64), x.astype(DType::f64)).dtype(), DType::f64);
+  EXPECT_EQ(relu(x).dtype(), DType::f32);
+  EXPECT_EQ(sum(matmul(x, x)).dtype(), DType::f32);
+  EXPECT_TRUE(near(matmul(x, x, empty({4, 4})), expected));
+  EXPECT_TRUE(throws([&] { matmul(x, x.astype(DType::f16)); }, "f16", "f32"));
+}
+
+TEST(Bf16, AWeightIsCastOncePerWrite) {
+  const NDArray x = randn({3, 16}, 1).astype(low);
+  NDArray weight = randn({8, 16}, 2);
+  const auto follows = [&](int64_t casts) {
+    const NDArray expected = linear(x.astype(DType::f32), weight.copy());
+    NDArray y;
+    {
+      const Scope scope(bf16);
+      const Profiler profiler;
+      y = linear(x, weight);
+      EXPECT_EQ(casts_in(profiler), is_lowered ? casts : 0);
+      if (casts == 0) {
+        EXPECT_EQ(profiler.calls().back().bytes_reordered, 0);
+      }
+    }
+    EXPECT_TRUE(near(y.astype(DType::f32), expected, tolerance));
+  };
+  follows(1);
+  follows(0);
+  select(weight, 0, 2).fill(3);
+  follows(1);
+  float* const elements = weight.mutable_data<float>();
+  follows(1);
+  elements[5] = 40;
+  follows(1);
+}
+
+TEST(Bf16, MasterWeightsGetF32Gradients) {
+  Arrays weights = {randn({8, 3, 3, 3}, 1) * 0.2, ones({8}), zeros({8}), randn({4, 8}, 2)};
+  for (NDArray& weight : weights) weight.set_requires_grad(true);
+  const NDArray labels = from_vector<int64_t>({1, 3});
+  const auto gradients = [&] {
+    NDArray x = conv(image[0], weights[0]);
+    x = silu(group_norm(x, weights[1], weights[2], {.groups = 2}));
+    const NDArray features = flatten(global_avg_pool(x));
+    const NDArray logits = linear(features, weights[3]) + linear(features * 2.0, weights[3]);
+    const NDArray loss = cross_entropy(logits, labels);
+    EXPECT_EQ(loss.dtype(), DType::f32);
+    return grad(loss, weights);
+  };
+  const Arrays expected = gradients();
+  for (int round = 0; round < 2; ++round) {
+    const Scope scope(bf16);
+    const Arrays actual = gradients();
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_TRUE(near(actual[i], expected[i], tolerance)) << i;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tenon::testing
