@@ -98,7 +98,7 @@ nb::object from_capsule(nb::handle capsule) {
                     is_versioned<Managed> ? "used_dltensor_versioned" : "used_dltensor");
   const nb::capsule owner(managed, [](void* pointer) noexcept {
     auto* const self = static_cast<Managed*>(pointer);
-    if (self->deleter != nullptr) self->deleter(self);
+    if (self->deleter != nullptr) enter_python([&] { self->deleter(self); });
   });
   const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
   return nb::make_tuple(owner, address, to_python(shape), to_python(strides),
@@ -114,7 +114,7 @@ nb::object borrow_buffer(Arguments& in) {
   BorrowOptions options{.read_only = buffer.readonly != 0};
   options.owner = make_owner(request.release(), [](void* owned) {
     const std::unique_ptr<Py_buffer> granted(static_cast<Py_buffer*>(owned));
-    PyBuffer_Release(granted.get());
+    enter_python([&] { PyBuffer_Release(granted.get()); });
   });
   Shape shape;
   for (int axis = 0; axis < buffer.ndim; ++axis) {

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "tenon/settings.hpp"
@@ -11,23 +13,18 @@
 namespace tenon::python {
 namespace {
 
-// The interpreter's lock guards these two. Once it is exiting, calls keep the lock, so that the
-// libraries' static objects are never destroyed under a running kernel.
-bool exiting = false;
-int unlocked_calls = 0;
-
+std::atomic<int> unlocked_calls = 0;
 thread_local PyThreadState* suspended = nullptr;
 
 void unlock() {
-  if (exiting) return;
   ++unlocked_calls;
   suspended = PyEval_SaveThread();
 }
 
 bool relock() {
   if (suspended == nullptr) return false;
-  PyEval_RestoreThread(std::exchange(suspended, nullptr));
   --unlocked_calls;
+  enter_python([] { PyEval_RestoreThread(std::exchange(suspended, nullptr)); });
   return true;
 }
 
@@ -53,13 +50,18 @@ void release_postponed() {
   }
 }
 
-void prepare_exit() {
-  exiting = true;
-  while (unlocked_calls > 0) {
-    const nb::gil_scoped_release release;
-    usleep(1000);
-  }
+/// Static objects, oneDNN's among them, must not be destroyed under a daemon thread's kernel. Nor
+/// can the exit wait for that thread, which may need a lock that a sleeping one holds.
+void skip_destructors_if_busy(int status, void* /*unused*/) {
+  if (unlocked_calls == 0) return;
+  std::fflush(nullptr);
+  _exit(status);
+}
+
+void after_interpreter() {
   set_log_handler({});
+  // Registered this late, it precedes every destructor.
+  on_exit(skip_destructors_if_busy, nullptr);
 }
 
 }  // namespace
@@ -88,18 +90,18 @@ std::shared_ptr<void> make_owner(void* pointer, void (*release)(void*)) {
 }
 
 std::shared_ptr<void> make_owner(nb::handle object) {
-  return make_owner(object.inc_ref().ptr(),
-                    [](void* owned) { Py_DecRef(static_cast<PyObject*>(owned)); });
+  return make_owner(object.inc_ref().ptr(), [](void* owned) {
+    enter_python([&] { Py_DecRef(static_cast<PyObject*>(owned)); });
+  });
+}
+
+void sleep_for_good() {
+  for (;;) pause();
 }
 
 nb::object call_python(nb::handle function, const nb::tuple& arguments) {
   PyObject* result = nullptr;
-  try {
-    result = PyObject_CallObject(function.ptr(), arguments.ptr());
-  } catch (...) {
-    // Only pthread_exit unwinds out of C. Going on would run destructors without the lock.
-    for (;;) pause();
-  }
+  enter_python([&] { result = PyObject_CallObject(function.ptr(), arguments.ptr()); });
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
 }
@@ -109,7 +111,7 @@ nb::handle import_name(const char* module, const char* name) {
 }
 
 void watch_exit() {
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function(prepare_exit));
+  Py_AtExit(after_interpreter);
   pthread_atfork(nullptr, nullptr, [] { unlocked_calls = 0; });
 }
 

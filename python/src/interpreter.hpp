@@ -40,13 +40,27 @@ std::shared_ptr<void> make_owner(void* pointer, void (*release)(void*));
 /// Such an owner of a Python object.
 std::shared_ptr<void> make_owner(nb::handle object);
 
-/// Calls a Python function. A daemon thread that the interpreter ends meanwhile sleeps for good.
+[[noreturn]] void sleep_for_good();
+
+/// Runs C code that may wait for the interpreter's lock. An exiting interpreter ends a daemon
+/// thread there by unwinding it, which would run destructors without the lock; so it sleeps
+/// instead.
+template <class Function>
+void enter_python(const Function& function) {
+  try {
+    function();
+  } catch (...) {
+    sleep_for_good();
+  }
+}
+
+/// Calls a Python function.
 nb::object call_python(nb::handle function, const nb::tuple& arguments);
 
 /// A name from one of the package's modules, as a reference that is never given back.
 nb::handle import_name(const char* module, const char* name);
 
-/// Has the interpreter's exit wait for the calls that daemon threads are in.
+/// Makes exit and fork safe while other threads are in calls.
 void watch_exit();
 
 }  // namespace tenon::python

@@ -141,4 +141,41 @@ case_fetch_content() {
     fail "the build wrote into Tenon's sources"
 }
 
+# Runs pip in a clean virtual environment. Below one base, ccache sees the main build's paths.
+clean_pip() {
+  [[ -d venv ]] || python3 -m venv venv
+  TMPDIR=$scratch CCACHE_BASEDIR=$scratch CMAKE_ARGS="${CMAKE_ARGS:-} -DTENON_WERROR=$TENON_WERROR" \
+    venv/bin/pip --disable-pip-version-check "$@"
+}
+
+use_through_python() {
+  unset PYTHONPATH
+  PATH=$scratch/venv/bin:$PATH
+  local package
+  package=$(python -c 'import tenon; print(tenon.__path__[0])')
+  [[ $package == "$scratch"/venv/* && $(command -v tenon) == "$scratch"/venv/* ]] ||
+    fail "the package or its command is not in the environment"
+  [[ -e $package/py.typed && -s $package/share/licenses/tenon/LICENSE ]] || fail "files are missing"
+  ldd "$package"/_native*.so "$package/bin/tenon" | expect_no_trace "the package"
+  python consumer/main.py
+  tenon run relu.onnx -i x.npy -o y.npy
+  python -c 'import numpy; assert numpy.load("y.npy").sum() == 4'
+  if tenon info missing.onnx; then fail "the command hides its failure"; fi
+}
+
+# These two see the last commit as well.
+case_wheel() {
+  clean_pip wheel --no-deps --wheel-dir dist "git+file://$TENON_SOURCE"
+  ls -l dist
+  clean_pip install dist/tenon-*.whl
+  use_through_python
+}
+
+case_pip_install() {
+  git clone --quiet "$TENON_SOURCE" checkout
+  clean_pip install ./checkout
+  rm -rf checkout
+  use_through_python
+}
+
 "case_$1"

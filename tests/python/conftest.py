@@ -39,7 +39,7 @@ def run_script():
 
     def run(code, *arguments):
         command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+        result = subprocess.run(command, capture_output=True, text=True, timeout=120)
         assert (result.returncode, result.stderr) == (0, "")
         return result.stdout
 
