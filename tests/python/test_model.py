@@ -1,13 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 import tenon
 import tenon.onnx_backend
 import torch
 from numpy.testing import assert_allclose
-
-import onnx
 
 W = np.array([[1, -2], [3, -4], [5, -6]], np.float32)
 
