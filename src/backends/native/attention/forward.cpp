@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/native/attention/problem.hpp"
+#include "backends/native/tasks.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 
@@ -220,17 +221,17 @@ size_t attention_scratch(const AttentionProblem& problem) {
   return problem.threads * Workspace(problem.sizes).size * sizeof(float);
 }
 
-void attend_share(const AttentionProblem& problem, const Buffers& buffers, int thread, int team) {
+void attend_all(const AttentionProblem& problem, const Buffers& buffers) {
   const AttentionGeometry& sizes = problem.sizes;
   const int64_t blocks = ceil_div(sizes.queries, block_queries);
-  const Share share = share_of(sizes.batch * sizes.heads * blocks, thread, team);
-  Worker worker(problem, buffers, thread);
-  for (int64_t task = share.begin; task < share.end; ++task) {
-    // Early and late blocks alternate, so that causal work is spread evenly too.
-    const int64_t turn = task % blocks;
-    const int64_t block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
-    worker.attend(task / blocks / sizes.heads, task / blocks % sizes.heads, block * block_queries);
-  }
+  Tasks tasks(sizes.batch * sizes.heads * blocks, problem.threads);
+  parallel(problem.threads, [&](int thread, int /*team*/) HWY_ATTR {
+    Worker worker(problem, buffers, thread);
+    while (const std::optional<int64_t> task = tasks.next(thread)) {
+      const int64_t head = *task / blocks;
+      worker.attend(head / sizes.heads, head % sizes.heads, *task % blocks * block_queries);
+    }
+  });
 }
 
 }  // namespace tenon::native::HWY_NAMESPACE
@@ -240,7 +241,7 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::native {
 
 HWY_EXPORT(attention_scratch);
-HWY_EXPORT(attend_share);
+HWY_EXPORT(attend_all);
 
 Kernel prepare_attention(const Attention& op, const Call& call) {
   Kernel kernel = call.row_major_kernel("tiled_attention");
@@ -250,9 +251,8 @@ Kernel prepare_attention(const Attention& op, const Call& call) {
   y.layout = as_given ? call.outputs[0].layout : Layout::ordered(y.shape, {0, 2, 1, 3});
   problem.y = head_strides(y, y.shape);
   kernel.scratch_bytes = HWY_DYNAMIC_DISPATCH(attention_scratch)(problem);
-  kernel.run = [problem, attend = HWY_DYNAMIC_POINTER(attend_share)](const Buffers& buffers) {
-    parallel(problem.threads,
-             [&](int thread, int team) { attend(problem, buffers, thread, team); });
+  kernel.run = [problem, attend = HWY_DYNAMIC_POINTER(attend_all)](const Buffers& buffers) {
+    attend(problem, buffers);
   };
   return kernel;
 }
