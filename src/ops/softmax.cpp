@@ -43,11 +43,14 @@ void SoftmaxOf<Logarithm>::reference(Inputs in, Outputs out) const {
   for_each_slice(x.shape, axis, [&](Positions slice) {
     double largest = -HUGE_VAL;
     for (const int64_t i : slice) largest = std::max(largest, x[i]);
-    double total = 0;
-    for (const int64_t i : slice) total += std::exp(x[i] - largest);
+    // The largest element's term of 1 is kept apart, since it would round a small rest away.
+    double ones = 0;
+    double rest = 0;
+    for (const int64_t i : slice) (x[i] - largest == 0 ? ones : rest) += std::exp(x[i] - largest);
     for (const int64_t i : slice) {
       const double shifted = x[i] - largest;
-      out[0][i] = Logarithm ? shifted - std::log(total) : std::exp(shifted) / total;
+      out[0][i] =
+          Logarithm ? shifted - std::log1p(ones - 1 + rest) : std::exp(shifted) / (ones + rest);
     }
   });
 }

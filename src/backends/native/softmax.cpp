@@ -51,7 +51,7 @@ struct Row {
     result.value = hn::MaxOfLanes(d, hn::Max(even, odd));
   }
 
-  /// result = finish(the sum of what `body` returns)
+  /// result = finish(the sum of what `body` returns, column)
   template <class Body, class Finish>
   HWY_INLINE void sum(Statistic& result, const Body& body, const Finish& finish) const {
     constexpr int64_t block = 128 * lanes;
@@ -63,7 +63,7 @@ struct Row {
       });
       total = total + part;
     }
-    result.value = finish(hn::SumOfLanes(d, total));
+    result.value = finish(hn::SumOfLanes(d, total), 0);
   }
 
   int64_t first;
@@ -99,7 +99,7 @@ struct Columns {
     for (int64_t i = 0; i < width; i += lanes) result.set(i, all(0));
     each([&](int64_t at, int64_t column, int64_t count)
              HWY_ATTR { result.set(column, result[column] + body(at, column, count)); });
-    for (int64_t i = 0; i < width; i += lanes) result.set(i, finish(result[i]));
+    for (int64_t i = 0; i < width; i += lanes) result.set(i, finish(result[i], i));
   }
 
   int64_t first;
@@ -115,13 +115,24 @@ HWY_INLINE void forward(const Slices slices, const float* x, float* y) {
   typename Slices::Statistic norm;
   slices.largest(x, top);
   const auto exponential = [&](int64_t at, int64_t column, int64_t count) HWY_ATTR {
-    const V value = math::exp_bounded(d, load(x + at, count) - top[column]);
+    const V shifted = load(x + at, count) - top[column];
+    const V value = math::exp_bounded(d, shifted);
     if constexpr (!Logarithm) store(value, y + at, count);
-    return value;
+    return Logarithm ? hn::IfThenZeroElse(shifted == all(0), value) : value;
   };
-  slices.sum(norm, exponential, [](V total) HWY_ATTR {
-    return Logarithm ? hn::IfThenElse(hn::IsNaN(total), total, hn::Log(d, total)) : all(1) / total;
-  });
+  if constexpr (Logarithm) {
+    // The largest element's term of 1 is kept apart, since it would round a small rest away.
+    typename Slices::Statistic ties;
+    const auto is_top = [&](int64_t at, int64_t column, int64_t count) HWY_ATTR {
+      return hn::IfThenElseZero(load(x + at, count) == top[column], all(1));
+    };
+    slices.sum(ties, is_top, [](V ones, int64_t) HWY_ATTR { return ones - all(1); });
+    slices.sum(norm, exponential, [&](V rest, int64_t column) HWY_ATTR {
+      return hn::IfThenElse(hn::IsNaN(rest), rest, hn::Log1p(d, ties[column] + rest));
+    });
+  } else {
+    slices.sum(norm, exponential, [](V total, int64_t) HWY_ATTR { return all(1) / total; });
+  }
   slices.each([&](int64_t at, int64_t column, int64_t count) HWY_ATTR {
     if constexpr (Logarithm)
       store(load(x + at, count) - top[column] - norm[column], y + at, count);
@@ -136,7 +147,7 @@ HWY_INLINE void backward(const Slices slices, const float* dy, const float* y, f
   const auto term = [&](int64_t at, int64_t /*column*/, int64_t count) HWY_ATTR {
     return Logarithm ? load(dy + at, count) : load(dy + at, count) * load(y + at, count);
   };
-  slices.sum(total, term, [](V sum) HWY_ATTR { return sum; });
+  slices.sum(total, term, [](V sum, int64_t) HWY_ATTR { return sum; });
   slices.each([&](int64_t at, int64_t column, int64_t count) HWY_ATTR {
     const V given = load(dy + at, count);
     const V output = load(y + at, count);
@@ -221,7 +232,10 @@ void offer(Registry& registry) {
       [](const T<Logarithm>& op, const Call& call) {
         return prepare_slices(call, op.axis, Logarithm);
       },
-      [](const Call& call) { return call.inputs[0].dtype == DType::f32; });
+      // oneDNN's logarithm loses the small log-probability of a nearly certain class.
+      [](const Call& call) {
+        return call.inputs[0].dtype == DType::f32 || (Logarithm && call.inputs.size() == 1);
+      });
 }
 
 }  // namespace
