@@ -12,6 +12,7 @@ void optimize(Graph& graph, const CompileOptions& options) {
   run(simplify);
   run(recognize_activation);
   run(recognize_norm);
+  run(recognize_softmax);
   if (!options.exact_nan) run(recognize_attention);
   run(matmul_to_linear);
   run(hoist_above_transpose);

@@ -8,7 +8,7 @@ namespace tenon {
 
 struct CompileOptions;
 
-/// Drops views and copies that change nothing, and merges views of views.
+/// Drops views, copies and choices that change nothing, and merges views of views.
 NDArray simplify(Graph& graph, const Node& node);
 
 /// Spelled-out GELU, SiLU and hard-swish.
@@ -16,6 +16,9 @@ NDArray recognize_activation(Graph& graph, const Node& node);
 
 /// Spelled-out layer norm and RMS norm.
 NDArray recognize_norm(Graph& graph, const Node& node);
+
+/// Spelled-out softmax and log-softmax.
+NDArray recognize_softmax(Graph& graph, const Node& node);
 
 /// softmax(q k^T * scale + mask) v. A fully masked row becomes zeros where it was NaN.
 NDArray recognize_attention(Graph& graph, const Node& node);

@@ -43,6 +43,32 @@ TEST(Recognition, OtherConstantsOrOperandsAreNoActivation) {
       unary_steps([](const NDArray& x) { return x * hard_sigmoid(x, {.alpha = 0.2}); }), "swish"));
 }
 
+// The softmax of x, or its logarithm, with the maximum and the sum along axes of their own.
+std::string softmax_steps(int64_t max_axis, int64_t sum_axis, bool logarithm) {
+  return unary_steps([=](const NDArray& x) {
+    const NDArray shifted = x - max(x, {{max_axis}, true});
+    const NDArray total = sum(exp(shifted), {{sum_axis}, true});
+    return logarithm ? shifted - log(total) : exp(shifted) / total;
+  });
+}
+
+TEST(Recognition, SoftmaxOnlyAlongOneAxis) {
+  EXPECT_EQ(softmax_steps(1, -2, false), "softmax");
+  EXPECT_EQ(softmax_steps(2, 2, true), "log_softmax");
+  EXPECT_TRUE(lacks(softmax_steps(1, 2, false), "softmax"));
+  EXPECT_TRUE(lacks(softmax_steps(1, 2, true), "softmax"));
+}
+
+TEST(Recognition, AChoiceGoesOnlyIfItIsAlwaysTheSame) {
+  const auto steps = [](const std::vector<double>& flags) {
+    const NDArray condition = array_of(flags, {2, 1, 1}, DType::boolean);
+    return unary_steps([&](const NDArray& x) { return where(condition, exp(x), abs(x)); });
+  };
+  EXPECT_EQ(steps({1, 1}), "exp");
+  EXPECT_EQ(steps({0, 0}), "abs");
+  EXPECT_FALSE(lacks(steps({0, 1}), "where"));
+}
+
 NDArray standardized(const NDArray& x, const Dims& mean_axes, const Dims& variance_axes) {
   const NDArray centered = x - mean(x, {mean_axes, true});
   return centered / sqrt(mean(pow(centered, 2), {variance_axes, true}) + 1e-3);

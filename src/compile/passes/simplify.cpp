@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
 #include "core/shapes.hpp"
@@ -46,6 +48,16 @@ NDArray simplify_transpose(Graph& graph, const Node& node) {
   return inner != nullptr ? transpose(graph.array(source), order) : NDArray();
 }
 
+/// The operand of a `where` whose condition is a constant that always picks it.
+Value* always_chosen(Graph& graph, const Node& choice) {
+  if (!choice.inputs[0]->constant) return nullptr;
+  const std::vector<bool> condition = graph.array(choice.inputs[0]).to_vector<bool>();
+  const auto count = std::ranges::count(condition, true);
+  return count == 0                       ? choice.inputs[2]
+         : count == std::ssize(condition) ? choice.inputs[1]
+                                          : nullptr;
+}
+
 }  // namespace
 
 NDArray simplify(Graph& graph, const Node& node) {
@@ -59,6 +71,7 @@ NDArray simplify(Graph& graph, const Node& node) {
   if ((name == "concat" || name == "add_n") && node.inputs.size() == 1) same = node.inputs[0];
   if ((name == "multiply" || name == "divide") && scalar_of(node.inputs[1]) == 1)
     same = node.inputs[0];
+  if (name == "where") same = always_chosen(graph, node);
   const Desc& result = node.output()->desc;
   const bool fits =
       same != nullptr && same->shape() == result.shape && same->desc.dtype == result.dtype;
