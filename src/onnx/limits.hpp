@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "onnx/messages.hpp"
+
 // What a file may ask for. docs/onnx.md states each of these.
 
 namespace tenon::onnx {
@@ -18,5 +20,13 @@ inline constexpr size_t max_nodes = 1'000'000;
 inline constexpr size_t max_parts = 10'000'000;
 /// The elements of an array that a few bytes describe: a sparse tensor, a Range or an EyeLike.
 inline constexpr int64_t max_generated_elements = int64_t{1} << 28;
+
+inline void check_node_count(size_t count) {
+  if (count > max_nodes) fail<Unsupported>({"it has more than ", max_nodes, " nodes"});
+}
+
+inline void check_part_count(size_t count) {
+  if (count > max_parts) fail<Unsupported>({"it has more than ", max_parts, " parts"});
+}
 
 }  // namespace tenon::onnx

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <set>
-#include <tuple>
 #include <unordered_map>
 
 #include "onnx/element_types.hpp"
 #include "onnx/limits.hpp"
+#include "onnx/local_functions.hpp"
 #include "onnx/segments.hpp"
 #include "onnx/typed_function.hpp"
 #include "onnx/weights.hpp"
@@ -77,11 +77,8 @@ constexpr Operator function_call = {"", [](const Call& call) { return call.run_f
 
 class Lowerer {
  public:
-  Lowerer(const std::vector<Function>& functions, Weights* weights) : weights_(weights) {
-    for (const Function& function : functions) {
-      functions_[{function.domain, function.name, function.overload}] = &function;
-    }
-  }
+  Lowerer(const std::vector<Function>& functions, Weights* weights)
+      : weights_(weights), functions_(functions) {}
 
   Lowered model(const ModelFile& file) {
     const Bindings none;
@@ -117,10 +114,7 @@ class Lowerer {
     return static_cast<Slot>(program_->values.size() - 1);
   }
 
-  void spend(size_t parts) {
-    parts_ += parts;
-    if (parts_ > max_parts) fail<Unsupported>({"it has more than ", max_parts, " parts"});
-  }
+  void spend(size_t parts) { check_part_count(parts_ += parts); }
 
   Slot add_tensor(const Tensor& tensor) {
     const auto [entry, is_new] = tensors_.try_emplace(&tensor);
@@ -195,7 +189,7 @@ class Lowerer {
   }
 
   void add_node(const Node& node, Place& place) {
-    if (++nodes_ > max_nodes) fail<Unsupported>({"it has more than ", max_nodes, " nodes"});
+    check_node_count(++nodes_);
     spend(node.inputs.size() + node.outputs.size() + node.attributes.size());
     const std::string own_name =
         node.name.empty() ? text({printable(node.type), "_", nodes_ - 1}) : printable(node.name);
@@ -220,14 +214,15 @@ class Lowerer {
                              place);
     };
 
-    const auto local = functions_.find({node.domain, node.type, node.overload});
+    const Function* const local = functions_.find(node);
     const bool is_standard = node.domain.empty() && opset >= 1 && opset <= latest_opset;
     if (is_standard && node.type == "Constant") return add_constant(node, bindings);
     if (is_standard) step.op = find_operator(node.type);
     if (step.op != nullptr) {
       step.traits = step.op->traits;
-    } else if (local != functions_.end()) {
-      return call(*local->second);
+    } else if (local != nullptr) {
+      check_node_count(nodes_ + functions_.inlined_nodes(*local));
+      return call(*local);
     } else if (is_standard) {
       NodeOutline outline = outline_of(node, bindings, step);
       const BodyKind kind = body_kind(outline);
@@ -310,12 +305,10 @@ class Lowerer {
     return program_->steps.emplace_back(std::move(step)).outputs;
   }
 
-  using FunctionKey = std::tuple<std::string_view, std::string_view, std::string_view>;
-
   Weights* weights_;
+  LocalFunctions functions_;
   std::unique_ptr<Program> program_ = std::make_unique<Program>();
   std::set<std::string> unsupported_;
-  std::map<FunctionKey, const Function*> functions_;
   std::map<std::pair<std::string, int64_t>, std::pair<std::string, Function>> fixed_bodies_;
   std::unordered_map<const Tensor*, Slot> tensors_;
   size_t nodes_ = 0;

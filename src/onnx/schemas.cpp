@@ -41,11 +41,21 @@ bool build_typed(const OpSchema& schema, const NodeOutline& node, const std::vec
   for (size_t output = 0; output < node.outputs.size(); ++output) {
     proto.add_output(node.outputs[output] ? text({"output", output}) : "");
   }
-  // ONNX's builders count on a node that has what its schema requires.
-  schema.Verify(proto);
-  return schema.BuildContextDependentFunction(
-      ::ONNX_NAMESPACE::FunctionBodyBuildContextImpl(proto, types), body,
-      version_for(schema.context_dependent_function_opset_versions(), node.opset));
+  try {
+    // ONNX's builders count on a node that has what its schema requires.
+    schema.Verify(proto);
+  } catch (const std::runtime_error& error) {
+    fail({"it does not match the operator's definition: ", printable(error.what())});
+  }
+  try {
+    return schema.BuildContextDependentFunction(
+        ::ONNX_NAMESPACE::FunctionBodyBuildContextImpl(proto, types), body,
+        version_for(schema.context_dependent_function_opset_versions(), node.opset));
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -53,7 +63,11 @@ bool build_typed(const OpSchema& schema, const NodeOutline& node, const std::vec
 BodyKind body_kind(const NodeOutline& node) {
   const OpSchema* const schema = schema_of(node);
   if (schema == nullptr) return BodyKind::none;
-  // An attribute that is newer than the linked ONNX would be ignored by its body.
+  // The linked ONNX may be older than the model. Its body would ignore a newer attribute, and that
+  // of HammingWindow would keep the coefficients from before opset 29.
+  if (node.type == "HammingWindow" && node.opset >= 29 && schema->since_version() < 29) {
+    return BodyKind::none;
+  }
   for (const auto& [name, message] : node.attributes) {
     if (!schema->attributes().contains(name)) return BodyKind::none;
   }
@@ -64,16 +78,10 @@ BodyKind body_kind(const NodeOutline& node) {
 std::string function_body(const NodeOutline& node, const std::vector<DType>& dtypes) {
   const OpSchema& schema = *schema_of(node);
   FunctionProto body;
-  try {
-    if (!schema.HasContextDependentFunction()) {
-      body = *schema.GetFunction(version_for(schema.function_opset_versions(), node.opset));
-    } else if (!build_typed(schema, node, dtypes, body)) {
-      return {};
-    }
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const std::exception& error) {
-    fail({"it does not match the operator's definition: ", printable(error.what())});
+  if (!schema.HasContextDependentFunction()) {
+    body = *schema.GetFunction(version_for(schema.function_opset_versions(), node.opset));
+  } else if (!build_typed(schema, node, dtypes, body)) {
+    return {};
   }
   for (const auto& [name, attribute] : schema.attributes()) {
     if (attribute.default_value.has_type()) *body.add_attribute_proto() = attribute.default_value;

@@ -121,7 +121,10 @@ class Parser {
         case 6: result.graph = std::make_shared<Graph>(graph(field.bytes())); break;
         case 7: append_reals(field.fixed(sizeof(float)), value.real_values); break;
         case 8: field.append_integers(value.integer_values); break;
-        case 9: value.text_values.emplace_back(field.bytes()); break;
+        case 9:
+          check_part_count(++parts_);
+          value.text_values.emplace_back(field.bytes());
+          break;
         case 20: value.kind = field.integer(); break;
         case 21: result.reference = field.bytes(); break;
         case 22: result.tensor = std::make_shared<Tensor>(sparse_tensor(field.bytes())); break;
@@ -139,7 +142,7 @@ class Parser {
   // As Fields::next, for messages whose fields take more memory once parsed than they do here.
   bool next(Fields& field) {
     if (!field.next()) return false;
-    if (++parts_ > max_parts) fail<Unsupported>({"it has more than ", max_parts, " parts"});
+    check_part_count(++parts_);
     return true;
   }
 
@@ -168,7 +171,7 @@ class Parser {
   }
 
   Node node(std::string_view message) {
-    if (++nodes_ > max_nodes) fail<Unsupported>({"it has more than ", max_nodes, " nodes"});
+    check_node_count(++nodes_);
     Node result;
     for (Fields field(message); next(field);) {
       switch (field.number()) {

@@ -9,7 +9,7 @@ namespace tenon::onnx {
 
 std::optional<Traits> TypedFunction::traits() const {
   const std::string body = function_body(node_, std::vector(node_.inputs.size(), DType::f32));
-  if (body.empty()) return Traits{.is_dynamic = true};
+  if (body.empty()) return std::nullopt;
   const Lowered trial = lower_function(body, node_);
   if (!trial.unsupported.empty()) return std::nullopt;
   Program& program = *trial.program;

@@ -58,6 +58,14 @@ NDArray import_swish(const Call& call) {
   return alpha == 1 ? silu(call[0]) : call[0] * sigmoid(call[0] * alpha);
 }
 
+template <NDArray (*activation)(const Call&)>
+NDArray gated(const Call& call) {
+  if (call[0].shape() != call[1].shape()) {
+    fail({"A ", call[0].shape(), " and B ", call[1].shape(), " must have one shape"});
+  }
+  return activation(call) * call[1];
+}
+
 NDArray import_thresholded_relu(const Call& call) {
   return where(greater(call[0], call.node.real("alpha", 1)), call[0], 0);
 }
@@ -89,6 +97,7 @@ constexpr Operator table[] = {
     {"Celu", [](const Call& call) { return celu(call[0], call.node.real("alpha", 1)); }},
     {"Clip", import_clip},
     {"Elu", [](const Call& call) { return elu(call[0], call.node.real("alpha", 1)); }},
+    {"GeGLU", gated<import_gelu>},
     {"Gelu", import_gelu},
     {"HardSigmoid", import_hard_sigmoid},
     {"HardSwish", unary<hard_swish>},
@@ -105,6 +114,7 @@ constexpr Operator table[] = {
     {"Softmax", along_axis<softmax>},
     {"Softplus", [](const Call& call) { return softplus(call[0]); }},
     {"Softsign", unary<softsign>},
+    {"SwiGLU", gated<import_swish>},
     {"Swish", import_swish},
     {"Tanh", unary<tanh>},
     {"ThresholdedRelu", import_thresholded_relu},

@@ -23,18 +23,35 @@ NDArray import_gather_nd(const Call& call) {
   return gather_nd(call[0], call[1], call.node.integer("batch_dims", 0));
 }
 
-ScatterReduction reduction_of(const Call& call) {
-  return static_cast<ScatterReduction>(
-      call.node.choice("reduction", {"none", "add", "mul", "min", "max"}));
+// `scatter` puts updates into an array with a given reduction, of which a mean takes two.
+template <class Scatter>
+NDArray scattered(const Call& call, const Scatter& scatter) {
+  const NDArray& x = call[0];
+  const NDArray& updates = call[2];
+  const size_t reduction =
+      call.node.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (call.node.text("reduction", "") != "mean") {
+    return scatter(x, updates, static_cast<ScatterReduction>(reduction));
+  }
+  const DType wide = is_floating(x.dtype()) ? DType::f64 : DType::i64;
+  const NDArray counts =
+      scatter(ones(x.shape(), wide), ones(updates.shape(), wide), ScatterReduction::add);
+  const NDArray totals = scatter(x.astype(wide), updates.astype(wide), ScatterReduction::add);
+  // Integers round down.
+  return ((is_floating(wide) ? totals : totals - remainder(totals, counts)) / counts)
+      .astype(x.dtype());
 }
 
 NDArray import_scatter_elements(const Call& call) {
-  return scatter_elements(call[0], call[1], call[2],
-                          {call.node.integer("axis", 0), reduction_of(call)});
+  return scattered(call, [&](const NDArray& x, const NDArray& updates, ScatterReduction reduction) {
+    return scatter_elements(x, call[1], updates, {call.node.integer("axis", 0), reduction});
+  });
 }
 
 NDArray import_scatter_nd(const Call& call) {
-  return scatter_nd(call[0], call[1], call[2], reduction_of(call));
+  return scattered(call, [&](const NDArray& x, const NDArray& updates, ScatterReduction reduction) {
+    return scatter_nd(x, call[1], updates, reduction);
+  });
 }
 
 // The vector `values` as an array of `rank` axes in which it runs along `axis`.

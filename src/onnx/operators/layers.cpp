@@ -64,9 +64,10 @@ NDArray import_conv_transpose(const Call& call) {
 }
 
 NDArray import_gemm(const Call& call) {
-  check_rank(call[0], "A", 2, 2);
+  check_rank(call[0], "A", 1);
   check_rank(call[1], "B", 2, 2);
-  const NDArray a = call.node.flag("transA") ? transpose(call[0]) : call[0];
+  const NDArray a =
+      call.node.flag("transA") && call[0].rank() > 1 ? swap_axes(call[0], -2, -1) : call[0];
   const NDArray& b = call[1];
   const double alpha = call.node.real("alpha", 1);
   const double beta = call.node.real("beta", 1);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 #include "onnx/operators/tables.hpp"
 #include "tenon/ops/concat.hpp"
@@ -89,8 +90,15 @@ NDArray import_pad(const Call& call) {
       call.has(2) && call[2].size() > 0 ? call[2].item<double>() : call.node.real("value", 0)};
   for (size_t index = 0; index < axes.size(); ++index) {
     const size_t axis = axis_index(axes[index], x.rank());
-    options.padding[axis] = pads[index];
-    options.padding_end[axis] = pads[axes.size() + index];
+    int64_t& before = options.padding[axis] = pads[index];
+    int64_t& after = options.padding_end[axis] = pads[axes.size() + index];
+    if (options.mode != PadMode::constant) continue;
+    // What is cropped beyond the far end comes out of the padding there.
+    for (const auto& [cropped, other] : {std::tie(before, after), std::tie(after, before)}) {
+      if (cropped >= -x.size(axis) || other <= 0) continue;
+      other += cropped + x.size(axis);
+      cropped = -x.size(axis);
+    }
   }
   return std::ranges::count(pads, 0) == std::ssize(pads) ? x : pad(x, options);
 }

@@ -129,6 +129,16 @@ NDArray import_lp_norm(const Call& call) {
   return (x / where(equal(norm, 0), 1, norm)).astype(call[0].dtype());
 }
 
+NDArray import_mean_variance_norm(const Call& call) {
+  const NodeAttributes& node = call.node;
+  const NDArray x = call[0].astype(wide_dtype(call[0]));
+  const ReduceOptions over{node.has_attribute("axes") ? Dims(node.integers("axes")) : Dims{0, 2, 3},
+                           true};
+  const NDArray deviation = x - mean(x, over);
+  const NDArray spread = sqrt(mean(deviation * deviation, over)) + node.real("epsilon", 1e-9F);
+  return (deviation / spread).astype(call[0].dtype());
+}
+
 Arrays import_dropout(const Call& call) {
   const NDArray& x = call[0];
   const bool is_training = call.has(2) && call[2].item<bool>();
@@ -147,6 +157,7 @@ constexpr Operator table[] = {
     {"LRN", import_lrn},
     {"LayerNormalization", import_layer_norm},
     {"LpNormalization", import_lp_norm},
+    {"MeanVarianceNormalization", import_mean_variance_norm},
     {"RMSNormalization", import_rms_norm},
 };
 

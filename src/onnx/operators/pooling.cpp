@@ -51,24 +51,37 @@ double order_of(const Call& call) {
   return static_cast<double>(order);
 }
 
-// A sum is the average of a whole window times its size, so a last, partial one is padded out.
-NDArray import_lp_pool(const Call& call) {
-  const PoolOptions options = pool_options(call);
-  NDArray powers = pow(abs(call[0]), order_of(call));
-  Dims overhang;
+// Averages that always divide by the whole kernel, even where a last window overhangs the padding.
+NDArray whole_window_averages(const NDArray& x, const PoolOptions& options) {
+  Dims padding_end;
   for (size_t axis = 0; axis < options.kernel.size(); ++axis) {
-    const int64_t size = options.padding[axis] + powers.shape()[axis + 2];
+    const int64_t size = options.padding[axis] + x.shape()[axis + 2];
     const int64_t extent = (options.kernel[axis] - 1) * options.dilation[axis] + 1;
     const int64_t room = size + options.padding_end[axis] - extent;
     const int64_t stride = options.stride[axis];
-    const int64_t missing = ((-room % stride) + stride) % stride;
-    const bool is_kept = options.ceil_mode && room + missing < size;
-    overhang.push_back(options.padding_end[axis] + (is_kept ? missing : 0));
+    const int64_t overhang = ((-room % stride) + stride) % stride;
+    const bool is_kept = options.ceil_mode && room + overhang < size;
+    padding_end.push_back(options.padding_end[axis] + (is_kept ? overhang : 0));
   }
-  powers = pad(powers, {options.padding, overhang});
-  const NDArray average = avg_pool(
-      powers, {.kernel = options.kernel, .stride = options.stride, .dilation = options.dilation});
-  return pow(average * static_cast<double>(options.kernel.product()), 1 / order_of(call));
+  return avg_pool(
+      pad(x, {options.padding, padding_end}),
+      {.kernel = options.kernel, .stride = options.stride, .dilation = options.dilation});
+}
+
+// The standard does not say whether counted padding includes what a last window overhangs. It does
+// in ONNX's reference, but not in PyTorch, whose exported models count on that and have no
+// dilation.
+NDArray import_average_pool(const Call& call) {
+  const PoolOptions options = pool_options(call);
+  const bool counts_overhang = options.ceil_mode && options.count_padding &&
+                               options.dilation != Dims::filled(options.kernel.size(), 1);
+  return counts_overhang ? whole_window_averages(call[0], options) : avg_pool(call[0], options);
+}
+
+NDArray import_lp_pool(const Call& call) {
+  const PoolOptions options = pool_options(call);
+  const NDArray averages = whole_window_averages(pow(abs(call[0]), order_of(call)), options);
+  return pow(averages * static_cast<double>(options.kernel.product()), 1 / order_of(call));
 }
 
 ReduceOptions over_spatial_axes(const NDArray& x) {
@@ -91,7 +104,7 @@ NDArray import_global_lp_pool(const Call& call) {
 }
 
 constexpr Operator table[] = {
-    {"AveragePool", [](const Call& call) { return avg_pool(call[0], pool_options(call)); }},
+    {"AveragePool", import_average_pool},
     {"GlobalAveragePool", global<global_avg_pool, mean>},
     {"GlobalLpPool", import_global_lp_pool, {.since = 2}},
     {"GlobalMaxPool", global<global_max_pool, max>},
