@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
+#include <utility>
 
 #include "core/locks.hpp"
 
@@ -17,103 +19,154 @@ constexpr size_t huge_page = size_t{2} << 20;
 
 size_t round_to(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
-/// Large blocks start on a huge page, so that few faults and TLB entries cover them.
-void* map_pages(size_t bytes) {
-  const size_t slack = bytes >= huge_page ? huge_page : 0;
-  void* mapped =
-      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return nullptr;
-  if (slack == 0) return mapped;
-  const size_t lead = -reinterpret_cast<uintptr_t>(mapped) & (huge_page - 1);
-  char* const start = static_cast<char*>(mapped) + lead;
-  if (lead > 0) munmap(mapped, lead);
-  munmap(start + bytes, slack - lead);
-  madvise(start, bytes, MADV_HUGEPAGE);
-  return start;
+char* begin_of(Block block) { return static_cast<char*>(block.data); }
+char* end_of(Block block) { return begin_of(block) + block.bytes; }
+size_t past_huge_page(const char* address) {
+  return reinterpret_cast<uintptr_t>(address) % huge_page;
 }
 
-/// Fixed arrays, so that returning a block cannot fail and nothing is destroyed at exit.
+/// Whole huge pages, so that few faults and TLB entries cover them. The system maps from the top
+/// down, so keeping the upper part makes one mapping adjoin the last.
+Block map_pages(size_t at_least) {
+  const size_t bytes = round_to(at_least, huge_page);
+  const size_t slack = huge_page - getpagesize();
+  void* mapped =
+      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return {};
+  char* const first = static_cast<char*>(mapped);
+  const size_t trail = past_huge_page(first + slack);
+  char* const start = first + slack - trail;
+  if (start > first) munmap(first, start - first);
+  if (trail > 0) munmap(start + bytes, trail);
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return {start, bytes};
+}
+
+/// Unused ranges of pages. Neighbours merge and a range splits, so pages that held one size serve
+/// any other. The array is fixed, so that nothing can fail and nothing is destroyed at exit.
+class IdleRanges {
+ public:
+  size_t bytes() const { return bytes_; }
+
+  /// The front of the smallest range that is large enough; null if there is none.
+  Block take(size_t bytes) {
+    Block* best = nullptr;
+    for (Block& range : ranges()) {
+      if (range.bytes >= bytes && (best == nullptr || range.bytes < best->bytes)) best = &range;
+    }
+    if (best == nullptr) return {};
+    const Block range = remove(*best);
+    append({begin_of(range) + bytes, range.bytes - bytes});
+    return {range.data, bytes};
+  }
+
+  void put(Block block) {
+    for (size_t i = count_; i-- > 0;) {
+      const Block range = ranges_[i];
+      if (end_of(range) != begin_of(block) && end_of(block) != begin_of(range)) continue;
+      remove(ranges_[i]);
+      block = {std::min(begin_of(range), begin_of(block)), block.bytes + range.bytes};
+    }
+    if (count_ == ranges_.size()) {
+      const Block smallest = remove(*std::ranges::min_element(ranges(), {}, &Block::bytes));
+      munmap(smallest.data, smallest.bytes);
+    }
+    append(block);
+  }
+
+  /// Gives pages back to the system until at most `limit` bytes are left, and counts them.
+  size_t shrink_to(size_t limit) {
+    const size_t before = bytes_;
+    while (bytes_ > limit) {
+      const size_t excess = bytes_ - limit;
+      const Block range = remove(*std::ranges::max_element(ranges(), {}, &Block::bytes));
+      size_t kept = range.bytes - std::min(excess, range.bytes);
+      kept -= std::min(kept, past_huge_page(begin_of(range) + kept));
+      munmap(begin_of(range) + kept, range.bytes - kept);
+      append({range.data, kept});
+    }
+    return before - bytes_;
+  }
+
+ private:
+  std::span<Block> ranges() { return {ranges_.data(), count_}; }
+
+  void append(Block range) {
+    if (range.bytes == 0) return;
+    ranges_[count_++] = range;
+    bytes_ += range.bytes;
+  }
+
+  Block remove(Block& range) {
+    bytes_ -= range.bytes;
+    return std::exchange(range, ranges_[--count_]);
+  }
+
+  std::array<Block, 1024> ranges_{};
+  size_t count_ = 0;
+  size_t bytes_ = 0;
+};
+
+/// Decides how many idle pages are worth keeping.
 class Pool {
  public:
   Block take(size_t bytes) {
-    Block block = take_idle(bytes);
-    if (block.data == nullptr) {
-      learn_from_miss(bytes);
-      const size_t ceiling = std::max(most_in_use_, in_use_ + bytes) + base_allowance;
-      shrink_to(ceiling - in_use_ - bytes);
-      block = {map_pages(bytes), bytes};
-    }
-    if (block.data == nullptr) {
-      shrink_to(0);
-      block.data = map_pages(bytes);
-    }
-    if (block.data != nullptr) in_use_ += block.bytes;
+    Block block = idle_.take(bytes);
+    if (block.data == nullptr) block = grow(bytes);
+    in_use_ += block.bytes;
     most_in_use_ = std::max(most_in_use_, in_use_);
     return block;
   }
 
   void put(Block block) {
     in_use_ -= block.bytes;
-    if (idle_count_ == idle_.size()) drop_oldest();
-    idle_[idle_count_++] = block;
-    idle_bytes_ += block.bytes;
-    shrink_to(base_allowance + earned_);
+    last_returned(block.bytes) = block.bytes;
+    idle_.put(block);
+    dropped_ += idle_.shrink_to(base_allowance + earned_);
   }
 
   void release() {
-    shrink_to(0);
-    dropped_.fill(0);
-    earned_ = 0;
+    idle_.shrink_to(0);
+    returned_.fill(0);
+    dropped_ = earned_ = 0;
     most_in_use_ = in_use_;
   }
 
-  size_t idle_bytes() const { return idle_bytes_; }
+  size_t idle_bytes() const { return idle_.bytes(); }
 
  private:
-  /// The best fit within an eighth; of equals the latest, which is likeliest to be in cache.
-  Block take_idle(size_t bytes) {
-    Block* best = nullptr;
-    for (size_t i = idle_count_; i-- > 0 && (best == nullptr || best->bytes != bytes);) {
-      Block& block = idle_[i];
-      const bool fits = block.bytes >= bytes && block.bytes - bytes <= bytes / 8;
-      if (fits && (best == nullptr || block.bytes < best->bytes)) best = &block;
+  Block grow(size_t bytes) {
+    // Gaps between blocks in use need some room beyond the peak.
+    const size_t peak = std::max(most_in_use_, in_use_ + bytes);
+    const size_t ceiling = peak + base_allowance + std::min(earned_, peak / 8);
+    learn_from_miss(bytes, ceiling);
+    dropped_ += idle_.shrink_to(ceiling - in_use_ - bytes);
+    Block fresh = map_pages(bytes);
+    if (fresh.data == nullptr) {
+      idle_.shrink_to(0);
+      fresh = map_pages(bytes);
     }
-    return best == nullptr ? Block{} : remove(best);
+    if (fresh.data == nullptr) return {};
+    idle_.put(fresh);
+    return idle_.take(bytes);
   }
 
-  Block remove(Block* block) {
-    const Block removed = *block;
-    std::copy(block + 1, idle_.data() + idle_count_--, block);
-    idle_bytes_ -= removed.bytes;
-    return removed;
-  }
-
-  /// A size that was dropped and is wanted again earns room; any other size forfeits some.
-  void learn_from_miss(size_t bytes) {
-    auto* const dropped = std::ranges::find(dropped_, bytes);
-    if (dropped == dropped_.end()) {
+  /// A size that comes back after pages were dropped earns room; a new size forfeits some.
+  void learn_from_miss(size_t bytes, size_t ceiling) {
+    if (last_returned(bytes) != bytes) {
       earned_ -= std::min(earned_, bytes);
-    } else {
-      *dropped = 0;
-      earned_ = std::min(earned_ + bytes, most_in_use_);
+      return;
     }
+    const size_t regretted = std::min(dropped_, round_to(bytes, huge_page));
+    dropped_ -= regretted;
+    earned_ = std::min(earned_ + regretted, ceiling);
   }
 
-  void drop_oldest() {
-    const Block block = remove(idle_.data());
-    munmap(block.data, block.bytes);
-    dropped_[drops_++ % dropped_.size()] = block.bytes;
-  }
+  size_t& last_returned(size_t bytes) { return returned_[bytes % returned_.size()]; }
 
-  void shrink_to(size_t bytes) {
-    while (idle_bytes_ > bytes) drop_oldest();
-  }
-
-  std::array<Block, 1024> idle_{};  ///< The oldest first.
-  size_t idle_count_ = 0;
-  size_t idle_bytes_ = 0;
-  std::array<size_t, 512> dropped_{};  ///< The sizes of the blocks last given back.
-  size_t drops_ = 0;
+  IdleRanges idle_;
+  std::array<size_t, 2039> returned_{};  ///< Sizes seen, in a table of prime length.
+  size_t dropped_ = 0;
   size_t earned_ = 0;
   size_t in_use_ = 0;
   size_t most_in_use_ = 0;

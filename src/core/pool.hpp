@@ -4,7 +4,8 @@
 
 // Large blocks of pages. Fresh pages cost a fault and a clearing each, so freed blocks are kept:
 // 32 MiB of them, and more only for sizes that keep coming back, as in a training loop. Blocks in
-// use and idle ones together never exceed the most that was in use by more than those 32 MiB.
+// use and idle ones together never exceed the most that was in use by more than those 32 MiB and,
+// in such a loop, an eighth.
 
 namespace tenon {
 
