@@ -47,6 +47,10 @@ template <class T, class From = T>
 void add_run(void* to, int64_t to_step, const void* from, int64_t from_step, int64_t count) {
   auto* destination = static_cast<T*>(to);
   const auto* source = static_cast<const From*>(from);
+  if (to_step == 1 && from_step == 1) {  // A loop that the compiler vectorises.
+    for (int64_t i = 0; i < count; ++i) destination[i] = sum_of(destination[i], source[i]);
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) {
     destination[i * to_step] = sum_of(destination[i * to_step], source[i * from_step]);
   }

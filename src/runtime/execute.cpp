@@ -74,12 +74,16 @@ class Execution {
     return false;
   }
 
-  /// A weight is scanned once per version, like its packing.
+  /// A weight is scanned once per version, like its packing. So is a large array, which in
+  /// training meets several kernels, but not each of the countless slices of a data set.
   bool is_finite(size_t i) const {
-    if (plan_->weight_formats[i].empty()) return all_finite(inputs_[i].desc, inputs_[i].data);
+    constexpr int64_t large = 65536;
+    const View& view = inside(arrays_[i]).view;
+    if (plan_->weight_formats[i].empty() && (inputs_[i].desc.size() < large || view.offset != 0)) {
+      return all_finite(inputs_[i].desc, inputs_[i].data);
+    }
     const std::string format = "finite";
     Storage& storage = storage_of(arrays_[i]);
-    const View& view = inside(arrays_[i]).view;
     if (const std::optional<bool> known = storage.find_packed(view, format).finite) return *known;
     const bool finite = all_finite(inputs_[i].desc, inputs_[i].data);
     storage.remember_packed(view, format, {nullptr, finite});

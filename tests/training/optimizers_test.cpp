@@ -120,6 +120,19 @@ TEST(Optimizer, AStepBeforeGradIsNoticed) {
   EXPECT_TRUE(throws([&] { grad(loss, sgd.parameters()); }, "overwritten"));
 }
 
+TEST(Training, NoticesNanWrittenIntoAnArrayThatWasFinite) {
+  on_each_backend([] {
+    const NDArray x = seeded({2, 32, 36, 36}, 1).to_layout(Layout::channels_last({2, 32, 36, 36}));
+    const auto nans = [&] {
+      const NDArray y = max_pool(x, {.kernel = {2}, .stride = {2}});
+      return sum(not_equal(y, y)).item<int64_t>();
+    };
+    EXPECT_EQ(nans(), 0);
+    select(select(x, 3, 5), 2, 7).fill(NAN);
+    EXPECT_EQ(nans(), 2 * 32);
+  });
+}
+
 TEST(Grad, NamesAnInputThatDoesNotRequireGradients) {
   const NamedArrays inputs{{"a", ones({2}).set_requires_grad(true)}, {"b", ones({2})}};
   EXPECT_TRUE(throws([&] { grad(sum(inputs["a"]), inputs); }, "'b'"));
