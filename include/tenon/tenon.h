@@ -1,7 +1,7 @@
 /* Tenon's C interface. Link tenon::c, or `pkg-config tenon-c`.
  *
- * - A function that can fail returns a status. It then leaves its results and the caller's arrays
- *   as they were, and tenon_last_error says why.
+ * - A function that can fail returns a status. It then gives out no result, and tenon_last_error
+ *   says why. Arguments are checked before any array is written.
  * - A pointer may be NULL only where that is said, or if it points to no elements.
  * - A result whose type is a handle or `char*` belongs to the caller, who frees it with the
  *   matching function. Handles may be freed in any order, and freeing NULL does nothing.

@@ -1,0 +1,163 @@
+#include <thread>
+
+#include "c_api/handles.hpp"
+#include "support/program.hpp"
+
+#ifdef TENON_WITH_ONNX
+#include "onnx/models.hpp"
+#endif
+
+namespace tenon::testing {
+namespace {
+
+using Loaded = Owned<tenon_model, tenon_model_free>;
+
+#ifdef TENON_C_EXAMPLE
+TEST(CExample, ConvolvesAndReportsAnError) {
+  const Outcome plain = run_program({TENON_C_EXAMPLE});
+  EXPECT_EQ(plain.status, 0) << plain.err;
+  EXPECT_NE(plain.out.find("conv [1, 1, 2, 2]: -15 -17 -23 -25\n"), std::string::npos) << plain.out;
+  const Outcome missing = run_program({TENON_C_EXAMPLE, "missing.onnx"});
+  EXPECT_EQ(missing.status, 1);
+  EXPECT_TRUE(missing.err.starts_with("tenon_model_load: ")) << missing.err;
+}
+#endif
+
+#ifdef TENON_WITH_ONNX
+
+std::string two_outputs() {
+  return model_file(R"(
+    net (float[batch, 2] a, float[2] b) => (float[batch, 2] difference, float[batch, 2] shifted)
+    <float[2] c = {10, 20}> {
+      difference = Sub(a, b)
+      shifted = Add(a, c)
+    })");
+}
+
+Loaded load(const std::string& bytes, const tenon_options* options = nullptr) {
+  Loaded model;
+  ok(tenon_model_load_bytes(bytes.data(), bytes.size(), options, &model.handle));
+  return model;
+}
+
+#ifdef TENON_C_EXAMPLE
+TEST(CExample, RunsAModel) {
+  const TemporaryFolder folder;
+  const Outcome outcome = run_program({TENON_C_EXAMPLE, folder.write("m.onnx", two_outputs())});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_NE(outcome.out.find("shifted [1, 2]: 10 20\n"), std::string::npos) << outcome.out;
+}
+#endif
+
+TEST(CModels, DescribesInputsAndOutputs) {
+  const Loaded model = load(two_outputs());
+  size_t count = 0;
+  ok(tenon_model_input_count(model, &count));
+  EXPECT_EQ(count, 2);
+  tenon_value_info info = {sizeof info};
+  ok(tenon_model_output(model, 1, &info));
+  EXPECT_STREQ(info.name, "shifted");
+  EXPECT_STREQ(info.type, "f32[batch, 2]");
+  EXPECT_EQ(info.dtype, TENON_F32);
+  EXPECT_EQ(Sizes(info.shape, info.shape + info.rank), (Sizes{-1, 2}));
+  EXPECT_STREQ(info.dimension_names[0], "batch");
+  EXPECT_TRUE(fails(tenon_model_input(model, 2, &info), "no input at index 2"));
+}
+
+TEST(CModels, RunsByNameOrInOrderFromManyThreads) {
+  const Loaded model = load(two_outputs());
+  const int64_t shape[] = {2, 2};
+  const int64_t* const shapes[] = {shape};
+  const size_t rank = 2;
+  ok(tenon_model_prepare(model, nullptr, shapes, &rank, 1));
+  const Array a = floats({1, 2, 3, 4}, {2, 2});
+  const Array b = floats({1, 1}, {2});
+  const auto run = [&](const char* const* names, const std::vector<tenon_array*>& inputs) {
+    const Array given = floats(Floats(4), {2, 2});
+    tenon_array* outputs[] = {nullptr, given};
+    ok(tenon_model_run(model, names, inputs.data(), 2, outputs, 2));
+    EXPECT_EQ(values_in(outputs[0]), (Floats{0, 1, 2, 3}));
+    EXPECT_EQ(values_in(given), (Floats{11, 22, 13, 24}));
+    tenon_array_free(outputs[0]);
+  };
+  const char* const reversed[] = {"b", "a"};
+  const std::jthread other([&] { run(reversed, {b, a}); });
+  run(nullptr, {a, b});
+}
+
+TEST(CModels, TakesOptions) {
+  const Options options = no_options();
+  ok(tenon_options_set_string(options, "backend", "reference"));
+  ok(tenon_options_set_bool(options, "compile", 0));
+  const Array a = floats({1, 2}, {1, 2});
+  const Array b = floats({1, 1}, {2});
+  tenon_array* const inputs[] = {a, b};
+  tenon_array* outputs[2] = {};
+  ok(tenon_model_run(load(two_outputs(), options), nullptr, inputs, 2, outputs, 2));
+  for (tenon_array* output : outputs) tenon_array_free(output);
+  Text report;
+  ok(tenon_last_call(&report.handle));
+  EXPECT_NE(std::string(report).find("on reference"), std::string::npos) << report.handle;
+
+  Loaded model;
+  ok(tenon_options_set_int(options, "thread", 1));
+  EXPECT_TRUE(fails(tenon_model_load("m.onnx", options, &model.handle), "no option 'thread'"));
+}
+
+TEST(CModels, RefusesBadInput) {
+  Loaded none;
+  const std::string unknown = model_file("g (float[1] x) => (float[1] y) { y = local.Odd(x) }");
+  EXPECT_TRUE(fails(tenon_model_load("missing.onnx", nullptr, &none.handle), "missing.onnx",
+                    TENON_FILE_ERROR));
+  EXPECT_TRUE(fails(tenon_model_load_bytes(unknown.data(), unknown.size(), nullptr, &none.handle),
+                    "Odd", TENON_UNSUPPORTED));
+
+  const Loaded model = load(two_outputs());
+  const Array b = floats({1, 1}, {2});
+  tenon_array* const inputs[] = {b, b, b};
+  tenon_array* outputs[2] = {};
+  const auto run = [&](const std::vector<const char*>& names) {
+    return tenon_model_run(model, names.data(), inputs, names.size(), outputs, 2);
+  };
+  EXPECT_TRUE(fails(run({"a", "b"}), "expects f32[batch, 2]"));
+  EXPECT_TRUE(fails(run({"b", "b"}), "given twice"));
+  EXPECT_TRUE(fails(run({"b", "z"}), "no input 'z'"));
+  EXPECT_TRUE(fails(run({"b"}), "'a' is missing"));
+  EXPECT_TRUE(fails(tenon_model_run(model, nullptr, inputs, 3, outputs, 2), "index 2"));
+  EXPECT_TRUE(fails(tenon_model_run(model, nullptr, inputs, 2, outputs, 1), "the model has 2"));
+
+  size_t count = 0;
+  tenon_value_info info = {sizeof info};
+  for (const tenon_status status : {
+           run({"b", nullptr}),
+           tenon_model_load(nullptr, nullptr, &none.handle),
+           tenon_model_load("m.onnx", nullptr, nullptr),
+           tenon_model_load_bytes(nullptr, 1, nullptr, &none.handle),
+           tenon_model_input_count(nullptr, &count),
+           tenon_model_output_count(model, nullptr),
+           tenon_model_input(nullptr, 0, &info),
+           tenon_model_output(model, 0, nullptr),
+           tenon_model_run(nullptr, nullptr, inputs, 2, outputs, 2),
+           tenon_model_run(model, nullptr, nullptr, 2, outputs, 2),
+           tenon_model_run(model, nullptr, outputs, 2, outputs, 2),
+           tenon_model_run(model, nullptr, inputs, 2, nullptr, 2),
+           tenon_model_prepare(nullptr, nullptr, nullptr, nullptr, 0),
+           tenon_model_prepare(model, nullptr, nullptr, &count, 1),
+       }) {
+    EXPECT_EQ(status, TENON_INVALID_ARGUMENT);
+  }
+  EXPECT_TRUE(!outputs[0] && !outputs[1] && !none.handle);
+}
+
+#else
+
+TEST(CModels, SaysThatTheImporterIsLeftOut) {
+  Loaded model;
+  EXPECT_TRUE(fails(tenon_model_load("m.onnx", nullptr, &model.handle), "without its ONNX importer",
+                    TENON_UNSUPPORTED));
+}
+
+#endif
+
+}  // namespace
+}  // namespace tenon::testing
