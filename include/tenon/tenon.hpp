@@ -29,6 +29,7 @@
 #include "tenon/ops/norm.hpp"
 #include "tenon/ops/pad.hpp"
 #include "tenon/ops/pool.hpp"
+#include "tenon/ops/quantized.hpp"
 #include "tenon/ops/rearrange.hpp"
 #include "tenon/ops/recurrent.hpp"
 #include "tenon/ops/reduce.hpp"

@@ -20,6 +20,7 @@
 #include "ops/pad.hpp"
 #include "ops/pool.hpp"
 #include "ops/positions.hpp"
+#include "ops/quantized_layers.hpp"
 #include "ops/rearrange.hpp"
 #include "ops/recurrent.hpp"
 #include "ops/reduce.hpp"
@@ -62,6 +63,8 @@ void register_builtins(Registry& registry) {
   registry.define<Resize, ResizeBackward, Dropout>();
   registry.define<CrossEntropy, CrossEntropyBackward, MseLoss, MseLossBackward, SquaredNorm>();
   registry.define<SgdUpdate, AdamWUpdate>();
+  registry.define<QuantizeAffine, DequantizeAffine, DynamicQuantize, QuantizedAdd>();
+  registry.define<QuantizedConv, QuantizedLinear, QuantizedMatmul, QuantizedAvgPool>();
   define_elementwise(registry);
   registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>();
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();

@@ -39,6 +39,10 @@ class Constant {
   /// The calls on the longest path of the recipe.
   int depth() const { return depth_; }
 
+  /// The last call of the recipe, or null, and its inputs, which are null where left out.
+  const Op* op() const { return op_.get(); }
+  const std::vector<ConstantPointer>& inputs() const { return inputs_; }
+
   NDArray evaluate() const;
 
   /// The elements as `desc` describes them, shared among the programs that hold them.

@@ -9,8 +9,9 @@ bool is_convolution(const Op& op) { return op.name().ends_with("conv") || op.nam
 
 /// These give the axes new meanings, or work along the last one.
 bool stops_layouts(const Op& op) {
-  constexpr std::string_view names[] = {"reshape",   "transpose",  "linear",  "matmul",
-                                        "attention", "layer_norm", "rms_norm"};
+  constexpr std::string_view names[] = {"reshape",  "transpose",        "linear",
+                                        "matmul",   "attention",        "layer_norm",
+                                        "rms_norm", "quantized_linear", "quantized_matmul"};
   return std::ranges::find(names, op.name()) != std::end(names);
 }
 

@@ -14,6 +14,10 @@ void optimize(Graph& graph, const CompileOptions& options) {
   run(recognize_norm);
   run(recognize_softmax);
   if (!options.exact_nan) run(recognize_attention);
+  run(prefer_unsigned);
+  run(keep_bytes);
+  run(quantize_layers);
+  run(fuse_quantized);
   run(matmul_to_linear);
   run(hoist_above_transpose);
   run(fold_padding);

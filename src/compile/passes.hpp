@@ -23,6 +23,18 @@ NDArray recognize_softmax(Graph& graph, const Node& node);
 /// softmax(q k^T * scale + mask) v. A fully masked row becomes zeros where it was NaN.
 NDArray recognize_attention(Graph& graph, const Node& node);
 
+/// Values that are quantised to i8 and back become u8, which kernels read without a copy.
+NDArray prefer_unsigned(Graph& graph, const Node& node);
+
+/// Views, pooling, sums and concatenations between a dequantise and a quantise work on bytes.
+NDArray keep_bytes(Graph& graph, const Node& node);
+
+/// A layer on dequantised operands takes their bytes; on few rows, those of its weight suffice.
+NDArray quantize_layers(Graph& graph, const Node& node);
+
+/// Scale, bias, residual, activation and a final quantise go into the quantised layer before.
+NDArray fuse_quantized(Graph& graph, const Node& node);
+
 /// A product with a fixed matrix becomes a linear layer, whose weight is packed once.
 NDArray matmul_to_linear(Graph& graph, const Node& node);
 

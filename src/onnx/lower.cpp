@@ -218,6 +218,7 @@ class Lowerer {
     const bool is_standard = node.domain.empty() && opset >= 1 && opset <= latest_opset;
     if (is_standard && node.type == "Constant") return add_constant(node, bindings);
     if (is_standard) step.op = find_operator(node.type);
+    if (!node.domain.empty() && local == functions_.end()) step.op = find_operator(step.type);
     if (step.op != nullptr) {
       step.traits = step.op->traits;
     } else if (local != nullptr) {
@@ -235,7 +236,7 @@ class Lowerer {
       unsupported_.insert(text({"opset ", opset}));
     } else if (step.op == nullptr) {
       unsupported_.insert(step.type);
-    } else if (opset < step.traits.since) {
+    } else if (is_standard && opset < step.traits.since) {
       unsupported_.insert(text({step.type, " before opset ", step.traits.since}));
     } else if (step.traits.refusal != nullptr) {
       const std::string refusal = step.traits.refusal(step.attributes);

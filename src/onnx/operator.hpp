@@ -115,7 +115,7 @@ struct Operator {
   Traits traits;
 };
 
-/// The importer of an operator in ONNX's own domain, or null.
+/// The importer of an operator, or null. Outside ONNX's own domain, the name is "domain.type".
 const Operator* find_operator(std::string_view name);
 
 /// An axis counted from the front; throws unless it is in [-rank, rank).

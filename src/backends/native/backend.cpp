@@ -36,6 +36,9 @@ void implement_squares(Registry& registry);
 void implement_updates(Registry& registry);
 void implement_elementwise(Registry& registry);
 void implement_reductions(Registry& registry);
+void implement_quantize(Registry& registry);
+void implement_quantized_layers(Registry& registry);
+void implement_byte_pool(Registry& registry);
 void implement_softmax(Registry& registry);
 void implement_winograd(Registry& registry);
 
@@ -77,6 +80,9 @@ void add_backend(Registry& registry) {
   implement_updates(registry);
   implement_elementwise(registry);
   implement_reductions(registry);
+  implement_quantize(registry);
+  implement_quantized_layers(registry);
+  implement_byte_pool(registry);
   implement_softmax(registry);
 }
 

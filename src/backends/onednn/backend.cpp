@@ -29,6 +29,7 @@ void implement_reductions(Registry& registry);
 void implement_softmax(Registry& registry);
 void implement_conv(Registry& registry);
 void implement_matmul(Registry& registry);
+void implement_quantized(Registry& registry);
 
 void add_backend(Registry& registry) {
   registry.hooks.describe.push_back(describe_library);
@@ -48,6 +49,7 @@ void add_backend(Registry& registry) {
   implement_softmax(registry);
   implement_conv(registry);
   implement_matmul(registry);
+  implement_quantized(registry);
 }
 
 }  // namespace tenon::onednn

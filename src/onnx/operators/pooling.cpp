@@ -11,18 +11,6 @@
 namespace tenon::onnx {
 namespace {
 
-PoolOptions pool_options(const Call& call) {
-  const NodeAttributes& node = call.node;
-  const Window window = sliding_window(node, call[0], node.integers("kernel_shape"));
-  return {window.kernel,
-          window.stride,
-          window.padding,
-          window.padding_end,
-          window.dilation,
-          node.flag("ceil_mode") && window.auto_pad == AutoPad::none,
-          node.flag("count_include_pad")};
-}
-
 NDArray column_major(NDArray positions, const Dims& sizes) {
   NDArray result = positions * 0;
   for (size_t axis = sizes.size(); axis-- > 0;) {

@@ -11,8 +11,8 @@ const Operator* find_operator(std::string_view name) {
     for (const auto table :
          {activation_operators, arithmetic_operators, attention_operators, control_operators,
           indexing_operators, layer_operators, movement_operators, norm_operators,
-          pooling_operators, recurrent_operators, reduction_operators, shape_operators,
-          vision_operators}) {
+          pooling_operators, quantization_operators, recurrent_operators, reduction_operators,
+          shape_operators, vision_operators}) {
       for (const Operator& row : table()) by_name->emplace(row.name, &row);
     }
     return by_name;

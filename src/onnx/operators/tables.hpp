@@ -14,6 +14,7 @@ std::span<const Operator> layer_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> norm_operators();
 std::span<const Operator> pooling_operators();
+std::span<const Operator> quantization_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> shape_operators();

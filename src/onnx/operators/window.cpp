@@ -70,4 +70,16 @@ ConvOptions conv_options(const NodeAttributes& node, const NDArray& x, const NDA
           node.integer("group", 1)};
 }
 
+PoolOptions pool_options(const Call& call) {
+  const NodeAttributes& node = call.node;
+  const Window window = sliding_window(node, call[0], node.integers("kernel_shape"));
+  return {window.kernel,
+          window.stride,
+          window.padding,
+          window.padding_end,
+          window.dilation,
+          node.flag("ceil_mode") && window.auto_pad == AutoPad::none,
+          node.flag("count_include_pad")};
+}
+
 }  // namespace tenon::onnx

@@ -2,6 +2,7 @@
 
 #include "onnx/operator.hpp"
 #include "tenon/ops/conv.hpp"
+#include "tenon/ops/pool.hpp"
 
 namespace tenon::onnx {
 
@@ -33,5 +34,8 @@ Window sliding_window(const NodeAttributes& node, const NDArray& x, const Dims& 
 
 /// The options of a Conv node, or of one with the same attributes.
 ConvOptions conv_options(const NodeAttributes& node, const NDArray& x, const NDArray& weight);
+
+/// The options of a pooling over the first input.
+PoolOptions pool_options(const Call& call);
 
 }  // namespace tenon::onnx

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "backends/native/int8/grid.hpp"
+#include "core/parallel.hpp"
+#include "ops/quantized_layers.hpp"
+
+// Every quantised layer runs as a convolution of channels-last images. A row is a pixel of y, and
+// its terms lie in a few segments of x, so that no matrix of patches is ever built.
+
+namespace tenon::native {
+
+/// The terms that one 32-bit lane multiplies at once.
+inline constexpr int64_t quad = 4;
+
+/// A weight in panels of output channels. A panel holds [quads, channels, 4] signed bytes, in which
+/// each segment is filled up with zeros, and then each channel's sum as i32.
+struct Panels {
+  int64_t quads() const { return segments * ceil_div(segment_terms, quad); }
+  int64_t terms() const { return segments * segment_terms; }
+  int64_t per_matrix() const { return ceil_div(channels, width); }
+  int64_t bytes_of(int64_t count) const { return (quads() + 1) * quad * round_up(count, lanes); }
+  int64_t offset(int64_t matrix, int64_t panel) const {
+    return matrix * bytes_of(channels) + panel * bytes_of(width);
+  }
+
+  /// For matrices that follow each other, each row-major as [channels, terms] or its transpose.
+  std::shared_ptr<const Packing> packing(DType dtype, bool is_transposed) const;
+
+  int64_t matrices;  ///< One per group, or per operand of a batch.
+  int64_t channels;
+  int64_t segments;
+  int64_t segment_terms;
+  int64_t lanes;
+  int64_t width;  ///< Of all panels but the last of a matrix, which has only the vectors it needs.
+};
+
+/// Where the terms of each row lie: in x itself, or in a padded and unsigned copy of a part of it.
+class Source {
+ public:
+  using Triple = std::array<int64_t, 3>;
+
+  Source(const ConvGeometry& geometry, DType dtype, bool is_depthwise);
+
+  int64_t image_bytes() const { return input_[0] * input_[1] * input_[2] * pixel_bytes_; }
+  int64_t rows() const { return output_[0] * output_[1] * output_[2]; }
+  /// The scratch that `locate` needs for this many rows.
+  double staging_bytes(int64_t count) const;
+  /// Writes the offset of each row, and gives the address from which they count.
+  const uint8_t* locate(const uint8_t* image, Share rows, const Grid& grid, uint8_t* staging,
+                        int64_t* offsets) const;
+
+  std::vector<int64_t> segments;  ///< In bytes from the start of a row.
+  int64_t segment_terms;
+
+ private:
+  void stage(const uint8_t* image, Triple first, Triple count, const Grid& grid, uint8_t* to) const;
+
+  Triple input_, output_, stride_, padding_, reach_, extent_, pitch_;
+  size_t outer_;  ///< The first axis that the arrays have.
+  int64_t pixel_bytes_;
+  bool is_staged_;
+};
+
+/// All that a run needs to know.
+struct Int8Layer {
+  Source source;
+  Panels panels;
+  int64_t groups;  ///< 1 if it is depthwise.
+  int64_t group_inputs;
+  bool is_depthwise;
+  bool has_vnni;
+  DType x_dtype, weight_dtype, residual_dtype, y_dtype;
+  /// 1 if there is a value per channel, else 0.
+  int64_t scale_step, zero_point_step;
+  Activation activation;
+};
+
+/// Some rows of one image, and where they are.
+struct Int8Block {
+  const uint8_t* x;
+  const int64_t* offsets;
+  int64_t rows;
+  int64_t y_row;         ///< Counted over the whole batch.
+  int64_t first_matrix;  ///< Of the weight.
+  int32_t* row_sums;     ///< Scratch, one per row.
+};
+
+/// The loops of the chosen instruction set.
+struct Int8Loops {
+  int64_t lanes;
+  int64_t panel_width;
+  bool has_vnni;
+  /// Computes a block's part of y for these panels, which are counted through all groups.
+  void (*run)(const Int8Layer& layer, const Buffers& buffers, const Int8Block& block, Share panels);
+};
+
+Int8Loops int8_loops();
+
+/// Whether the CPU has these instructions and ONEDNN_MAX_CPU_ISA allows them.
+bool has_avx512_vnni();
+
+}  // namespace tenon::native

@@ -1,0 +1,200 @@
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <numeric>
+
+#include "backends/native/channel_layout.hpp"
+#include "backends/native/gemm.hpp"
+#include "backends/native/int8/layer.hpp"
+#include "runtime/registry.hpp"
+
+namespace tenon::native {
+namespace {
+
+/// Which image of x and which matrices of the weight give one image of y.
+struct Pairing {
+  int64_t image;
+  int64_t first_matrix;
+};
+
+/// Threads share blocks of rows, or panels, or both.
+struct Schedule {
+  Schedule(const Int8Layer& layer, int64_t images, int threads) {
+    const int64_t rows = layer.source.rows();
+    const int64_t panels = layer.groups * layer.panels.per_matrix();
+    const auto x_bytes = static_cast<double>(images * layer.source.image_bytes());
+    const auto weight_bytes = static_cast<double>(layer.panels.offset(layer.groups, 0));
+    // In the time of one byte from another cache, a core does about this many multiply-adds.
+    constexpr double per_byte = 8;
+    double best = HUGE_VAL;
+    for (int parts = 1; parts <= threads; ++parts) {
+      if (threads % parts != 0) continue;
+      const double of_rows = 1.0 * ceil_div(images * rows, threads / parts) / (images * rows);
+      const double of_panels = 1.0 * ceil_div(panels, parts) / panels;
+      const double cost =
+          (images * rows * of_rows / per_byte + 1) * weight_bytes * of_panels + x_bytes * of_rows;
+      if (cost >= best) continue;
+      best = cost;
+      panel_parts = parts;
+    }
+    block_parts = threads / panel_parts;
+    // A block of x shares the second-level cache with two panels.
+    const int64_t fitting = (int64_t{400} << 10) * rows / layer.source.image_bytes();
+    const int64_t even = block_parts / std::gcd<int64_t>(images, block_parts);
+    blocks_per_image = ceil_div(rows, std::clamp<int64_t>(fitting, 48, 512));
+    blocks_per_image = std::min(round_up(blocks_per_image, even), rows);
+  }
+
+  int panel_parts = 1;
+  int block_parts = 1;
+  int64_t blocks_per_image = 1;
+};
+
+Int8Layer describe_layer(const ConvGeometry& geometry, const Activation& activation,
+                         const Call& call) {
+  const Descs& in = call.inputs;
+  const Int8Loops loops = int8_loops();
+  const bool is_depthwise = geometry.groups > 1 && geometry.groups == geometry.in_channels &&
+                            geometry.groups == geometry.out_channels;
+  const int64_t groups = is_depthwise ? 1 : geometry.groups;
+  Source source(geometry, in[slot::x].dtype, is_depthwise);
+  const Panels panels{in[slot::weight].size() / (geometry.out_channels / groups * geometry.terms()),
+                      geometry.out_channels / groups,
+                      std::ssize(source.segments),
+                      source.segment_terms,
+                      loops.lanes,
+                      loops.panel_width};
+  return {std::move(source),
+          panels,
+          groups,
+          geometry.in_channels / geometry.groups,
+          is_depthwise,
+          loops.has_vnni,
+          in[slot::x].dtype,
+          in[slot::weight].dtype,
+          in[slot::residual].dtype,
+          call.outputs[0].dtype,
+          in[slot::weight_scale].size() > 1,
+          in[slot::weight_zero_point].size() > 1,
+          activation};
+}
+
+/// A kernel on row-major arrays. Without `pairings`, every image meets the same weight.
+Kernel layer_kernel(const ConvGeometry& geometry, const Activation& activation, const Call& call,
+                    bool is_transposed = false, const std::vector<Pairing>& pairings = {}) {
+  const Int8Layer layer = describe_layer(geometry, activation, call);
+  // A multiply-add of bytes costs a quarter of one of floats.
+  const int threads = threads_for(call, geometry.multiply_adds() / (layer.is_depthwise ? 1 : 4));
+  const Schedule schedule(layer, geometry.batch, threads);
+  const int64_t rows = layer.source.rows();
+  const int64_t block_rows = ceil_div(rows, schedule.blocks_per_image);
+  const double staging = layer.source.staging_bytes(block_rows);
+  decline_unless(staging < 16.0 * layer.source.image_bytes() + (64 << 20),
+                 "its padding would dwarf the input");
+  const int64_t table_bytes = round_up(block_rows * (sizeof(int64_t) + sizeof(int32_t)), 64);
+  const int64_t thread_bytes = table_bytes + round_up(static_cast<int64_t>(staging), 64);
+
+  Kernel kernel = call.row_major_kernel(layer.is_depthwise        ? "int8_depthwise"
+                                        : !is_byte(layer.x_dtype) ? "int8_weights"
+                                        : layer.has_vnni          ? "int8_vnni"
+                                                                  : "int8_widening");
+  kernel.inputs[slot::weight].is_weight = true;
+  kernel.inputs[slot::weight].packing = layer.panels.packing(layer.weight_dtype, is_transposed);
+  kernel.scratch_bytes = threads * thread_bytes;
+  kernel.held_bytes = layer.source.segments.size() * 8 + pairings.size() * sizeof(Pairing);
+  kernel.run = [=, images = geometry.batch, run = int8_loops().run](const Buffers& buffers) {
+    const Grid grid(buffers, slot::x_scale, layer.x_dtype);
+    const auto run_part = [&](int part, uint8_t* scratch) {
+      const int64_t per_image = schedule.blocks_per_image;
+      const Share blocks =
+          share_of(images * per_image, part / schedule.panel_parts, schedule.block_parts);
+      const Share panels = share_of(layer.groups * layer.panels.per_matrix(),
+                                    part % schedule.panel_parts, schedule.panel_parts);
+      auto* const offsets = reinterpret_cast<int64_t*>(scratch);
+      for (int64_t block = blocks.begin; block < blocks.end && length(panels) > 0; ++block) {
+        const int64_t image = block / per_image;
+        const Pairing pairing = pairings.empty() ? Pairing{image, 0} : pairings[image];
+        const Share own = share_of(rows, block % per_image, per_image);
+        const uint8_t* x = layer.source.locate(
+            buffers.in<uint8_t>(slot::x) + pairing.image * layer.source.image_bytes(), own, grid,
+            scratch + table_bytes, offsets);
+        run(layer, buffers,
+            {x, offsets, length(own), image * rows + own.begin, pairing.first_matrix,
+             reinterpret_cast<int32_t*>(offsets + block_rows)},
+            panels);
+      }
+    };
+    share_out(threads, threads, [&](int thread, Share parts) {
+      for (int64_t part = parts.begin; part < parts.end; ++part)
+        run_part(part, static_cast<uint8_t*>(buffers.scratch) + thread * thread_bytes);
+    });
+  };
+  return kernel;
+}
+
+ConvGeometry as_convolution(int64_t images, int64_t rows, int64_t terms, int64_t channels,
+                            int64_t groups = 1) {
+  return {{images, terms, rows}, {channels, terms / groups, 1}, {.groups = groups}};
+}
+
+Kernel prepare_conv(const QuantizedConv& op, const Call& call) {
+  ConvGeometry geometry = op.geometry(call.inputs);
+  if (geometry.window.kernel.product() == 1 && geometry.window.stride.product() == 1 &&
+      !geometry.has_padding()) {
+    geometry = as_convolution(1, geometry.batch * geometry.input.product(), geometry.in_channels,
+                              geometry.out_channels, geometry.groups);
+  }
+  Kernel kernel = layer_kernel(geometry, op.activation, call);
+  for (Desc* desc : {&kernel.inputs[slot::x].desc, &kernel.inputs[slot::weight].desc,
+                     &kernel.inputs[slot::residual].desc, &kernel.outputs[0].desc}) {
+    if (*desc) desc->layout = Layout::channels_last(desc->shape);
+  }
+  return kernel;
+}
+
+Kernel prepare_linear(const QuantizedLinear& op, const Call& call) {
+  const Desc& weight = call.inputs[slot::weight];
+  const int64_t terms = weight.shape[1];
+  const bool is_transposed = weight.has_layout(Layout::ordered(weight.shape, {1, 0}));
+  Kernel kernel =
+      layer_kernel(as_convolution(1, call.inputs[0].size() / terms, terms, weight.shape[0]),
+                   op.activation, call, is_transposed);
+  if (is_transposed) kernel.inputs[slot::weight].desc = weight;
+  return kernel;
+}
+
+Kernel prepare_matmul(const QuantizedMatmul& op, const Call& call) {
+  const MatmulGeometry sizes = Matmul::geometry(call.inputs);
+  const Dims x_strides = sizes.left({call.inputs[0].shape, DType::u8}).batch_strides;
+  const Dims weight_strides = sizes.right({call.inputs[1].shape, DType::u8}).batch_strides;
+  std::vector<Pairing> pairings;
+  for_each_index(sizes.batch, [&](const Dims& index, int64_t /*position*/) {
+    pairings.push_back({offset_of(index, x_strides) / (sizes.rows * sizes.terms),
+                        offset_of(index, weight_strides) / (sizes.terms * sizes.columns)});
+  });
+  return layer_kernel(as_convolution(std::ssize(pairings), sizes.rows, sizes.terms, sizes.columns),
+                      op.activation, call, true, pairings);
+}
+
+bool beats_onednn(const Call& /*call*/) { return int8_loops().has_vnni; }
+
+}  // namespace
+
+bool has_avx512_vnni() {
+#if defined(__x86_64__)
+  static const bool is_allowed = !std::ranges::equal(
+      environment_variable("ONEDNN_MAX_CPU_ISA"), std::string_view("AVX512_CORE"), {},
+      [](unsigned char letter) { return std::toupper(letter); });
+  return is_allowed && __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
+void implement_quantized_layers(Registry& registry) {
+  registry.implement(Backend::native, prepare_conv, beats_onednn);
+  registry.implement(Backend::native, prepare_linear, beats_onednn);
+  registry.implement(Backend::native, prepare_matmul);
+}
+
+}  // namespace tenon::native

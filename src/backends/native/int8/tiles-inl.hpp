@@ -1,0 +1,186 @@
+// The innermost loops of the quantised layers. Include it after <hwy/highway.h>.
+
+#if defined(TENON_NATIVE_INT8_TILES_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_NATIVE_INT8_TILES_INL_HPP
+#undef TENON_NATIVE_INT8_TILES_INL_HPP
+#else
+#define TENON_NATIVE_INT8_TILES_INL_HPP
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "backends/native/int8/bytes-inl.hpp"
+#include "backends/native/int8/layer.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::HWY_NAMESPACE {
+
+inline constexpr int panel_vectors = lanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
+inline constexpr int64_t panel_width = panel_vectors * lanes;
+
+/// A few rows times one panel.
+struct Tile {
+  const uint8_t* x;
+  const int64_t* offsets;
+  const int64_t* segments;
+  int64_t segment_count;
+  int64_t segment_terms;
+  const int32_t* weights;
+  const int32_t* starts;       ///< Of each channel's sum.
+  const int32_t* zero_points;  ///< Of the weights.
+  int32_t* sums;               ///< Rows as wide as the panel; f32 if x is.
+  /// The next panel is fetched meanwhile, by one step per quad.
+  uintptr_t ahead;
+  int64_t step;
+};
+
+enum class Method : uint8_t {
+  vnni,
+  widening,   ///< Through 16 bits, since the quicker instruction for bytes saturates.
+  depthwise,  ///< x has a value per channel.
+  floats,
+  floats_with_zero_points,
+};
+
+template <Method How>
+HWY_INLINE Integers add_quads(Integers sum, Integers x, Integers weights) {
+#if HWY_TARGET == HWY_AVX3
+  // A target of its own for this one instruction would compile every native kernel once more.
+  if constexpr (How == Method::vnni) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weights.raw));
+    return sum;
+  }
+#endif
+  if constexpr (How == Method::depthwise) {
+    const hn::Repartition<int16_t, D> halves;
+    return sum + hn::WidenMulPairwiseAdd(di, hn::BitCast(halves, x), hn::BitCast(halves, weights));
+  } else {
+    return hn::SumOfMulQuadAccumulate(di, hn::BitCast(hn::Repartition<uint8_t, D>(), x),
+                                      hn::BitCast(hn::Repartition<int8_t, D>(), weights), sum);
+  }
+}
+
+/// Term `k` of each quad.
+HWY_INLINE Integers term_of(Integers quads, int k) {
+  return hn::ShiftRight<24>(hn::ShiftLeftSame(quads, 24 - 8 * k));
+}
+
+HWY_INLINE void fetch_ahead(uintptr_t& ahead, int64_t step) {
+  __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+  ahead += step;
+}
+
+template <Method How, int Rows, int Vectors>
+HWY_NOINLINE void multiply_bytes(const Tile& tile) {
+  Integers sums[Rows * Vectors];
+#pragma GCC unroll 32
+  for (int i = 0; i < Rows * Vectors; ++i)
+    sums[i] = hn::Load(di, tile.starts + i % Vectors * lanes);
+  const int32_t* weights = tile.weights;
+  uintptr_t ahead = tile.ahead;
+  const uint8_t* rows[Rows];
+#pragma GCC unroll 8
+  for (int row = 0; row < Rows; ++row) rows[row] = tile.x + tile.offsets[row];
+
+  // One loop over all segments, since compilers spill the sums between nested ones.
+  const int64_t* segment = tile.segments;
+  int64_t k = 0;
+  int64_t end = tile.segment_terms;
+  for (;; weights += Vectors * lanes) {
+    fetch_ahead(ahead, tile.step);
+    Integers panel[Vectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < Vectors; ++i) {
+      panel[i] = hn::Load(di, weights + i * lanes);
+      if (How == Method::depthwise)
+        panel[i] = term_of(panel[i], 0) - hn::Load(di, tile.zero_points + i * lanes);
+    }
+#pragma GCC unroll 32
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      const uint8_t* terms = rows[i / Vectors] + k;
+      int32_t bytes = 0;
+      std::memcpy(&bytes, terms, quad);
+      const Integers x = How == Method::depthwise ? load_bytes(terms + i % Vectors * lanes, lanes)
+                                                  : hn::Set(di, bytes);
+      sums[i] = add_quads<How>(sums[i], x, panel[i % Vectors]);
+    }
+    if (HWY_LIKELY((k += quad) < end)) continue;
+    if (++segment == tile.segments + tile.segment_count) break;
+    k = *segment;
+    end = k + tile.segment_terms;
+  }
+  int32_t* const out = tile.sums;
+#pragma GCC unroll 32
+  for (int i = 0; i < Rows * Vectors; ++i) hn::Store(sums[i], di, out + i * lanes);
+}
+
+template <Method How, int Rows, int Vectors>
+HWY_NOINLINE void multiply_floats(const Tile& tile) {
+  V sums[Rows * Vectors];
+#pragma GCC unroll 32
+  for (V& sum : sums) sum = hn::Zero(d);
+  const int32_t* weights = tile.weights;
+  uintptr_t ahead = tile.ahead;
+  const auto add_term = [&](int64_t first, int k) HWY_ATTR {
+#pragma GCC unroll 4
+    for (int i = 0; i < Vectors; ++i) {
+      Integers weight = term_of(hn::Load(di, weights + i * lanes), k);
+      if (How == Method::floats_with_zero_points)
+        weight = weight - hn::Load(di, tile.zero_points + i * lanes);
+#pragma GCC unroll 8
+      for (int row = 0; row < Rows; ++row) {
+        const float x = reinterpret_cast<const float*>(tile.x + tile.offsets[row])[first + k];
+        V& sum = sums[row * Vectors + i];
+        sum = hn::MulAdd(hn::Set(d, x), hn::ConvertTo(d, weight), sum);
+      }
+    }
+  };
+  int64_t first = 0;
+  for (; first + quad <= tile.segment_terms; first += quad, weights += Vectors * lanes) {
+    fetch_ahead(ahead, tile.step);
+#pragma GCC unroll 4
+    for (int k = 0; k < quad; ++k) add_term(first, k);
+  }
+#pragma GCC unroll 1
+  for (int k = 0; first + k < tile.segment_terms; ++k) add_term(first, k);
+  int32_t* const out = tile.sums;
+#pragma GCC unroll 32
+  for (int i = 0; i < Rows * Vectors; ++i) hn::Store(hn::BitCast(di, sums[i]), di, out + i * lanes);
+}
+
+/// The loops of one method, for each number of rows and of vectors that fits the registers.
+struct TileLoops {
+  using Loop = void (*)(const Tile&);
+
+  Loop of(int64_t rows, int64_t vectors) const {
+    return loops[(rows - 1) * panel_vectors + vectors - 1];
+  }
+
+  const Loop* loops;
+  int64_t most_rows;
+};
+
+template <Method How, int Rows, int Vectors>
+constexpr TileLoops::Loop tile_loop() {
+  if constexpr (How >= Method::floats)
+    return multiply_floats<How, Rows, Vectors>;
+  else
+    return multiply_bytes<How, Rows, Vectors>;
+}
+
+template <Method How, int MostRows>
+TileLoops tile_loops() {
+  static constexpr auto loops = []<int... Is>(std::integer_sequence<int, Is...>) {
+    return std::array{tile_loop<How, Is / panel_vectors + 1, Is % panel_vectors + 1>()...};
+  }(std::make_integer_sequence<int, MostRows * panel_vectors>());
+  return {loops.data(), MostRows};
+}
+
+}  // namespace tenon::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,129 @@
+#include "backends/onednn/mapping.hpp"
+#include "backends/onednn/window.hpp"
+#include "core/parallel.hpp"
+#include "ops/quantized_layers.hpp"
+
+namespace tenon::onednn {
+namespace {
+
+/// The scales and zero points that oneDNN takes, with the argument to which each belongs.
+constexpr std::pair<size_t, int> grid_arguments[] = {
+    {slot::x_scale, DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC},
+    {slot::weight_scale, DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS},
+    {slot::y_scale, DNNL_ARG_ATTR_SCALES | DNNL_ARG_DST},
+    {slot::x_zero_point, DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC},
+    {slot::y_zero_point, DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_DST},
+};
+
+/// `channel_mask` has a bit for each axis of oneDNN's weight that counts output channels.
+dnnl::primitive_attr layer_attributes(const Call& call, const Activation& activation,
+                                      int channel_mask) {
+  const Descs& in = call.inputs;
+  const DType result = call.outputs[0].dtype;
+  decline_unless(has_fast_int8(), "would saturate pairs of products on a CPU without VNNI");
+  decline_unless(is_byte(in[slot::x].dtype), "needs 8-bit x");
+  decline_unless(in[slot::weight].dtype == DType::i8 && !in[slot::weight_zero_point],
+                 "needs an i8 weight without a zero point");
+  decline_unless(result != DType::i32, "may round i32 sums to f32");
+  decline_unless(!in[slot::residual] || (in[slot::residual].dtype == result && !is_byte(result)),
+                 "takes a residual only in f32, into an f32 result");
+
+  dnnl::primitive_attr attributes = epilogue_attributes(in[slot::residual].present, activation);
+  for (const auto& [index, role] : grid_arguments) {
+    if (!in[index]) continue;
+    if (is_byte(in[index].dtype)) {
+      attributes.set_zero_points_mask(role & ~DNNL_ARG_ATTR_ZERO_POINTS, 0);
+    } else {
+      attributes.set_scales_mask(role & ~DNNL_ARG_ATTR_SCALES,
+                                 in[index].size() > 1 ? channel_mask : 0);
+    }
+  }
+  return attributes;
+}
+
+/// x and y have the layouts that `lay_out` gives. `plain` describes the weight, which has `order`.
+Kernel layer_kernel(const dnnl::primitive_desc_base& descriptor, const Call& call,
+                    const Activation& activation, Layout (*lay_out)(const Shape&),
+                    const MemoryDesc& plain, const Layout& order) {
+  const Descs& in = call.inputs;
+  Mapping mapping(call);
+  mapping.input(DNNL_ARG_SRC, slot::x, descriptor.src_desc(0), lay_out(in[slot::x].shape));
+  KernelInput& weight =
+      mapping.weight(DNNL_ARG_WEIGHTS, slot::weight, descriptor.weights_desc(0), plain);
+  weight.desc.layout = order;
+  if (weight.packing) {
+    // Which sums follow the packed weight depends on x, and their description does not say.
+    Packing packing = *weight.packing;
+    packing.format += text(" for ", in[slot::x].dtype, in[slot::x_zero_point] ? " shifted" : "");
+    weight.packing = std::make_shared<const Packing>(std::move(packing));
+  }
+  mapping.input(DNNL_ARG_BIAS, slot::bias, descriptor.weights_desc(1),
+                Layout::row_major(in[slot::bias].shape));
+  for (const auto& [index, role] : grid_arguments) {
+    const DType dtype = is_byte(in[index].dtype) ? DType::i32 : DType::f32;
+    KernelInput& input = mapping.input(role, index, describe({in[index].size()}, dtype),
+                                       Layout::row_major(in[index].shape));
+    if (input.desc) input.desc.dtype = dtype;
+  }
+  mapping.output(DNNL_ARG_DST, 0, descriptor.dst_desc(0), lay_out(call.outputs[0].shape));
+  mapping.addend(slot::residual);
+  Kernel kernel = mapping.kernel(descriptor);
+  decline_unless(!kernel.name.starts_with("gemm"), "has only the generic ", kernel.name);
+  guard_epilogue(kernel, call, activation);
+  for (size_t i = 0; i < in.size(); ++i)
+    kernel.inputs[i].needs_finite &= in[i] && is_floating(in[i].dtype);
+  return kernel;
+}
+
+Kernel prepare_conv(const QuantizedConv& op, const Call& call) {
+  const ConvGeometry sizes = op.geometry(call.inputs);
+  const bool has_groups = sizes.groups > 1;
+  const auto attributes = layer_attributes(call, op.activation, has_groups ? 3 : 1);
+  const Window& window = sizes.window;
+  require_modest(window, sizes.input);
+  const auto image = [](const Desc& desc) {
+    return describe(desc.with(Layout::channels_last(desc.shape)));
+  };
+  Shape weight = call.inputs[slot::weight].shape;
+  weight[0] /= sizes.groups;
+  if (has_groups) weight = Shape{sizes.groups}.joined(weight);
+
+  const ThreadGuard threads(threads_for(call, sizes.multiply_adds() / 4));
+  const dnnl::convolution_forward::primitive_desc descriptor(
+      engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
+      image(call.inputs[0]), describe_any(weight, DType::i8),
+      call.inputs[slot::bias] ? describe({sizes.out_channels}, DType::f32) : MemoryDesc(),
+      image(call.outputs[0]), dims_of(window.stride), dims_of(window.dilation, -1),
+      dims_of(window.padding), dims_of(window.padding_end), attributes);
+  return layer_kernel(descriptor, call, op.activation, Layout::channels_last, {},
+                      Layout::row_major(call.inputs[slot::weight].shape));
+}
+
+Kernel prepare_linear(const QuantizedLinear& op, const Call& call) {
+  const auto attributes = layer_attributes(call, op.activation, 2);
+  const Desc& x = call.inputs[slot::x];
+  const Desc& weight = call.inputs[slot::weight];
+  const int64_t features = weight.shape[0];
+  const int64_t terms = weight.shape[1];
+  const int64_t rows = x.size() / terms;
+  const Layout transposed = Layout::ordered(weight.shape, {1, 0});
+  const Layout order = weight.has_layout(transposed) ? transposed : Layout::row_major(weight.shape);
+
+  const ThreadGuard threads(threads_for(call, op.flops(call.inputs, call.outputs) / 8));
+  const dnnl::matmul::primitive_desc descriptor(
+      engine(), describe({rows, terms}, x.dtype), describe_any({terms, features}, DType::i8),
+      call.inputs[slot::bias] ? describe({1, features}, DType::f32) : MemoryDesc(),
+      describe({rows, features}, call.outputs[0].dtype), attributes);
+  return layer_kernel(
+      descriptor, call, op.activation, Layout::row_major,
+      describe({{terms, features}, DType::i8, {{order.strides[1], order.strides[0]}}}), order);
+}
+
+}  // namespace
+
+void implement_quantized(Registry& registry) {
+  implement<QuantizedConv, prepare_conv>(registry);
+  implement<QuantizedLinear, prepare_linear>(registry);
+}
+
+}  // namespace tenon::onednn

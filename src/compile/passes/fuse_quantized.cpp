@@ -1,0 +1,92 @@
+#include "compile/match.hpp"
+#include "compile/passes.hpp"
+#include "compile/quantized.hpp"
+#include "ops/elementwise.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon {
+namespace {
+
+/// The layer that makes `value` in this dtype and for no other use.
+std::optional<QuantizedLayer> layer_behind(Graph& graph, const Value* value, DType dtype) {
+  if (value->uses != 1 || value->desc.dtype != dtype) return std::nullopt;
+  return QuantizedLayer::of(graph, value->producer);
+}
+
+/// The operand as a vector, if it has one value or one per channel of the layer's result.
+NDArray per_channel(Graph& graph, Value* operand, const QuantizedLayer& layer) {
+  const Shape& y = layer.node->output()->shape();
+  Shape channels = Shape::filled(y.size(), 1);
+  channels[layer.channel_axis()] = y[layer.channel_axis()];
+  if (!broadcasts_to(operand->shape(), channels)) return {};
+  return reshape(graph.array(operand), {operand->desc.size()});
+}
+
+/// i32 sums, cast and multiplied.
+NDArray fuse_scale(Graph& graph, const Value* sums, Value* factor) {
+  const Node* cast = sums->desc.dtype == DType::f32 ? solely_made_by(sums, "copy") : nullptr;
+  auto layer = cast != nullptr ? layer_behind(graph, cast->inputs[0], DType::i32) : std::nullopt;
+  if (!layer) return {};
+  const Shape& shape = layer->node->output()->shape();
+  const Shape& weight = layer->inputs[slot::weight].shape();
+  const int64_t terms = layer->node->op->as<QuantizedConv>() != nullptr
+                            ? weight.slice(1).product()
+                            : layer->inputs[slot::x].shape().back();
+  if (terms > most_quantized_terms || !broadcasts_to(factor->shape(), shape)) return {};
+
+  // The product of both scales is left to the kernel, so that the weight's stays a constant.
+  const Node* product = made_by(factor, "multiply");
+  for (size_t side = 0; product != nullptr && side < 2; ++side) {
+    Value* const scalar = product->inputs[side];
+    if (scalar->desc.size() != 1 || scalar->constant) continue;
+    layer->inputs[slot::x_scale] = graph.array(scalar);
+    factor = product->inputs[1 - side];
+    break;
+  }
+  layer->inputs[slot::weight_scale] = per_channel(graph, factor, *layer);
+  return layer->has(slot::weight_scale) ? layer->make(graph) : NDArray();
+}
+
+NDArray fuse_addend(Graph& graph, const Value* result, Value* addend) {
+  std::optional<QuantizedLayer> layer = layer_behind(graph, result, DType::f32);
+  if (!layer || layer->activation) return {};
+  Arrays& inputs = layer->inputs;
+  const NDArray shift = addend->constant ? per_channel(graph, addend, *layer) : NDArray();
+  if (shift.defined()) {
+    const NDArray bias = broadcast_to(shift, {result->shape()[layer->channel_axis()]});
+    inputs[slot::bias] = layer->has(slot::bias) ? inputs[slot::bias] + bias : bias;
+    return layer->make(graph);
+  }
+  if (layer->has(slot::residual) || addend->shape() != result->shape()) return {};
+  const Dequantized residual =
+      dequantized_whole(graph, addend).value_or(Dequantized{graph.array(addend)});
+  inputs[slot::residual] = residual.values;
+  inputs[slot::residual_scale] = residual.scale;
+  inputs[slot::residual_zero_point] = residual.zero_point;
+  return layer->make(graph);
+}
+
+}  // namespace
+
+NDArray fuse_quantized(Graph& graph, const Node& node) {
+  if (const std::string_view name = node.op->name(); name == "multiply" || name == "add") {
+    const auto fuse = name == "add" ? fuse_addend : fuse_scale;
+    const NDArray result = fuse(graph, node.inputs[0], node.inputs[1]);
+    return result.defined() ? result : fuse(graph, node.inputs[1], node.inputs[0]);
+  }
+
+  const std::optional<Activation> activation = activation_of(*node.op);
+  if (!activation && !quantizes_whole(&node)) return {};
+  std::optional<QuantizedLayer> layer = layer_behind(graph, node.inputs[0], DType::f32);
+  if (!layer || (activation && layer->activation)) return {};
+  if (activation) {
+    layer->activation = *activation;
+  } else {
+    layer->inputs[slot::y_scale] = graph.array(node.inputs[1]);
+    layer->inputs[slot::y_zero_point] = graph.array(node.inputs[2]);
+  }
+  return layer->make(graph);
+}
+
+}  // namespace tenon

@@ -1,0 +1,195 @@
+// Operators on quantised values are imported as their definitions: dequantise, compute, quantise.
+// The compiler turns these into integer kernels, as it does for a file that spells them out.
+
+#include "onnx/element_types.hpp"
+#include "onnx/operators/tables.hpp"
+#include "onnx/operators/window.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/ops/activations.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/concat.hpp"
+#include "tenon/ops/linear.hpp"
+#include "tenon/ops/quantized.hpp"
+#include "tenon/ops/softmax.hpp"
+#include "tenon/ops/views.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+NDArray as(const NDArray& x, DType dtype) { return x.dtype() == dtype ? x : x.astype(dtype); }
+
+AffineOptions affine_options(const NodeAttributes& node) {
+  const int64_t axis = node.integer("axis", 1);
+  if (axis != static_cast<int>(axis)) fail({"axis ", axis, " is out of range"});
+  return {static_cast<int>(axis), node.integer("block_size", 0)};
+}
+
+NDArray import_quantize(const Call& call) {
+  NDArray zero_point = call.optional(2);
+  if (const int64_t type = call.node.integer("output_dtype", 0); type != 0 && !call.has(2))
+    zero_point = zeros(call[1].shape(), to_dtype(type));
+  return quantize_affine(as(call[0], DType::f32), as(call[1], DType::f32), zero_point,
+                         affine_options(call.node));
+}
+
+NDArray import_dequantize(const Call& call) {
+  const int64_t type = call.node.integer("output_dtype", 0);
+  const NDArray y = dequantize_affine(call[0], as(call[1], DType::f32), call.optional(2),
+                                      affine_options(call.node));
+  return as(y, type != 0 ? to_dtype(type) : call[1].dtype());
+}
+
+Arrays import_dynamic_quantize(const Call& call) {
+  const auto [values, scale, zero_point] = dynamic_quantize(call[0]);
+  return {values, scale, zero_point};
+}
+
+/// The numbers that an input stands for, with the scale and the zero point that follow it.
+NDArray numbers(const Call& call, size_t input, int axis = 1) {
+  const NDArray scale = as(call[input + 1], DType::f32);
+  if (scale.rank() <= 1)
+    return dequantize_affine(call[input], scale, call.optional(input + 2), {axis});
+  const NDArray values = call[input].astype(DType::f32);
+  return (call.has(input + 2) ? values - call[input + 2].astype(DType::f32) : values) * scale;
+}
+
+/// Quantises with the scale at `input` and the zero point after it, by default to `dtype`.
+NDArray result(const Call& call, const NDArray& y, size_t input, DType dtype, int axis = 1) {
+  const NDArray& scale = call[input];
+  return quantize_affine(y, as(scale, DType::f32),
+                         call.has(input + 1) ? call[input + 1] : zeros(scale.shape(), dtype),
+                         {axis});
+}
+
+/// The product of the scales of both operands, in whose steps a bias counts.
+NDArray step_of_sums(const Call& call) { return as(call[1], DType::f32) * as(call[4], DType::f32); }
+
+NDArray import_qlinear_conv(const Call& call) {
+  const NDArray bias = call.has(8) ? call[8].astype(DType::f32) * step_of_sums(call) : NDArray();
+  const ConvOptions options = conv_options(call.node, call[0], call[3]);
+  return result(call, conv(numbers(call, 0), numbers(call, 3, 0), bias, options), 6, DType::u8);
+}
+
+NDArray import_qlinear_matmul(const Call& call) {
+  return result(call, matmul(numbers(call, 0, -2), numbers(call, 3, -1)), 6, DType::u8, -2);
+}
+
+NDArray import_conv_integer(const Call& call) {
+  return quantized_conv(call[0], call[1],
+                        {.x_zero_point = call.optional(2), .weight_zero_point = call.optional(3)},
+                        conv_options(call.node, call[0], call[1]));
+}
+
+NDArray integer_product(const NDArray& a, const NDArray& b, NDArray a_zero, const NDArray& b_zero) {
+  const bool varies = a_zero.defined() && a_zero.size() != 1;
+  if (!varies && (!b_zero.defined() || b_zero.size() == 1 || b_zero.rank() == 1)) {
+    const Quantization zero_points{.x_zero_point = a_zero, .weight_zero_point = b_zero};
+    return b.rank() == 2 ? quantized_linear(a, transpose(b), zero_points)
+                         : quantized_matmul(a, b, zero_points);
+  }
+  // Zero points per row or per matrix. Doubles hold these sums exactly.
+  if (varies && a_zero.rank() == 1) a_zero = reshape(a_zero, {a_zero.size(), 1});
+  const auto centred = [](const NDArray& x, const NDArray& zero) {
+    return zero.defined() ? x.astype(DType::f64) - zero.astype(DType::f64) : x.astype(DType::f64);
+  };
+  return matmul(centred(a, a_zero), centred(b, b_zero)).astype(DType::i64).astype(DType::i32);
+}
+
+NDArray import_matmul_integer(const Call& call) {
+  return integer_product(call[0], call[1], call.optional(2), call.optional(3));
+}
+
+NDArray scaled(const NDArray& sums, const NDArray& scale, const NDArray& bias) {
+  const NDArray y = sums.astype(DType::f32) * scale;
+  return bias.defined() ? y + bias : y;
+}
+
+NDArray import_matmul_integer_to_float(const Call& call) {
+  return scaled(integer_product(call[0], call[1], call.optional(4), call.optional(5)),
+                call[2] * call[3], call.optional(6));
+}
+
+NDArray import_dynamic_matmul(const Call& call) {
+  const QuantizedArray a = dynamic_quantize(call[0]);
+  return scaled(integer_product(a.values, call[1], a.zero_point, call.optional(3)),
+                a.scale * call[2], call.optional(4));
+}
+
+NDArray import_qgemm(const Call& call) {
+  check_rank(call[0], "A", 2, 2);
+  check_rank(call[3], "B", 2, 2);
+  const NDArray a = call.node.flag("transA") ? transpose(numbers(call, 0)) : numbers(call, 0);
+  NDArray y =
+      call.node.flag("transB") ? linear(a, numbers(call, 3, 0)) : matmul(a, numbers(call, 3, 1));
+  if (call.has(6)) y = y + call[6].astype(DType::f32) * step_of_sums(call);
+  if (const double alpha = call.node.real("alpha", 1); alpha != 1) y = y * alpha;
+  return call.has(7) ? result(call, y, 7, call[0].dtype()) : y;
+}
+
+NDArray of_one(const Call& call, const NDArray& y) { return result(call, y, 3, call[0].dtype()); }
+NDArray of_two(const Call& call, const NDArray& y) { return result(call, y, 6, call[0].dtype()); }
+
+NDArray import_qlinear_concat(const Call& call) {
+  Arrays parts;
+  for (size_t input = 2; input < call.input_count(); input += 3)
+    parts.push_back(numbers(call, input));
+  const size_t axis = axis_index(call.node.integer("axis"), call[2].rank());
+  return result(call, concat(parts, static_cast<int>(axis)), 0, call[2].dtype());
+}
+
+// Its attribute `opset` says whether it has the older meaning, over all axes from `axis` on.
+NDArray import_qlinear_softmax(const Call& call) {
+  const NDArray x = numbers(call, 0);
+  const size_t axis = axis_index(call.node.integer("axis", -1), x.rank());
+  if (call.node.integer("opset") >= 13) return of_one(call, softmax(x, static_cast<int>(axis)));
+  const Shape rows = {x.shape().slice(0, axis).product(), x.shape().slice(axis).product()};
+  return of_one(call, reshape(softmax(reshape(x, rows), 1), x.shape()));
+}
+
+NDArray import_qlinear_where(const Call& call) {
+  return result(call, where(call[0], numbers(call, 1), numbers(call, 4)), 7, call[1].dtype());
+}
+
+std::string refuse_channels_last(const NodeAttributes& node) {
+  return node.flag("channels_last") ? "with channels_last" : "";
+}
+
+constexpr Operator table[] = {
+    {"ConvInteger", import_conv_integer},
+    {"DequantizeLinear", import_dequantize},
+    {"DynamicQuantizeLinear", import_dynamic_quantize},
+    {"MatMulInteger", import_matmul_integer},
+    {"QLinearConv", import_qlinear_conv},
+    {"QLinearMatMul", import_qlinear_matmul},
+    {"QuantizeLinear", import_quantize},
+    {"com.microsoft.DequantizeLinear", import_dequantize},
+    {"com.microsoft.DynamicQuantizeMatMul", import_dynamic_matmul},
+    {"com.microsoft.MatMulIntegerToFloat", import_matmul_integer_to_float},
+    {"com.microsoft.QGemm", import_qgemm},
+    {"com.microsoft.QLinearAdd",
+     [](const Call& call) { return of_two(call, numbers(call, 0) + numbers(call, 3)); }},
+    {"com.microsoft.QLinearAveragePool",
+     [](const Call& call) { return of_one(call, avg_pool(numbers(call, 0), pool_options(call))); },
+     {.refusal = refuse_channels_last}},
+    {"com.microsoft.QLinearConcat", import_qlinear_concat},
+    {"com.microsoft.QLinearGlobalAveragePool",
+     [](const Call& call) { return of_one(call, global_avg_pool(numbers(call, 0))); },
+     {.refusal = refuse_channels_last}},
+    {"com.microsoft.QLinearLeakyRelu",
+     [](const Call& call) {
+       return of_one(call, leaky_relu(numbers(call, 0), call.node.real("alpha", 0.01)));
+     }},
+    {"com.microsoft.QLinearMul",
+     [](const Call& call) { return of_two(call, numbers(call, 0) * numbers(call, 3)); }},
+    {"com.microsoft.QLinearSigmoid",
+     [](const Call& call) { return of_one(call, sigmoid(numbers(call, 0))); }},
+    {"com.microsoft.QLinearSoftmax", import_qlinear_softmax},
+    {"com.microsoft.QLinearWhere", import_qlinear_where},
+    {"com.microsoft.QuantizeLinear", import_quantize},
+};
+
+}  // namespace
+
+std::span<const Operator> quantization_operators() { return table; }
+
+}  // namespace tenon::onnx
