@@ -14,9 +14,8 @@ constexpr int64_t most_rows_for_compression = 16;
 
 /// Kernels can prepare for symmetric weights only if the zero point is left out.
 bool is_all_zero(const NDArray& zero_point) {
-  const ConstantPointer constant = zero_point.defined() ? constant_behind(zero_point) : nullptr;
-  if (!constant) return false;
-  const std::vector<int64_t> values = constant->evaluate().to_vector<int64_t>();
+  if (!zero_point.defined() || !constant_behind(zero_point)) return false;
+  const std::vector<int64_t> values = zero_point.astype(DType::i64).to_vector<int64_t>();
   return std::ranges::all_of(values, [](int64_t value) { return value == 0; });
 }
 
