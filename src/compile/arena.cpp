@@ -63,12 +63,11 @@ class Gaps {
 
 using IdleArenas = std::array<Arena::Memory, 64>;
 
-/// Never destroyed. Its elements need the programs lock.
+/// Never destroyed, and made without allocating, since destructors call this. Its elements need the
+/// programs lock.
 IdleArenas& idle_arenas() {
-  static IdleArenas* const idle = [] {
-    on_release_memory(Arena::release_idle);
-    return new IdleArenas;
-  }();
+  alignas(IdleArenas) static std::byte place[sizeof(IdleArenas)];
+  static auto* const idle = new (place) IdleArenas;
   return *idle;
 }
 
@@ -97,6 +96,7 @@ size_t plan_arena(std::vector<Tenancy>& tenancies) {
 }
 
 Arena::Arena(size_t bytes) {
+  [[maybe_unused]] static const bool is_registered = (on_release_memory(release_idle), true);
   IdleArenas& idle = idle_arenas();
   {
     const Lock lock(Guarded::programs);

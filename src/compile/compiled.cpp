@@ -89,7 +89,13 @@ struct Compiled::State {
   }
 
   ProgramPointer build(const Arguments& arguments) {
-    const Scope scope(options.settings);
+    // The settings that made the key, whatever another thread has configured since.
+    const ActiveSettings& keyed = arguments.settings;
+    const Scope chosen(options.settings);
+    const Scope scope({.backend = keyed.backend,
+                       .threads = keyed.threads,
+                       .winograd = keyed.winograd,
+                       .precision = keyed.precision});
     const NoGrad no_grad;
     Graph graph(constants);
     Arrays inputs;

@@ -146,7 +146,7 @@ NDArray Graph::serve(const Op& op, const NDArray& result, const Output& request)
                        ": a compiled function can overwrite only what it computed from its inputs, "
                        "and only if that has no views; let the call return a new array");
   Value* const written = value_of(request.request == Request::add ? add(given, result) : result);
-  inside(given).traced = std::make_shared<Symbol>(identity_, written);
+  symbol_of(given)->value = written;
   return given;
 }
 

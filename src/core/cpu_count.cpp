@@ -63,4 +63,6 @@ int usable_cpus() {
   return limit > 0 ? std::min(cpus, limit) : cpus;
 }
 
+int largest_team() { return omp_get_max_active_levels() > 0 ? omp_get_thread_limit() : 1; }
+
 }  // namespace tenon

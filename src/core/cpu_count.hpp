@@ -10,4 +10,8 @@ int usable_cpus();
 /// The whole CPUs that cgroup quotas allow, or 0 for no limit. `root` stands for "/".
 int cgroup_cpu_limit(const std::string& root);
 
+/// The largest team that OpenMP would start on this thread. oneDNN's kernels divide their work when
+/// they are prepared, and leave some undone if they then get fewer threads.
+int largest_team();
+
 }  // namespace tenon

@@ -7,6 +7,10 @@
 
 #include "core/locks.hpp"
 
+#if defined(__SANITIZE_THREAD__)
+#include <sanitizer/tsan_interface.h>
+#endif
+
 // Pragmas would bind clang's builds to LLVM's runtime and the dependencies to GNU's. Both runtimes
 // offer these entry points, so calling them leaves the process with one pool under any compiler.
 // NOLINTBEGIN(readability-identifier-naming)
@@ -26,9 +30,20 @@ void omp_set_dynamic(int dynamic);
 namespace tenon {
 namespace {
 
-/// Whether the innermost `parallel` on this thread has a team. Without one, a barrier would wait
-/// for the threads of the user's own region.
-thread_local bool in_team = false;
+// ThreadSanitizer cannot see inside the OpenMP runtime, so it is told where threads meet.
+#if defined(__SANITIZE_THREAD__)
+void arrive(void* place) { __tsan_release(place); }
+void depart(void* place) { __tsan_acquire(place); }
+#else
+void arrive(void* /*place*/) {}
+void depart(void* /*place*/) {}
+#endif
+
+struct Region;
+
+/// The innermost `parallel` on this thread, if it has a team. Without one, a barrier would wait for
+/// the threads of the user's own region.
+thread_local Region* in_team = nullptr;
 
 struct Region {
   FunctionRef<void(int, int)> body;
@@ -36,7 +51,7 @@ struct Region {
   std::atomic<bool> failed = false;
 
   void run(int thread, int team) {
-    const bool was_in_team = std::exchange(in_team, team > 1);
+    Region* const was_in_team = std::exchange(in_team, team > 1 ? this : nullptr);
     try {
       body(thread, team);
     } catch (...) {
@@ -61,15 +76,23 @@ void parallel(int threads, FunctionRef<void(int thread, int team)> body) {
     region.run(0, 1);
   } else {
     const auto run = [](void* data) {
-      static_cast<Region*>(data)->run(omp_get_thread_num(), omp_get_num_threads());
+      auto* const shared = static_cast<Region*>(data);
+      depart(shared);
+      shared->run(omp_get_thread_num(), omp_get_num_threads());
+      arrive(&shared->error);
     };
+    arrive(&region);
     GOMP_parallel(run, &region, threads, 0);
+    depart(&region.error);
   }
   if (region.error) std::rethrow_exception(region.error);
 }
 
 void team_barrier() {
-  if (in_team) GOMP_barrier();
+  if (in_team == nullptr) return;
+  arrive(&in_team->failed);
+  GOMP_barrier();
+  depart(&in_team->failed);
 }
 
 void parallel_for(int64_t count, int64_t grain,

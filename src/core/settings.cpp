@@ -114,7 +114,8 @@ ActiveSettings active_settings(const Settings* overrides) {
   if (innermost != nullptr) overlay(settings, innermost->settings);
   if (overrides != nullptr) overlay(settings, *overrides);
   if (settings.threads == 0) settings.threads = static_cast<int16_t>(default_threads());
-  if (in_parallel_region() || is_forked_child()) settings.threads = 1;
+  const int most = in_parallel_region() || is_forked_child() ? 1 : largest_team();
+  if (settings.threads > most) settings.threads = static_cast<int16_t>(most);
   return settings;
 }
 

@@ -1,5 +1,7 @@
 #include "core/storage.hpp"
 
+#include <algorithm>
+
 #include "core/copy.hpp"
 #include "core/locks.hpp"
 #include "core/parallel.hpp"
@@ -10,6 +12,12 @@ namespace {
 
 /// Bounds the memory of a weight that meets many kernels, each with a format of its own.
 constexpr size_t most_formats_per_view = 4;
+
+/// The same for a weight that is sliced in many ways: the views whose copies are kept cover the
+/// storage at most this many times. Any storage has some room, and any copy takes some.
+constexpr int64_t most_coverings = 8;
+constexpr int64_t least_room = int64_t{1} << 18;
+constexpr int64_t least_copy = 256;
 
 /// Whether the view walks consecutive elements. Every call asks this, so it builds no Layout.
 bool is_in_order(const View& view) {
@@ -88,9 +96,11 @@ void Storage::remember_packed(const View& view, const std::string& format, Packe
   const Lock lock(Guarded::storage, this);
   if (exposed_) return;
   size_t others = 0;
+  int64_t room = least_room + most_coverings * desc_.size();
   for (size_t i = packed_.size(); i-- > 0;) {
-    if (packed_[i].view != view) continue;
-    if (packed_[i].format == format || ++others == most_formats_per_view) {
+    const Packed& old = packed_[i];
+    room -= std::max(old.copy.buffer ? old.view.shape.product() : 0, least_copy);
+    if (old.view == view ? old.format == format || ++others == most_formats_per_view : room < 0) {
       packed_.erase(packed_.begin() + static_cast<ptrdiff_t>(i));
     }
   }

@@ -125,14 +125,15 @@ Rounding Elementwise::rounding(Inputs in) const {
 }
 
 const std::vector<const Formula*>& formulas() {
-  static const std::vector<const Formula*> all = [] {
+  // Never destroyed, for calls during static destruction.
+  static const auto* const all = [] {
     std::vector<const Formula*> rows;
     for (const auto table : {activation_formulas(), unary_formulas(), binary_formulas()}) {
       for (const Formula& formula : table) rows.push_back(&formula);
     }
-    return rows;
+    return new std::vector(std::move(rows));
   }();
-  return all;
+  return *all;
 }
 
 const Formula& find_formula(std::string_view name) {

@@ -18,6 +18,13 @@ void check_output(const Output& out, std::string_view role, const Shape& shape, 
   require_writable(out.array);
 }
 
+/// A placeholder has no storage, and can be written only while it has no views.
+bool may_alias(const NDArray& output, const NDArray& input) {
+  const auto& traced = inside(output).traced;
+  return traced || inside(input).traced ? traced == inside(input).traced
+                                        : output.shares_storage(input);
+}
+
 }  // namespace
 
 LayerArrays begin_backward(std::string_view pass, const Op& forward, int64_t bias_axis,
@@ -39,7 +46,7 @@ LayerArrays begin_backward(std::string_view pass, const Op& forward, int64_t bia
   for (NDArray* input : {&arrays.x, &arrays.weight, &arrays.y_gradient}) {
     for (const Output* to : {&out.x, &out.weight, &out.bias}) {
       const bool writes = is_wanted(*to) && to->array.defined();
-      if (writes && to->array.shares_storage(*input)) *input = input->copy();
+      if (writes && may_alias(to->array, *input)) *input = input->copy();
     }
   }
   return arrays;

@@ -7,6 +7,7 @@
 
 #include "core/buffer.hpp"
 #include "core/locks.hpp"
+#include "runtime/exit_watch.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/signature.hpp"
@@ -32,7 +33,10 @@ size_t bytes_from_environment() {
 }
 
 void resize_onednn_cache(size_t entries) {
-  if (const auto resize = Registry::instance().hooks.resize_own_cache) resize(entries);
+  const auto resize = Registry::instance().hooks.resize_own_cache;
+  if (resize == nullptr || is_onednn_gone()) return;
+  const ExitWatch watch;
+  resize(entries);
 }
 
 /// Least recently used plans. Every member needs the cache lock.
@@ -106,8 +110,8 @@ class LockedCache {
 
 void sign(const Query& query, Signature& signature) {
   query.op.sign(signature);
-  signature.add(query.settings.selection_key() << 3 | int{query.training} << 2 |
-                int{query.relaxed_nan} << 1 | int{query.non_finite});
+  signature.add(query.settings.selection_key() << 4 | int{is_onednn_gone()} << 3 |
+                int{query.training} << 2 | int{query.relaxed_nan} << 1 | int{query.non_finite});
   signature.add(std::ssize(query.inputs));
   for (const Desc* input : query.inputs) signature.add(*input);
   for (const OutputQuery& output : query.outputs) {

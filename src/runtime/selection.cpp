@@ -1,9 +1,11 @@
 #include "runtime/selection.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "core/elements.hpp"
 #include "runtime/copy_op.hpp"
+#include "runtime/exit_watch.hpp"
 #include "runtime/reference.hpp"
 #include "runtime/registry.hpp"
 
@@ -64,6 +66,11 @@ bool ask_backends(Plan& plan, bool non_finite) {
   note_if_missing(plan, offers, asked == Backend::automatic ? Backend::onednn : asked);
   for (const Attempt& attempt : order_attempts(offers, plan)) {
     try {
+      std::optional<ExitWatch> watch;
+      if (attempt.offer->backend == Backend::onednn) {
+        decline_unless(!is_onednn_gone(), "has shut down, since the process is ending");
+        watch.emplace();
+      }
       Kernel kernel =
           attempt.offer->prepare(*plan.op, attempt.as_f32 ? as_f32(plan.call) : plan.call);
       decline_unless(!non_finite || !std::ranges::any_of(kernel.inputs, &KernelInput::needs_finite),

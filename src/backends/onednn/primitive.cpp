@@ -2,17 +2,27 @@
 
 #include <memory>
 
+#include "runtime/exit_watch.hpp"
 #include "runtime/kernel.hpp"
 
 namespace tenon::onednn {
 namespace {
 
-/// oneDNN does not report the size of its generated code, so these are typical resident sizes.
+/// oneDNN does not report what a primitive holds. These are near the most that each kind kept
+/// resident with oneDNN 3.13 on AVX2 and AVX-512, and tests/embedding holds them to that.
 size_t typical_bytes(dnnl::primitive::kind kind) {
   using Kind = dnnl::primitive::kind;
-  const bool multiplies = kind == Kind::convolution || kind == Kind::deconvolution ||
-                          kind == Kind::inner_product || kind == Kind::matmul || kind == Kind::rnn;
-  return multiplies ? size_t{160} << 10 : size_t{24} << 10;
+  constexpr size_t kibibyte = 1024;
+  switch (kind) {
+    case Kind::matmul:  // Mostly its tables of micro-kernel descriptors, at any size.
+    case Kind::inner_product:
+    case Kind::rnn: return 448 * kibibyte;
+    case Kind::deconvolution: return 144 * kibibyte;
+    case Kind::convolution: return 96 * kibibyte;
+    case Kind::pooling: return 48 * kibibyte;
+    case Kind::reorder: return 16 * kibibyte;
+    default: return 24 * kibibyte;
+  }
 }
 
 }  // namespace
@@ -56,6 +66,10 @@ Primitive::~Primitive() {
 }
 
 void Primitive::run(const void* const* pointers, void* scratch) const {
+  // A compiled function keeps its primitives. Only those built on GEMM run code that is not theirs.
+  if (is_onednn_gone() && name_.find("gemm") != std::string::npos && !name_.starts_with("brg")) {
+    fail<Unsupported>("oneDNN's ", name_, " cannot run, since the process is ending");
+  }
   std::unique_ptr<Bindings> bindings;
   for (size_t i = 0; i < idle_.size() && !bindings; ++i) bindings.reset(idle_[i].exchange(nullptr));
   try {

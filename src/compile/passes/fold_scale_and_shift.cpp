@@ -34,8 +34,10 @@ Layer layer_behind(const Value* value) {
   if (node == nullptr) return {};
   const size_t rank = value->desc.rank();
   if (is_bare_layer(node)) return {node, node->op->name() == "linear" ? rank - 1 : 1};
-  if (const auto* deconv = node->op->as<Deconv>(); deconv && deconv->options.groups == 1)
-    return {node, 1, 1};
+  if (const auto* deconv = node->op->as<Deconv>()) {
+    const bool is_bare = !deconv->activation && node->inputs[3] == nullptr;
+    return is_bare && deconv->options.groups == 1 ? Layer{node, 1, 1} : Layer{};
+  }
   const auto* norm = node->op->as<BatchNorm>();
   if (norm == nullptr || norm->activation || node->inputs[1] == nullptr) return {};
   return {node, normalize_axis(norm->axis, rank)};
