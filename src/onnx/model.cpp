@@ -146,6 +146,8 @@ NamedArrays Model::run(const NamedArrays& inputs, const NamedArrays& outputs) co
     return named;
   } catch (const InvalidArgument&) {
     onnx::rethrow_with("", disagreement(declared.inputs, arrays));
+  } catch (const std::bad_alloc&) {
+    fail<OutOfMemory>({"cannot run the model: out of memory"});
   }
 }
 

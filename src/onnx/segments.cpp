@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "onnx/interpreter.hpp"
+#include "onnx/limits.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -151,6 +152,8 @@ class Planner {
       if (!is_folded(slot)) continue;
       const StepId id = program_.values[slot].producer;
       if (!added.insert(id).second) continue;
+      // Many segments that each need a long chain would otherwise cost their product.
+      check_part_count(repeated_parts_ += 1 + program_.steps[id].inputs.size());
       segment.steps.push_back(id);
       add_inputs_of(id);
       plan_blocks_of(program_.steps[id], use);
@@ -195,6 +198,7 @@ class Planner {
   }
 
   Program& program_;
+  size_t repeated_parts_ = 0;
 };
 
 }  // namespace

@@ -12,7 +12,6 @@ import onnx
 import onnx.backend.test
 import onnx.backend.test.loader
 import onnx.numpy_helper
-
 import tenon
 import tenon.onnx_backend
 
