@@ -79,6 +79,7 @@ TENON_API bool is_traced(const NDArray& array);
 /// A read-only array of the row-major elements at `offset` bytes into `file`, aligned or not.
 ///
 /// Nothing is read until it is needed, and a compiled function that packs it keeps no other copy.
+/// That read throws if the file was written meanwhile.
 TENON_API NDArray map_array(const MappedFile& file, size_t offset, const Shape& shape, DType dtype);
 
 }  // namespace tenon

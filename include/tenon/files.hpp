@@ -38,7 +38,8 @@ class TENON_API AtomicFile {
 TENON_API void write_file(const std::string& path, std::string_view bytes);
 
 /// A file's bytes in read-only memory, for as long as a copy of this object or its `owner` lives.
-/// No one may shorten the file meanwhile; replacing it, as AtomicFile does, is safe.
+/// A file of 4 MiB or more is mapped, and no one may shorten it while `bytes` are being read.
+/// Replacing it, as AtomicFile does, is safe.
 class TENON_API MappedFile {
  public:
   explicit MappedFile(const std::string& path);
@@ -46,13 +47,16 @@ class TENON_API MappedFile {
   std::string_view bytes() const { return bytes_; }
   /// Keeps the bytes in place, as for BorrowOptions::owner.
   const std::shared_ptr<const void>& owner() const { return owner_; }
-  /// Lets a part of `bytes` leave the process's memory. It is read again if it is needed.
-  void release(std::string_view part) const;
+  /// Copies a part of `bytes` without drawing it into the process's memory. Throws if the file was
+  /// written since it was opened.
+  void read(size_t offset, size_t size, void* destination) const;
 
  private:
+  struct Mapping;
+
   std::shared_ptr<const void> owner_;
   std::string_view bytes_;
-  bool is_mapped_ = false;
+  const Mapping* mapping_ = nullptr;
 };
 
 /// What a file that starts with `bytes` is, worded to follow "it is": "empty", "a Git LFS pointer

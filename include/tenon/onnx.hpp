@@ -95,7 +95,8 @@ class TENON_API Model {
   std::shared_ptr<const State> state_;
 };
 
-/// Loads the model in a file, which stays mapped: no one may write to it while the model lives.
+/// Loads the model in a file. A large one stays open, and if it is then written, a run that has yet
+/// to read its weights throws.
 ///
 /// Throws FileError if the file is damaged, and Unsupported with everything that Tenon lacks.
 TENON_API Model load_onnx(const std::string& path, const ModelOptions& options = {});

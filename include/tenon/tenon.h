@@ -194,7 +194,7 @@ TENON_C_API tenon_status tenon_operator_signature(const char* name, char** text)
 /** A loaded ONNX model, which many threads may run at once. */
 typedef struct tenon_model tenon_model;
 
-/** Loads a file, which stays mapped: no one may write to it while the model lives.
+/** Loads a file. A large one stays open, and a run that finds it written since fails.
  *
  * `options` may be NULL. They are threads, backend, precision, winograd, strict, flush_denormals,
  * exact_nan, max_plans, compile and data_folder.

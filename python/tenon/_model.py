@@ -148,7 +148,7 @@ def load(
 ) -> Model:
     """Loads an ONNX model from a path, or from the bytes of such a file.
 
-    A file stays mapped: no one may write to it while the model lives. A setting that is left out
+    A large file stays open, and a run that finds it written raises. A setting that is left out
     is that of the thread that runs the model.
 
     exact_nan: Forgoes the fusions and kernels that may drop or spread a NaN.

@@ -119,12 +119,7 @@ Buffer Constant::form(const std::string& format,
                       const std::function<Buffer(const void*)>& convert) {
   std::weak_ptr<std::byte>& remembered = forms_[format];
   if (Buffer known = remembered.lock()) return known;
-  const Folding folding;
-  Memo memo;
-  const Buffer converted = convert(elements_of(evaluate(memo)).data);
-  for (const auto& [constant, array] : memo) {
-    if (constant->source_.release) constant->source_.release();
-  }
+  Buffer converted = convert(elements_of(evaluate()).data);
   remembered = converted;
   return converted;
 }

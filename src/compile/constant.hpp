@@ -26,8 +26,6 @@ class Constant {
   struct Source {
     const void* address = nullptr;
     std::function<NDArray()> load;
-    /// Gives up whatever memory `load` has drawn in.
-    std::function<void()> release;
   };
 
   explicit Constant(const NDArray& array);

@@ -1,5 +1,8 @@
 #include "compile/constant.hpp"
+#include "core/array.hpp"
 #include "core/errors.hpp"
+#include "core/parallel.hpp"
+#include "core/settings.hpp"
 #include "tenon/compile.hpp"
 #include "tenon/creation.hpp"
 
@@ -11,24 +14,18 @@ NDArray map_array(const MappedFile& file, size_t offset, const Shape& shape, DTy
   require<FileError>(offset <= available && desc.span_bytes() <= available - offset,
                      "map_array: ", to_string(desc), " at offset ", offset,
                      " does not fit in a file of ", available, " bytes");
-  const std::string_view bytes = file.bytes().substr(offset, desc.span_bytes());
-
   const auto load = [=] {
-    const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % size_of(dtype) == 0;
-    // A few bytes in use would keep many pages around them in memory.
-    constexpr size_t smallest_borrowed = size_t{256} << 10;
-    if (is_aligned && dtype != DType::boolean && bytes.size() >= smallest_borrowed) {
-      NDArray array = borrow(const_cast<char*>(bytes.data()), shape, dtype,
-                             {.owner = file.owner(), .read_only = true});
-      array.freeze();
-      return array;
-    }
-    const NDArray array = from_bytes(bytes.data(), bytes.size(), shape, dtype);
-    file.release(bytes);
-    return array;
+    // Any byte but 0 is true.
+    const NDArray array = empty(shape, dtype == DType::boolean ? DType::u8 : dtype);
+    auto* const data = static_cast<std::byte*>(elements_of(array).data);
+    const ThreadGuard threads(active_settings().threads);
+    parallel_for(
+        static_cast<int64_t>(desc.span_bytes()), grain_for(1) * 16,
+        [&](int64_t begin, int64_t end) { file.read(offset + begin, end - begin, data + begin); });
+    return array.astype(dtype);
   };
-  return lazy_array(std::make_shared<Constant>(
-      desc, Constant::Source{bytes.data(), load, [=] { file.release(bytes); }}));
+  return lazy_array(
+      std::make_shared<Constant>(desc, Constant::Source{file.bytes().data() + offset, load}));
 }
 
 }  // namespace tenon

@@ -132,39 +132,78 @@ void write_file(const std::string& path, std::string_view bytes) {
   file.commit();
 }
 
-MappedFile::MappedFile(const std::string& path) {
-  const Closer file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+struct MappedFile::Mapping {
+  Mapping() = default;
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping() {
+    if (address != MAP_FAILED) ::munmap(address, status.st_size);
+  }
+
+  bool is_unchanged() const {
+    struct stat now{};
+    return ::fstat(file.descriptor, &now) == 0 && now.st_size == status.st_size &&
+           now.st_mtim.tv_sec == status.st_mtim.tv_sec &&
+           now.st_mtim.tv_nsec == status.st_mtim.tv_nsec;
+  }
+
+  std::string path;
+  Closer file{-1};
   struct stat status{};
+  void* address = MAP_FAILED;
+};
+
+MappedFile::MappedFile(const std::string& path) {
+  const auto mapping = std::make_shared<Mapping>();
+  mapping->path = path;
+  Closer& file = mapping->file;
+  struct stat& status = mapping->status;
+  file.descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file.descriptor < 0 || ::fstat(file.descriptor, &status) != 0) fail_to("read", path, errno);
   if (S_ISDIR(status.st_mode)) fail_to("read", path, EISDIR);
   require<FileError>(!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode), "cannot read '", path,
                      "': it is a device");
 
+  constexpr size_t smallest_mapped = size_t{4} << 20;
   const size_t size = S_ISREG(status.st_mode) ? status.st_size : 0;
-  void* address =
-      size == 0 ? MAP_FAILED : ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
-  if (address != MAP_FAILED) {
-    owner_ = std::shared_ptr<void>(address, [size](void* mapped) { ::munmap(mapped, size); });
-    bytes_ = {static_cast<const char*>(address), size};
-    is_mapped_ = true;
-    return;
+  if (size >= smallest_mapped) {
+    mapping->address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+    if (mapping->address != MAP_FAILED) {
+      owner_ = mapping;
+      mapping_ = mapping.get();
+      bytes_ = {static_cast<const char*>(mapping->address), size};
+      return;
+    }
+    if (errno == ENOMEM) fail_to("read", path, ENOMEM);
   }
-  if (size > 0 && errno == ENOMEM) fail_to("read", path, ENOMEM);
 
-  // Pipes, empty files and some file systems cannot be mapped.
+  // Pipes and some file systems cannot be mapped, and a copy of a small file is safe from writers.
   const auto copy = std::make_shared<const std::string>(read_to_end(file.descriptor, path));
   owner_ = copy;
   bytes_ = *copy;
 }
 
-void MappedFile::release(std::string_view part) const {
-  if (!is_mapped_ || part.data() < bytes_.data() || part.end() > bytes_.end()) return;
-  // Reading a page draws in its neighbours too, up to about this far.
-  constexpr size_t reach = size_t{64} << 10;
-  const size_t offset = part.data() - bytes_.data();
-  const size_t first = (std::max(offset, reach) - reach) / reach * reach;
-  const size_t end = std::min(offset + part.size() + reach, bytes_.size());
-  ::madvise(const_cast<char*>(bytes_.data()) + first, end - first, MADV_DONTNEED);
+void MappedFile::read(size_t offset, size_t size, void* destination) const {
+  require<FileError>(offset <= bytes_.size() && size <= bytes_.size() - offset, size,
+                     " bytes at offset ", offset, " do not fit in a file of ", bytes_.size(),
+                     " bytes");
+  auto* const to = static_cast<char*>(destination);
+  if (mapping_ == nullptr) {
+    bytes_.copy(to, size, offset);
+    return;
+  }
+  // Unlike a read of the mapping, this ends with an error and not a signal if the file has shrunk.
+  size_t done = 0;
+  while (done < size) {
+    const ssize_t count = ::pread(mapping_->file.descriptor, to + done, size - done,
+                                  static_cast<off_t>(offset + done));
+    if (count < 0 && errno != EINTR) fail_to("read", mapping_->path, errno);
+    if (count == 0) break;
+    if (count > 0) done += count;
+  }
+  require<FileError>(done == size && mapping_->is_unchanged(), "'", mapping_->path,
+                     "' was written while it was in use; load it again, and replace such a file by "
+                     "renaming another over it");
 }
 
 }  // namespace tenon

@@ -125,5 +125,18 @@ TEST(CompiledMemory, MappedArraysLoadAtAnyOffset) {
   }
 }
 
+TEST(CompiledMemory, AFileThatIsWrittenMeanwhileGivesAnErrorOrItsOldValues) {
+  const TemporaryFolder folder;
+  for (const int64_t size : {100, 5 << 20}) {
+    const MappedFile file(folder.write("weights", std::string(size, '\3')));
+    const NDArray last = map_array(file, size - 2, {2}, DType::u8);
+    folder.write("weights", "short");
+    if (size == 100)
+      EXPECT_TRUE(holds(last, {3, 3}));
+    else
+      EXPECT_TRUE(throws([&] { last.copy(); }, "was written while it was in use"));
+  }
+}
+
 }  // namespace
 }  // namespace tenon::testing
