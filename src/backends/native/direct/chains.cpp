@@ -50,10 +50,11 @@ Kernel prepare_normalized(const Chain& chain, const Call& call) {
   const int64_t y_stride = pixel_stride(kernel.outputs[0].desc = evenly_spaced(call.outputs[0]));
   const Schedule schedule(dense, threads_for(call, dense.geometry().multiply_adds()));
   const int64_t channels = dense.geometry().in_channels;
+  const size_t padded_channels = aligned_bytes(channels) / sizeof(float);
   kernel.scratch_bytes = 2 * aligned_bytes(channels) + schedule.scratch_bytes();
   kernel.run = [=, epsilon = static_cast<float>(norm.epsilon)](const Buffers& buffers) {
     auto* const scale = static_cast<float*>(buffers.scratch);
-    float* const shift = scale + aligned_bytes(channels) / sizeof(float);
+    float* const shift = scale + padded_channels;
     const float* gamma = operand(buffers, statistics, 0);
     const float* beta = operand(buffers, statistics, 1);
     const float* mean = buffers.in(statistics[2]);
