@@ -209,13 +209,13 @@ nb::object to_python(const Arrays& arrays) {
 }
 
 nb::object to_python(const NamedArrays& arrays) {
-  const nb::dict dict;
+  nb::dict dict;
   for (const auto& [name, array] : arrays) dict[to_python(name)] = to_python(array);
   return dict;
 }
 
 nb::object to_python(const std::map<std::string, std::string>& texts) {
-  const nb::dict dict;
+  nb::dict dict;
   for (const auto& [name, text] : texts) dict[to_python(name)] = to_python(text);
   return dict;
 }

@@ -5,7 +5,7 @@ namespace tenon::python {
 namespace {
 
 void bind_properties(nb::module_& module) {
-  nb::class_<NDArray>(module, "Array", nb::is_weak_referenceable());
+  const nb::class_<NDArray> array_type(module, "Array", nb::is_weak_referenceable());
   module.def("shape", [](const NDArray& x) { return to_python(x.shape()); });
   module.def("dtype", [](const NDArray& x) { return to_python(to_string(x.dtype())); });
   module.def("is_writable", &NDArray::is_writable);

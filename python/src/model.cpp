@@ -17,7 +17,7 @@ nb::object describe_value(const ValueInfo& value) {
 }
 
 nb::object describe_counts(const std::map<std::string, int64_t>& counts) {
-  const nb::dict dict;
+  nb::dict dict;
   for (const auto& [name, count] : counts) dict[to_python(name)] = count;
   return dict;
 }

@@ -107,7 +107,8 @@ void resize_lines(const ResizePlan& plan, const float* x, float* y, float* scrat
       resample_floats<2>(plan, line, out);
     else
       resample_floats<0>(plan, line, out);
-    for (size_t axis = plan.outer.size(); axis-- > 0 && ++index[axis] == plan.outer[axis].size();) {
+    for (size_t axis = plan.outer.size(); axis-- > 0;) {
+      if (++index[axis] < plan.outer[axis].size()) break;
       index[axis] = 0;
     }
   }
