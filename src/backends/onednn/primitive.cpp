@@ -25,6 +25,19 @@ size_t typical_bytes(dnnl::primitive::kind kind) {
   }
 }
 
+/// An exception leaves an entry in oneDNN's cache that fails every later attempt, and whose key
+/// points into `descriptor`. So the cache is emptied while that still lives.
+dnnl::primitive create(const dnnl::primitive_desc_base& descriptor) {
+  try {
+    return {descriptor.get()};
+  } catch (const std::bad_alloc&) {
+    const int capacity = dnnl::get_primitive_cache_capacity();
+    dnnl::set_primitive_cache_capacity(0);
+    dnnl::set_primitive_cache_capacity(capacity);
+    throw;
+  }
+}
+
 }  // namespace
 
 dnnl::primitive_attr default_attributes() {
@@ -57,7 +70,7 @@ Primitive::Primitive(const dnnl::primitive_desc_base& descriptor, std::vector<Ar
   decline_unless(
       descriptor.get_kind() != dnnl::primitive::kind::convolution || !name_.ends_with("sse41"),
       "has only ", name_, ", which crashes on arrays that are not aligned");
-  primitive_ = dnnl::primitive(descriptor.get());
+  primitive_ = create(descriptor);
   if (scratch_bytes_ > 0) arguments_.push_back({DNNL_ARG_SCRATCHPAD, descriptor.scratchpad_desc()});
 }
 
