@@ -218,7 +218,7 @@ class Lowerer {
     const bool is_standard = node.domain.empty() && opset >= 1 && opset <= latest_opset;
     if (is_standard && node.type == "Constant") return add_constant(node, bindings);
     if (is_standard) step.op = find_operator(node.type);
-    if (!node.domain.empty() && local == functions_.end()) step.op = find_operator(step.type);
+    if (!node.domain.empty() && local == nullptr) step.op = find_operator(step.type);
     if (step.op != nullptr) {
       step.traits = step.op->traits;
     } else if (local != nullptr) {
