@@ -1,7 +1,7 @@
 """Five SGD steps of ResNet-18 follow those of torchvision's model, with f64 as the truth.
 
-Of the 750,000 inputs to ReLU here, one or two lie so near zero that rounding decides their sign,
-and one such sign moves gradients by up to 1%. Any two f32 programs may differ by that much. So the
+Among this many inputs to ReLU, a few lie so near zero that rounding decides their sign,
+and such signs move gradients by up to 1%. Any two f32 programs may differ by that much. So the
 gradients are held to an f64 pass that takes Tenon's side of each kink, which leaves only rounding,
 and Tenon's side may differ from f64's own only within rounding of the kink.
 """
