@@ -61,6 +61,8 @@ struct Writer {
     low = all(least);
     high = all(most);
     zero = hn::Set(du, grid.zero ^ grid.flip);
+    lowest_step = static_cast<int>(least - rounder);
+    highest_step = static_cast<int>(most - rounder);
   }
 
   HWY_INLINE void operator()(V rounded, uint8_t* to, int64_t count) const {
@@ -77,6 +79,51 @@ struct Writer {
   V low;
   V high;
   hn::Vec<decltype(du)> zero;
+  int lowest_step;
+  int highest_step;
+};
+
+/// Writes four vectors of steps, without `rounder`, at once. AVX-512 narrows them faster together.
+class WideWriter {
+ public:
+  WideWriter(const Grid& grid, const Activation& bounds)
+      : write_(grid, bounds),
+        highest_(all(write_.highest_step)),
+        zero_(hn::Set(halves, grid.zero)),
+        lowest_(hn::Set(bytes, static_cast<uint8_t>(write_.lowest_step + grid.zero))),
+        flip_(hn::Set(bytes, grid.flip)) {}
+
+  /// `steps(i)` gives the vector that starts at element i.
+  template <class Steps>
+  HWY_INLINE void operator()(const Steps& steps, uint8_t* to) const {
+#if HWY_TARGET == HWY_AVX3
+    // NaN and what is too low both become the lowest i32.
+    const auto whole = [&](int64_t i) HWY_ATTR {
+      return Integers{_mm512_maskz_cvtps_epi32(0xFFFF, hn::Min(highest_, steps(i)).raw)};
+    };
+    const auto pair = [&](int64_t i) HWY_ATTR {
+      return hn::SaturatedAdd(hn::ReorderDemote2To(halves, whole(i), whole(i + lanes)), zero_);
+    };
+    const auto mixed = hn::Max(hn::ReorderDemote2To(bytes, pair(0), pair(2 * lanes)), lowest_);
+    HWY_ALIGN static constexpr int32_t order[] = {0, 4, 8,  12, 1, 5, 9,  13,
+                                                  2, 6, 10, 14, 3, 7, 11, 15};
+    const Integers sorted = hn::TableLookupLanes(hn::BitCast(di, hn::Xor(mixed, flip_)),
+                                                 hn::SetTableIndices(di, order));
+    hn::StoreU(hn::BitCast(bytes, sorted), bytes, to);
+#else
+    for (int64_t i = 0; i < 4 * lanes; i += lanes) write_(steps(i) + all(rounder), to + i, lanes);
+#endif
+  }
+
+ private:
+  static constexpr hn::Repartition<int16_t, D> halves{};
+  static constexpr hn::Repartition<uint8_t, D> bytes{};
+
+  Writer write_;
+  [[maybe_unused]] V highest_;
+  [[maybe_unused]] hn::Vec<decltype(halves)> zero_;
+  [[maybe_unused]] hn::Vec<decltype(bytes)> lowest_;
+  [[maybe_unused]] hn::Vec<decltype(bytes)> flip_;
 };
 
 }  // namespace tenon::native::HWY_NAMESPACE

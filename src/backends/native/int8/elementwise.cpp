@@ -17,12 +17,25 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
+/// `steps(position, count)` gives a vector of y in steps from its zero point.
+template <class Steps>
+HWY_INLINE void write_stretch(const Grid& grid, const Activation& bounds, uint8_t* y, int64_t size,
+                              const Steps steps) {
+  const WideWriter write_wide(grid, bounds);
+  int64_t done = 0;
+  for (; done + 4 * lanes <= size; done += 4 * lanes)
+    write_wide([&](int64_t i) HWY_ATTR { return steps(done + i, lanes); }, y + done);
+  const Writer write(grid, bounds);
+  for (; done < size; done += lanes) {
+    const int64_t count = std::min(lanes, size - done);
+    write(steps(done, count) + all(rounder), y + done, count);
+  }
+}
+
 HWY_FLATTEN void quantize_stretch(const float* x, uint8_t* y, int64_t size, const Grid& grid) {
-  const Writer write(grid);
   const V scale = all(grid.scale);
-  for_vectors(size, [&](int64_t i, int64_t count) HWY_ATTR {
-    write(load(x + i, count) / scale + all(rounder), y + i, count);
-  });
+  write_stretch(grid, {}, y, size,
+                [=](int64_t i, int64_t count) HWY_ATTR { return load(x + i, count) / scale; });
 }
 
 HWY_FLATTEN void dequantize_stretch(const uint8_t* x, float* y, int64_t size, const Grid& grid) {
@@ -51,15 +64,24 @@ HWY_FLATTEN void find_range(const float* x, int64_t size, float* range) {
 /// `grids` are those of a, b and y; b may be null.
 HWY_FLATTEN void add_stretch(const uint8_t* a, const uint8_t* b, uint8_t* y, int64_t size,
                              const Grid* grids, const Activation& activation) {
-  const Reader read_a(grids[0]);
-  const Reader read_b(grids[1]);
-  const Writer write(grids[2], activation);
-  const V a_ratio = all(grids[0].scale / grids[2].scale);
-  const V b_ratio = all(grids[1].scale / grids[2].scale);
-  for_vectors(size, [&](int64_t i, int64_t count) HWY_ATTR {
-    const V other = b != nullptr ? read_b(b + i, count) * b_ratio : all(0);
-    write(hn::MulAdd(read_a(a + i, count), a_ratio, other) + all(rounder), y + i, count);
-  });
+  const float a_ratio = grids[0].scale / grids[2].scale;
+  const float b_ratio = b != nullptr ? grids[1].scale / grids[2].scale : 0;
+  if (b == nullptr) b = a;
+  const auto add = [&](const auto read_a, const auto read_b, double shift) HWY_ATTR {
+    write_stretch(grids[2], activation, y, size,
+                  [=, a_step = all(a_ratio), b_step = all(b_ratio), start = all(shift)](
+                      int64_t i, int64_t count) HWY_ATTR {
+                    return hn::MulAdd(read_a(a + i, count), a_step,
+                                      hn::MulAdd(read_b(b + i, count), b_step, start));
+                  });
+  };
+  // Zero points can go into one shift, unless so large a shift would cost precision.
+  const double shift = -1.0 * a_ratio * grids[0].zero - 1.0 * b_ratio * grids[1].zero;
+  if (grids[0].flip != 0 || grids[1].flip != 0 || !(std::fabs(a_ratio) + std::fabs(b_ratio) < 16))
+    return add(Reader(grids[0]), Reader(grids[1]), 0);
+  const auto read = [](const uint8_t* from, int64_t count)
+                        HWY_ATTR { return hn::ConvertTo(d, load_bytes(from, count)); };
+  add(read, read, shift);
 }
 
 }  // namespace

@@ -83,9 +83,18 @@ struct Int8Block {
   const uint8_t* x;
   const int64_t* offsets;
   int64_t rows;
-  int64_t y_row;         ///< Counted over the whole batch.
-  int64_t first_matrix;  ///< Of the weight.
-  int32_t* row_sums;     ///< Scratch, one per row.
+  int64_t y_row;              ///< Counted over the whole batch.
+  int64_t first_matrix;       ///< Of the weight.
+  int32_t* row_sums;          ///< Scratch, one per row.
+  int64_t summed_group = -1;  ///< Whose terms these hold.
+};
+
+/// One of some slices of a block's rows, times one panel.
+struct Int8Task {
+  int64_t block;
+  int64_t panel;  ///< Counted through all groups.
+  int slice;
+  int slices;
 };
 
 /// The loops of the chosen instruction set.
@@ -93,8 +102,7 @@ struct Int8Loops {
   int64_t lanes;
   int64_t panel_width;
   bool has_vnni;
-  /// Computes a block's part of y for these panels, which are counted through all groups.
-  void (*run)(const Int8Layer& layer, const Buffers& buffers, const Int8Block& block, Share panels);
+  void (*run)(const Int8Layer&, const Buffers&, Int8Block&, const Int8Task&);
 };
 
 Int8Loops int8_loops();

@@ -2,11 +2,13 @@
 #include <cctype>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
-#include "backends/native/channel_layout.hpp"
 #include "backends/native/gemm.hpp"
 #include "backends/native/int8/layer.hpp"
+#include "backends/native/tasks.hpp"
 #include "runtime/registry.hpp"
+#include "tenon/system.hpp"
 
 namespace tenon::native {
 namespace {
@@ -17,11 +19,11 @@ struct Pairing {
   int64_t first_matrix;
 };
 
-/// Threads share blocks of rows, or panels, or both.
+/// Orders the tasks so that threads share blocks of rows, or panels, or both.
 struct Schedule {
   Schedule(const Int8Layer& layer, int64_t images, int threads) {
     const int64_t rows = layer.source.rows();
-    const int64_t panels = layer.groups * layer.panels.per_matrix();
+    panels = layer.groups * layer.panels.per_matrix();
     const auto x_bytes = static_cast<double>(images * layer.source.image_bytes());
     const auto weight_bytes = static_cast<double>(layer.panels.offset(layer.groups, 0));
     // In the time of one byte from another cache, a core does about this many multiply-adds.
@@ -37,17 +39,39 @@ struct Schedule {
       best = cost;
       panel_parts = parts;
     }
-    block_parts = threads / panel_parts;
+    const int block_parts = threads / panel_parts;
     // A block of x shares the second-level cache with two panels.
     const int64_t fitting = (int64_t{400} << 10) * rows / layer.source.image_bytes();
     const int64_t even = block_parts / std::gcd<int64_t>(images, block_parts);
     blocks_per_image = ceil_div(rows, std::clamp<int64_t>(fitting, 48, 512));
     blocks_per_image = std::min(round_up(blocks_per_image, even), rows);
+    blocks = images * blocks_per_image;
+
+    // Tasks of some microseconds let a thread that is ahead help the others.
+    constexpr int64_t task_multiply_adds = int64_t{1} << 21;
+    const int64_t block_rows = rows / blocks_per_image;
+    const int64_t wanted =
+        block_rows * layer.panels.bytes_of(layer.panels.width) / task_multiply_adds;
+    if (threads > 1)
+      slices = static_cast<int>(std::max<int64_t>(std::min(wanted, block_rows / 12), 1));
   }
 
+  int64_t task_count() const { return blocks * panels * slices; }
+
+  Int8Task task(int64_t index) const {
+    const int64_t pair = index / slices;
+    Share own = share_of(panels, 0, panel_parts);
+    for (int part = 1; pair >= own.end * blocks; ++part) own = share_of(panels, part, panel_parts);
+    const int64_t within = pair - own.begin * blocks;
+    return {within / length(own), own.begin + within % length(own),
+            static_cast<int>(index % slices), slices};
+  }
+
+  int64_t panels;
+  int64_t blocks;
+  int64_t blocks_per_image;
   int panel_parts = 1;
-  int block_parts = 1;
-  int64_t blocks_per_image = 1;
+  int slices = 1;
 };
 
 Int8Layer describe_layer(const ConvGeometry& geometry, const Activation& activation,
@@ -102,31 +126,33 @@ Kernel layer_kernel(const ConvGeometry& geometry, const Activation& activation, 
   kernel.inputs[slot::weight].packing = layer.panels.packing(layer.weight_dtype, is_transposed);
   kernel.scratch_bytes = threads * thread_bytes;
   kernel.held_bytes = layer.source.segments.size() * 8 + pairings.size() * sizeof(Pairing);
-  kernel.run = [=, images = geometry.batch, run = int8_loops().run](const Buffers& buffers) {
-    const Grid grid(buffers, slot::x_scale, layer.x_dtype);
-    const auto run_part = [&](int part, uint8_t* scratch) {
+  kernel.run = [=, run = int8_loops().run](const Buffers& buffers) {
+    const auto locate = [&](int64_t block, uint8_t* scratch) -> Int8Block {
       const int64_t per_image = schedule.blocks_per_image;
-      const Share blocks =
-          share_of(images * per_image, part / schedule.panel_parts, schedule.block_parts);
-      const Share panels = share_of(layer.groups * layer.panels.per_matrix(),
-                                    part % schedule.panel_parts, schedule.panel_parts);
+      const int64_t image = block / per_image;
+      const Pairing pairing = pairings.empty() ? Pairing{image, 0} : pairings[image];
+      const Share own = share_of(rows, block % per_image, per_image);
       auto* const offsets = reinterpret_cast<int64_t*>(scratch);
-      for (int64_t block = blocks.begin; block < blocks.end && length(panels) > 0; ++block) {
-        const int64_t image = block / per_image;
-        const Pairing pairing = pairings.empty() ? Pairing{image, 0} : pairings[image];
-        const Share own = share_of(rows, block % per_image, per_image);
-        const uint8_t* x = layer.source.locate(
-            buffers.in<uint8_t>(slot::x) + pairing.image * layer.source.image_bytes(), own, grid,
-            scratch + table_bytes, offsets);
-        run(layer, buffers,
-            {x, offsets, length(own), image * rows + own.begin, pairing.first_matrix,
-             reinterpret_cast<int32_t*>(offsets + block_rows)},
-            panels);
-      }
+      const uint8_t* x = layer.source.locate(
+          buffers.in<uint8_t>(slot::x) + pairing.image * layer.source.image_bytes(), own,
+          {buffers, slot::x_scale, layer.x_dtype}, scratch + table_bytes, offsets);
+      return {x,
+              offsets,
+              length(own),
+              image * rows + own.begin,
+              pairing.first_matrix,
+              reinterpret_cast<int32_t*>(offsets + block_rows)};
     };
-    share_out(threads, threads, [&](int thread, Share parts) {
-      for (int64_t part = parts.begin; part < parts.end; ++part)
-        run_part(part, static_cast<uint8_t*>(buffers.scratch) + thread * thread_bytes);
+    Tasks tasks(schedule.task_count(), threads);
+    parallel(threads, [&](int thread, int /*team*/) {
+      Int8Block block{};
+      int64_t located = -1;
+      while (const std::optional<int64_t> index = tasks.next(thread)) {
+        const Int8Task task = schedule.task(*index);
+        if (std::exchange(located, task.block) != task.block)
+          block = locate(located, static_cast<uint8_t*>(buffers.scratch) + thread * thread_bytes);
+        run(layer, buffers, block, task);
+      }
     });
   };
   return kernel;
@@ -176,7 +202,11 @@ Kernel prepare_matmul(const QuantizedMatmul& op, const Call& call) {
                       op.activation, call, true, pairings);
 }
 
-bool beats_onednn(const Call& /*call*/) { return int8_loops().has_vnni; }
+/// AMX, which only oneDNN uses, multiplies several times as fast.
+bool beats_onednn(const Call& /*call*/) {
+  static const bool has_amx = system_info().onednn.find("amx") != std::string::npos;
+  return int8_loops().has_vnni && !has_amx;
+}
 
 }  // namespace
 

@@ -78,6 +78,10 @@ class Finisher {
                                                        int64_t at, int64_t count)
                              HWY_ATTR { hn::StoreN(hn::Load(di, sums), di, y + at, count); });
     }
+    const bool is_plain = is_byte(layer_.x_dtype) && buffers_.inputs[slot::residual] == nullptr;
+    if (is_plain && is_direct_ && is_byte(layer_.y_dtype) && panel_vectors == 4 &&
+        chunk.columns == panel_width)
+      return requantize(chunk, channels);
     const auto to_bytes = [y = buffers_.out<uint8_t>(), write = write_, steps = all(1 / y_.scale)](
                               V value, int32_t* /*sums*/, int64_t at, int64_t count) HWY_ATTR {
       write(hn::MulAdd(value, steps, all(rounder)), y + at, count);
@@ -103,6 +107,26 @@ class Finisher {
   }
 
  private:
+  /// The usual case in a quantised network, with all that the channels need in registers.
+  HWY_INLINE void requantize(const Chunk chunk, const Channels& channels) const {
+    const WideWriter write(y_, layer_.activation);
+    V multipliers[4];
+    V shifts[4];
+    for (int i = 0; i < panel_vectors; ++i) {
+      multipliers[i] = hn::Load(d, channels.multipliers + i * lanes) * all(1 / y_.scale);
+      shifts[i] = hn::Load(d, channels.shifts + i * lanes) * all(1 / y_.scale);
+    }
+    const int64_t y_stride = layer_.groups * layer_.panels.channels;
+    uint8_t* y = buffers_.out<uint8_t>() + chunk.position;
+    for (int64_t row = 0; row < chunk.rows; ++row) {
+      const auto steps = [&](int64_t i) HWY_ATTR {
+        const V sum = hn::ConvertTo(d, hn::Load(di, chunk.sums + row * panel_width + i));
+        return hn::MulAdd(sum, multipliers[i / lanes], shifts[i / lanes]);
+      };
+      write(steps, y + row * y_stride);
+    }
+  }
+
   /// `step` is taken by value, so that stores of bytes cannot alias what it holds.
   template <class Step>
   HWY_INLINE void each(const Chunk chunk, const Step step) const {
@@ -187,60 +211,67 @@ void subtract_rows(const Chunk& chunk, const int32_t* row_sums, const int32_t* z
   }
 }
 
-void run_block(const Int8Layer& layer, const Buffers& buffers, const Int8Block& block, Share own) {
+/// Has the lines of y that a chunk will write on their way while it is multiplied.
+void fetch_result(const Int8Layer& layer, const Buffers& buffers, int64_t position, int64_t rows) {
+  const int64_t element = is_byte(layer.y_dtype) ? 1 : 4;
+  const int64_t stride = layer.groups * layer.panels.channels * element;
+  const uintptr_t first = reinterpret_cast<uintptr_t>(buffers.outputs[0]) + position * element;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < panel_width * element; i += 64)
+      __builtin_prefetch(reinterpret_cast<const void*>(first + row * stride + i), 1, 2);
+  }
+}
+
+void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
+              const Int8Task& task) {
   HWY_ALIGN int32_t sums[tiles_per_chunk * vnni_rows * panel_width];
   const Panels& panels = layer.panels;
-  const Finisher finish(layer, buffers);
   const int64_t quads = panels.quads();
-  int64_t summed_group = -1;
-  for (int64_t index = own.begin; index < own.end; ++index) {
-    const int64_t group = index / panels.per_matrix();
-    const int64_t panel = index % panels.per_matrix();
-    const int64_t columns = std::min(panel_width, panels.channels - panel * panel_width);
-    const int64_t width = round_up(columns, lanes);
-    const int64_t channel = group * panels.channels + panel * panel_width;
-    const int32_t* weights =
-        buffers.in<int32_t>(slot::weight) + panels.offset(block.first_matrix + group, panel) / quad;
-    const Channels channels(layer, buffers, weights + quads * width, channel, columns);
-    const uint8_t* x = block.x + (layer.is_depthwise ? channel : group * layer.group_inputs);
-    const bool needs_row_sums =
-        channels.has_zero_points && !layer.is_depthwise && is_byte(layer.x_dtype);
-    if (needs_row_sums && std::exchange(summed_group, group) != group)
-      sum_rows(layer.source, block, x);
+  const int64_t group = task.panel / panels.per_matrix();
+  const int64_t panel = task.panel % panels.per_matrix();
+  const int64_t columns = std::min(panel_width, panels.channels - panel * panel_width);
+  const int64_t width = round_up(columns, lanes);
+  const int64_t channel = group * panels.channels + panel * panel_width;
+  const int32_t* weights =
+      buffers.in<int32_t>(slot::weight) + panels.offset(block.first_matrix + group, panel) / quad;
+  const Channels channels(layer, buffers, weights + quads * width, channel, columns);
+  const Finisher finish(layer, buffers);
+  const uint8_t* x = block.x + (layer.is_depthwise ? channel : group * layer.group_inputs);
+  const bool needs_row_sums =
+      channels.has_zero_points && !layer.is_depthwise && is_byte(layer.x_dtype);
+  if (needs_row_sums && std::exchange(block.summed_group, group) != group)
+    sum_rows(layer.source, block, x);
 
-    const TileLoops loops = loops_for(layer, channels.has_zero_points);
-    const int64_t tiles = ceil_div(block.rows, loops.most_rows);
-    const int64_t least_rows = block.rows / tiles;
-    const int64_t longer_tiles = block.rows % tiles;
-    Tile tile{x,
-              block.offsets,
-              layer.source.segments.data(),
-              panels.segments,
-              panels.segment_terms,
-              weights,
-              channels.starts,
-              channels.zero_points};
-    tile.ahead = reinterpret_cast<uintptr_t>(weights + (quads + 1) * width);
-    tile.step = std::min<int64_t>(ceil_div(panel_width * quad, tiles), 64);
-    for (int64_t first = 0, row = 0; first < tiles; first += tiles_per_chunk) {
-      Chunk chunk{sums, 0, columns, (block.y_row + row) * layer.groups * panels.channels + channel};
-      for (int64_t i = first; i < std::min(tiles, first + tiles_per_chunk); ++i) {
-        const int64_t rows = least_rows + (i < longer_tiles ? 1 : 0);
-        tile.sums = sums + chunk.rows * width;
-        loops.of(rows, width / lanes)(tile);
-        tile.offsets += rows;
-        tile.ahead += quads * tile.step;
-        chunk.rows += rows;
-      }
-      if (needs_row_sums) subtract_rows(chunk, block.row_sums + row, channels.zero_points);
-      finish(chunk, channels);
-      row += chunk.rows;
+  const TileLoops loops = loops_for(layer, channels.has_zero_points);
+  const int64_t tiles = ceil_div(block.rows, loops.most_rows);
+  const auto first_row = [least = block.rows / tiles, longer = block.rows % tiles](int64_t tile) {
+    return tile * least + std::min(tile, longer);
+  };
+  const int64_t step = std::min<int64_t>(ceil_div(panel_width * quad, tiles), 64);
+  const auto next_panel = reinterpret_cast<uintptr_t>(weights + (quads + 1) * width);
+  const int64_t y_stride = layer.groups * panels.channels;
+  const Share own = share_of(tiles, task.slice, task.slices);
+  for (int64_t first = own.begin; first < own.end; first += tiles_per_chunk) {
+    const int64_t end = std::min(own.end, first + tiles_per_chunk);
+    const int64_t start = first_row(first);
+    const Chunk chunk{sums, first_row(end) - start, columns,
+                      (block.y_row + start) * y_stride + channel};
+    for (int64_t i = first; i < end; ++i) {
+      const int64_t row = first_row(i);
+      const int64_t rows = first_row(i + 1) - row;
+      fetch_result(layer, buffers, chunk.position + (row - start) * y_stride, rows);
+      loops.of(rows, width / lanes)(
+          {x, block.offsets + row, layer.source.segments.data(), panels.segments,
+           panels.segment_terms, weights, channels.starts, channels.zero_points,
+           sums + (row - start) * width, next_panel + i * quads * step, step});
     }
+    if (needs_row_sums) subtract_rows(chunk, block.row_sums + start, channels.zero_points);
+    finish(chunk, channels);
   }
 }
 
 Int8Loops target_loops() {
-  return {lanes, panel_width, HWY_TARGET == HWY_AVX3 && has_avx512_vnni(), run_block};
+  return {lanes, panel_width, HWY_TARGET == HWY_AVX3 && has_avx512_vnni(), run_task};
 }
 
 }  // namespace

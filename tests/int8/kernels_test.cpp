@@ -1,0 +1,113 @@
+// This program also runs with the instruction set capped below VNNI.
+
+#include <cmath>
+
+#include "support/support.hpp"
+#include "tenon/tenon.hpp"
+
+namespace tenon::testing {
+namespace {
+
+constexpr DType u8 = DType::u8;
+constexpr DType i8 = DType::i8;
+
+NDArray bytes(const Shape& shape, uint64_t seed, DType dtype) {
+  return seeded(shape, seed, dtype, dtype == u8 ? 0 : -128, dtype == u8 ? 256 : 128);
+}
+
+TEST(Int8, ExtremeProductsNeverSaturate) {
+  struct Extreme {
+    DType x_dtype;
+    double x;
+    DType weight_dtype;
+    double weight;
+  };
+  for (const Extreme& e : {Extreme{u8, 255, i8, 127}, Extreme{u8, 255, i8, -128},
+                           Extreme{i8, -128, i8, -128}, Extreme{u8, 255, u8, 255}}) {
+    for (const int64_t terms : {4, 64}) {
+      const NDArray x = full({32, terms}, e.x, e.x_dtype);
+      const NDArray weight = full({32, terms}, e.weight, e.weight_dtype);
+      const std::vector<double> sums(32 * 32, terms * e.x * e.weight);
+      on_each_backend([&] {
+        for (const Quantization& q : {Quantization{}, Quantization{.x_scale = ones({})}}) {
+          EXPECT_TRUE(holds(quantized_linear(x, weight, q), sums));
+          EXPECT_TRUE(holds(quantized_matmul(x, transpose(weight), q), sums));
+          const Shape image{32, terms, 1, 1};
+          EXPECT_TRUE(holds(quantized_conv(reshape(x, image), reshape(weight, image), q), sums));
+        }
+      });
+    }
+  }
+}
+
+TEST(Int8, OneDnnRunsLayersOnlyWithVnni) {
+  if (system_info().onednn.empty()) GTEST_SKIP() << "oneDNN is not part of this build";
+  const Scope scope({.backend = Backend::onednn, .check = true});
+  const Backend expected = system_info().fast_int8 ? Backend::onednn : Backend::native;
+  const Quantization q{.x_scale = full({}, 0.02),
+                       .x_zero_point = full({}, 9, u8),
+                       .weight_scale = seeded({32}, 1, DType::f32, 0.001, 0.002),
+                       .y_scale = full({}, 0.05),
+                       .y_zero_point = full({}, 101, u8)};
+  quantized_conv(bytes({1, 16, 8, 8}, 2, u8), bytes({32, 16, 3, 3}, 3, i8), q, {.padding = {1}});
+  EXPECT_TRUE(last_call().backend == expected) << to_string(last_call());
+  quantized_linear(bytes({8, 64}, 2, u8), bytes({32, 64}, 3, i8), q);
+  EXPECT_TRUE(last_call().backend == expected) << to_string(last_call());
+}
+
+// One weight meets several kinds of x, each of which may need another packing.
+TEST(Int8, LayersAgreeWithTheReferenceOnAnyScales) {
+  struct Layer {
+    Shape x;
+    Shape weight;
+    ConvOptions options;
+  };
+  for (const Layer& layer :
+       {Layer{{3, 20, 9, 7}, {72, 20, 3, 3}, {.padding = {1}}},
+        Layer{{1, 3, 61, 40}, {17, 3, 7, 7}, {.stride = {2}, .padding = {3}}},
+        Layer{{1, 96, 5, 5}, {200, 96, 1, 1}},
+        Layer{{1, 24, 6, 6}, {24, 4, 3, 3}, {.padding = {1}, .groups = 6}},
+        Layer{{1, 40, 30, 31}, {40, 1, 3, 3}, {.padding = {1}, .groups = 40}}}) {
+    const NDArray weight = bytes(layer.weight, 1, i8);
+    for (const int variant : {0, 1, 2, 3}) {
+      const DType dtype = variant < 2 ? u8 : i8;
+      Quantization q{.x_scale = full({}, 0.013),
+                     .weight_scale = seeded({layer.weight[0]}, 2, DType::f32, 0.0005, 0.002),
+                     .bias = seeded({layer.weight[0]}, 3)};
+      if (variant % 2 == 1) {
+        q.x_zero_point = q.y_zero_point = full({}, 77, dtype);
+        q.y_scale = full({}, 0.031);
+      }
+      for (const Backend backend : fast_backends()) {
+        const Scope scope({.backend = backend, .threads = 1 + variant, .check = true});
+        EXPECT_NO_THROW(quantized_conv(bytes(layer.x, 4, dtype), weight, q, layer.options));
+        EXPECT_TRUE(last_call().backend != Backend::reference);
+      }
+    }
+  }
+}
+
+TEST(Int8, MaxPoolOfBytesIsNative) {
+  for (const DType dtype : {u8, i8}) {
+    const Scope scope({.check = true});
+    max_pool(bytes({2, 70, 9, 8}, 1, dtype), {.kernel = {3, 3}, .stride = {2}, .padding = {1}});
+    EXPECT_TRUE(last_call().backend == Backend::native);
+  }
+}
+
+TEST(Int8, TiesRoundToEvenBeforeTheZeroPointIsAdded) {
+  const NDArray x = array_of({-1e30, -2.5, -0.5, 0.5, 1.5, 2.5, 1e30, NAN});
+  on_each_backend([&] {
+    EXPECT_TRUE(holds(quantize_affine(x, ones({}), full({}, 3, u8)), {0, 1, 3, 3, 5, 5, 255, 0}));
+  });
+}
+
+TEST(Int8, DynamicScaleOfZerosIsOneAndOfNanIsNan) {
+  on_each_backend([&] {
+    EXPECT_TRUE(holds(dynamic_quantize(zeros({40})).scale, {1}));
+    EXPECT_TRUE(holds(dynamic_quantize(array_of({1, NAN, 2})).scale, {NAN}));
+  });
+}
+
+}  // namespace
+}  // namespace tenon::testing
