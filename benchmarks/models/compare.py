@@ -37,7 +37,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--threads", nargs="+", type=positive, default=[2], metavar="N", help="thread counts")
     add("--batch", nargs="+", type=positive, default=[1], metavar="N", help="batch sizes")
     add("--length", type=positive, default=128, metavar="N", help="tokens in a text input")
-    add("--precision", choices=contest.TOLERANCES, default="f32", help=f"{ORACLE} stays at f32")
+    add("--precision", choices=contest.TOLERANCES, default="f32", help=f"{ORACLE} lacks bf16")
     add("--seconds", type=float, default=1.0, help="time budget per case and runtime")
     add("--starts", type=positive, default=1, metavar="N", help="cold starts per case and runtime")
     for name in _FORMATS:
@@ -69,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Exporting comes first, so that none of its threads is still busy when timing starts.
     for case, name in itertools.product(cases, (ORACLE, *options.runtimes)):
         if not RUNTIMES[name].declines(case):
-            RUNTIMES[name].file(case.model, options.folder)
+            RUNTIMES[name].file(case, options.folder)
 
     report = Report(machine.cpu_name(), {n: machine.fma_peak(n) for n in options.threads}, [])
     for number, case in enumerate(cases, 1):

@@ -14,7 +14,7 @@ from .flops import count_flops
 from .runtimes import ORACLE, RUNTIMES, TENON, Case, Outputs
 from .worker import Contestant, ContestantError, Worker
 
-TOLERANCES = {"f32": 1e-4, "bf16": 5e-2}
+TOLERANCES = {"f32": 1e-4, "bf16": 5e-2, "int8": 0.25}
 """The largest difference from ONNX Runtime, as a share of its largest output."""
 
 _TURN_SECONDS = 0.2
@@ -91,7 +91,7 @@ def _read_into_page_cache(path: Path) -> None:
 
 def _start(entry: Entry, case: Case, folder: Path, count: int, stack: ExitStack) -> Worker:
     """Measures start-up in `count` fresh processes, and returns the last, ready to be timed."""
-    path = RUNTIMES[entry.runtime].file(case.model, folder)
+    path = RUNTIMES[entry.runtime].file(case, folder)
     _read_into_page_cache(path)
     starts = []
     for _ in range(count - 1):
@@ -122,7 +122,7 @@ def _take_turns(running: list[tuple[Entry, Worker]], seconds: float) -> None:
 def _expected(case: Case, folder: Path, outputs: dict[str, Outputs]) -> Outputs:
     if ORACLE in outputs:
         return outputs[ORACLE]
-    with closing(Worker(ORACLE, case, RUNTIMES[ORACLE].file(case.model, folder))) as worker:
+    with closing(Worker(ORACLE, case, RUNTIMES[ORACLE].file(case, folder))) as worker:
         worker.call(Contestant.start)
         return worker.call(Contestant.outputs)
 

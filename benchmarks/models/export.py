@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 from .zoo import IMAGE_SIZE, MODELS, Model
 
@@ -72,6 +73,26 @@ def _write_onnx(model: Model, path: Path) -> None:
 def onnx_file(model: Model, folder: Path) -> Path:
     """Returns the model's ONNX file, whose batch and sequence axes are dynamic."""
     return cached(folder / f"{model.name}.onnx", lambda path: _write_onnx(model, path))
+
+
+def int8_file(model: Model, folder: Path) -> Path:
+    """Returns what ONNX Runtime's quantiser makes of it: dynamic for transformers, else QDQ."""
+
+    def write(path: Path) -> None:
+        from onnxruntime import quantization
+
+        source = onnx_file(model, folder)
+        if model.library == "transformers":
+            quantization.quantize_dynamic(source, path, op_types_to_quantize=["MatMul", "Gather"])
+            return
+        samples = (model.inputs(seed=seed) for seed in range(1, 9))
+        reader = SimpleNamespace(get_next=lambda: next(samples, None))
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            source, path, reader, per_channel=True, activation_type=unsigned
+        )
+
+    return cached(folder / f"{model.name}-int8.onnx", write)
 
 
 def torch_file(model: Model, folder: Path) -> Path:

@@ -16,6 +16,8 @@ from .zoo import Arrays, Model
 Outputs = Sequence[NDArray[Any]]
 Run = Callable[[], Outputs]
 
+_NO_INT8 = "does not read quantised ONNX files"
+
 
 @dataclass(frozen=True)
 class Case:
@@ -26,6 +28,11 @@ class Case:
     length: int = 128
     threads: int = 2
     precision: str = "f32"
+
+    @property
+    def floats(self) -> str:
+        """The precision to ask for: in int8 the file decides, and the rest stays f32."""
+        return "f32" if self.precision == "int8" else self.precision
 
 
 class Runtime(ABC):
@@ -41,9 +48,10 @@ class Runtime(ABC):
         """Returns the precision that it runs the case in."""
         return case.precision
 
-    def file(self, model: Model, folder: Path) -> Path:
+    def file(self, case: Case, folder: Path) -> Path:
         """Returns what `load` reads, exporting it if it is missing."""
-        return export.onnx_file(model, folder)
+        write = export.int8_file if case.precision == "int8" else export.onnx_file
+        return write(case.model, folder)
 
     def environment(self) -> dict[str, str]:
         """Returns variables to set for its process."""
@@ -67,7 +75,7 @@ class Tenon(Runtime):
 
     def load(self, path: Path, case: Case, setting: str, inputs: Arrays) -> Run:
         tenon = importlib.import_module(self.module)
-        model = tenon.load(str(path), precision=case.precision, threads=case.threads)
+        model = tenon.load(str(path), precision=case.floats, threads=case.threads)
         return lambda: list(model.run(inputs).values())
 
 
@@ -75,7 +83,7 @@ class OnnxRuntime(Runtime):
     module = "onnxruntime"
 
     def precision(self, case: Case) -> str:
-        return "f32"
+        return "f32" if case.precision == "bf16" else case.precision
 
     def settings(self, case: Case) -> tuple[str, ...]:
         # Fixed shapes fold a transformer's shape arithmetic, but can hide a pattern from fusion.
@@ -112,7 +120,7 @@ class OpenVino(Runtime):
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": case.threads,
             # Left alone, it drops to bf16 on a CPU that has it.
-            "INFERENCE_PRECISION_HINT": case.precision,
+            "INFERENCE_PRECISION_HINT": case.floats,
             # Left alone, it leaves out threads that share a core, and would run on fewer.
             "ENABLE_HYPER_THREADING": True,
         }
@@ -123,8 +131,11 @@ class OpenVino(Runtime):
 class PyTorch(Runtime):
     module = "torch"
 
-    def file(self, model: Model, folder: Path) -> Path:
-        return export.torch_file(model, folder)
+    def declines(self, case: Case) -> str | None:
+        return _NO_INT8 if case.precision == "int8" else None
+
+    def file(self, case: Case, folder: Path) -> Path:
+        return export.torch_file(case.model, folder)
 
     def environment(self) -> dict[str, str]:
         # Otherwise glibc hands freed tensors back to the kernel, and every run faults them in.
@@ -182,10 +193,12 @@ class Ncnn(Runtime):
     module = "ncnn"
 
     def declines(self, case: Case) -> str | None:
+        if case.precision == "int8":
+            return _NO_INT8
         return "compared on CNNs only" if case.model.library == "transformers" else None
 
-    def file(self, model: Model, folder: Path) -> Path:
-        return export.ncnn_folder(model, folder)
+    def file(self, case: Case, folder: Path) -> Path:
+        return export.ncnn_folder(case.model, folder)
 
     def load(self, path: Path, case: Case, setting: str, inputs: Arrays) -> Run:
         import ncnn
