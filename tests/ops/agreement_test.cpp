@@ -5,6 +5,7 @@
 
 #include "ops/suite.hpp"
 #include "support/observers.hpp"
+#include "tenon/system.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -27,13 +28,20 @@ bool deserves_fast_kernel(const Sample& sample) {
   return has_row_dtype;
 }
 
+/// The table says what oneDNN takes from AVX2 on. Below that, either fast backend will do.
+bool onednn_has_avx2() {
+  static const std::string version = system_info().onednn;
+  return mentions(version, "(avx") && !mentions(version, "(avx)");
+}
+
 void expect_backend(const OperatorInfo& info, const Sample& sample, Backend asked,
                     Arrangement arrangement) {
   if (!deserves_fast_kernel(sample)) return;
   const CallReport report = last_call();
   const bool is_plain =
       arrangement == Arrangement::row_major || arrangement == Arrangement::channels_last;
-  if (asked == Backend::onednn && offers(info, asked) && sample.source->on_onednn && is_plain) {
+  if (asked == Backend::onednn && offers(info, asked) && sample.source->on_onednn && is_plain &&
+      onednn_has_avx2()) {
     EXPECT_TRUE(report.backend == Backend::onednn) << to_string(report);
   } else if (sample.dtype == DType::f32 || offers(info, Backend::native)) {
     const bool may_be_onednn = asked != Backend::native && report.backend == Backend::onednn;
