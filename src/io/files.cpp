@@ -151,6 +151,7 @@ struct MappedFile::Mapping {
   Closer file{-1};
   struct stat status{};
   void* address = MAP_FAILED;
+  mutable std::atomic<bool> was_read = false;
 };
 
 MappedFile::MappedFile(const std::string& path) {
@@ -192,6 +193,9 @@ void MappedFile::read(size_t offset, size_t size, void* destination) const {
     bytes_.copy(to, size, offset);
     return;
   }
+  // Parsing has drawn in many pages around each header, which would stay resident.
+  if (!mapping_->was_read.exchange(true))
+    ::madvise(mapping_->address, bytes_.size(), MADV_DONTNEED);
   // Unlike a read of the mapping, this ends with an error and not a signal if the file has shrunk.
   size_t done = 0;
   while (done < size) {
