@@ -23,6 +23,7 @@ struct Options {
   int steps = 5;
   int threads = 0;
   double learning_rate = 0.01;
+  bool bf16 = false;
   bool paced = false;
   bool profile = false;
 };
@@ -43,6 +44,8 @@ tenon::Monitor::Callback relu_collector(NamedArrays& seen) {
 
 void run(const Options& options) {
   tenon::set_num_threads(options.threads);
+  const tenon::Scope precision(
+      {.precision = options.bf16 ? tenon::Precision::bf16 : tenon::Precision::f32});
   const NamedArrays weights = options.weights.empty() ? ResNet::seeded_weights(18, /*seed=*/1)
                                                       : tenon::load_safetensors(options.weights);
   const ResNet network(weights);
@@ -98,6 +101,7 @@ int main(int argc, char** argv) try {
   app.add_option("--steps", options.steps)->check(CLI::PositiveNumber);
   app.add_option("--learning-rate", options.learning_rate);
   app.add_option("--threads", options.threads, "0 uses every CPU");
+  app.add_flag("--bf16", options.bf16, "Compute in bf16, on f32 master weights");
   app.add_flag("--paced", options.paced, "Wait for a line of input before each step");
   app.add_flag("--profile", options.profile, "List the operators of the last step");
   CLI11_PARSE(app, argc, argv);

@@ -39,7 +39,7 @@ def _write_problem(folder: Path, batch: int) -> None:
     save_file(data, folder / "data")
 
 
-def _work(folder: Path, layout_name: str) -> None:
+def _work(folder: Path, layout_name: str, precision: str) -> None:
     """Takes a step in PyTorch for each line of input, and reports as Tenon's example does."""
     import torch
     import torchvision
@@ -57,7 +57,8 @@ def _work(folder: Path, layout_name: str) -> None:
     for _ in sys.stdin:
         start = time.perf_counter()
         optimiser.zero_grad()
-        loss = torch.nn.functional.cross_entropy(net(images), labels)
+        with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16"):
+            loss = torch.nn.functional.cross_entropy(net(images), labels)
         torch.autograd.backward(loss)
         optimiser.step()
         milliseconds = (time.perf_counter() - start) * 1e3
@@ -101,9 +102,11 @@ def _start(options: argparse.Namespace, folder: Path) -> list[Contestant]:
 
     tenon = [options.example, f"{folder}/weights", f"{folder}/data", "--paced"]
     tenon += ["--steps", str(2**31 - 2), "--learning-rate", str(LEARNING_RATE)]
+    tenon += ["--bf16"] if options.precision == "bf16" else []
     contestants = [start("Tenon", [*tenon, "--threads", str(options.threads)], {})]
     for name, layout in (("channels-last", "channels_last"), ("row-major", "contiguous_format")):
         command = [sys.executable, "-m", __spec__.name, "--worker", str(folder), layout]
+        command.append(options.precision)
         contestants.append(start(f"PyTorch, {name}", command, {}))
         kept = PyTorch().environment()
         contestants.append(start(f"PyTorch, {name}, malloc keeps its memory", command, kept))
@@ -129,13 +132,14 @@ def _report(contestants: list[Contestant]) -> None:
 
 def main() -> None:
     if sys.argv[1:2] == ["--worker"]:
-        _work(Path(sys.argv[2]), sys.argv[3])
+        _work(Path(sys.argv[2]), sys.argv[3], sys.argv[4])
         return
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("example", help="Tenon's train_resnet program")
     parser.add_argument("--batch", type=positive, default=16)
     parser.add_argument("--threads", type=positive, default=2)
     parser.add_argument("--steps", type=positive, default=5, help="timed after two to warm up")
+    parser.add_argument("--precision", choices=("f32", "bf16"), default="f32")
     options = parser.parse_args()
     print(f"{machine.cpu_name()}, batch {options.batch}, {options.threads} threads")
     with tempfile.TemporaryDirectory() as folder:

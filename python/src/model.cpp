@@ -1,5 +1,6 @@
 #include "src/bindings.hpp"
 #include "tenon/onnx.hpp"
+#include "tenon/quantize.hpp"
 
 namespace tenon::python {
 namespace {
@@ -56,6 +57,28 @@ nb::object load(Arguments& in) {
   return nb::cast(with_source(in, [&](const auto& source) { return load_onnx(source, options); }));
 }
 
+nb::object quantize_file(Arguments& in) {
+  const auto path = [&](const char* name) {
+    const auto bytes = nb::cast<nb::bytes>(in.take(name));
+    return std::string(bytes.c_str(), bytes.size());
+  };
+  const std::string source = path("source");
+  const std::string destination = path("destination");
+  const auto samples = in.next<std::vector<NamedArrays>>("samples");
+  QuantizeOptions options{
+      static_cast<Calibration>(in.choice("calibration", {"min-max", "percentile", "entropy"}))};
+  in.read("percentile", options.percentile);
+  in.read("keep_f32", options.keep_f32);
+  options.progress = [callback = in.take("progress")](size_t done, size_t total) {
+    const Locked locked;
+    call_python(callback, nb::make_tuple(done, total));
+  };
+  const QuantizeSummary result =
+      unlocked([&] { return quantize(source, destination, samples, options); });
+  return nb::make_tuple(result.calibrated, result.dynamic, result.weight_only, result.kept,
+                        result.file_bytes);
+}
+
 }  // namespace
 
 void bind_models(nb::module_& module) {
@@ -63,6 +86,7 @@ void bind_models(nb::module_& module) {
     return describe_model(model.info());
   });
   define(module, "load", load);
+  define(module, "quantize", quantize_file);
   define(module, "inspect", [](Arguments& in) {
     return describe_model(with_source(in, [](const auto& source) { return inspect_onnx(source); }));
   });

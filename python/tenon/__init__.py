@@ -26,6 +26,7 @@ from tenon._exchange import array, asarray, from_dlpack
 from tenon._files import load_npy, load_safetensors, save_npy, save_safetensors
 from tenon._model import Model, ModelInfo, ValueInfo, inspect, load
 from tenon._observe import CallReport, Monitor, Profiler, ProfileRow, Refusal, last_call
+from tenon._quantize import QuantizeSummary, quantize
 from tenon._registry import OperatorInfo, call, operator_info, operators
 from tenon._settings import (
     Settings,
@@ -89,6 +90,7 @@ __all__ = [
     "ProfileRow",
     "Profiler",
     "ProgramInfo",
+    "QuantizeSummary",
     "Refusal",
     "Settings",
     "Sgd",
@@ -125,6 +127,7 @@ __all__ = [
     "ones",
     "operator_info",
     "operators",
+    "quantize",
     "rand",
     "randint",
     "randn",

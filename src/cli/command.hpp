@@ -35,5 +35,7 @@ std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_bench();
 std::unique_ptr<Command> make_profile();
 std::unique_ptr<Command> make_check();
+std::unique_ptr<Command> make_quantize();
+std::unique_ptr<Command> make_accuracy();
 
 }  // namespace tenon::cli

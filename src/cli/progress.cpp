@@ -25,7 +25,11 @@ void Progress::update(double share) {
   constexpr double seconds_between_draws = 0.2;
   if (since_drawn_.seconds() < seconds_between_draws) return;
   since_drawn_ = {};
-  draw(activity_ + "... " + fixed(100 * std::clamp(share, 0.0, 1.0), 0) + "%");
+  constexpr size_t width = 20;
+  share = std::clamp(share, 0.0, 1.0);
+  std::string bar(static_cast<size_t>(share * width), '#');
+  bar.resize(width, ' ');
+  draw(activity_ + "... [" + bar + "] " + fixed(100 * share, 0) + "%");
 }
 
 void Progress::erase() { draw(""); }
