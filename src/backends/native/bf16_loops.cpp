@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/native/bf16.hpp"
 #include "backends/native/vector_loops.hpp"
 #include "backends/native/widen.hpp"
 
@@ -21,11 +22,10 @@ HWY_INLINE void to_f32(const uint16_t* from, int64_t size, float* tile) {
   for_vectors(size, [&](int64_t i, int64_t count) HWY_ATTR {
     const auto bits =
         count == lanes ? hn::LoadU(halves, from + i) : hn::LoadN(halves, from + i, count);
-    hn::Store(hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(words, bits))), d, tile + i);
+    store(hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(words, bits))), tile + i, count);
   });
 }
 
-/// Rounds to nearest, ties to even, and keeps a NaN.
 HWY_INLINE void to_bf16(const float* tile, int64_t size, uint16_t* to) {
   for_vectors(size, [&](int64_t i, int64_t count) HWY_ATTR {
     const V values = load(tile + i, count);
@@ -40,6 +40,14 @@ HWY_INLINE void to_bf16(const float* tile, int64_t size, uint16_t* to) {
     else
       hn::StoreN(upper, halves, to + i, count);
   });
+}
+
+HWY_FLATTEN void widen_run(const BFloat16* from, int64_t count, float* to) {
+  to_f32(reinterpret_cast<const uint16_t*>(from), count, to);
+}
+
+HWY_FLATTEN void narrow_run(const float* from, int64_t count, BFloat16* to) {
+  to_bf16(from, count, reinterpret_cast<uint16_t*>(to));
 }
 
 HWY_FLATTEN void run_tiles(const VectorLoop& loop, const Stretch& stretch,
@@ -69,7 +77,34 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenon::native {
 
+HWY_EXPORT(widen_run);
+HWY_EXPORT(narrow_run);
 HWY_EXPORT(run_tiles);
+
+void widen_bf16(const BFloat16* from, int64_t count, float* to) {
+  HWY_DYNAMIC_DISPATCH(widen_run)(from, count, to);
+}
+
+void narrow_to_bf16(const float* from, int64_t count, BFloat16* to) {
+  HWY_DYNAMIC_DISPATCH(narrow_run)(from, count, to);
+}
+
+bool takes_bf16_data(const Call& call, Kernel& kernel, std::initializer_list<size_t> inputs) {
+  if (call.inputs[0].dtype != DType::bf16) {
+    call.require_floats();
+    return false;
+  }
+  for (size_t i = 0; i < kernel.inputs.size(); ++i) {
+    Desc& desc = kernel.inputs[i].desc;
+    if (!desc || desc.dtype != DType::bf16 || std::ranges::count(inputs, i) > 0) continue;
+    desc = Desc(desc.shape, DType::f32);
+  }
+  for (size_t i = 1; i < kernel.outputs.size(); ++i) {
+    Desc& desc = kernel.outputs[i].desc;
+    if (desc.dtype == DType::bf16) desc = Desc(desc.shape, DType::f32);
+  }
+  return true;
+}
 
 void run_in_bf16(const VectorLoop& loop, const Stretch& stretch, std::span<const DType> dtypes,
                  DType result) {

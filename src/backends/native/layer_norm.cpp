@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/native/bf16.hpp"
 #include "backends/native/channel_layout.hpp"
 #include "runtime/registry.hpp"
 
@@ -127,18 +128,39 @@ namespace {
 HWY_EXPORT(normalize_rows);
 HWY_EXPORT(normalize_rows_backward);
 
+/// As `normalize_rows`, where x, the residual and y are bf16. `wide` has room for two rows.
+void normalize_bf16_rows(const NormGeometry& geometry, const float* const* in, BFloat16* out,
+                         Share rows, float* wide) {
+  const int64_t size = geometry.channels;
+  const float* const row_in[] = {wide, in[1], in[2], in[3] ? wide + round_up(size, 16) : nullptr};
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for (const size_t i : {0, 3}) {
+      if (!in[i]) continue;
+      widen_bf16(reinterpret_cast<const BFloat16*>(in[i]) + row * size, size,
+                 wide + (row_in[i] - wide));
+    }
+    HWY_DYNAMIC_DISPATCH(normalize_rows)(geometry, row_in, wide, {0, 1});
+    narrow_to_bf16(wide, size, out + row * size);
+  }
+}
+
 Kernel forward_kernel(const NormGeometry& geometry, const Call& call) {
-  call.require_floats();
   Kernel kernel = call.row_major_kernel("row_norm");
+  const bool is_bf16 = takes_bf16_data(call, kernel, {0, 3});
+  const int threads = team_for(call.settings.threads, call.largest_size());
+  const int64_t own_floats = is_bf16 ? 2 * round_up(geometry.channels, 16) : 0;
+  kernel.scratch_bytes = threads * own_floats * sizeof(float);
   const size_t inputs = call.inputs.size();
   kernel.outputs[0].in_place = {0};
   if (inputs > 3 && call.inputs[3]) kernel.outputs[0].in_place.push_back(3);
-  kernel.run = [=, threads = team_for(call.settings.threads, call.largest_size()),
-                loop = HWY_DYNAMIC_POINTER(normalize_rows)](const Buffers& buffers) {
+  kernel.run = [=, loop = HWY_DYNAMIC_POINTER(normalize_rows)](const Buffers& buffers) {
     const float* in[4] = {};
     for (size_t i = 0; i < inputs; ++i) in[i] = buffers.in(i);
-    share_out(threads, geometry.outer,
-              [&](int /*thread*/, Share rows) { loop(geometry, in, buffers.out(), rows); });
+    share_out(threads, geometry.outer, [&](int thread, Share rows) {
+      if (!is_bf16) return loop(geometry, in, buffers.out(), rows);
+      float* const wide = static_cast<float*>(buffers.scratch) + thread * own_floats;
+      normalize_bf16_rows(geometry, in, buffers.out<BFloat16>(), rows, wide);
+    });
   };
   return kernel;
 }

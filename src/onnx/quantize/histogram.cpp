@@ -51,6 +51,8 @@ double Histogram::divergence(int64_t end, int64_t levels) const {
     const int64_t last = (level + 1) * end / levels;
     double filled = 0;
     for (int64_t bin = first; bin < last; ++bin) filled += count(bin) > 0 ? 1 : 0;
+    // Chance alone makes a level's bins differ by about this much, which would favour short ranges.
+    total -= std::max(filled - 1, 0.0) / (2 * (inside + clipped));
     for (int64_t bin = first; bin < last; ++bin) {
       if (count(bin) == 0) continue;
       const double exact = count(bin) / (inside + clipped);
@@ -64,7 +66,7 @@ double Histogram::divergence(int64_t end, int64_t levels) const {
 double Histogram::least_divergent(int64_t levels) const {
   constexpr int64_t step = 16;
   // The measure is blind to how far clipped values move, and a few spikes would win any range.
-  const auto shortest = std::max(levels, static_cast<int64_t>(percentile(99.9) / width_));
+  const auto shortest = std::max(levels, static_cast<int64_t>(percentile(99.99) / width_));
   int64_t best = bins;
   double least = divergence(bins, levels);
   for (int64_t end = bins - step; end >= shortest; end -= step) {

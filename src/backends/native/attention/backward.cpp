@@ -127,6 +127,7 @@ struct Backward {
 }  // namespace
 
 Kernel prepare_attention_backward(const AttentionBackward& op, const Call& call) {
+  call.require_floats();
   Kernel kernel = call.row_major_kernel("blocked_gemm");
   const AttentionProblem problem(op.geometry(call.inputs), call, kernel);
   const Backward backward{problem, call.outputs.size() > 3 && call.wanted[3]};

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/native/attention/problem.hpp"
+#include "backends/native/bf16.hpp"
 #include "backends/native/tasks.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
@@ -95,7 +96,7 @@ class Worker {
   void attend(int64_t batch, int64_t head, int64_t first_query) {
     const int64_t rows = std::min(block_queries, sizes_.queries - first_query);
     pack_head(batch, head / sizes_.group());
-    pack_queries(buffers_.in(0) + problem_.query.offset(batch, head, first_query), rows);
+    pack_queries(problem_.query.offset(batch, head, first_query), rows);
     const int64_t keys =
         may_skip_ ? std::max<int64_t>(sizes_.visible_keys(first_query + rows - 1), 1) : sizes_.keys;
     for (int64_t first = 0; first < keys; first += tile_keys) {
@@ -108,7 +109,7 @@ class Worker {
                 result_row(0), space_.value_stride, count, first > 0},
                rows, sizes_.value_size);
     }
-    write_results(buffers_.out() + problem_.y.offset(batch, head, first_query), rows);
+    write_results(problem_.y.offset(batch, head, first_query), rows);
   }
 
  private:
@@ -125,6 +126,30 @@ class Worker {
     return scratch_ + space_.results + row * space_.value_stride;
   }
 
+  /// The floats at `at` in an input: where they lie, or widened into `room`.
+  const float* floats_of(size_t input, int64_t at, int64_t count, float* room) const {
+    if (!problem_.is_bf16) return buffers_.in(input) + at;
+    widen_bf16(buffers_.in<BFloat16>(input) + at, count, room);
+    return room;
+  }
+
+  void pack_keys(int64_t at, int64_t count, float* tile) const {
+    const int64_t size = sizes_.key_size;
+    if (!problem_.is_bf16) {
+      return transpose(buffers_.in(1) + at, problem_.key.row, count, size, tile,
+                       space_.tile_stride);
+    }
+    // The queries' place is free until they are packed.
+    float* const room = scratch_ + space_.queries;
+    for (int64_t first = 0; first < count; first += block_queries) {
+      const int64_t rows = std::min(block_queries, count - first);
+      for (int64_t row = 0; row < rows; ++row) {
+        floats_of(1, at + (first + row) * problem_.key.row, size, room + row * space_.query_stride);
+      }
+      transpose(room, space_.query_stride, rows, size, tile + first, space_.tile_stride);
+    }
+  }
+
   void pack_head(int64_t batch, int64_t head) {
     if (packed_head_ == batch * sizes_.key_heads + head) return;
     packed_head_ = batch * sizes_.key_heads + head;
@@ -134,11 +159,11 @@ class Worker {
       for (int64_t k = 0; count % lanes != 0 && k < sizes_.key_size; ++k) {
         hn::Store(hn::Zero(d), d, tile + k * space_.tile_stride + count / lanes * lanes);
       }
-      transpose(buffers_.in(1) + problem_.key.offset(batch, head, first), problem_.key.row, count,
-                sizes_.key_size, tile, space_.tile_stride);
+      pack_keys(problem_.key.offset(batch, head, first), count, tile);
     }
     for (int64_t key = 0; key < sizes_.keys; ++key) {
-      pack_row(buffers_.in(2) + problem_.value.offset(batch, head, key), sizes_.value_size,
+      const int64_t at = problem_.value.offset(batch, head, key);
+      pack_row(floats_of(2, at, sizes_.value_size, value_row(key)), sizes_.value_size,
                hn::Set(d, 1.0F), value_row(key));
     }
     may_skip_ = sizes_.visible_keys(0) < sizes_.keys && values_are_finite();
@@ -155,12 +180,14 @@ class Worker {
     return hn::AllTrue(d, finite);
   }
 
-  void pack_queries(const float* from, int64_t rows) const {
+  void pack_queries(int64_t at, int64_t rows) const {
     float* to = scratch_ + space_.queries;
     const int64_t stride = space_.query_stride;
     const Vector scale = hn::Set(d, static_cast<float>(sizes_.scale));
     for (int64_t row = 0; row < rows; ++row) {
-      pack_row(from + row * problem_.query.row, sizes_.key_size, scale, to + row * stride);
+      float* const packed = to + row * stride;
+      pack_row(floats_of(0, at + row * problem_.query.row, sizes_.key_size, packed),
+               sizes_.key_size, scale, packed);
     }
     std::fill(to + rows * stride, to + round_up(rows, 8) * stride, 0.0F);
   }
@@ -190,9 +217,10 @@ class Worker {
     }
   }
 
-  void write_results(float* to, int64_t rows) const {
+  void write_results(int64_t at, int64_t rows) const {
     const int64_t size = sizes_.value_size;
-    for (int64_t row = 0; row < rows; ++row, to += problem_.y.row) {
+    for (int64_t row = 0; row < rows; ++row, at += problem_.y.row) {
+      float* const to = problem_.is_bf16 ? result_row(row) : buffers_.out() + at;
       const Vector factor = normaliser(sums_[row]);
       for (int64_t i = 0; i < size; i += lanes) {
         const Vector results = hn::Mul(hn::Load(d, result_row(row) + i), factor);
@@ -201,6 +229,7 @@ class Worker {
         else
           hn::StoreN(results, d, to + i, size - i);
       }
+      if (problem_.is_bf16) narrow_to_bf16(to, size, buffers_.out<BFloat16>() + at);
     }
   }
 

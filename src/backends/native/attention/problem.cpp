@@ -1,5 +1,6 @@
 #include "backends/native/attention/problem.hpp"
 
+#include "backends/native/bf16.hpp"
 #include "core/shapes.hpp"
 #include "ops/matmul.hpp"
 #include "runtime/registry.hpp"
@@ -16,7 +17,7 @@ bool has_rows(const Desc& desc) { return !desc.layout.is_blocked() && matrix_of(
 AttentionProblem::AttentionProblem(const AttentionGeometry& geometry, const Call& call,
                                    Kernel& kernel)
     : sizes(geometry) {
-  call.require_floats();
+  is_bf16 = takes_bf16_data(call, kernel, {0, 1, 2});
   const size_t mask_index = call.inputs.size() - 1;
   const std::array all{&query, &key, &value, &y};
   for (size_t i = 0; i < mask_index; ++i) {
@@ -26,7 +27,7 @@ AttentionProblem::AttentionProblem(const AttentionGeometry& geometry, const Call
   }
   if (const Desc& given = call.inputs[mask_index]) {
     Desc& desc = kernel.inputs[mask_index].desc;
-    if (!given.layout.is_blocked()) desc = given;
+    if (!given.layout.is_blocked() && given.dtype == desc.dtype) desc = given;
     mask = head_strides(desc, sizes.score_shape());
     mask_is_bool = desc.dtype == DType::boolean;
   }

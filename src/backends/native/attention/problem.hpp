@@ -31,6 +31,8 @@ struct AttentionProblem {
   /// As broadcast to the scores.
   HeadStrides mask;
   bool mask_is_bool = false;
+  /// Of query, key, value and y. Only the forward kernel takes it.
+  bool is_bf16 = false;
   int threads;
 };
 
