@@ -1,22 +1,19 @@
-// Walks a run of floats in blocks of vectors, so that a loop's body is written once for whole
-// blocks and for the tail.
+// What lanes-inl.hpp does one vector at a time, for loops that keep several vectors in flight.
 
-#if defined(TENON_NATIVE_BLOCKS_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef TENON_NATIVE_BLOCKS_INL
-#undef TENON_NATIVE_BLOCKS_INL
+#if defined(TENON_NATIVE_BLOCKS_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_NATIVE_BLOCKS_INL_HPP
+#undef TENON_NATIVE_BLOCKS_INL_HPP
 #else
-#define TENON_NATIVE_BLOCKS_INL
+#define TENON_NATIVE_BLOCKS_INL_HPP
 #endif
 
-#include <hwy/highway.h>
+#include "backends/native/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 /// `Count` consecutive vectors.
-template <int Count, class LaneTag = hn::ScalableTag<float>>
+template <int Count, class LaneTag = D>
 struct Block {
   using Tag = LaneTag;
   using Vec = hn::Vec<Tag>;
@@ -55,7 +52,6 @@ struct PartialBlock : Block<1> {
 /// Its caller should be HWY_FLATTEN, or the body may reload all that it captures after each store.
 template <int Most = 1, class Body>
 HWY_INLINE void for_blocks(int64_t count, const Body& body) {
-  constexpr int64_t lanes = Block<1>::lanes;
   int64_t start = 0;
   if constexpr (Most > 1) {
     for (; start + Most * lanes <= count; start += Most * lanes) body(start, Block<Most>{});
@@ -66,18 +62,14 @@ HWY_INLINE void for_blocks(int64_t count, const Body& body) {
 
 /// Four running sums, so that consecutive additions need not wait for each other.
 struct LaneSums {
-  static constexpr Block<1>::Tag tag{};
-
-  HWY_INLINE LaneSums() : parts{hn::Zero(tag), hn::Zero(tag), hn::Zero(tag), hn::Zero(tag)} {}
-  HWY_INLINE void add(int v, Block<1>::Vec value) { parts[v] = hn::Add(parts[v], value); }
-  HWY_INLINE void add_product(int v, Block<1>::Vec a, Block<1>::Vec b) {
-    parts[v] = hn::MulAdd(a, b, parts[v]);
-  }
+  HWY_INLINE LaneSums() : parts{hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)} {}
+  HWY_INLINE void add(int v, V value) { parts[v] = hn::Add(parts[v], value); }
+  HWY_INLINE void add_product(int v, V a, V b) { parts[v] = hn::MulAdd(a, b, parts[v]); }
   HWY_INLINE float total() const {
-    return hn::ReduceSum(tag, hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3])));
+    return hn::ReduceSum(d, hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3])));
   }
 
-  Block<1>::Vec parts[4];
+  V parts[4];
 };
 
 }  // namespace tenon::native::HWY_NAMESPACE

@@ -15,8 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
-constexpr Block<1>::Tag tag;
-
 /// The terms that a lane sums in f32 before the total moves on in f64.
 constexpr int64_t terms_per_lane = 32;
 
@@ -40,9 +38,9 @@ HWY_FLATTEN void sum_rows(const ChannelLines array, const ChannelSums sums, Shar
         }
       }
       const auto widen = [&](const LaneSums& from, double* to) HWY_ATTR {
-        float lanes[B::vectors * B::lanes];
-        for (int v = 0; v < B::vectors; ++v) hn::StoreU(from.parts[v], tag, lanes + v * B::lanes);
-        for (int64_t i = 0; i < block.size(); ++i) to[channel + i] += lanes[i];
+        float parts[B::vectors * B::lanes];
+        for (int v = 0; v < B::vectors; ++v) hn::StoreU(from.parts[v], d, parts + v * B::lanes);
+        for (int64_t i = 0; i < block.size(); ++i) to[channel + i] += parts[i];
       };
       widen(first, sums.first);
       widen(second, sums.second);
@@ -52,10 +50,10 @@ HWY_FLATTEN void sum_rows(const ChannelLines array, const ChannelSums sums, Shar
 
 template <bool HasDy>
 HWY_FLATTEN void sum_planes(const ChannelLines array, const ChannelSums sums, Share planes) {
-  constexpr int64_t stretch = terms_per_lane * 4 * Block<1>::lanes;
+  constexpr int64_t stretch = terms_per_lane * 4 * lanes;
   for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
     const int64_t channel = plane % array.channels;
-    const auto centre = hn::Set(tag, sums.centre[channel]);
+    const auto centre = hn::Set(d, sums.centre[channel]);
     for (int64_t done = 0; done < array.inner; done += stretch) {
       const int64_t start = plane * array.inner + done;
       LaneSums first;
@@ -93,17 +91,17 @@ struct Coefficients {
                         bool streams) const {
     auto result = hn::MulAdd(hn::Sub(block.load(map.x + x_at), centre), gain, offset);
     if (Kind == Form::with_dy) result = hn::MulAdd(block.load(map.dy + at), dy_gain, result);
-    if (Kind == Form::relu) result = hn::IfThenZeroElse(hn::Lt(result, hn::Zero(tag)), result);
+    if (Kind == Form::relu) result = hn::IfThenZeroElse(hn::Lt(result, hn::Zero(d)), result);
     if (streams)
-      hn::Stream(result, tag, map.out + at);
+      hn::Stream(result, d, map.out + at);
     else
       block.store(result, map.out + at);
   }
 
-  Block<1>::Vec centre;
-  Block<1>::Vec gain;
-  Block<1>::Vec offset;
-  Block<1>::Vec dy_gain;
+  V centre;
+  V gain;
+  V offset;
+  V dy_gain;
 };
 
 template <Form Kind>
@@ -125,7 +123,7 @@ HWY_FLATTEN void map_planes(const ChannelLines array, const ChannelMap map, Shar
   for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
     Coefficients<Kind> all;
     all.set(map, [&](const float* values)
-                     HWY_ATTR { return hn::Set(tag, values[plane % array.channels]); });
+                     HWY_ATTR { return hn::Set(d, values[plane % array.channels]); });
     const int64_t start = plane * array.inner;
     for_blocks(array.inner, [&](int64_t at, auto block) HWY_ATTR {
       all.apply(map, block, start + at, start + at, streams);
@@ -147,8 +145,8 @@ void map_as(const ChannelLines& array, const ChannelMap& map, Share lines) {
 void channel_gains(const float* scale, const float* variance, float epsilon, float* gain,
                    int64_t count) {
   for_blocks(count, [&](int64_t at, auto block) HWY_ATTR {
-    const auto deviation = hn::Sqrt(hn::Add(block.load(variance + at), hn::Set(tag, epsilon)));
-    block.store(hn::Div(scale ? block.load(scale + at) : hn::Set(tag, 1), deviation), gain + at);
+    const auto deviation = hn::Sqrt(hn::Add(block.load(variance + at), hn::Set(d, epsilon)));
+    block.store(hn::Div(scale ? block.load(scale + at) : hn::Set(d, 1), deviation), gain + at);
   });
 }
 

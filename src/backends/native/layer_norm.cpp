@@ -18,8 +18,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
-constexpr Block<1>::Tag tag;
-
 /// What standardises one row.
 struct RowMoments {
   HWY_INLINE RowMoments(const NormGeometry& geometry, const float* x) {
@@ -29,7 +27,7 @@ struct RowMoments {
     for_blocks<4>(geometry.centred ? size : 0, [&](int64_t at, auto block) HWY_ATTR {
       for (int v = 0; v < block.vectors; ++v) sums.add(v, block.load(x + at, v));
     });
-    mean = hn::Set(tag, sums.total() * share);
+    mean = hn::Set(d, sums.total() * share);
     LaneSums misses;
     LaneSums squares;
     for_blocks<4>(size, [&](int64_t at, auto block) HWY_ATTR {
@@ -42,16 +40,14 @@ struct RowMoments {
     // What the first sum lost to rounding.
     const float miss = geometry.centred ? misses.total() * share : 0;
     const float variance = std::max(squares.total() * share - miss * miss, 0.0F);
-    mean = hn::Add(mean, hn::Set(tag, miss));
-    steepness = hn::Set(tag, 1 / std::sqrt(variance + static_cast<float>(geometry.epsilon)));
+    mean = hn::Add(mean, hn::Set(d, miss));
+    steepness = hn::Set(d, 1 / std::sqrt(variance + static_cast<float>(geometry.epsilon)));
   }
 
-  HWY_INLINE Block<1>::Vec standardize(Block<1>::Vec x) const {
-    return hn::Mul(hn::Sub(x, mean), steepness);
-  }
+  HWY_INLINE V standardize(V x) const { return hn::Mul(hn::Sub(x, mean), steepness); }
 
-  Block<1>::Vec mean;
-  Block<1>::Vec steepness;
+  V mean;
+  V steepness;
 };
 
 }  // namespace
@@ -107,8 +103,8 @@ HWY_FLATTEN void normalize_rows_backward(const NormGeometry& geometry, const flo
     });
     if (!dx) continue;
     const float share = 1 / static_cast<float>(size);
-    const auto through_mean = hn::Set(tag, geometry.centred ? sums.total() * share : 0);
-    const auto through_variance = hn::Set(tag, products.total() * share);
+    const auto through_mean = hn::Set(d, geometry.centred ? sums.total() * share : 0);
+    const auto through_variance = hn::Set(d, products.total() * share);
     for_blocks(size, [&](int64_t at, auto block) HWY_ATTR {
       const auto indirect =
           hn::MulAdd(moments.standardize(block.load(x + at)), through_variance, through_mean);

@@ -19,21 +19,18 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
-constexpr Block<1>::Tag tag;
-using Vec = Block<1>::Vec;
-
 /// base^-beta.
-HWY_INLINE Vec attenuation(Vec base, float beta) {
+HWY_INLINE V attenuation(V base, float beta) {
   if (beta == 0.75F)
-    return hn::Div(hn::Set(tag, 1), hn::Mul(hn::Sqrt(base), hn::Sqrt(hn::Sqrt(base))));
-  const Vec exponent = hn::Mul(hn::Log(tag, base), hn::Set(tag, -beta));
-  const auto is_ordinary = hn::And(hn::And(hn::Gt(base, hn::Set(tag, 1e-30F)), hn::IsFinite(base)),
-                                   hn::Lt(hn::Abs(exponent), hn::Set(tag, 80)));
-  if (hn::AllTrue(tag, is_ordinary)) return hn::Exp(tag, exponent);
-  float lanes[Block<1>::lanes];
-  hn::StoreU(base, tag, lanes);
-  for (float& lane : lanes) lane = std::pow(lane, -beta);
-  return hn::LoadU(tag, lanes);
+    return hn::Div(hn::Set(d, 1), hn::Mul(hn::Sqrt(base), hn::Sqrt(hn::Sqrt(base))));
+  const V exponent = hn::Mul(hn::Log(d, base), hn::Set(d, -beta));
+  const auto is_ordinary = hn::And(hn::And(hn::Gt(base, hn::Set(d, 1e-30F)), hn::IsFinite(base)),
+                                   hn::Lt(hn::Abs(exponent), hn::Set(d, 80)));
+  if (hn::AllTrue(d, is_ordinary)) return hn::Exp(d, exponent);
+  float powers[lanes];
+  hn::StoreU(base, d, powers);
+  for (float& power : powers) power = std::pow(power, -beta);
+  return hn::LoadU(d, powers);
 }
 
 /// All channels of one pixel if they are innermost, else of one vector of pixels. In scratch it is
@@ -44,7 +41,7 @@ struct Tile {
   int64_t width;
 
   /// In scratch.
-  int64_t channel_step() const { return inner == 1 ? 1 : Block<1>::lanes; }
+  int64_t channel_step() const { return inner == 1 ? 1 : lanes; }
 
   /// Calls `body(place in the array, place in scratch, block)`.
   template <class Body>
@@ -52,20 +49,20 @@ struct Tile {
     if (inner == 1)
       return for_blocks(channels, [&](int64_t at, auto block) HWY_ATTR { body(at, at, block); });
     const PartialBlock block{{}, static_cast<size_t>(width)};
-    for (int64_t c = 0; c < channels; ++c) body(c * inner, c * Block<1>::lanes, block);
+    for (int64_t c = 0; c < channels; ++c) body(c * inner, c * lanes, block);
   }
 
-  HWY_INLINE Vec window_sum(const float* centre, int64_t before, int64_t after) const {
-    Vec sum = hn::Zero(tag);
+  HWY_INLINE V window_sum(const float* centre, int64_t before, int64_t after) const {
+    V sum = hn::Zero(d);
     for (int64_t c = -before; c <= after; ++c)
-      sum = hn::Add(sum, hn::LoadU(tag, centre + c * channel_step()));
+      sum = hn::Add(sum, hn::LoadU(d, centre + c * channel_step()));
     return sum;
   }
 };
 
 }  // namespace
 
-int64_t lrn_lanes() { return Block<1>::lanes; }
+int64_t lrn_lanes() { return lanes; }
 
 /// Forward if `dy` is null. `scratch` has room for two tiles of `tile_floats` with their margins.
 HWY_FLATTEN void lrn_tiles(const LrnOptions& options, const AxisSplit& array, const float* x,
@@ -73,33 +70,33 @@ HWY_FLATTEN void lrn_tiles(const LrnOptions& options, const AxisSplit& array, co
                            Share tiles) {
   const LrnReach reach(options, array.size);
   const auto beta = static_cast<float>(options.beta);
-  const Vec k = hn::Set(tag, static_cast<float>(options.k));
-  const Vec weight =
-      hn::Set(tag, static_cast<float>(options.alpha / static_cast<double>(options.size)));
-  const Vec slope = hn::Mul(weight, hn::Set(tag, -2 * beta));
-  const int64_t per_image = ceil_div(array.inner, Block<1>::lanes);
+  const V k = hn::Set(d, static_cast<float>(options.k));
+  const V weight =
+      hn::Set(d, static_cast<float>(options.alpha / static_cast<double>(options.size)));
+  const V slope = hn::Mul(weight, hn::Set(d, -2 * beta));
+  const int64_t per_image = ceil_div(array.inner, lanes);
   std::fill_n(scratch, 2 * tile_floats, 0.0F);
   for (int64_t number = tiles.begin; number < tiles.end; ++number) {
-    const int64_t column = number % per_image * Block<1>::lanes;
+    const int64_t column = number % per_image * lanes;
     const int64_t start = number / per_image * array.size * array.inner + column;
-    const Tile tile{array.size, array.inner, std::min(Block<1>::lanes, array.inner - column)};
+    const Tile tile{array.size, array.inner, std::min(lanes, array.inner - column)};
     float* const squares = scratch + reach.after * tile.channel_step();
     float* const pulls = squares + tile_floats;
     tile.for_each([&](int64_t at, int64_t held, auto block) HWY_ATTR {
-      const Vec value = block.load(x + start + at);
-      hn::StoreU(hn::Mul(value, value), tag, squares + held);
+      const V value = block.load(x + start + at);
+      hn::StoreU(hn::Mul(value, value), d, squares + held);
     });
     tile.for_each([&](int64_t at, int64_t held, auto block) HWY_ATTR {
-      const Vec base =
+      const V base =
           hn::MulAdd(tile.window_sum(squares + held, reach.before, reach.after), weight, k);
-      const Vec value = block.load(x + start + at);
-      const Vec direct = hn::Mul(dy ? block.load(dy + start + at) : value, attenuation(base, beta));
+      const V value = block.load(x + start + at);
+      const V direct = hn::Mul(dy ? block.load(dy + start + at) : value, attenuation(base, beta));
       block.store(direct, out + start + at);
-      if (dy) hn::StoreU(block.inside(hn::Div(hn::Mul(direct, value), base)), tag, pulls + held);
+      if (dy) hn::StoreU(block.inside(hn::Div(hn::Mul(direct, value), base)), d, pulls + held);
     });
     if (!dy) continue;
     tile.for_each([&](int64_t at, int64_t held, auto block) HWY_ATTR {
-      const Vec pull = hn::Mul(tile.window_sum(pulls + held, reach.after, reach.before), slope);
+      const V pull = hn::Mul(tile.window_sum(pulls + held, reach.after, reach.before), slope);
       block.store(hn::MulAdd(pull, block.load(x + start + at), block.load(out + start + at)),
                   out + start + at);
     });

@@ -27,8 +27,8 @@ struct Taps {
         height(of.spans[1][row % of.spans[1].size()]),
         width{} {}
 
-  int64_t row_start(int64_t d, int64_t h) const {
-    const int64_t slice = depth.first + d * plan.dilation[0];
+  int64_t row_start(int64_t z, int64_t h) const {
+    const int64_t slice = depth.first + z * plan.dilation[0];
     return (slice * plan.input[1] + height.first + h * plan.dilation[1]) * plan.input[2];
   }
   bool has_rows() const { return depth.count > 0 && height.count > 0; }
@@ -45,8 +45,8 @@ struct Taps {
 
   template <class Visit>
   HWY_INLINE void for_each_row(const Visit& visit) const {
-    for (int64_t d = 0; d < depth.count; ++d) {
-      for (int64_t h = 0; h < height.count; ++h) visit(row_start(d, h));
+    for (int64_t z = 0; z < depth.count; ++z) {
+      for (int64_t h = 0; h < height.count; ++h) visit(row_start(z, h));
     }
   }
   template <class Visit>

@@ -32,12 +32,12 @@ void differentiate_row(const AttentionProblem& problem, const void* mask, const 
     for (int64_t j = 0; j < keys; ++j) slopes[j] = 1 - weights[j] / cap * (weights[j] / cap);
   }
   hide_keys(problem, mask, {index[0], index[1], index[2], 0, keys}, weights);
-  const Vector factor =
+  const V factor =
       normaliser(exponentiate(shift_for(largest(weights, keys, hidden)), keys, weights));
 
-  Vector products = hn::Zero(d);
+  V products = hn::Zero(d);
   for (int64_t j = 0; j < keys; j += lanes) {
-    const Vector weight = hn::Mul(hn::Load(d, weights + j), factor);
+    const V weight = hn::Mul(hn::Load(d, weights + j), factor);
     hn::Store(weight, d, weights + j);
     products = hn::MulAdd(weight, hn::LoadN(d, gradients + j, keys - j), products);
   }

@@ -54,7 +54,7 @@ void multiply(const Product& product, int64_t rows, int64_t columns) {
 }
 
 /// Copies `count` floats times `factor`, and fills the last vector with zeros.
-HWY_INLINE void pack_row(const float* from, int64_t count, Vector factor, float* to) {
+HWY_INLINE void pack_row(const float* from, int64_t count, V factor, float* to) {
   int64_t i = 0;
   for (; i + lanes <= count; i += lanes)
     hn::Store(hn::Mul(hn::LoadU(d, from + i), factor), d, to + i);
@@ -183,7 +183,7 @@ class Worker {
   void pack_queries(int64_t at, int64_t rows) const {
     float* to = scratch_ + space_.queries;
     const int64_t stride = space_.query_stride;
-    const Vector scale = hn::Set(d, static_cast<float>(sizes_.scale));
+    const V scale = hn::Set(d, static_cast<float>(sizes_.scale));
     for (int64_t row = 0; row < rows; ++row) {
       float* const packed = to + row * stride;
       pack_row(floats_of(0, at + row * problem_.query.row, sizes_.key_size, packed),
@@ -205,10 +205,10 @@ class Worker {
       tops[row] = largest(score_row(row), place.keys, is_first ? hidden : tops_[row]);
     }
     for (int64_t row = 0; row < rows; ++row) {
-      const Vector shift = shift_for(tops[row]);
-      Vector sums = exponentiate(shift, place.keys, score_row(row));
+      const V shift = shift_for(tops[row]);
+      V sums = exponentiate(shift, place.keys, score_row(row));
       if (!is_first) {
-        const Vector decay = math::exp_bounded(d, hn::Sub(hn::Set(d, tops_[row]), shift));
+        const V decay = math::exp_bounded(d, hn::Sub(hn::Set(d, tops_[row]), shift));
         sums = hn::MulAdd(sums_[row], decay, sums);
         pack_row(result_row(row), sizes_.value_size, decay, result_row(row));
       }
@@ -221,9 +221,9 @@ class Worker {
     const int64_t size = sizes_.value_size;
     for (int64_t row = 0; row < rows; ++row, at += problem_.y.row) {
       float* const to = problem_.is_bf16 ? result_row(row) : buffers_.out() + at;
-      const Vector factor = normaliser(sums_[row]);
+      const V factor = normaliser(sums_[row]);
       for (int64_t i = 0; i < size; i += lanes) {
-        const Vector results = hn::Mul(hn::Load(d, result_row(row) + i), factor);
+        const V results = hn::Mul(hn::Load(d, result_row(row) + i), factor);
         if (i + lanes <= size)
           hn::StoreU(results, d, to + i);
         else
@@ -241,7 +241,7 @@ class Worker {
   int64_t packed_head_ = -1;
   bool may_skip_ = false;  ///< Keys that the causal rule hides from a whole block are left out.
   float tops_[block_queries];
-  Vector sums_[block_queries];
+  V sums_[block_queries];
 };
 
 }  // namespace

@@ -1,19 +1,19 @@
 // The steps from one query's scaled scores to its weights. A row of scores has room for whole
 // vectors.
 
-#if defined(TENON_ATTENTION_SCORES_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef TENON_ATTENTION_SCORES_INL
-#undef TENON_ATTENTION_SCORES_INL
+#if defined(TENON_NATIVE_ATTENTION_SCORES_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_NATIVE_ATTENTION_SCORES_INL_HPP
+#undef TENON_NATIVE_ATTENTION_SCORES_INL_HPP
 #else
-#define TENON_ATTENTION_SCORES_INL
+#define TENON_NATIVE_ATTENTION_SCORES_INL_HPP
 #endif
 
 #include <algorithm>
 #include <limits>
 
 #include "backends/native/attention/problem.hpp"
+#include "backends/native/attention/tiles-inl.hpp"
 #include "backends/native/math-inl.hpp"
-#include "backends/native/tiles-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE::scores {
@@ -24,14 +24,14 @@ inline constexpr float hidden = -std::numeric_limits<float>::infinity();
 
 inline void apply_soft_cap(float cap, int64_t count, float* row) {
   for (int64_t j = 0; j < count; j += lanes) {
-    const Vector ratio = hn::Div(hn::Load(d, row + j), hn::Set(d, cap));
+    const V ratio = hn::Div(hn::Load(d, row + j), hn::Set(d, cap));
     hn::Store(hn::Mul(math::tanh(d, ratio), hn::Set(d, cap)), d, row + j);
   }
 }
 
 HWY_INLINE void apply_mask(const uint8_t* mask, int64_t step, int64_t count, float* row) {
-  const hn::Rebind<uint8_t, Floats> bytes;
-  const hn::RebindToSigned<Floats> words;
+  const hn::Rebind<uint8_t, D> bytes;
+  const hn::RebindToSigned<D> words;
   int64_t j = 0;
   for (; step == 1 && j + lanes <= count; j += lanes) {
     const auto hides = hn::Eq(hn::PromoteTo(words, hn::LoadU(bytes, mask + j)), hn::Zero(words));
@@ -80,19 +80,19 @@ HWY_INLINE void hide_keys(const AttentionProblem& problem, const void* mask, con
 
 /// The largest of the scores and `so_far`. It may miss a NaN, which spoils the sum anyway.
 HWY_INLINE float largest(const float* row, int64_t count, float so_far) {
-  Vector top = hn::Set(d, so_far);
+  V top = hn::Set(d, so_far);
   for (int64_t j = 0; j < count; j += lanes) top = hn::Max(top, hn::Load(d, row + j));
   return hn::ReduceMax(d, top);
 }
 
 /// What to subtract from scores before they are exponentiated.
-HWY_INLINE Vector shift_for(float top) { return hn::Set(d, top == hidden ? 0.0F : top); }
+HWY_INLINE V shift_for(float top) { return hn::Set(d, top == hidden ? 0.0F : top); }
 
 /// Turns each score into exp(score - shift), and returns the sums of the lanes.
-HWY_INLINE Vector exponentiate(Vector shift, int64_t count, float* row) {
-  Vector sums = hn::Zero(d);
+HWY_INLINE V exponentiate(V shift, int64_t count, float* row) {
+  V sums = hn::Zero(d);
   for (int64_t j = 0; j < count; j += lanes) {
-    const Vector weights = math::exp_bounded(d, hn::Sub(hn::Load(d, row + j), shift));
+    const V weights = math::exp_bounded(d, hn::Sub(hn::Load(d, row + j), shift));
     hn::Store(weights, d, row + j);
     sums = hn::Add(sums, weights);
   }
@@ -100,7 +100,7 @@ HWY_INLINE Vector exponentiate(Vector shift, int64_t count, float* row) {
 }
 
 /// What makes the weights add up to one; zero where the query sees no key.
-HWY_INLINE Vector normaliser(Vector sums) {
+HWY_INLINE V normaliser(V sums) {
   const float total = hn::ReduceSum(d, sums);
   return hn::Set(d, total == 0 ? 0.0F : 1 / total);
 }

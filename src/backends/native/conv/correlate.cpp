@@ -8,6 +8,8 @@
 #define HWY_TARGET_INCLUDE "backends/native/conv/correlate.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+// Per-target headers follow highway.h.
+#include "backends/native/lanes-inl.hpp"
 
 // The unit of work is a block of sums that fits the registers: a panel of filters times a few
 // channels under one tap. Each thread takes its blocks through one tile of pixels after another.
@@ -16,9 +18,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-constexpr hn::ScalableTag<float> d;
-constexpr int64_t lanes = hn::MaxLanes(d);
 constexpr int vectors = lanes == 16 ? 4 : 2;
 constexpr int64_t panel_filters = vectors * lanes;
 constexpr int64_t block_channels = 6;

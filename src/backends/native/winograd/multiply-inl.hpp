@@ -1,10 +1,10 @@
 // The matrix products of Winograd convolution: a few rows by one panel, summed in registers.
 
-#if defined(TENON_WINOGRAD_MULTIPLY_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef TENON_WINOGRAD_MULTIPLY_INL
-#undef TENON_WINOGRAD_MULTIPLY_INL
+#if defined(TENON_NATIVE_WINOGRAD_MULTIPLY_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_NATIVE_WINOGRAD_MULTIPLY_INL_HPP
+#undef TENON_NATIVE_WINOGRAD_MULTIPLY_INL_HPP
 #else
-#define TENON_WINOGRAD_MULTIPLY_INL
+#define TENON_NATIVE_WINOGRAD_MULTIPLY_INL_HPP
 #endif
 
 #include <hwy/highway.h>

@@ -3,11 +3,11 @@
 // A filter of `Taps` and a window of `Span` values are evaluated at 0, at pairs +p and -p, and at
 // infinity, in that order. The two points of a pair share their even and their odd terms.
 
-#if defined(TENON_WINOGRAD_POINTS_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef TENON_WINOGRAD_POINTS_INL
-#undef TENON_WINOGRAD_POINTS_INL
+#if defined(TENON_NATIVE_WINOGRAD_POINTS_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_NATIVE_WINOGRAD_POINTS_INL_HPP
+#undef TENON_NATIVE_WINOGRAD_POINTS_INL_HPP
 #else
-#define TENON_WINOGRAD_POINTS_INL
+#define TENON_NATIVE_WINOGRAD_POINTS_INL_HPP
 #endif
 
 #include <hwy/highway.h>

@@ -1,22 +1,17 @@
-// The innermost steps of Tenon's own f32 matrix products. Include it after <hwy/highway.h>.
+// The innermost steps of attention's two matrix products. Include it after <hwy/highway.h>.
 
-#if defined(TENON_NATIVE_TILES_INL_HPP) == defined(HWY_TARGET_TOGGLE)
-#ifdef TENON_NATIVE_TILES_INL_HPP
-#undef TENON_NATIVE_TILES_INL_HPP
+#if defined(TENON_NATIVE_ATTENTION_TILES_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_NATIVE_ATTENTION_TILES_INL_HPP
+#undef TENON_NATIVE_ATTENTION_TILES_INL_HPP
 #else
-#define TENON_NATIVE_TILES_INL_HPP
+#define TENON_NATIVE_ATTENTION_TILES_INL_HPP
 #endif
 
-#include <hwy/highway.h>
+#include "backends/native/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE::tiles {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-inline constexpr Floats d;
-inline constexpr int64_t lanes = hn::MaxLanes(d);
 inline constexpr bool has_32_registers = lanes == 16 || HWY_ARCH_ARM_A64;
 
 /// y (+)= a times b, where b and y have rows of whole vectors, and those of b are aligned.
@@ -38,7 +33,7 @@ HWY_INLINE void multiply_in_registers(const Product& product, int64_t row, int64
   const float* a = product.a + row * product.a_stride;
   const float* b = product.b + column;
   float* y = product.y + row * product.y_stride + column;
-  Vector sums[Rows * Vectors];
+  V sums[Rows * Vectors];
 #pragma GCC unroll 32
   for (int i = 0; i < Rows * Vectors; ++i) {
     const float* old = y + i / Vectors * product.y_stride + i % Vectors * lanes;
