@@ -12,6 +12,7 @@
 #include "ops/elementwise.hpp"
 #include "ops/gather.hpp"
 #include "ops/grid_sample.hpp"
+#include "ops/l2_normalize.hpp"
 #include "ops/layer_norm.hpp"
 #include "ops/linear.hpp"
 #include "ops/loss.hpp"
@@ -60,6 +61,7 @@ void register_builtins(Registry& registry) {
   registry.define<AdaptiveAvgPool, AdaptiveAvgPoolBackward>();
   registry.define<BatchNorm, BatchNormTraining, BatchNormBackward, GroupNorm, GroupNormBackward>();
   registry.define<LayerNorm, LayerNormBackward, RmsNorm, RmsNormBackward, Lrn, LrnBackward>();
+  registry.define<L2Normalize>();
   registry.define<Resize, ResizeBackward, Dropout>();
   registry.define<CrossEntropy, CrossEntropyBackward, MseLoss, MseLossBackward, SquaredNorm>();
   registry.define<SgdUpdate, AdamWUpdate>();

@@ -29,6 +29,7 @@ void implement_pool(Registry& registry);
 void implement_batch_norm(Registry& registry);
 void implement_layer_norm(Registry& registry);
 void implement_lrn(Registry& registry);
+void implement_l2_normalize(Registry& registry);
 void implement_resize(Registry& registry);
 void implement_dropout(Registry& registry);
 void implement_cross_entropy(Registry& registry);
@@ -73,6 +74,7 @@ void add_backend(Registry& registry) {
   implement_batch_norm(registry);
   implement_layer_norm(registry);
   implement_lrn(registry);
+  implement_l2_normalize(registry);
   implement_resize(registry);
   implement_dropout(registry);
   implement_cross_entropy(registry);
