@@ -6,7 +6,7 @@ function(tenon_add_packaging_test name)
     "TENON_SOURCE=${PROJECT_SOURCE_DIR}" "TENON_BUILD=${PROJECT_BINARY_DIR}"
     "TENON_DEPENDENCY_DIR=${TENON_DEPENDENCY_DIR}" "TENON_LIBDIR=${CMAKE_INSTALL_LIBDIR}"
     "CMAKE=${CMAKE_COMMAND}" "CPACK=${CMAKE_CPACK_COMMAND}" "CXX=${CMAKE_CXX_COMPILER}"
-    "TENON_WERROR=${TENON_WERROR}" OMP_WAIT_POLICY=passive)
+    "TENON_WERROR=${TENON_WERROR}" "TENON_CONFIG=$<CONFIG>" OMP_WAIT_POLICY=passive)
   set(labels packaging ${ARGN})
   set_tests_properties(packaging.${name} PROPERTIES ENVIRONMENT "${environment}" LABELS "${labels}")
 endfunction()

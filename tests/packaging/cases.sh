@@ -95,6 +95,10 @@ case_exports() {
     if grep -v -E 'tenon(::|_)' symbols || grep -E 'dnnl::|hwy::|nlohmann::|protobuf::' symbols; then
       fail "$library exports more than the public interface"
     fi
+    if [[ $TENON_CONFIG == Release ]]; then
+      strip -o stripped "$library"
+      (($(stat -c %s stripped) < 8000000)) || fail "$library has outgrown 8 MB"
+    fi
   done
 }
 

@@ -44,6 +44,19 @@ TEST(Settings, ProcessDefaultsReachEveryThreadAndYieldToScopes) {
   EXPECT_EQ(num_threads(), threads);
 }
 
+TEST(Settings, EachSetterChangesItsOwnField) {
+  const Settings before = current_settings();
+  set_backend(Backend::native);
+  set_check(true);
+  set_strict(true);
+  set_log(Log::fallback);
+  const Settings after = current_settings();
+  configure({before.backend, {}, before.check, before.strict, before.log});
+  EXPECT_TRUE(after.backend == Backend::native && after.log == Log::fallback);
+  EXPECT_TRUE(after.check == true && after.strict == true);
+  EXPECT_TRUE(after.threads == before.threads && after.winograd == before.winograd);
+}
+
 TEST(Settings, TheNamedBackendRuns) {
   const NDArray x = seeded({1, 16, 8, 8}, 1);
   on_each_backend([&](Backend backend) {
