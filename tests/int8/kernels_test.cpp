@@ -66,6 +66,9 @@ TEST(Int8, LayersAgreeWithTheReferenceOnAnyScales) {
        {Layer{{3, 20, 9, 7}, {72, 20, 3, 3}, {.padding = {1}}},
         Layer{{1, 3, 61, 40}, {17, 3, 7, 7}, {.stride = {2}, .padding = {3}}},
         Layer{{1, 96, 5, 5}, {200, 96, 1, 1}},
+        // oneDNN is wrong on these two.
+        Layer{{1, 2, 5, 6}, {88, 1, 1, 3}, {.stride = {2}, .groups = 2}},
+        Layer{{2, 38, 5, 1}, {52, 19, 2, 1}, {{1, 3}, {0, 2}, {3, 0}, {2, 2}, 2}},
         Layer{{1, 24, 6, 6}, {24, 4, 3, 3}, {.padding = {1}, .groups = 6}},
         Layer{{1, 40, 30, 31}, {40, 1, 3, 3}, {.padding = {1}, .groups = 40}}}) {
     const NDArray weight = bytes(layer.weight, 1, i8);

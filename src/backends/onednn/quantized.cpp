@@ -75,12 +75,27 @@ Kernel layer_kernel(const dnnl::primitive_desc_base& descriptor, const Call& cal
   return kernel;
 }
 
+/// oneDNN 3.13 gives wrong sums on some convolutions of each of these kinds.
+void require_trusted(const ConvGeometry& sizes) {
+  const bool is_depthwise = sizes.groups == sizes.in_channels && sizes.groups == sizes.out_channels;
+  decline_unless(is_depthwise || sizes.in_channels / sizes.groups >= 4,
+                 "may be wrong with fewer than 4 input channels per group");
+  const Window& window = sizes.window;
+  require_modest(window, sizes.input);
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t padding = std::max(window.padding[axis], window.padding_end[axis]);
+    decline_unless(
+        padding == 0 || (padding < window.reach(axis) && window.reach(axis) <= sizes.input[axis]),
+        "may be wrong where a window can miss the input");
+  }
+}
+
 Kernel prepare_conv(const QuantizedConv& op, const Call& call) {
   const ConvGeometry sizes = op.geometry(call.inputs);
   const bool has_groups = sizes.groups > 1;
   const auto attributes = layer_attributes(call, op.activation, has_groups ? 3 : 1);
   const Window& window = sizes.window;
-  require_modest(window, sizes.input);
+  require_trusted(sizes);
   const auto image = [](const Desc& desc) {
     return describe(desc.with(Layout::channels_last(desc.shape)));
   };
