@@ -1,4 +1,5 @@
 #include <atomic>
+#include <utility>
 
 #include "autograd/node.hpp"
 #include "core/copy.hpp"
@@ -46,14 +47,24 @@ void require_recordable(const Output& output) {
 
 GradientNode::GradientNode() : sequence(next_sequence++) {}
 
+/// A destructor must not allocate, so the nodes that wait form a stack through their first edges.
 GradientNode::~GradientNode() {
-  std::vector<Edge> pending = std::move(inputs);
-  while (!pending.empty()) {
-    const std::shared_ptr<GradientNode> node = std::move(pending.back().node);
-    pending.pop_back();
-    if (node.use_count() != 1) continue;
-    for (Edge& edge : node->inputs) pending.push_back(std::move(edge));
-    node->inputs.clear();
+  std::shared_ptr<GradientNode> top;
+  for (Edge& edge : inputs) {
+    std::shared_ptr<GradientNode> next = std::move(edge.node);
+    while (next || top) {
+      if (next.use_count() == 1 && !next->inputs.empty()) {
+        std::swap(next->inputs[0].node, top);
+        std::swap(top, next);
+      } else if (next) {
+        next = nullptr;
+      } else if (top->inputs.size() > 1) {
+        next = std::move(top->inputs.back().node);
+        top->inputs.pop_back();
+      } else {
+        top = std::exchange(top->inputs[0].node, nullptr);
+      }
+    }
   }
 }
 
