@@ -16,6 +16,7 @@ void bind_models(nb::module_& module);
 void bind_observers(nb::module_& module);
 void bind_system(nb::module_& module);
 void bind_training(nb::module_& module);
+void bind_tuning(nb::module_& module);
 
 /// Generated from include/tenon/ops.
 void bind_operators(nb::module_& module);

@@ -43,6 +43,7 @@ NB_MODULE(_native, module) {
   bind_observers(module);
   bind_system(module);
   bind_training(module);
+  bind_tuning(module);
 #if TENON_WITH_ONNX
   bind_models(module);
 #endif

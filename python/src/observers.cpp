@@ -46,13 +46,13 @@ nb::object describe_call(const CallReport& call) {
                         to_python(call.name), to_python(call.tag),
                         to_python(to_string(call.backend)), to_python(call.implementation),
                         refusals, call.cache_hit, call.elements, call.bytes_reordered, call.flops,
-                        call.start_seconds, call.seconds, to_python(to_string(call)));
+                        call.start_seconds, call.seconds, call.tuned, to_python(to_string(call)));
 }
 
 nb::object describe_row(const ProfileRow& row) {
   return nb::make_tuple(to_python(row.name), to_python(row.op), to_python(to_string(row.backend)),
                         to_python(row.implementation), row.calls, row.cache_hits,
-                        row.bytes_reordered, row.flops, row.seconds);
+                        row.bytes_reordered, row.flops, row.seconds, row.tuned);
 }
 
 /// A model's arrays die with the callback, and nothing keeps Python from holding on to them.

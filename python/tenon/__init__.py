@@ -60,6 +60,14 @@ from tenon._training import (
     load_checkpoint,
     save_checkpoint,
 )
+from tenon._tuning import (
+    Tuner,
+    TuningChoice,
+    clear_tuning,
+    load_tuning,
+    save_tuning,
+    tuning_choices,
+)
 from tenon._types import ArrayLike
 from tenon.ops import *  # noqa: F403
 
@@ -95,6 +103,8 @@ __all__ = [
     "Settings",
     "Sgd",
     "SystemInfo",
+    "Tuner",
+    "TuningChoice",
     "Unsupported",
     "ValueInfo",
     "arange",
@@ -104,6 +114,7 @@ __all__ = [
     "cache_stats",
     "call",
     "clear_cache",
+    "clear_tuning",
     "clip_grad_norm",
     "clip_grad_value",
     "compile",
@@ -120,6 +131,7 @@ __all__ = [
     "load_checkpoint",
     "load_npy",
     "load_safetensors",
+    "load_tuning",
     "memory_stats",
     "named",
     "no_grad",
@@ -136,11 +148,13 @@ __all__ = [
     "save_checkpoint",
     "save_npy",
     "save_safetensors",
+    "save_tuning",
     "scope",
     "set_cache_limits",
     "set_log_handler",
     "set_num_threads",
     "system_info",
+    "tuning_choices",
     "zeros",
 ]
 __all__ += ops.__all__

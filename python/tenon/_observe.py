@@ -41,6 +41,8 @@ class CallReport:
     start_seconds: float
     """On a steady clock; only a Monitor or Profiler sees times."""
     seconds: float
+    tuned: bool
+    """Measurement chose the kernel in place of the default."""
     _line: str = field(repr=False)
 
     def __str__(self) -> str:
@@ -71,6 +73,7 @@ class ProfileRow:
     bytes_reordered: int
     flops: float
     seconds: float
+    tuned: bool
 
 
 class Profiler:

@@ -10,7 +10,8 @@ namespace {
 /// Finds or adds the group of each key.
 struct Grouping {
   size_t position(std::vector<std::string> key, const CallReport& call) {
-    key.insert(key.end(), {call.op, std::string(to_string(call.backend)), call.implementation});
+    key.insert(key.end(), {call.op, std::string(to_string(call.backend)), call.implementation,
+                           call.tuned ? "tuned" : ""});
     const auto [entry, is_new] = positions.try_emplace(std::move(key), groups.size());
     if (is_new) groups.push_back({call});
     return entry->second;
@@ -69,6 +70,7 @@ Json describe_call(const CallReport& call) {
                        {"operator", call.op},
                        {"backend", to_string(call.backend)},
                        {"implementation", call.implementation},
+                       {"tuned", call.tuned},
                        {"attributes", call.attributes},
                        {"inputs", call.inputs},
                        {"refusals", refusals}});

@@ -37,5 +37,6 @@ std::unique_ptr<Command> make_profile();
 std::unique_ptr<Command> make_check();
 std::unique_ptr<Command> make_quantize();
 std::unique_ptr<Command> make_accuracy();
+std::unique_ptr<Command> make_tune();
 
 }  // namespace tenon::cli

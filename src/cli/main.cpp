@@ -24,7 +24,7 @@ int run_command(std::span<const char* const> words) {
   const Entry entries[] = {
       {"info", make_info()},         {"run", make_run()},     {"bench", make_bench()},
       {"profile", make_profile()},   {"check", make_check()}, {"quantize", make_quantize()},
-      {"accuracy", make_accuracy()},
+      {"accuracy", make_accuracy()}, {"tune", make_tune()},
   };
   Parser parser("Runs, times and examines ONNX models with Tenon.",
                 "tenon " + std::string(version()),

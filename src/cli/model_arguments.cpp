@@ -3,6 +3,7 @@
 #include "cli/arrays.hpp"
 #include "cli/progress.hpp"
 #include "cli/text.hpp"
+#include "tenon/tuning.hpp"
 
 namespace tenon::cli {
 
@@ -22,6 +23,7 @@ void ModelArguments::declare(const Arguments& arguments) {
   settings.flag(strict_, "--strict", "Fail rather than fall back to a slow reference kernel");
   settings.flag(flush_denormals_, "--flush-denormals", "Treat denormal numbers as zero");
   settings.flag(no_compile_, "--no-compile", "Run node by node, with nothing fused");
+  settings.add(tuning_, {"--tuning", "FILE", "Use the kernels that `tenon tune` chose"});
 }
 
 ModelOptions ModelArguments::options() const {
@@ -34,6 +36,11 @@ ModelOptions ModelArguments::options() const {
           .exact_nan = exact_nan_,
           .compile = !no_compile_,
           .keep_f32 = keep_f32_};
+}
+
+Model ModelArguments::load() const {
+  if (!tuning_.empty()) load_tuning(tuning_);
+  return load(options());
 }
 
 Model ModelArguments::load(const ModelOptions& options) const {
@@ -51,6 +58,8 @@ Report ModelArguments::describe(const NamedArrays& inputs) const {
   if (strict_) words.emplace_back("strict");
   if (flush_denormals_) words.emplace_back("denormals flushed");
   if (no_compile_) words.emplace_back("not compiled");
+  const bool is_tuned = !tuning_choices().empty();
+  if (is_tuned) words.emplace_back("tuned");
 
   Table table("ll");
   table.add({"model", path_});
@@ -67,7 +76,8 @@ Report ModelArguments::describe(const NamedArrays& inputs) const {
                                       {"exact_nan", exact_nan_},
                                       {"strict", strict_},
                                       {"flush_denormals", flush_denormals_},
-                                      {"compile", !no_compile_}});
+                                      {"compile", !no_compile_},
+                                      {"tuned", is_tuned}});
   return {table.text() + "\n",
           Json::object({{"model", path_}, {"settings", settings}, {"inputs", described}})};
 }

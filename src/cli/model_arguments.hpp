@@ -11,7 +11,8 @@ class ModelArguments {
   void declare(const Arguments& arguments);
 
   ModelOptions options() const;
-  Model load() const { return load(options()); }
+  /// Loads the tuning file too.
+  Model load() const;
   Model load(const ModelOptions& options) const;
 
   /// The start of a report: the model, the settings in force and the inputs.
@@ -21,6 +22,7 @@ class ModelArguments {
   std::string path_;
   std::optional<int> threads_;
   std::string backend_;
+  std::string tuning_;
   std::string precision_ = "f32";
   std::vector<std::string> keep_f32_;
   bool no_winograd_ = false;

@@ -10,6 +10,7 @@
 #include "runtime/execute.hpp"
 #include "runtime/observers.hpp"
 #include "runtime/signature.hpp"
+#include "runtime/tuning/choices.hpp"
 #include "tenon/autograd.hpp"
 #include "tenon/compile.hpp"
 
@@ -69,7 +70,10 @@ void require_outputs(const Arrays& given, const Descs& wanted) {
 
 struct Compiled::State {
   struct Entry {
+    bool is_current() const { return generation == tuning::generation() && program->is_current(); }
+
     std::vector<int64_t> key;
+    uint64_t generation;  ///< Of the tuning choices, before the program was built.
     ProgramPointer program;
   };
 
@@ -83,7 +87,7 @@ struct Compiled::State {
     const Lock lock(Guarded::programs);
     const auto found = std::ranges::find_if(
         entries, [&](const Entry& entry) { return std::ranges::equal(entry.key, key); });
-    if (found == entries.end() || !found->program->is_current()) return nullptr;
+    if (found == entries.end() || !found->is_current()) return nullptr;
     entries.splice(entries.begin(), entries, found);
     return found->program;
   }
@@ -123,7 +127,7 @@ struct Compiled::State {
     const Lock compiling(Guarded::compilation);
     if (ProgramPointer program = find(key)) return program;
     constants.prune();
-    std::list<Entry> changed = {{{key.begin(), key.end()}, build(arguments)}};
+    std::list<Entry> changed = {{{key.begin(), key.end()}, tuning::generation(), build(arguments)}};
     const ProgramPointer program = changed.front().program;
 
     // Those that go are freed after unlocking, and only now that the new one shares their weights.
@@ -132,7 +136,7 @@ struct Compiled::State {
     size_t kept = 1;
     for (auto entry = std::next(entries.begin()); entry != entries.end();) {
       const auto current = entry++;
-      if (kept < options.max_programs && current->program->is_current())
+      if (kept < options.max_programs && current->is_current())
         ++kept;
       else
         changed.splice(changed.end(), entries, current);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "compile/placement.hpp"
 #include "core/parallel.hpp"
@@ -6,12 +7,27 @@
 #include "runtime/copy_op.hpp"
 #include "runtime/execute.hpp"
 #include "runtime/observers.hpp"
+#include "runtime/tuning/trial.hpp"
 #include "tenon/compile.hpp"
 
 namespace tenon {
 namespace {
 
 size_t element_bytes(const Desc& desc) { return desc.size() * size_of(desc.dtype); }
+
+size_t constant_bytes(const Graph& graph) {
+  std::unordered_set<const Constant*> counted;
+  size_t bytes = 0;
+  for (const Node* node : graph.nodes()) {
+    // A table of embeddings is large, but little of it is read.
+    if (node->op->name() == "gather") continue;
+    for (const Value* input : node->inputs) {
+      if (input != nullptr && input->constant && counted.insert(input->constant.get()).second)
+        bytes += element_bytes(input->desc);
+    }
+  }
+  return bytes;
+}
 
 class Lowering {
  public:
@@ -226,6 +242,7 @@ class Lowering {
 }  // namespace
 
 Program lower(const Graph& graph, const CompileOptions& options) {
+  const tuning::InProgram in_program(constant_bytes(graph));
   return Lowering(graph, options).run();
 }
 

@@ -11,6 +11,7 @@
 #include "runtime/plan.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/signature.hpp"
+#include "runtime/tuning/tuner.hpp"
 
 namespace tenon {
 namespace {
@@ -132,7 +133,7 @@ PlanPointer find_plan(const Query& query, bool* hit) {
   const Lock preparing(Guarded::preparation);
   if (PlanPointer plan = LockedCache()->find(signature.words())) return plan;
   if (hit != nullptr) *hit = false;
-  PlanPointer plan = make_plan(query);
+  PlanPointer plan = tuning::make_tuned_plan(query);
   Cache::Entries evicted;
   const LockedCache cache;
   ++cache->stats.misses;

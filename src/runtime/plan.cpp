@@ -32,6 +32,8 @@ std::string weight_format(const KernelInput& input) {
   return text(input.desc.dtype, layout.strides, layout.block_axis, "/", layout.block_size);
 }
 
+}  // namespace
+
 void plan_conversions(Plan& plan) {
   Call& call = plan.call;
   const Kernel& kernel = plan.kernel;
@@ -63,8 +65,6 @@ void plan_conversions(Plan& plan) {
   }
 }
 
-}  // namespace
-
 void Conversion::operator()(const void* source, void* destination) const {
   run({&source, &destination, nullptr});
 }
@@ -87,7 +87,9 @@ size_t Plan::bytes() const {
   return total + kernel.held_bytes;
 }
 
-PlanPointer make_plan(const Query& query) {
+PlanPointer make_plan(const Query& query) { return make_plan(query, select_kernel); }
+
+PlanPointer make_plan(const Query& query, void (*select)(Plan& plan, bool non_finite)) {
   auto plan = std::make_shared<Plan>();
   plan->op = query.op.clone();
   Call& call = plan->call;
@@ -99,7 +101,7 @@ PlanPointer make_plan(const Query& query) {
   try {
     adopt_given_outputs(query, call);
     const ThreadGuard threads(call.settings.threads);
-    select_kernel(*plan, query.non_finite);
+    select(*plan, query.non_finite);
     plan_conversions(*plan);
   } catch (...) {
     rethrow_within(query.op.name());

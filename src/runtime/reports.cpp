@@ -25,13 +25,15 @@ CallReport make_report(const Plan& plan, const CallFacts& facts, const Label& la
           .bytes_reordered = facts.bytes_reordered,
           .flops = plan.op->flops(plan.call.inputs, plan.call.outputs),
           .start_seconds = facts.start_seconds,
-          .seconds = facts.seconds};
+          .seconds = facts.seconds,
+          .tuned = plan.tuned};
 }
 
 std::string to_string(const CallReport& report) {
   std::string line = report.name.empty() ? "" : report.name + ": ";
   line += text(report.op, "(", report.attributes, ") ", report.inputs, " on ",
                to_string(report.backend), " ", report.implementation);
+  if (report.tuned) line += ", tuned";
   if (report.bytes_reordered > 0) line += text(", ", report.bytes_reordered, " bytes reordered");
   for (const Refusal& refusal : report.refusals) {
     line += text("; ", to_string(refusal.backend), " declined: ", refusal.reason);
@@ -43,10 +45,12 @@ std::vector<ProfileRow> Profiler::rows() const {
   std::vector<ProfileRow> rows;
   std::map<std::string, size_t> positions;
   for (const CallReport& call : calls_) {
-    const std::string key = listed({call.name, call.op, call.implementation}, "\n");
+    const std::string key =
+        listed({call.name, call.op, call.implementation, text(call.tuned)}, "\n");
     const auto [entry, is_new] = positions.try_emplace(key, rows.size());
     if (is_new) rows.push_back({call.name, call.op, call.backend, call.implementation});
     ProfileRow& row = rows[entry->second];
+    row.tuned = call.tuned;
     ++row.calls;
     row.cache_hits += call.cache_hit ? 1 : 0;
     row.bytes_reordered += call.bytes_reordered;
@@ -65,11 +69,11 @@ std::string Profiler::table() const {
                                                   "cache hits", "ms", "GFLOP/s",
                                                   "reordered bytes"}};
   for (const ProfileRow& row : rows()) {
-    lines.push_back({row.name.empty() ? row.op : text(row.name, " (", row.op, ")"),
-                     text(to_string(row.backend)), row.implementation, text(row.calls),
-                     text(row.cache_hits), fixed(row.seconds * 1e3, 3),
-                     row.flops > 0 ? fixed(row.flops / row.seconds / 1e9, 1) : "-",
-                     text(row.bytes_reordered)});
+    lines.push_back(
+        {row.name.empty() ? row.op : text(row.name, " (", row.op, ")"),
+         text(to_string(row.backend)), row.implementation + (row.tuned ? ", tuned" : ""),
+         text(row.calls), text(row.cache_hits), fixed(row.seconds * 1e3, 3),
+         row.flops > 0 ? fixed(row.flops / row.seconds / 1e9, 1) : "-", text(row.bytes_reordered)});
   }
 
   constexpr size_t text_columns = 3;

@@ -37,10 +37,10 @@ Call as_f32(Call call) {
 
 /// The backend that was asked for comes first. Then the call as it is comes before its f32 form,
 /// and within each a faster native kernel comes before oneDNN, and oneDNN before the rest.
-std::vector<Attempt> order_attempts(const std::vector<Offer>& offers, const Plan& plan) {
-  const Call& call = plan.call;
+std::vector<Attempt> order_attempts(const std::vector<Offer>& offers, const Op& op,
+                                    const Call& call) {
   // Copies are the conversions that an f32 form needs, so they have none themselves.
-  const bool has_f32_form = has_half(call) && plan.op->as<Copy>() == nullptr;
+  const bool has_f32_form = has_half(call) && op.as<Copy>() == nullptr;
   std::vector<Attempt> attempts;
   for (const Offer& offer : offers) {
     const bool first = offer.goes_first != nullptr && offer.goes_first(call);
@@ -51,6 +51,19 @@ std::vector<Attempt> order_attempts(const std::vector<Offer>& offers, const Plan
   }
   std::ranges::stable_sort(attempts, {}, &Attempt::rank);
   return attempts;
+}
+
+Kernel prepare(const Attempt& attempt, const Op& op, const Call& call, bool non_finite) {
+  std::optional<ExitWatch> watch;
+  if (attempt.offer->backend == Backend::onednn) {
+    decline_unless(!is_onednn_gone(), "has shut down, since the process is ending");
+    watch.emplace();
+  }
+  Kernel kernel = attempt.offer->prepare(op, attempt.as_f32 ? as_f32(call) : call);
+  decline_unless(!non_finite || !std::ranges::any_of(kernel.inputs, &KernelInput::needs_finite),
+                 kernel.name, " is not exact for NaN and infinity");
+  if (attempt.as_f32) kernel.name += " in f32";
+  return kernel;
 }
 
 void note_if_missing(Plan& plan, const std::vector<Offer>& offers, Backend backend) {
@@ -64,19 +77,9 @@ bool ask_backends(Plan& plan, bool non_finite) {
   const std::vector<Offer>& offers = Registry::instance().find(plan.op->name()).offers;
   const Backend asked = plan.call.settings.backend;
   note_if_missing(plan, offers, asked == Backend::automatic ? Backend::onednn : asked);
-  for (const Attempt& attempt : order_attempts(offers, plan)) {
+  for (const Attempt& attempt : order_attempts(offers, *plan.op, plan.call)) {
     try {
-      std::optional<ExitWatch> watch;
-      if (attempt.offer->backend == Backend::onednn) {
-        decline_unless(!is_onednn_gone(), "has shut down, since the process is ending");
-        watch.emplace();
-      }
-      Kernel kernel =
-          attempt.offer->prepare(*plan.op, attempt.as_f32 ? as_f32(plan.call) : plan.call);
-      decline_unless(!non_finite || !std::ranges::any_of(kernel.inputs, &KernelInput::needs_finite),
-                     kernel.name, " is not exact for NaN and infinity");
-      if (attempt.as_f32) kernel.name += " in f32";
-      plan.kernel = std::move(kernel);
+      plan.kernel = prepare(attempt, *plan.op, plan.call, non_finite);
       plan.backend = attempt.offer->backend;
       return true;
     } catch (Declined& declined) {
@@ -88,6 +91,19 @@ bool ask_backends(Plan& plan, bool non_finite) {
 }
 
 }  // namespace
+
+void for_each_kernel(const Op& op, const Call& call, bool non_finite, Backend backend,
+                     FunctionRef<bool(Kernel)> visit) {
+  const std::vector<Offer>& offers = Registry::instance().find(op.name()).offers;
+  for (const Attempt& attempt : order_attempts(offers, op, call)) {
+    if (attempt.offer->backend != backend) continue;
+    try {
+      if (!visit(prepare(attempt, op, call, non_finite))) return;
+    } catch (const Declined&) {
+      continue;
+    }
+  }
+}
 
 void select_kernel(Plan& plan, bool non_finite) {
   const Call& call = plan.call;

@@ -70,6 +70,7 @@ void require_blas_sizes(std::initializer_list<int64_t> sizes) {
 
 int threads_for(const Call& call, double multiply_adds) {
   constexpr double worth_a_thread = 65536;
+  if (call.all_threads) return call.settings.threads;
   return static_cast<int>(
       std::clamp<double>(multiply_adds / worth_a_thread, 1, call.settings.threads));
 }

@@ -46,7 +46,7 @@ struct Described {
             y,        stride, dilation, padding, padding_end, attributes};
   }
 
-  /// What a backward descriptor has to be shown.
+  /// What a backward descriptor has to be shown. It must live until a variant is chosen.
   dnnl::convolution_forward::primitive_desc hint() const {
     return forward(dnnl::prop_kind::forward_training, {}, default_attributes());
   }
@@ -65,10 +65,17 @@ MemoryDesc describe_bias(const Desc& bias) {
   return bias ? describe(bias.shape, bias.dtype) : MemoryDesc();
 }
 
+/// Moves on from the implementation that oneDNN prefers to the one that the tuner asks for.
+void choose_variant(dnnl::primitive_desc& descriptor, const Call& call) {
+  for (int skipped = 0; skipped < call.variant; ++skipped)
+    decline_unless(descriptor.next_impl(), "has no further implementation");
+}
+
 /// Maps the inputs "x weight bias? residual?". Where `pads`, oneDNN may multiply weights by zeros
 /// that stand for no element, which would spread a NaN too far.
-Kernel layer_kernel(const dnnl::primitive_desc_base& descriptor, const Call& call,
-                    const Activation& activation, bool pads, const MemoryDesc& plain_weight = {}) {
+Kernel layer_kernel(dnnl::primitive_desc descriptor, const Call& call, const Activation& activation,
+                    bool pads, const MemoryDesc& plain_weight = {}) {
+  choose_variant(descriptor, call);
   Mapping mapping(call);
   mapping.input(DNNL_ARG_SRC, 0, descriptor.src_desc(0));
   mapping.weight(DNNL_ARG_WEIGHTS, 1, descriptor.weights_desc(0), plain_weight).needs_finite =
@@ -115,9 +122,11 @@ Kernel prepare_deconv(const Deconv& op, const Call& call) {
 
 Kernel prepare_backward_data(const ConvBackwardData& op, const Call& call) {
   const Described conv(op.geometry(call.inputs), call);
-  const dnnl::convolution_backward_data::primitive_desc descriptor(
+  const auto hint = conv.hint();
+  dnnl::convolution_backward_data::primitive_desc descriptor(
       engine(), direct, conv.x, conv.weight, conv.y, conv.stride, conv.dilation, conv.padding,
-      conv.padding_end, conv.hint(), default_attributes());
+      conv.padding_end, hint, default_attributes());
+  choose_variant(descriptor, call);
 
   Mapping mapping(call);
   mapping.input(DNNL_ARG_DIFF_DST, 0, descriptor.diff_dst_desc());
@@ -133,10 +142,12 @@ Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call)
       call.inputs[0].dtype == DType::f32 || sizes.input.back() >= sizes.window.stride.back(),
       "is wrong in 16 bits where x is narrower than the stride");
   const Described conv(sizes, call);
-  const dnnl::convolution_backward_weights::primitive_desc descriptor(
+  const auto hint = conv.hint();
+  dnnl::convolution_backward_weights::primitive_desc descriptor(
       engine(), direct, conv.x, conv.weight,
       describe_bias(call.wanted[1] ? call.outputs[1] : Desc()), conv.y, conv.stride, conv.dilation,
-      conv.padding, conv.padding_end, conv.hint(), default_attributes());
+      conv.padding, conv.padding_end, hint, default_attributes());
+  choose_variant(descriptor, call);
 
   Mapping mapping(call);
   mapping.input(DNNL_ARG_SRC, 0, descriptor.src_desc());

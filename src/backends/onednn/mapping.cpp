@@ -167,7 +167,7 @@ void guard_epilogue(Kernel& kernel, const Call& call, const Activation& activati
 int threads_for(const Call& call, double multiply_adds) {
   // Forking and joining costs about as much as this many multiply-adds on one core.
   constexpr double worth_a_thread = 65536;
-  return multiply_adds < 2 * worth_a_thread ? 1 : call.settings.threads;
+  return multiply_adds < 2 * worth_a_thread && !call.all_threads ? 1 : call.settings.threads;
 }
 
 void translate_error() {

@@ -36,7 +36,7 @@ Cells cost_cells(const CallGroup& group, double total_seconds) {
           fixed(group.calls, 0),
           group.first.op,
           std::string(to_string(group.first.backend)),
-          group.first.implementation};
+          group.first.implementation + (group.first.tuned ? ", tuned" : "")};
 }
 
 Json with_cost(Json object, const CallGroup& group) {
@@ -65,7 +65,8 @@ void add_kernels(Report& report, Groups kernels, double total_seconds) {
     table.add(cost_cells(kernel, total_seconds));
     list.append(with_cost(Json::object({{"operator", kernel.first.op},
                                         {"backend", to_string(kernel.first.backend)},
-                                        {"implementation", kernel.first.implementation}}),
+                                        {"implementation", kernel.first.implementation},
+                                        {"tuned", kernel.first.tuned}}),
                           kernel));
   }
   report.text += table.text() + "\n";

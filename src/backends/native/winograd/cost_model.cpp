@@ -180,8 +180,17 @@ bool has_variant(const Geometry& geometry) {
          std::ranges::find(variants, geometry.taps(), &Variant::taps) != variants.end();
 }
 
+std::vector<Variant> accurate_variants(const Geometry& geometry) {
+  std::vector<Variant> accurate;
+  for (const Variant variant : variants) {
+    if (variant.taps != geometry.taps()) continue;
+    if (variant.tile != 6 || geometry.depth() <= max_depth_for_tile_6) accurate.push_back(variant);
+  }
+  return accurate;
+}
+
 Choice<Schedule> choose_schedule(const Geometry& geometry, const Routines& routines, int threads,
-                                 bool constant_weights) {
+                                 bool constant_weights, int tile) {
   const Costs costs(geometry, routines);
   Cheapest<Schedule> cheapest;
   const auto consider = [&](Variant variant, int64_t blocks, int team) {
@@ -193,9 +202,8 @@ Choice<Schedule> choose_schedule(const Geometry& geometry, const Routines& routi
       cheapest.consider(schedule, costs.convolution(schedule));
     }
   };
-  for (const Variant variant : variants) {
-    if (variant.taps != geometry.taps()) continue;
-    if (variant.tile == 6 && geometry.depth() > max_depth_for_tile_6) continue;
+  for (const Variant variant : accurate_variants(geometry)) {
+    if (tile != 0 && variant.tile != tile) continue;
     const int64_t tiles = Tiling(geometry, variant.tile).count();
     for (int team = threads; team >= 1; team /= 2) {
       for (const int groups : {1, 2, 3, 4, 6, 8, 12}) {
@@ -209,13 +217,13 @@ Choice<Schedule> choose_schedule(const Geometry& geometry, const Routines& routi
 }
 
 Choice<GradientSchedule> choose_gradient_schedule(const Geometry& geometry,
-                                                  const Routines& routines, int threads) {
+                                                  const Routines& routines, int threads, int tile) {
   const Costs costs(geometry, routines);
   // Each block ends by recovering all filters, so deep layers want long blocks.
   const int64_t block = std::clamp<int64_t>(geometry.depth(), 32, 128);
   Cheapest<GradientSchedule> cheapest;
   for (const Variant variant : variants) {
-    if (variant.taps != geometry.taps()) continue;
+    if (variant.taps != geometry.taps() || (tile != 0 && variant.tile != tile)) continue;
     const int64_t tiles = Tiling(geometry, variant.tile).count();
     for (int tile_parts = 1; tile_parts <= std::min<int64_t>(threads, tiles); ++tile_parts) {
       const GradientSchedule schedule{

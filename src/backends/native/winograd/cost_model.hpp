@@ -2,6 +2,8 @@
 
 // Chooses schedules by counting work, never by timing, so that a call runs the same way each time.
 
+#include <vector>
+
 #include "backends/native/winograd/convolution.hpp"
 #include "backends/native/winograd/weight_gradient.hpp"
 
@@ -20,12 +22,17 @@ inline constexpr double least_speedup = 1.15;
 /// Whether some variant has the taps of this convolution.
 bool has_variant(const Geometry& geometry);
 
-/// The fastest schedule, given `has_variant`. Constant weights are transformed once, for free.
+/// The variants that have its taps and are accurate enough at its depth.
+std::vector<Variant> accurate_variants(const Geometry& geometry);
+
+/// The fastest schedule, given `has_variant`, with this `tile` unless that is 0. Constant weights
+/// are transformed once, for free.
 Choice<Schedule> choose_schedule(const Geometry& geometry, const Routines& routines, int threads,
-                                 bool constant_weights);
+                                 bool constant_weights, int tile = 0);
 
 /// The same for the gradient of the weights.
 Choice<GradientSchedule> choose_gradient_schedule(const Geometry& geometry,
-                                                  const Routines& routines, int threads);
+                                                  const Routines& routines, int threads,
+                                                  int tile = 0);
 
 }  // namespace tenon::native::winograd

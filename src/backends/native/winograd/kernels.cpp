@@ -40,9 +40,18 @@ Geometry accept(const ConvGeometry& conv, const Call& call) {
   return geometry;
 }
 
+/// The tile that the tuner asks for; 0 leaves it to the cost model.
+int asked_tile(const Geometry& geometry, const Call& call) {
+  if (call.variant == 0) return 0;
+  const std::vector<Variant> accurate = accurate_variants(geometry);
+  decline_unless(call.variant <= std::ssize(accurate), "Winograd has no further tile");
+  return accurate[call.variant - 1].tile;
+}
+
 template <class S>
-S if_faster(const Choice<S>& choice) {
-  decline_unless(choice.speedup >= least_speedup, "Winograd would not be faster at this size");
+S if_faster(const Call& call, const Choice<S>& choice) {
+  decline_unless(call.variant > 0 || choice.speedup >= least_speedup,
+                 "Winograd would not be faster at this size");
   return choice.schedule;
 }
 
@@ -97,7 +106,9 @@ Kernel prepare_forward(const Conv& op, const Call& call) {
   const Geometry geometry = accept(op.geometry(call.inputs), call);
   const Routines& routines = best_routines();
   const int threads = call.settings.threads;
-  const Schedule schedule = if_faster(choose_schedule(geometry, routines, threads, !call.training));
+  const Schedule schedule = if_faster(
+      call,
+      choose_schedule(geometry, routines, threads, !call.training, asked_tile(geometry, call)));
   const Convolution convolution(geometry, schedule, routines);
 
   Kernel kernel = base_kernel(call, schedule.variant, convolution.scratch_floats());
@@ -129,8 +140,9 @@ Kernel prepare_backward_data(const ConvBackwardData& op, const Call& call) {
   decline_unless(forward.stride == 1, "Winograd needs stride 1 for this gradient");
   const Geometry geometry = transposed(forward);
   const Routines& routines = best_routines();
-  const Schedule schedule = if_faster(
-      choose_schedule(geometry, routines, call.settings.threads, /*constant_weights=*/false));
+  const Schedule schedule =
+      if_faster(call, choose_schedule(geometry, routines, call.settings.threads,
+                                      /*constant_weights=*/false, asked_tile(geometry, call)));
   const Convolution convolution(geometry, schedule, routines);
 
   Kernel kernel = base_kernel(call, schedule.variant, convolution.scratch_floats());
@@ -152,7 +164,8 @@ Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call)
   decline_unless(call.wanted[0], "Winograd does not help with the bias alone");
   const Routines& routines = best_routines();
   const GradientSchedule schedule =
-      if_faster(choose_gradient_schedule(geometry, routines, call.settings.threads));
+      if_faster(call, choose_gradient_schedule(geometry, routines, call.settings.threads,
+                                               asked_tile(geometry, call)));
   const WeightGradient gradient(geometry, schedule, routines);
 
   Kernel kernel = base_kernel(call, schedule.variant, gradient.scratch_floats());
