@@ -49,7 +49,7 @@ TEST_F(TuningFile, VersionOneKeepsLoadingAndTakesEffectAtOnce) {
 
 TEST_F(TuningFile, ALoadedChoiceKeepsNanExact) {
   ASSERT_TRUE(load(fixture().dump()));
-  const NDArray x = x_.copy();
+  NDArray x = x_.copy();
   x.mutable_data<float>()[0] = NAN;
   EXPECT_TRUE(near(layer(x), expected(x)));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "support/observers.hpp"
 #include "support/support.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/observe.hpp"

@@ -10,6 +10,7 @@
 #include "runtime/selection.hpp"
 #include "runtime/tuning/choices.hpp"
 #include "tenon/compile.hpp"
+#include "tenon/ops/binary.hpp"
 #include "tenon/ops/linear.hpp"
 #include "tenon/ops/pool.hpp"
 #include "tenon/ops/softmax.hpp"

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "backends/onednn/mapping.hpp"
 #include "backends/onednn/window.hpp"
 #include "core/parallel.hpp"
@@ -65,10 +67,21 @@ MemoryDesc describe_bias(const Desc& bias) {
   return bias ? describe(bias.shape, bias.dtype) : MemoryDesc();
 }
 
-/// Moves on from the implementation that oneDNN prefers to the one that the tuner asks for.
+/// Replaces the implementation that oneDNN prefers by the one that the tuner asks for. The others
+/// are numbered by name, since oneDNN's cache makes it list them in varying order, and repeatedly.
 void choose_variant(dnnl::primitive_desc& descriptor, const Call& call) {
-  for (int skipped = 0; skipped < call.variant; ++skipped)
-    decline_unless(descriptor.next_impl(), "has no further implementation");
+  if (call.variant == 0) return;
+  const std::string preferred = descriptor.impl_info_str();
+  std::map<std::string, dnnl::primitive_desc> others;
+  while (descriptor.next_impl()) {
+    const std::string name = descriptor.impl_info_str();
+    if (name == preferred || others.contains(name)) continue;
+    dnnl_primitive_desc_t copy = nullptr;
+    dnnl::error::wrap_c_api(dnnl_primitive_desc_clone(&copy, descriptor.get()), "could not copy");
+    others[name].reset(copy);
+  }
+  decline_unless(call.variant <= std::ssize(others), "has no further implementation");
+  descriptor = std::next(others.begin(), call.variant - 1)->second;
 }
 
 /// Maps the inputs "x weight bias? residual?". Where `pads`, oneDNN may multiply weights by zeros

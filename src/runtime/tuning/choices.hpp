@@ -14,7 +14,7 @@ namespace tenon::tuning {
 inline constexpr size_t max_choices = 8192;
 inline constexpr size_t max_call_length = 4096;
 /// The highest `Call::variant` that is tried.
-inline constexpr int max_variant = 5;
+inline constexpr int max_variant = 7;
 
 struct Choice : TuningChoice {
   int variant = 0;

@@ -1,5 +1,7 @@
 // The tuning file, which docs/tuning.md describes.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -22,12 +24,26 @@ constexpr int max_depth = 8;
 constexpr size_t max_name_length = 256;
 constexpr int max_threads = 1024;
 
+/// Virtual machines give several generations of a CPU one name, but these tell them apart.
+std::string cache_sizes() {
+#ifdef _SC_LEVEL3_CACHE_SIZE
+  return text(sysconf(_SC_LEVEL1_DCACHE_SIZE), " ", sysconf(_SC_LEVEL2_CACHE_SIZE), " ",
+              sysconf(_SC_LEVEL3_CACHE_SIZE));
+#else
+  return "unknown";
+#endif
+}
+
 /// All that timings and the names of kernels depend on.
 std::map<std::string, std::string> this_machine() {
   const SystemInfo info = system_info();
-  return {
-      {"tenon", info.version}, {"cpu", info.cpu},   {"features", listed(info.cpu_features, " ")},
-      {"onednn", info.onednn}, {"blas", info.blas}, {"simd", info.simd}};
+  return {{"tenon", info.version},
+          {"cpu", info.cpu},
+          {"features", listed(info.cpu_features, " ")},
+          {"caches", cache_sizes()},
+          {"onednn", info.onednn},
+          {"blas", info.blas},
+          {"simd", info.simd}};
 }
 
 /// Bounds the memory that parsing will take.
