@@ -14,23 +14,6 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 
-/// Calls `visit(tap, x_pixel)` for each tap inside x.
-template <class Visit>
-HWY_INLINE void for_each_tap(const Patches& patches, const Patches::Taps& taps,
-                             const Visit& visit) {
-  const Dims& kernel = patches.window.kernel;
-  const Dims& dilation = patches.window.dilation;
-  for (int64_t d = 0; d < taps.count[0]; ++d) {
-    for (int64_t h = 0; h < taps.count[1]; ++h) {
-      const int64_t tap = ((taps.first[0] + d) * kernel[1] + taps.first[1] + h) * kernel[2];
-      const int64_t row = (d * dilation[0] * patches.input[1] + h * dilation[1]) * patches.input[2];
-      for (int64_t w = 0; w < taps.count[2]; ++w) {
-        visit(tap + taps.first[2] + w, taps.x_pixel + row + w * dilation[2]);
-      }
-    }
-  }
-}
-
 /// `Pixels` neighbours along the last axis that all have the same taps.
 template <int Pixels>
 void convolve_pixels(const Patches& patches, const Patches::Taps& taps, const float* x,

@@ -96,6 +96,7 @@ Kernel prepare_conv(const Conv& op, const Call& call) {
 }  // namespace
 
 void implement_conv(Registry& registry) {
+  registry.implement(Backend::native, prepare_grouped_conv);
   registry.implement(Backend::native, prepare_conv<false>);
   registry.implement(Backend::native, prepare_conv<true>);
   registry.implement(Backend::native, prepare_deconv);

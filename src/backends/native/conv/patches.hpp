@@ -62,6 +62,23 @@ struct Patches {
   bool is_depthwise;
 };
 
+/// Calls `visit(tap, x_pixel)` for each tap inside x.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_tap(const Patches& patches, const Patches::Taps& taps,
+                                                const Visit& visit) {
+  const Dims& kernel = patches.window.kernel;
+  const Dims& dilation = patches.window.dilation;
+  for (int64_t d = 0; d < taps.count[0]; ++d) {
+    for (int64_t h = 0; h < taps.count[1]; ++h) {
+      const int64_t tap = ((taps.first[0] + d) * kernel[1] + taps.first[1] + h) * kernel[2];
+      const int64_t row = (d * dilation[0] * patches.input[1] + h * dilation[1]) * patches.input[2];
+      for (int64_t w = 0; w < taps.count[2]; ++w) {
+        visit(tap + taps.first[2] + w, taps.x_pixel + row + w * dilation[2]);
+      }
+    }
+  }
+}
+
 /// A kernel, yet without `run`, whose arrays are all channels-last: for a weight, that is the order
 /// of the patches' columns.
 Kernel channels_last_kernel(const Call& call, const Patches& patches);
