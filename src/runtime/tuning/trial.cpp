@@ -51,7 +51,7 @@ Buffer made_up(const Desc& desc, uint64_t seed) {
   if (!desc) return nullptr;
   const Desc filled = desc.is_padded() ? Desc(desc.shape, desc.dtype) : desc;
   const bool is_positive = desc.rank() <= 1 || desc.dtype == DType::u8;
-  const double scale = is_floating(desc.dtype) || size_of(desc.dtype) > 1 ? 1 : 32;
+  const double scale = is_floating(desc.dtype) || size_of(desc.dtype) > 1 ? 1 : 127;
   Buffer buffer = allocate_buffer(filled.span_bytes());
   with_element_type(desc.dtype, [&]<class T>() {
     auto* const elements = reinterpret_cast<T*>(buffer.get());
