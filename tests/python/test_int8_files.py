@@ -8,10 +8,9 @@ import onnx.numpy_helper
 import onnx.parser
 import onnxruntime
 import pytest
+import tenon
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
-
-import tenon
 
 NETWORK = """
 <ir_version: 8, opset_import: ["" : 17]>
