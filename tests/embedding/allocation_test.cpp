@@ -127,7 +127,8 @@ TEST(FailedAllocation, OfAnyObject) {
 }
 
 TEST(FailedAllocation, InsideOneDnn) {
-  const Scope scope({.backend = Backend::onednn, .threads = 2});
+  // oneDNN allocates inside its own parallel regions too, where an exception ends the process.
+  const Scope scope({.backend = Backend::onednn, .threads = 1});
   fail_each_object(jobs({}, Network::input(6, 6))[0], runs_long_tests() ? 1 : 101);
 }
 
