@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-import skimage.data
-import skimage.io
 from huggingface_hub import hf_hub_download
+from skimage.data import data_dir
+from skimage.io import imread
 from tokenizers import Tokenizer
 
 from benchmarks.models.zoo import IMAGE_SIZE, Arrays, Model
@@ -40,7 +40,7 @@ SENTENCES = (
 
 def _crop(photo: str, side: int) -> Arrays:
     """The left or the right of a photo, halved in size if it is large enough."""
-    pixels = skimage.io.imread(Path(skimage.data.data_dir, photo))[..., :3] / 255
+    pixels = imread(Path(data_dir, photo))[..., :3] / 255
     factor = 2 if min(pixels.shape[:2]) >= 2 * IMAGE_SIZE else 1
     size = factor * IMAGE_SIZE
     top, left = (pixels.shape[0] - size) // 2, (pixels.shape[1] - size) * (1 + 2 * side) // 4

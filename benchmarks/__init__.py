@@ -1,0 +1,1 @@
+"""Benchmarks, which run as modules from the root of the source tree."""
