@@ -60,7 +60,9 @@ def check(tools: Path, file: Path, flags: list[str]) -> bool:
     record = PASSES / fingerprint(file, flags)
     if record.exists():
         return True
-    command = [str(tools / "clang-tidy"), "--quiet", str(file), "--", "-xc++", "-w", *flags]
+    # Highway would have each vector loop checked once per instruction set.
+    language = ["-xc++", "-w", "-DHWY_COMPILE_ONLY_STATIC"]
+    command = [str(tools / "clang-tidy"), "--quiet", str(file), "--", *language, *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode == 0:
         record.touch()
