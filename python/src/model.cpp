@@ -52,6 +52,7 @@ nb::object load(Arguments& in) {
   in.read("exact_nan", options.exact_nan);
   in.read("max_plans", options.max_plans);
   in.read("compile", options.compile);
+  in.read("fuse", options.fuse);
   in.read("data_folder", options.data_folder);
   in.read("keep_f32", options.keep_f32);
   return nb::cast(with_source(in, [&](const auto& source) { return load_onnx(source, options); }));

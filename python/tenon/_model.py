@@ -143,6 +143,7 @@ def load(
     exact_nan: bool = False,
     max_plans: int = 16,
     compile: bool = True,
+    fuse: bool = True,
     data_folder: Path | None = None,
     keep_f32: Sequence[str] = (),
 ) -> Model:
@@ -154,13 +155,15 @@ def load(
     exact_nan: Forgoes the fusions and kernels that may drop or spread a NaN.
     max_plans: The most sets of input shapes that stay prepared.
     compile: If false, each node is an eager call: slower, but easier to inspect.
+    fuse: If false, the model is compiled but each call stays a step that can be observed.
     data_folder: Where a model that comes from bytes keeps its external data.
     keep_f32: The names of nodes that stay in f32 under a lower precision.
     """
     settings = dict(locals())
     encoded = encode_source(source)
     folder = encode_path(data_folder or "")
-    return Model(_native.load(settings, exact_nan, max_plans, compile, folder, keep_f32, *encoded))
+    options = (exact_nan, max_plans, compile, fuse, folder, keep_f32)
+    return Model(_native.load(settings, *options, *encoded))
 
 
 def inspect(source: Source) -> ModelInfo:

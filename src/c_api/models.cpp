@@ -45,6 +45,7 @@ void load(const Source& source, const tenon_options* given, tenon_model** result
   reader.read("exact_nan", options.exact_nan);
   reader.read("max_plans", options.max_plans);
   reader.read("compile", options.compile);
+  reader.read("fuse", options.fuse);
   reader.read("data_folder", options.data_folder);
   reader.finish();
   *result = new tenon_model{load_onnx(source, options)};

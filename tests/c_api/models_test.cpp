@@ -89,6 +89,7 @@ TEST(CModels, TakesOptions) {
   const Options options = no_options();
   ok(tenon_options_set_string(options, "backend", "reference"));
   ok(tenon_options_set_bool(options, "compile", 0));
+  ok(tenon_options_set_bool(options, "fuse", 0));
   const Array a = floats({1, 2}, {1, 2});
   const Array b = floats({1, 1}, {2});
   tenon_array* const inputs[] = {a, b};

@@ -36,6 +36,15 @@ def test_a_model_describes_itself(model, small_model, tmp_path, normal):
     check(tenon.load(tmp_path / "small.onnx", compile=False), normal(2, 3))
 
 
+def test_a_model_that_is_not_fused_shows_each_call(small_model, normal):
+    inputs = {"x": normal(2, 3), "shift": np.arange(2)}
+    for fuse in (True, False):
+        model = tenon.load(small_model.SerializeToString(), fuse=fuse)
+        with tenon.Profiler() as profiler:
+            model.run(inputs)
+        assert ("relu" in profiler.table()) != fuse
+
+
 def test_any_kind_of_array_is_an_input(model, normal):
     a = normal(4, 6)
     for x in (a[:, ::2], a[::-1, :3], a[:, :3].astype(">f4"), a[:3].T, [[1, 2, 3]]):
