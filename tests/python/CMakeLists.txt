@@ -17,6 +17,7 @@ function(tenon_add_pytest name label)
 endfunction()
 
 tenon_add_pytest(python "" tests/python --ignore-glob "*/test_real_*.py")
+tenon_add_pytest(python.manual "" tests/docs)
 tenon_add_pytest(python.comparison "" benchmarks/models)
 tenon_add_pytest(python.real_weights weights tests/python/test_real_weights.py)
 tenon_add_pytest(python.real_accuracy weights tests/python/test_real_accuracy.py)

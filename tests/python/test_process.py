@@ -115,15 +115,6 @@ def test_a_forked_child_computes_and_exits(run_script):
     """)
 
 
-def test_the_manuals_examples_run(small_model, tmp_path, monkeypatch):
-    manual = Path(__file__).parents[2] / "docs/python.md"
-    examples = re.findall(r"```python\n(.*?)```", manual.read_text(), re.DOTALL)
-    assert examples
-    monkeypatch.chdir(tmp_path)
-    Path("model.onnx").write_bytes(small_model.SerializeToString())
-    exec("\n".join(examples), {})
-
-
 def test_a_type_checker_sees_the_signatures(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MYPYPATH", str(Path(tenon.__file__).parents[1]))

@@ -1,0 +1,43 @@
+"""Runs each page's Python examples in order, in a folder of its own."""
+
+import numpy as np
+import onnx.parser
+import pytest
+import tenon
+from pages import PAGES, examples
+
+HEAD = '<ir_version: 8, opset_import: ["" : 17]>'
+CONVOLUTIONS = f"""{HEAD}
+net (float[batch, 3, 8, 8] x) => (float[batch, 3, 4, 4] y)
+<float[3, 3, 3, 3] w = {{{", ".join(str(i / 81) for i in range(81))}}}> {{
+  ["/conv1/Conv"] hidden = Conv(x, w)
+  ["/layer4/Conv"] y = Conv(hidden, w)
+}}"""
+TWO_INPUTS = f"""{HEAD}
+net (float[batch, 3] x, int64[batch] shift) => (float[batch, 3] z, int64[batch] twice) {{
+  z = Relu(x)
+  twice = Add(shift, shift)
+}}"""
+
+
+def set_up(page):
+    """Writes the files, and gives the variables, that a page's examples take for granted."""
+    model = onnx.parser.parse_model(TWO_INPUTS if page.name == "python.md" else CONVOLUTIONS)
+    for name in ("model.onnx", "resnet50-int8.onnx"):
+        onnx.save(model, name)
+    if page.name == "python.md":
+        return {}
+    image = np.random.default_rng(1).standard_normal((1, 3, 8, 8), np.float32)
+    inputs = {"x": image}
+    names = {"tenon": tenon, "model": tenon.load("model.onnx")}
+    return names | {"image": image, "inputs": inputs, "samples": [inputs]}
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page, "python")], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    variables = set_up(page)
+    for block in examples(page, "python"):
+        exec(compile("\n" * (block.line - 1) + block.code, page, "exec"), variables)
