@@ -24,6 +24,7 @@
 #include "tenon/ops/einsum.hpp"
 #include "tenon/ops/grid_sample.hpp"
 #include "tenon/ops/indexing.hpp"
+#include "tenon/ops/l2_normalize.hpp"
 #include "tenon/ops/linear.hpp"
 #include "tenon/ops/loss.hpp"
 #include "tenon/ops/norm.hpp"

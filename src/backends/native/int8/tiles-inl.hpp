@@ -108,7 +108,8 @@ HWY_NOINLINE void multiply_bytes(const Tile& tile) {
                                                   : hn::Set(di, bytes);
       sums[i] = add_quads<How>(sums[i], x, panel[i % Vectors]);
     }
-    if (HWY_LIKELY((k += quad) < end)) continue;
+    k += quad;
+    if (HWY_LIKELY(k < end)) continue;
     if (++segment == tile.segments + tile.segment_count) break;
     k = *segment;
     end = k + tile.segment_terms;
