@@ -4,6 +4,17 @@
 
 namespace tenon::cli {
 
+Json::Json() = default;
+Json::Json(Kind kind, int64_t integer) : kind_(kind), integer_(integer) {}
+Json::Json(bool value) : Json(Kind::boolean, value ? 1 : 0) {}
+Json::Json(double value) : kind_(Kind::real), real_(value) {}
+Json::Json(std::string_view value) : kind_(Kind::text), text_(value) {}
+Json::Json(const Json& other) = default;
+Json::Json(Json&& other) noexcept = default;
+Json& Json::operator=(const Json& other) = default;
+Json& Json::operator=(Json&& other) noexcept = default;
+Json::~Json() = default;
+
 Json Json::object(std::vector<Member> members) {
   Json result;
   result.kind_ = Kind::object;

@@ -15,14 +15,21 @@ class Json {
   struct Member;
 
   /// Null.
-  Json() = default;
-  Json(bool value) : kind_(Kind::boolean), integer_(value ? 1 : 0) {}
-  Json(std::integral auto value) : kind_(Kind::integer), integer_(static_cast<int64_t>(value)) {}
+  Json();
+  Json(bool value);
+  Json(std::integral auto value) : Json(Kind::integer, static_cast<int64_t>(value)) {}
   /// NaN and the infinities are written as null.
-  Json(double value) : kind_(Kind::real), real_(value) {}
-  Json(std::string_view value) : kind_(Kind::text), text_(value) {}
+  Json(double value);
+  Json(std::string_view value);
   Json(const std::string& value) : Json(std::string_view(value)) {}
   Json(const char* value) : Json(std::string_view(value)) {}
+
+  // Member is not complete here, so whatever makes or destroys a list of them is defined later.
+  Json(const Json& other);
+  Json(Json&& other) noexcept;
+  Json& operator=(const Json& other);
+  Json& operator=(Json&& other) noexcept;
+  ~Json();
 
   static Json object(std::vector<Member> members);
   static Json list();
@@ -43,6 +50,8 @@ class Json {
 
  private:
   enum class Kind : uint8_t { null, boolean, integer, real, text, list, object };
+
+  Json(Kind kind, int64_t integer);
 
   nlohmann::ordered_json converted() const;
 

@@ -31,7 +31,7 @@ template <class Number>
 std::optional<Number> parse_number(std::string_view text) {
   Number value{};
   const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, value);
+  const auto [end, error] = std::from_chars(last - text.size(), last, value);
   return error == std::errc() && end == last ? std::optional(value) : std::nullopt;
 }
 

@@ -26,17 +26,25 @@ constexpr std::array<std::string_view, 4> backend_names = {"auto", "onednn", "na
 
 thread_local const Scope::State* innermost = nullptr;
 
+template <class Field, class T>
+Field updated(Field field, const std::optional<T>& change) {
+  if constexpr (std::is_same_v<Field, std::optional<T>>)
+    return change ? change : field;
+  else
+    return static_cast<Field>(change.value_or(field));
+}
+
 /// Copies the fields that `changes` has into `target`, which is Settings or ActiveSettings.
 template <class Target>
 void overlay(Target& target, const Settings& changes) {
-  if (changes.backend) target.backend = *changes.backend;
-  if (changes.threads) target.threads = *changes.threads;
-  if (changes.check) target.check = *changes.check;
-  if (changes.strict) target.strict = *changes.strict;
-  if (changes.log) target.log = *changes.log;
-  if (changes.flush_denormals) target.flush_denormals = *changes.flush_denormals;
-  if (changes.winograd) target.winograd = *changes.winograd;
-  if (changes.precision) target.precision = *changes.precision;
+  target.backend = updated(target.backend, changes.backend);
+  target.threads = updated(target.threads, changes.threads);
+  target.check = updated(target.check, changes.check);
+  target.strict = updated(target.strict, changes.strict);
+  target.log = updated(target.log, changes.log);
+  target.flush_denormals = updated(target.flush_denormals, changes.flush_denormals);
+  target.winograd = updated(target.winograd, changes.winograd);
+  target.precision = updated(target.precision, changes.precision);
 }
 
 int default_threads() {

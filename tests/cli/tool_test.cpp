@@ -176,7 +176,7 @@ TEST_F(Tool, BenchCountsRunsAndOrdersPercentiles) {
   EXPECT_EQ(report["runs"], 7);
   EXPECT_EQ(report["settings"].dump(),
             R"({"backend":"auto","compile":true,"exact_nan":true,"flush_denormals":false,)"
-            R"("precision":"bf16","strict":false,"threads":1,"winograd":false})");
+            R"("precision":"bf16","strict":false,"threads":1,"tuned":false,"winograd":false})");
   std::vector<double> times;
   for (const char* key : {"min_ms", "p10_ms", "median_ms", "p90_ms", "p99_ms", "max_ms"}) {
     times.push_back(report[key]);

@@ -58,7 +58,7 @@ NDArray import_conv_transpose(const Call& call) {
   if (is_within_stride) return deconv(x, call[1], call.optional(2), options);
 
   // Positions that no input reaches hold only the bias.
-  const NDArray y = pad(deconv(x, call[1], options), {Dims::filled(axes, 0), extra});
+  NDArray y = pad(deconv(x, call[1], options), {Dims::filled(axes, 0), extra});
   if (!call.has(2)) return y;
   return y + reshape(call[2], Dims{y.size(1)}.joined(Dims::filled(axes, 1)));
 }
