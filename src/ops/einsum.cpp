@@ -161,8 +161,8 @@ NDArray einsum(std::string_view equation, const Arrays& operands, const Output& 
       shapes.push_back(operand.shape());
     }
     const Equation parsed(equation, shapes);
-    const NDArray result = arranged(Contraction(parsed, operands).finish(), parsed.result,
-                                    parsed.shape_of(parsed.result));
+    NDArray result = arranged(Contraction(parsed, operands).finish(), parsed.result,
+                              parsed.shape_of(parsed.result));
 
     // With one operand the result may still be a view of it.
     if (operands.size() > 1 && !out.array.defined() && out.request == Request::write) return result;

@@ -24,14 +24,14 @@ class Gate {
   enum Kind : uint8_t { logistic, hyperbolic };
 
   Gate(Kind kind, const NDArray& x, std::optional<double> bound) : kind_(kind), bound_(bound) {
-    const NDArray clipped = bound ? clip(x, {-*bound, *bound}) : x;
+    const NDArray clipped = bound ? clip(x, {-*bound, bound}) : x;
     y = kind == logistic ? sigmoid(clipped) : tanh(clipped);
     if (bound) x_ = x;
   }
 
   NDArray backward(const NDArray& dy) const {
     const NDArray dx = kind_ == logistic ? sigmoid_backward(dy, y) : tanh_backward(dy, y);
-    return bound_ ? clip_backward(dx, x_, {-*bound_, *bound_}) : dx;
+    return bound_ ? clip_backward(dx, x_, {-*bound_, bound_}) : dx;
   }
 
   NDArray y;

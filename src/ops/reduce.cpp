@@ -53,7 +53,11 @@ void reduce_slice(const Reduction& op, const std::vector<T>& slice, DType dtype,
                   int64_t position) {
   // Unsigned totals wrap.
   using Total = std::conditional_t<std::is_same_v<T, double>, double, uint64_t>;
-  const auto total = [&] { return std::accumulate(slice.begin(), slice.end(), Total{0}); };
+  const auto total = [&] {
+    Total sum = 0;
+    for (const T value : slice) sum += static_cast<Total>(value);
+    return sum;
+  };
   const auto zeros = [&] { return std::count(slice.begin(), slice.end(), T{0}); };
   T& same = y.as<T>()[position];
   switch (op.kind) {

@@ -93,7 +93,7 @@ bool ask_backends(Plan& plan, bool non_finite) {
 }  // namespace
 
 void for_each_kernel(const Op& op, const Call& call, bool non_finite, Backend backend,
-                     FunctionRef<bool(Kernel)> visit) {
+                     FunctionRef<bool(Kernel&&)> visit) {
   const std::vector<Offer>& offers = Registry::instance().find(op.name()).offers;
   for (const Attempt& attempt : order_attempts(offers, op, call)) {
     if (attempt.offer->backend != backend) continue;

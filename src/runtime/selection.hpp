@@ -11,7 +11,7 @@ void select_kernel(Plan& plan, bool non_finite);
 
 /// Shows `visit` each kernel that `backend` has for a call, until it gives false.
 void for_each_kernel(const Op& op, const Call& call, bool non_finite, Backend backend,
-                     FunctionRef<bool(Kernel)> visit);
+                     FunctionRef<bool(Kernel&&)> visit);
 
 /// Adds the conversions between the call's arrays and those of the kernel that was selected.
 void plan_conversions(Plan& plan);

@@ -68,7 +68,9 @@ TEST(CArrays, HandlesAndViewsShareElementsAndCopiesDoNot) {
 
   alignas(float) char unaligned[25] = {};
   ok(tenon_array_read(view, unaligned + 1, 24));
-  EXPECT_EQ(std::memcmp(unaligned + 1, Floats{-1, 40, 20, 50, 30, 60}.data(), 24), 0);
+  Floats read(6);
+  std::memcpy(read.data(), unaligned + 1, 24);
+  EXPECT_EQ(read, (Floats{-1, 40, 20, 50, 30, 60}));
 }
 
 TEST(CArrays, BorrowedMemoryIsReleasedOnceAfterItsLastView) {

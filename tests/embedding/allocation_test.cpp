@@ -15,7 +15,8 @@ constinit std::atomic<int64_t> live_objects = 0;
 }  // namespace
 
 void* operator new(size_t bytes) {
-  const bool fails = until_new_fails.load(std::memory_order_relaxed) >= 0 && until_new_fails-- == 0;
+  const bool fails =
+      until_new_fails.load(std::memory_order_relaxed) >= 0 && until_new_fails.fetch_sub(1) == 0;
   void* const memory = fails ? nullptr : std::malloc(bytes > 0 ? bytes : 1);
   if (memory == nullptr) throw std::bad_alloc();
   live_objects.fetch_add(1, std::memory_order_relaxed);
