@@ -30,9 +30,8 @@ std::string bytes_text(size_t bytes);
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {
   Number value{};
-  const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(last - text.size(), last, value);
-  return error == std::errc() && end == last ? std::optional(value) : std::nullopt;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
 /// Rows of cells in aligned columns. Cells are made printable.

@@ -100,9 +100,9 @@ bool lies_in(std::string_view part, const MappedFile& file) {
 
 uint64_t parse_count(std::string_view digits) {
   uint64_t value = 0;
-  const char* const end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(end - digits.size(), end, value);
-  if (error != std::errc() || stop != end) fail<FileError>({quote(digits), " is no byte count"});
+  const auto [stop, error] = std::from_chars(digits.begin(), digits.end(), value);
+  if (error != std::errc() || stop != digits.end())
+    fail<FileError>({quote(digits), " is no byte count"});
   return value;
 }
 

@@ -20,6 +20,7 @@ using V = hn::Vec<D>;
 using M = hn::Mask<D>;
 inline constexpr D d;
 inline constexpr int64_t lanes = hn::MaxLanes(d);
+inline constexpr bool has_32_registers = lanes == 16 || HWY_ARCH_ARM_A64;
 
 HWY_INLINE V all(double value) { return hn::Set(d, static_cast<float>(value)); }
 

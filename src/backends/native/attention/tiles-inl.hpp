@@ -12,8 +12,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE::tiles {
 
-inline constexpr bool has_32_registers = lanes == 16 || HWY_ARCH_ARM_A64;
-
 /// y (+)= a times b, where b and y have rows of whole vectors, and those of b are aligned.
 struct Product {
   const float* a;

@@ -18,7 +18,6 @@ using direct::Bounds;
 using direct::Tiles;
 using direct::WindowRow;
 
-constexpr bool has_32_registers = lanes == 16 || HWY_ARCH_ARM_A64;
 constexpr int most_vectors = has_32_registers ? 4 : 2;
 
 constexpr int line = 64 / sizeof(float);
