@@ -123,7 +123,7 @@ Kernel lrn_kernel(const LrnOptions& options, const Call& call) {
 
   AxisSplit array = split_at(x.shape, 1);
   if (channels_last) array = {array.outer * array.inner, array.size, 1};
-  const int64_t lanes = HWY_DYNAMIC_POINTER(lrn_lanes)();
+  const int64_t lanes = HWY_DYNAMIC_DISPATCH(lrn_lanes)();
   const int64_t with_margins = array.size + 2 * LrnReach(options, array.size).after;
   const int64_t tile_floats = round_up(with_margins * (array.inner == 1 ? 1 : lanes) + lanes, 16);
   const int threads = team_for(call.settings.threads, 4 * x.size());
