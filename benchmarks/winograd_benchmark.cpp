@@ -38,7 +38,7 @@ void time_layer(benchmark::State& state, const Layer& layer, Pass pass, bool win
                                    .dilation = {layer.dilation}};
   const tenon::NDArray x = images({layer.batch, layer.in_channels, layer.side, layer.side});
   const tenon::Arrays weights = cold_weights(layer);
-  const tenon::NDArray y_gradient = images(tenon::conv(x, weights[0], options).shape());
+  const tenon::NDArray dy = images(tenon::conv(x, weights[0], options).shape());
   tenon::LayerGradientOutputs wanted{.bias = tenon::Request::skip};
   (pass == Pass::input_gradient ? wanted.weight : wanted.x) = tenon::Request::skip;
 
@@ -46,7 +46,7 @@ void time_layer(benchmark::State& state, const Layer& layer, Pass pass, bool win
     if (pass == Pass::forward) {
       tenon::conv(x, weight, options);
     } else {
-      tenon::conv_backward(x, weight, y_gradient, options, wanted);
+      tenon::conv_backward(dy, x, weight, options, wanted);
     }
   };
   for (const tenon::NDArray& weight : weights) run(weight);

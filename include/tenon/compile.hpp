@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "tenon/files.hpp"
 #include "tenon/registry.hpp"
 
 namespace tenon {
@@ -17,11 +16,11 @@ struct CompileOptions {
   bool fuse = true;
   /// The programs kept, one per set of input shapes; the least recently used goes first.
   size_t max_programs = 32;
+  /// The names of calls, or of scopes around them, that stay in f32 under a lower precision.
+  std::vector<std::string> keep_f32;
   /// The positions of inputs whose elements the function reads, as it would a shape. It is traced
   /// again when they change.
   std::vector<size_t> static_inputs;
-  /// The names of calls, or of scopes around them, that stay in f32 under a lower precision.
-  std::vector<std::string> keep_f32;
 };
 
 /// One program of a compiled function.
@@ -41,10 +40,10 @@ class TENON_API Compiled {
   Compiled(Function function, CompileOptions options);
 
   /// The function's results, as new row-major arrays through which no gradient flows.
-  Arrays operator()(const Arrays& inputs) const { return run(inputs, {}); }
+  Arrays operator()(const Arrays& inputs) const { return run(inputs); }
 
   /// As above, but writes each result for which `outputs` has a defined array into that array.
-  Arrays run(const Arrays& inputs, const Arrays& outputs) const;
+  Arrays run(const Arrays& inputs, const Arrays& outputs = {}) const;
 
   /// Builds the program for such inputs ahead of the first call, without running it.
   ProgramInfo prepare(const Arrays& inputs) const;
@@ -75,11 +74,5 @@ TENON_API Compiled compile(std::function<NDArray(const Arrays& inputs)> function
 
 /// Whether the array depends on the inputs of a function that is being traced.
 TENON_API bool is_traced(const NDArray& array);
-
-/// A read-only array of the row-major elements at `offset` bytes into `file`, aligned or not.
-///
-/// Nothing is read until it is needed, and a compiled function that packs it keeps no other copy.
-/// That read throws if the file was written meanwhile.
-TENON_API NDArray map_array(const MappedFile& file, size_t offset, const Shape& shape, DType dtype);
 
 }  // namespace tenon

@@ -6,7 +6,8 @@
 
 #include "tenon/error.hpp"
 
-// What readers and writers of any format need. Failures throw FileError, which names the path.
+// For importers and exporters of other formats, Tenon's own among them. Failures throw FileError,
+// which names the path.
 
 namespace tenon {
 

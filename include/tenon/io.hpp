@@ -4,10 +4,11 @@
 #include <string>
 #include <string_view>
 
+#include "tenon/files.hpp"
 #include "tenon/named_arrays.hpp"
 
-// Loaded arrays are row-major and own their memory. A save replaces the file in one step or not at
-// all. Whatever is wrong with a file throws FileError.
+// Loaded arrays are row-major and, unless mapped, own their memory. A save replaces the file in one
+// step or not at all. Whatever is wrong with a file throws FileError.
 
 namespace tenon {
 
@@ -32,5 +33,11 @@ TENON_API NamedArrays parse_safetensors(std::string_view bytes, Metadata* metada
 /// Saves arrays of any layout and dtype as a safetensors file, in their order.
 TENON_API void save_safetensors(const std::string& path, const NamedArrays& arrays,
                                 const Metadata& metadata = {});
+
+/// A read-only array of the row-major elements at `offset` bytes into `file`, aligned or not.
+///
+/// Nothing is read until it is needed, and a compiled function that packs it keeps no other copy.
+/// That read throws if the file was written meanwhile.
+TENON_API NDArray map_array(const MappedFile& file, size_t offset, const Shape& shape, DType dtype);
 
 }  // namespace tenon

@@ -114,7 +114,7 @@ class TENON_API NDArray {
   void freeze();
 
   /// Makes `grad` able to differentiate with respect to this floating-point array.
-  NDArray& set_requires_grad(bool required);
+  NDArray& set_requires_grad(bool required = true);
   /// Whether this array requires gradients, or was computed from one that does.
   bool requires_grad() const;
   /// A view of the same elements through which no gradient flows.

@@ -7,6 +7,10 @@
 
 namespace tenon {
 
+namespace detail {
+struct Observer;
+}  // namespace detail
+
 /// Why a backend did not take a call.
 struct Refusal {
   Backend backend = Backend::automatic;
@@ -52,10 +56,8 @@ class TENON_API Monitor {
   Monitor& operator=(const Monitor&) = delete;
   ~Monitor();
 
-  struct State;
-
  private:
-  std::unique_ptr<State> state_;
+  std::unique_ptr<detail::Observer> state_;
 };
 
 /// The totals of the calls that share a name, an operator and an implementation.
@@ -90,7 +92,7 @@ class TENON_API Profiler {
 
  private:
   std::vector<CallReport> calls_;
-  std::unique_ptr<Monitor::State> state_;
+  std::unique_ptr<detail::Observer> state_;
 };
 
 }  // namespace tenon

@@ -14,6 +14,10 @@
 
 namespace tenon {
 
+namespace detail {
+struct ModelState;
+}  // namespace detail
+
 /// The size of one axis as a model declares it.
 struct Dimension {
   int64_t size = -1;  ///< -1 if it may change from run to run.
@@ -44,24 +48,24 @@ struct ModelInfo {
 
 /// How a model runs. A setting that is left empty is that of the thread that runs it.
 struct ModelOptions {
-  std::optional<int> threads;  ///< 0 means the CPUs that the process may use.
   std::optional<Backend> backend;
-  std::optional<Precision> precision;
-  std::optional<bool> winograd;
+  std::optional<int> threads;  ///< 0 means the CPUs that the process may use.
   std::optional<bool> strict;  ///< Throw rather than fall back to the reference.
   std::optional<bool> flush_denormals;
+  std::optional<bool> winograd;
+  std::optional<Precision> precision;
   /// Forgoes the fusions and kernels that may drop or spread a NaN.
   bool exact_nan = false;
-  /// The most sets of input shapes that stay prepared; the least recently used goes first.
-  size_t max_plans = 16;
+  /// If false, the model is compiled but each call stays a step that can be observed.
+  bool fuse = true;
+  /// The programs kept, one per set of input shapes; the least recently used goes first.
+  size_t max_programs = 32;
+  /// The names of nodes that stay in f32 under a lower precision.
+  std::vector<std::string> keep_f32;
   /// If false, each node is an eager call and nothing is fused: slower, but easier to inspect.
   bool compile = true;
   /// Where a model that comes from memory keeps its external data. Without one it may have none.
   std::string data_folder;
-  /// If false, the model is compiled but each call stays a step that can be observed.
-  bool fuse = true;
-  /// The names of nodes that stay in f32 under a lower precision.
-  std::vector<std::string> keep_f32;
 };
 
 /// Shapes by the name of their input.
@@ -88,11 +92,12 @@ class TENON_API Model {
   /// some shapes depend on values.
   std::string graphviz(const NamedShapes& shapes = {}) const;
 
-  struct State;
-  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
-
  private:
-  std::shared_ptr<const State> state_;
+  friend struct detail::ModelState;
+
+  explicit Model(std::shared_ptr<const detail::ModelState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const detail::ModelState> state_;
 };
 
 /// Loads the model in a file. A large one stays open, and if it is then written, a run that has yet

@@ -39,5 +39,6 @@ TENON_API NDArray randint(const Shape& shape, int64_t low, int64_t high, uint64_
 
 /// The i64 vector 0 ... count - 1 in random order.
 TENON_API NDArray randperm(int64_t count, Generator& generator);
+TENON_API NDArray randperm(int64_t count, uint64_t seed);
 
 }  // namespace tenon

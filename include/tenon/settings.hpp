@@ -11,6 +11,10 @@
 
 namespace tenon {
 
+namespace detail {
+struct ScopeState;
+}  // namespace detail
+
 /// Who runs an operator. As a setting it names the one that is asked first.
 enum class Backend : uint8_t { automatic, onednn, native, reference };
 
@@ -24,6 +28,16 @@ enum class Log : uint8_t { warnings, fallback, dispatch };
 TENON_API std::string_view to_string(Backend backend);
 /// The backend with this name.
 TENON_API Backend parse_backend(std::string_view name);
+
+/// The precision's name: "f32" or "bf16".
+TENON_API std::string_view to_string(Precision precision);
+/// The precision with this name.
+TENON_API Precision parse_precision(std::string_view name);
+
+/// The level's name: "warnings", "fallback" or "dispatch".
+TENON_API std::string_view to_string(Log log);
+/// The level with this name.
+TENON_API Log parse_log(std::string_view name);
 
 /// Changes to the settings. A field that is left empty keeps its value.
 struct Settings {
@@ -66,12 +80,10 @@ class TENON_API Scope {
   Scope& operator=(const Scope&) = delete;
   ~Scope();
 
-  struct State;
-
  private:
   Scope(const Settings& settings, std::string_view name, std::string_view tag);
 
-  std::unique_ptr<State> state_;
+  std::unique_ptr<detail::ScopeState> state_;
 };
 
 }  // namespace tenon

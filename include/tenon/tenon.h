@@ -197,7 +197,7 @@ typedef struct tenon_model tenon_model;
 /** Loads a file. A large one stays open, and a run that finds it written since fails.
  *
  * `options` may be NULL. They are threads, backend, precision, winograd, strict, flush_denormals,
- * exact_nan, max_plans, compile, fuse and data_folder.
+ * exact_nan, max_programs, compile, fuse and data_folder.
  */
 TENON_C_API tenon_status tenon_model_load(const char* path, const tenon_options* options,
                                           tenon_model** result);

@@ -1,6 +1,6 @@
 #pragma once
 
-// All of Tenon but the ONNX importer, which is <tenon/onnx.hpp>.
+// All of Tenon but the parts for ONNX models, which are <tenon/onnx.hpp> and <tenon/quantize.hpp>.
 
 #include "tenon/autograd.hpp"
 #include "tenon/checkpoint.hpp"

@@ -43,14 +43,14 @@ auto with_source(Arguments& in, const Function& function) {
 
 nb::object load(Arguments& in) {
   const auto settings = in.next<Settings>("settings");
-  ModelOptions options{.threads = settings.threads,
-                       .backend = settings.backend,
-                       .precision = settings.precision,
-                       .winograd = settings.winograd,
+  ModelOptions options{.backend = settings.backend,
+                       .threads = settings.threads,
                        .strict = settings.strict,
-                       .flush_denormals = settings.flush_denormals};
+                       .flush_denormals = settings.flush_denormals,
+                       .winograd = settings.winograd,
+                       .precision = settings.precision};
   in.read("exact_nan", options.exact_nan);
-  in.read("max_plans", options.max_plans);
+  in.read("max_programs", options.max_programs);
   in.read("compile", options.compile);
   in.read("fuse", options.fuse);
   in.read("data_folder", options.data_folder);

@@ -141,7 +141,7 @@ def load(
     strict: bool | None = None,
     flush_denormals: bool | None = None,
     exact_nan: bool = False,
-    max_plans: int = 16,
+    max_programs: int = 32,
     compile: bool = True,
     fuse: bool = True,
     data_folder: Path | None = None,
@@ -153,7 +153,7 @@ def load(
     is that of the thread that runs the model.
 
     exact_nan: Forgoes the fusions and kernels that may drop or spread a NaN.
-    max_plans: The most sets of input shapes that stay prepared.
+    max_programs: The most sets of input shapes that stay prepared.
     compile: If false, each node is an eager call: slower, but easier to inspect.
     fuse: If false, the model is compiled but each call stays a step that can be observed.
     data_folder: Where a model that comes from bytes keeps its external data.
@@ -162,7 +162,7 @@ def load(
     settings = dict(locals())
     encoded = encode_source(source)
     folder = encode_path(data_folder or "")
-    options = (exact_nan, max_plans, compile, fuse, folder, keep_f32)
+    options = (exact_nan, max_programs, compile, fuse, folder, keep_f32)
     return Model(_native.load(settings, *options, *encoded))
 
 

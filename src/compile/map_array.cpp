@@ -3,8 +3,8 @@
 #include "core/errors.hpp"
 #include "core/parallel.hpp"
 #include "core/settings.hpp"
-#include "tenon/compile.hpp"
 #include "tenon/creation.hpp"
+#include "tenon/io.hpp"
 
 namespace tenon {
 

@@ -6,17 +6,14 @@
 
 #include "core/errors.hpp"
 #include "core/pool.hpp"
+#include "core/sanitizers.hpp"
 #include "core/small_blocks.hpp"
 
 namespace tenon {
 namespace {
 
-/// Below this, whole pages would waste too much.
-#if defined(__SANITIZE_ADDRESS__)
-constexpr size_t smallest_pooled = SIZE_MAX;  // The sanitizer must see every allocation.
-#else
-constexpr size_t smallest_pooled = size_t{32} << 10;
-#endif
+/// Below this, whole pages would waste too much. AddressSanitizer must see every allocation.
+constexpr size_t smallest_pooled = has_address_sanitizer ? SIZE_MAX : size_t{32} << 10;
 
 constexpr auto relaxed = std::memory_order_relaxed;
 

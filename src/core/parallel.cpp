@@ -6,14 +6,11 @@
 #include <utility>
 
 #include "core/locks.hpp"
-
-#if defined(__SANITIZE_THREAD__)
-#include <sanitizer/tsan_interface.h>
-#endif
+#include "core/sanitizers.hpp"
 
 // Pragmas would bind clang's builds to LLVM's runtime and the dependencies to GNU's. Both runtimes
 // offer these entry points, so calling them leaves the process with one pool under any compiler.
-// NOLINTBEGIN(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming,bugprone-reserved-identifier)
 extern "C" {
 void GOMP_parallel(void (*body)(void*), void* data, unsigned threads, unsigned flags);
 void GOMP_barrier();
@@ -24,20 +21,22 @@ int omp_in_parallel();
 int omp_get_dynamic();
 void omp_set_num_threads(int threads);
 void omp_set_dynamic(int dynamic);
+void __tsan_acquire(void* place);
+void __tsan_release(void* place);
 }
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming,bugprone-reserved-identifier)
 
 namespace tenon {
 namespace {
 
 // ThreadSanitizer cannot see inside the OpenMP runtime, so it is told where threads meet.
-#if defined(__SANITIZE_THREAD__)
-void arrive(void* place) { __tsan_release(place); }
-void depart(void* place) { __tsan_acquire(place); }
-#else
-void arrive(void* /*place*/) {}
-void depart(void* /*place*/) {}
-#endif
+void arrive([[maybe_unused]] void* place) {
+  if constexpr (has_thread_sanitizer) __tsan_release(place);
+}
+
+void depart([[maybe_unused]] void* place) {
+  if constexpr (has_thread_sanitizer) __tsan_acquire(place);
+}
 
 struct Region;
 

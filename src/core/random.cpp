@@ -97,4 +97,9 @@ NDArray randperm(int64_t count, Generator& generator) {
   return array;
 }
 
+NDArray randperm(int64_t count, uint64_t seed) {
+  Generator generator(seed);
+  return randperm(count, generator);
+}
+
 }  // namespace tenon

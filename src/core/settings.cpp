@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <span>
 #include <utility>
 
 #include "core/cpu_count.hpp"
@@ -12,19 +13,35 @@
 
 namespace tenon {
 
-struct Scope::State {
+struct detail::ScopeState {
   /// Its own changes on top of those of the enclosing scopes.
   Settings settings;
   Label label;
-  const State* outer = nullptr;
+  const ScopeState* outer = nullptr;
 };
 
 namespace {
 
+using State = detail::ScopeState;
+
 constexpr int max_threads = 1024;
 constexpr std::array<std::string_view, 4> backend_names = {"auto", "onednn", "native", "reference"};
+constexpr std::array<std::string_view, 2> precision_names = {"f32", "bf16"};
+constexpr std::array<std::string_view, 3> log_names = {"warnings", "fallback", "dispatch"};
 
-thread_local const Scope::State* innermost = nullptr;
+thread_local const State* innermost = nullptr;
+
+template <class Enum>
+Enum parse(std::string_view setting, std::span<const std::string_view> names,
+           std::string_view name) {
+  std::string choices;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (name == names[i]) return static_cast<Enum>(i);
+    if (i > 0) choices += i + 1 < names.size() ? ", " : " or ";
+    choices += names[i];
+  }
+  fail("the ", setting, " must be ", choices, ", but is '", name, "'");
+}
 
 template <class Field, class T>
 Field updated(Field field, const std::optional<T>& change) {
@@ -95,11 +112,20 @@ std::string_view to_string(Backend backend) {
 }
 
 Backend parse_backend(std::string_view name) {
-  for (size_t i = 0; i < backend_names.size(); ++i) {
-    if (name == backend_names[i]) return static_cast<Backend>(i);
-  }
-  fail("the backend must be auto, onednn, native or reference, but is '", name, "'");
+  return parse<Backend>("backend", backend_names, name);
 }
+
+std::string_view to_string(Precision precision) {
+  return precision_names.at(static_cast<size_t>(precision));
+}
+
+Precision parse_precision(std::string_view name) {
+  return parse<Precision>("precision", precision_names, name);
+}
+
+std::string_view to_string(Log log) { return log_names.at(static_cast<size_t>(log)); }
+
+Log parse_log(std::string_view name) { return parse<Log>("log", log_names, name); }
 
 void validate(const Settings& settings) {
   const int threads = settings.threads.value_or(0);

@@ -4,15 +4,14 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "core/sanitizers.hpp"
+
 namespace tenon {
 namespace {
 
 constexpr size_t step = 1024;
-#if defined(__SANITIZE_ADDRESS__)
-constexpr size_t most_steps = 0;  // The sanitizer must see every allocation.
-#else
-constexpr size_t most_steps = 32;
-#endif
+/// AddressSanitizer must see every allocation.
+constexpr size_t most_steps = has_address_sanitizer ? 0 : 32;
 
 using Shelf = std::array<std::atomic<void*>, 2>;
 

@@ -62,7 +62,7 @@ Settings settings_of(const ModelOptions& options) {
                           .winograd = options.winograd,
                           .precision = options.precision};
   const Scope validated(settings);
-  if (options.max_plans == 0) fail({"max_plans must be at least 1"});
+  if (options.max_programs == 0) fail({"max_programs must be at least 1"});
   if (options.precision == Precision::bf16 && !options.compile) {
     fail({"only a model that is compiled can run in bf16"});
   }
@@ -87,12 +87,11 @@ Model load(std::string_view bytes, const std::string& label, Weights weights,
       program->options = CompileOptions{.settings = settings,
                                         .exact_nan = options.exact_nan,
                                         .fuse = options.fuse,
-                                        .max_programs = options.max_plans};
+                                        .max_programs = options.max_programs};
     }
     mark_f32_steps(*program, options.keep_f32);
     plan_segments(*program);
-    return Model(std::make_shared<Model::State>(
-        Model::State{describe(file, {}), settings, std::move(program)}));
+    return detail::ModelState{describe(file, {}), settings, std::move(program)}.into_model();
   });
 }
 

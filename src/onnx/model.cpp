@@ -88,7 +88,7 @@ const Compiled* single_function(const onnx::Program& program) {
   return segments.size() == 1 && segments[0].compiled ? &*segments[0].compiled : nullptr;
 }
 
-Arrays run_in_segments(const Model::State& state, const Arrays& inputs, const Arrays& targets,
+Arrays run_in_segments(const detail::ModelState& state, const Arrays& inputs, const Arrays& targets,
                        const onnx::SegmentObserver& observer = {}) {
   const Scope scope(state.settings);
   Arrays results = onnx::run_block(*state.program, state.program->main, inputs, observer);

@@ -8,8 +8,8 @@
 #include "onnx/limits.hpp"
 #include "onnx/messages.hpp"
 #include "onnx/wire.hpp"
-#include "tenon/compile.hpp"
 #include "tenon/creation.hpp"
+#include "tenon/io.hpp"
 
 namespace tenon::onnx {
 namespace {

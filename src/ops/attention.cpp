@@ -149,7 +149,7 @@ Arrays Attention::gradient(const GradientArgs& args) const {
   }
   const Arrays& in = args.inputs;
   Arrays gradients = apply_all(AttentionBackward{options},
-                               {in[0], in[1], in[2], args.output_gradients[0], in[3]}, outputs);
+                               {args.output_gradients[0], in[0], in[1], in[2], in[3]}, outputs);
   if (outputs.size() == 4 && args.wanted[3]) gradients[3] = sum_to(gradients[3], mask.shape);
   return gradients;
 }
@@ -168,51 +168,51 @@ double Attention::flops(DescSpan in, DescSpan /*out*/) const {
 
 Descs AttentionBackward::infer(DescSpan in) const {
   const Desc& mask = in[4];
-  const Desc y = Attention{options}.infer(Descs{in[0], in[1], in[2], mask})[0];
-  require_shape(in[3], "y_gradient", y.shape);
-  require_same_dtype(in[3], "y_gradient", in[0], "query");
+  const Desc y = Attention{options}.infer(in.subspan(1))[0];
+  require_shape(in[0], "dy", y.shape);
+  require_same_dtype(in[0], "dy", in[1], "query");
   Descs out;
-  for (const Desc& input : in.first(3)) out.emplace_back(input.shape, y.dtype);
+  for (const Desc& input : in.subspan(1, 3)) out.emplace_back(input.shape, y.dtype);
   if (mask && is_floating(mask.dtype)) out.emplace_back(geometry(in).score_shape(), mask.dtype);
   return out;
 }
 
 void AttentionBackward::reference(Inputs in, Outputs out) const {
-  const AttentionGeometry sizes(in[0].shape, in[1].shape, in[2].shape, options);
+  const AttentionGeometry sizes(in[1].shape, in[2].shape, in[3].shape, options);
   const auto row_of = [](const Values& values, int64_t row) {
     return values.as<double>() + row * values.shape.back();
   };
   std::vector<double> weight_gradients(sizes.keys);
-  for_each_query(sizes, in[0], in[1], in[4], [&](const QueryWeights& row) {
-    const double* y_gradient = row_of(in[3], row.query);
+  for_each_query(sizes, in[1], in[2], in[4], [&](const QueryWeights& row) {
+    const double* dy = row_of(in[0], row.query);
     for (int64_t j = 0; j < sizes.keys; ++j) {
-      weight_gradients[j] = dot(y_gradient, row_of(in[2], row.first_key + j), sizes.value_size);
+      weight_gradients[j] = dot(dy, row_of(in[3], row.first_key + j), sizes.value_size);
     }
     const double mean = dot(row.weights.data(), weight_gradients.data(), sizes.keys);
     for (int64_t j = 0; j < sizes.keys; ++j) {
       const int64_t key = row.first_key + j;
       const double score_gradient = row.weights[j] * (weight_gradients[j] - mean);
       const double factor = score_gradient * row.slopes[j];
-      add_scaled(factor, row_of(in[1], key), sizes.key_size, row_of(out[0], row.query));
-      add_scaled(factor, row_of(in[0], row.query), sizes.key_size, row_of(out[1], key));
-      add_scaled(row.weights[j], y_gradient, sizes.value_size, row_of(out[2], key));
+      add_scaled(factor, row_of(in[2], key), sizes.key_size, row_of(out[0], row.query));
+      add_scaled(factor, row_of(in[1], row.query), sizes.key_size, row_of(out[1], key));
+      add_scaled(row.weights[j], dy, sizes.value_size, row_of(out[2], key));
       if (out.size() > 3) row_of(out[3], row.query)[j] = score_gradient;
     }
   });
 }
 
 Rounding AttentionBackward::rounding(Inputs in) const {
-  const AttentionGeometry sizes(in[0].shape, in[1].shape, in[2].shape, options);
-  const double operands = std::max(typical_magnitude(in[0]), typical_magnitude(in[1]));
-  const double through_scores = typical_magnitude(in[2]) * std::sqrt(sizes.value_size) *
+  const AttentionGeometry sizes(in[1].shape, in[2].shape, in[3].shape, options);
+  const double operands = std::max(typical_magnitude(in[1]), typical_magnitude(in[2]));
+  const double through_scores = typical_magnitude(in[3]) * std::sqrt(sizes.value_size) *
                                 std::max(1.0, std::abs(sizes.scale) * operands);
   return {.terms = static_cast<double>(sizes.keys + sizes.queries + sizes.key_size),
-          .magnitude = typical_magnitude(in[3]) * std::max(1.0, through_scores) *
-                       score_magnitude(sizes, in, in[4])};
+          .magnitude = typical_magnitude(in[0]) * std::max(1.0, through_scores) *
+                       score_magnitude(sizes, in.subspan(1), in[4])};
 }
 
 double AttentionBackward::flops(DescSpan in, DescSpan out) const {
-  return 2 * Attention{options}.flops(in, out);
+  return 2 * Attention{options}.flops(in.subspan(1), out);
 }
 
 NDArray attention(const NDArray& query, const NDArray& key, const NDArray& value,
@@ -220,14 +220,14 @@ NDArray attention(const NDArray& query, const NDArray& key, const NDArray& value
   return apply(Attention{options}, {query, key, value, mask}, out);
 }
 
-AttentionGradients attention_backward(const NDArray& query, const NDArray& key,
+AttentionGradients attention_backward(const NDArray& dy, const NDArray& query, const NDArray& key,
                                       const NDArray& value, const NDArray& mask,
-                                      const NDArray& y_gradient, const AttentionOptions& options,
+                                      const AttentionOptions& options,
                                       const AttentionGradientOutputs& out) {
   std::vector<Output> outputs{out.query, out.key, out.value};
   if (mask.defined() && is_floating(mask.dtype())) outputs.emplace_back(Request::skip);
   const Arrays gradients =
-      apply_all(AttentionBackward{options}, {query, key, value, y_gradient, mask}, outputs);
+      apply_all(AttentionBackward{options}, {dy, query, key, value, mask}, outputs);
   return {gradients[0], gradients[1], gradients[2]};
 }
 

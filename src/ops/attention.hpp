@@ -57,14 +57,15 @@ struct Attention {
 /// The gradients of attention. With an additive mask there is a fourth: that of the masked scores
 /// [B, H, L, S], whose sums are the mask's. Skipping it keeps memory linear in the lengths.
 struct AttentionBackward {
-  static constexpr OpNames names{
-      .op = "attention_backward",
-      .inputs = "query key value y_gradient mask?",
-      .outputs = "query_gradient key_gradient value_gradient score_gradient",
-      .attributes = "causal scale soft_cap causal_offset"};
+  static constexpr OpNames names{.op = "attention_backward",
+                                 .inputs = "dy query key value mask?",
+                                 .outputs = "dquery dkey dvalue dscores",
+                                 .attributes = "causal scale soft_cap causal_offset"};
   AttentionOptions options;
 
-  AttentionGeometry geometry(DescSpan in) const { return Attention{options}.geometry(in); }
+  AttentionGeometry geometry(DescSpan in) const {
+    return Attention{options}.geometry(in.subspan(1));
+  }
 
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;

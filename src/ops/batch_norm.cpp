@@ -56,7 +56,7 @@ Arrays BatchNorm::gradient(const GradientArgs& args) const {
   const Arrays& in = args.inputs;
   const bool of_statistics = args.wanted[3] || args.wanted[4];
   const NormGradients gradients = batch_norm_backward(
-      args.output_gradients[0], in[0], in[1], in[3], in[4], {.epsilon = epsilon, .axis = axis},
+      args.output_gradients[0], in[0], in[1], in[3], in[4], {.axis = axis, .epsilon = epsilon},
       of_statistics ? NormGradientOutputs{} : wanted_gradients(args));
   Arrays results = input_gradients(args, gradients);
   if (of_statistics) differentiate_statistics(args, gradients, epsilon, results);

@@ -32,7 +32,7 @@ struct BatchNormTraining {
       .op = "batch_norm_training",
       .inputs = "x scale? bias? running_mean? running_variance?",
       .outputs = "y mean variance new_running_mean new_running_variance",
-      .attributes = "epsilon momentum axis",
+      .attributes = "axis epsilon momentum",
       .saved = "x scale mean variance",
       .untracked = "mean variance new_running_mean new_running_variance"};
   BatchNormOptions options;

@@ -10,6 +10,23 @@
 #include "tenon/ops/unary.hpp"
 
 namespace tenon {
+
+struct detail::Operands {
+  /// The array, or the number as an array of rank 0 with the dtype of `other`.
+  static NDArray array_of(const Operand& operand, const Operand& other) {
+    const std::optional<double>& number = operand.number_;
+    if (!number) return operand.array_;
+    const DType dtype = other.array_.defined() ? other.array_.dtype() : DType::f32;
+    const double held =
+        with_element_type(dtype, [&]<class T>() { return convert<double>(convert<T>(*number)); });
+    const bool fits =
+        is_floating(dtype) ? std::isinf(held) == std::isinf(*number) : held == *number;
+    require(fits, "the number ", *number, " does not fit ", dtype,
+            ", the dtype of the other operand");
+    return full({}, *number, dtype);
+  }
+};
+
 namespace {
 
 using At = const Point<double>&;
@@ -145,8 +162,8 @@ NDArray run(RowOf<table> row, const Operand& a, const Operand& b, const Output& 
             const NDArray* condition = nullptr) {
   NDArray inputs[3] = {condition != nullptr ? *condition : NDArray()};
   try {
-    inputs[1] = a.beside(b);
-    inputs[2] = b.beside(a);
+    inputs[1] = detail::Operands::array_of(a, b);
+    inputs[2] = detail::Operands::array_of(b, a);
   } catch (...) {
     rethrow_within(row.formula().names.op);
   }
@@ -157,18 +174,6 @@ NDArray run(RowOf<table> row, const Operand& a, const Operand& b, const Output& 
 }  // namespace
 
 std::span<const Formula> binary_formulas() { return table; }
-
-NDArray Operand::beside(const Operand& other) const {
-  if (!number_) return array_;
-  const DType dtype = other.array_.defined() ? other.array_.dtype() : DType::f32;
-  const double held =
-      with_element_type(dtype, [&]<class T>() { return convert<double>(convert<T>(*number_)); });
-  const bool fits =
-      is_floating(dtype) ? std::isinf(held) == std::isinf(*number_) : held == *number_;
-  require(fits, "the number ", *number_, " does not fit ", dtype,
-          ", the dtype of the other operand");
-  return full({}, *number_, dtype);
-}
 
 NDArray where(const NDArray& condition, const Operand& a, const Operand& b, const Output& out) {
   return run("where", a, b, out, &condition);

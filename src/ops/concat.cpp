@@ -65,29 +65,29 @@ Dims Concat::common_order(DescSpan parts) {
   return std::ranges::max({row_major, channels_last, largest.axis_order()}, {}, votes);
 }
 
-NDArray concat(const Arrays& parts, int64_t axis, const Output& out) {
-  require(!parts.empty(), "concat: needs at least one part");
+NDArray concat(const Arrays& arrays, int64_t axis, const Output& out) {
+  require(!arrays.empty(), "concat: needs at least one part");
   const auto is_empty = [](const NDArray& part) { return part.defined() && part.size() == 0; };
-  if (std::ranges::none_of(parts, is_empty) || std::ranges::all_of(parts, is_empty)) {
-    return apply(Concat{axis}, parts, out);
+  if (std::ranges::none_of(arrays, is_empty) || std::ranges::all_of(arrays, is_empty)) {
+    return apply(Concat{axis}, arrays, out);
   }
 
   // An empty part would leave the whole call to the reference: check it, then drop it.
   Descs descs;
-  for (const NDArray& part : parts) descs.push_back(desc_of(part));
+  for (const NDArray& part : arrays) descs.push_back(desc_of(part));
   infer_outputs(OpOf<Concat>({axis}), descs);
-  Arrays filled = parts;
+  Arrays filled = arrays;
   std::erase_if(filled, is_empty);
   return apply(Concat{axis}, filled, out);
 }
 
-NDArray stack(const Arrays& parts, int64_t axis, const Output& out) {
+NDArray stack(const Arrays& arrays, int64_t axis, const Output& out) {
   try {
-    require(!parts.empty(), "needs at least one part");
+    require(!arrays.empty(), "needs at least one part");
     Arrays slices;
-    for (const NDArray& part : parts) {
-      require(part.shape() == parts[0].shape(), "part ", slices.size(), " has shape ", part.shape(),
-              ", but part 0 has ", parts[0].shape());
+    for (const NDArray& part : arrays) {
+      require(part.shape() == arrays[0].shape(), "part ", slices.size(), " has shape ",
+              part.shape(), ", but part 0 has ", arrays[0].shape());
       slices.push_back(unsqueeze(part, {axis}));
     }
     return apply(Concat{axis}, slices, out);

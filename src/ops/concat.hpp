@@ -5,7 +5,7 @@
 namespace tenon {
 
 struct Concat {
-  static constexpr OpNames names{"concat", "parts...", "y", "axis"};
+  static constexpr OpNames names{"concat", "arrays...", "y", "axis"};
   int64_t axis = 0;
 
   Descs infer(DescSpan in) const;

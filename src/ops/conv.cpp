@@ -106,7 +106,7 @@ void Conv::reference(Inputs in, Outputs out) const {
 
 Arrays Conv::gradient(const GradientArgs& args) const {
   return layer_gradient(args, activation, [&](const LayerArrays& in, const auto& out) {
-    return conv_backward(in.x, in.weight, in.y_gradient, options, out);
+    return conv_backward(in.dy, in.x, in.weight, options, out);
   });
 }
 

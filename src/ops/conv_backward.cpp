@@ -15,10 +15,10 @@ void add_conv_transposed(const ConvGeometry& geometry, const Values& y, const Va
 }
 
 Descs ConvBackwardData::infer(DescSpan in) const {
-  require_floating(in[0], "y_gradient");
-  require_same_dtype(in[1], "weight", in[0], "y_gradient");
+  require_floating(in[0], "dy");
+  require_same_dtype(in[1], "weight", in[0], "dy");
   const Desc x(x_shape, in[0].dtype);
-  require_shape(in[0], "y_gradient", geometry(in).output_shape());
+  require_shape(in[0], "dy", geometry(in).output_shape());
   return {x};
 }
 
@@ -36,33 +36,32 @@ double ConvBackwardData::flops(DescSpan in, DescSpan /*out*/) const {
 }
 
 Descs ConvBackwardWeights::infer(DescSpan in) const {
-  require_floating(in[0], "x");
-  require_same_dtype(in[1], "y_gradient", in[0], "x");
+  require_floating(in[1], "x");
+  require_same_dtype(in[0], "dy", in[1], "x");
   const Desc weight(weight_shape, in[0].dtype);
-  require_shape(in[1], "y_gradient", geometry(in).output_shape());
+  require_shape(in[0], "dy", geometry(in).output_shape());
   return {weight, Desc({weight_shape[0]}, in[0].dtype)};
 }
 
 void ConvBackwardWeights::reference(Inputs in, Outputs out) const {
-  const Values& x = in[0];
-  const Values& y_gradient = in[1];
+  const Values& dy = in[0];
+  const Values& x = in[1];
   const ConvGeometry sizes(x.shape, weight_shape, options);
   for_each_run(sizes, [&](const ConvRun& run) {
     double sum = 0;
-    for (int64_t i = 0; i < run.count; ++i)
-      sum += x[run.x + i * run.x_step] * y_gradient[run.y + i];
+    for (int64_t i = 0; i < run.count; ++i) sum += x[run.x + i * run.x_step] * dy[run.y + i];
     out[0][run.weight] += sum;
   });
   const int64_t pixels = sizes.output.product();
-  for (int64_t i = 0; i < y_gradient.size; ++i) {
-    out[1][i / pixels % sizes.out_channels] += y_gradient[i];
+  for (int64_t i = 0; i < dy.size; ++i) {
+    out[1][i / pixels % sizes.out_channels] += dy[i];
   }
 }
 
 Rounding ConvBackwardWeights::rounding(Inputs in) const {
-  const double terms = 1.0 * in[1].shape[0] * in[1].shape.slice(2).product();
+  const double terms = 1.0 * in[0].shape[0] * in[0].shape.slice(2).product();
   const Rounding of_weight = Rounding::of_products(terms, in[0], in[1]);
-  const Rounding of_bias = Rounding::of_sum(terms, in[1]);
+  const Rounding of_bias = Rounding::of_sum(terms, in[0]);
   return of_weight.magnitude > of_bias.magnitude ? of_weight : of_bias;
 }
 
@@ -70,19 +69,19 @@ double ConvBackwardWeights::flops(DescSpan in, DescSpan /*out*/) const {
   return 2 * geometry(in).multiply_adds();
 }
 
-LayerGradients conv_backward(const NDArray& x, const NDArray& weight, const NDArray& y_gradient,
+LayerGradients conv_backward(const NDArray& dy, const NDArray& x, const NDArray& weight,
                              const ConvOptions& options, const LayerGradientOutputs& out) {
   const LayerArrays in =
-      begin_backward("conv_backward", OpOf(Conv{options, {}}), 1, {x, weight, y_gradient}, out);
+      begin_backward("conv_backward", OpOf(Conv{options, {}}), 1, {x, weight, dy}, out);
   LayerGradients gradients{out.x.array, out.weight.array, out.bias.array};
   if (is_wanted(out.weight) || is_wanted(out.bias)) {
-    const Arrays both = apply_all(ConvBackwardWeights{options, weight.shape()},
-                                  {in.x, in.y_gradient}, {out.weight, out.bias});
+    const Arrays both = apply_all(ConvBackwardWeights{options, weight.shape()}, {in.dy, in.x},
+                                  {out.weight, out.bias});
     gradients.weight = both[0];
     gradients.bias = both[1];
   }
   if (is_wanted(out.x)) {
-    gradients.x = apply(ConvBackwardData{options, x.shape()}, {in.y_gradient, in.weight}, out.x);
+    gradients.x = apply(ConvBackwardData{options, x.shape()}, {in.dy, in.weight}, out.x);
   }
   return gradients;
 }

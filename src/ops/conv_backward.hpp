@@ -14,8 +14,8 @@ void add_conv_transposed(const ConvGeometry& geometry, const Values& y, const Va
 struct ConvBackwardData {
   static constexpr OpNames names{
       .op = "conv_backward_data",
-      .inputs = "y_gradient weight",
-      .outputs = "x_gradient",
+      .inputs = "dy weight",
+      .outputs = "dx",
       .attributes = "stride padding padding_end dilation groups x_shape"};
   ConvOptions options;
   Shape x_shape;
@@ -32,13 +32,13 @@ struct ConvBackwardData {
 struct ConvBackwardWeights {
   static constexpr OpNames names{
       .op = "conv_backward_weights",
-      .inputs = "x y_gradient",
-      .outputs = "weight_gradient bias_gradient",
+      .inputs = "dy x",
+      .outputs = "dweight dbias",
       .attributes = "stride padding padding_end dilation groups weight_shape"};
   ConvOptions options;
   Shape weight_shape;
 
-  ConvGeometry geometry(DescSpan in) const { return {in[0].shape, weight_shape, options}; }
+  ConvGeometry geometry(DescSpan in) const { return {in[1].shape, weight_shape, options}; }
 
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;

@@ -82,7 +82,7 @@ void Deconv::reference(Inputs in, Outputs out) const {
 
 Arrays Deconv::gradient(const GradientArgs& args) const {
   return layer_gradient(args, activation, [&](const LayerArrays& in, const auto& out) {
-    return deconv_backward(in.x, in.weight, in.y_gradient, options, out);
+    return deconv_backward(in.dy, in.x, in.weight, options, out);
   });
 }
 
@@ -104,24 +104,23 @@ NDArray deconv(const NDArray& x, const NDArray& weight, const DeconvOptions& opt
   return deconv(x, weight, NDArray(), options, out);
 }
 
-LayerGradients deconv_backward(const NDArray& x, const NDArray& weight, const NDArray& y_gradient,
+LayerGradients deconv_backward(const NDArray& dy, const NDArray& x, const NDArray& weight,
                                const DeconvOptions& options, const LayerGradientOutputs& out) {
   const Deconv forward{options, {}};
-  const LayerArrays in =
-      begin_backward("deconv_backward", OpOf(forward), 1, {x, weight, y_gradient}, out);
-  NDArray reached = in.y_gradient;
+  const LayerArrays in = begin_backward("deconv_backward", OpOf(forward), 1, {x, weight, dy}, out);
+  NDArray reached = in.dy;
   const ConvOptions inverse = inverse_options(forward.geometry(x.shape(), weight.shape()), reached);
 
   LayerGradients gradients{out.x.array, out.weight.array, out.bias.array};
   if (is_wanted(out.x)) gradients.x = conv(reached, in.weight, inverse, out.x);
   if (is_wanted(out.weight)) {
-    gradients.weight = apply_all(ConvBackwardWeights{inverse, weight.shape()}, {reached, in.x},
+    gradients.weight = apply_all(ConvBackwardWeights{inverse, weight.shape()}, {in.x, reached},
                                  {out.weight, Request::skip})[0];
   }
   if (is_wanted(out.bias)) {
     Dims axes = all_axes(x.rank());
     axes.erase(1);
-    gradients.bias = sum(in.y_gradient, {.axes = axes}, out.bias);
+    gradients.bias = sum(in.dy, {.axes = axes}, out.bias);
   }
   return gradients;
 }

@@ -57,35 +57,36 @@ void GridSample::reference(Inputs in, Outputs out) const {
 Arrays GridSample::gradient(const GradientArgs& args) const {
   const auto request = [&](size_t i) { return args.wanted[i] ? Request::write : Request::skip; };
   return apply_all(GridSampleBackward{options},
-                   {args.inputs[0], args.inputs[1], args.output_gradients[0]},
+                   {args.output_gradients[0], args.inputs[0], args.inputs[1]},
                    {request(0), request(1)});
 }
 
 Rounding GridSample::rounding(Inputs in) const {
-  const double taps = options.mode == GridMode::cubic ? 4 : 2;
+  const double taps = options.mode == Interpolation::cubic ? 4 : 2;
   return {std::pow(taps, in[0].rank() - 2), largest_magnitude(in[0])};
 }
 
 Descs GridSampleBackward::infer(DescSpan in) const {
-  require_shape(in[2], "dy", GridSample{options}.infer(in)[0].shape);
-  require_same_dtype(in[2], "dy", in[0], "x");
-  return {Desc(in[0].shape, in[0].dtype), Desc(in[1].shape, in[1].dtype)};
+  require_shape(in[0], "dy", GridSample{options}.infer(in.subspan(1))[0].shape);
+  require_same_dtype(in[0], "dy", in[1], "x");
+  return {Desc(in[1].shape, in[1].dtype), Desc(in[2].shape, in[2].dtype)};
 }
 
 void GridSampleBackward::reference(Inputs in, Outputs out) const {
-  for_each_product(in[0], in[1], options,
+  for_each_product(in[1], in[2], options,
                    [&](const GridTap& tap, int64_t x, int64_t grid, int64_t y) {
-                     out[0][x] += tap.weight * in[2][y];
-                     for (int64_t i = 0; i < in[1].shape.back(); ++i) {
-                       out[1][grid + i] += tap.slopes[i] * in[0][x] * in[2][y];
+                     out[0][x] += tap.weight * in[0][y];
+                     for (int64_t i = 0; i < in[2].shape.back(); ++i) {
+                       out[1][grid + i] += tap.slopes[i] * in[1][x] * in[0][y];
                      }
                    });
 }
 
 Rounding GridSampleBackward::rounding(Inputs in) const {
-  const GridGeometry g(in[0].shape, in[1].shape);
+  const GridGeometry g(in[1].shape, in[2].shape);
   const double terms = static_cast<double>(std::max(g.points, g.channels));
-  return Rounding::of_products(terms * GridSample{options}.rounding(in).terms, in[0], in[2]);
+  return Rounding::of_products(terms * GridSample{options}.rounding(in.subspan(1)).terms, in[1],
+                               in[0]);
 }
 
 NDArray grid_sample(const NDArray& x, const NDArray& grid, const GridSampleOptions& options,

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "runtime/op.hpp"
+#include "ops/resize.hpp"
 #include "tenon/ops/grid_sample.hpp"
 
 namespace tenon {
 
-constexpr NameList names_of(GridMode /*unused*/) { return "linear nearest cubic"; }
 constexpr NameList names_of(GridPadding /*unused*/) { return "zeros border reflection"; }
 
 /// The sizes of a call of grid_sample.
@@ -21,7 +20,7 @@ struct GridGeometry {
 };
 
 struct GridSample {
-  static constexpr OpNames names{"grid_sample", "x grid", "y", "mode padding align_corners",
+  static constexpr OpNames names{"grid_sample", "x grid", "y", "mode padding_mode align_corners",
                                  "x grid"};
   GridSampleOptions options;
 
@@ -32,8 +31,8 @@ struct GridSample {
 };
 
 struct GridSampleBackward {
-  static constexpr OpNames names{"grid_sample_backward", "x grid dy", "dx dgrid",
-                                 "mode padding align_corners"};
+  static constexpr OpNames names{"grid_sample_backward", "dy x grid", "dx dgrid",
+                                 "mode padding_mode align_corners"};
   GridSampleOptions options;
 
   Descs infer(DescSpan in) const;

@@ -32,16 +32,16 @@ class AxisTaps {
   AxisTaps(double coordinate, int64_t pixels, const GridSampleOptions& options)
       : last_(static_cast<double>(pixels - 1)),
         margin_(options.align_corners ? 0 : 0.5),
-        padding_(options.padding) {
+        padding_(options.padding_mode) {
     const double at = grid_position(coordinate, pixels, options);
     if (!std::isfinite(at)) {
       constexpr double nan = std::numeric_limits<double>::quiet_NaN();
       taps_[count_++] = {0, nan, nan};
-    } else if (options.mode == GridMode::nearest) {
+    } else if (options.mode == Interpolation::nearest) {
       add(std::nearbyint(padded(at)), 1, 0);
     } else {
       const double below = std::floor(at);
-      if (options.mode == GridMode::linear)
+      if (options.mode == Interpolation::linear)
         add_linear(below, at - below);
       else
         add_cubic(below, at - below);

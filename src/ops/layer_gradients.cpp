@@ -30,20 +30,20 @@ bool may_alias(const NDArray& output, const NDArray& input) {
 LayerArrays begin_backward(std::string_view pass, const Op& forward, int64_t bias_axis,
                            LayerArrays arrays, const LayerGradientOutputs& out) {
   try {
-    require(arrays.x.defined() && arrays.weight.defined() && arrays.y_gradient.defined(),
-            "x, weight and y_gradient are all required");
+    require(arrays.x.defined() && arrays.weight.defined() && arrays.dy.defined(),
+            "dy, x and weight are all required");
     const Descs in{desc_of(arrays.x), desc_of(arrays.weight), {}, {}};
     const Desc y = forward.infer(in)[0];
-    const Desc y_gradient = desc_of(arrays.y_gradient);
-    require_shape(y_gradient, "y_gradient", y.shape);
-    require_dtype(y_gradient, "y_gradient", y.dtype);
-    check_output(out.x, "x_gradient", in[0].shape, y.dtype);
-    check_output(out.weight, "weight_gradient", in[1].shape, y.dtype);
-    check_output(out.bias, "bias_gradient", {arrays.y_gradient.size(bias_axis)}, y.dtype);
+    const Desc dy = desc_of(arrays.dy);
+    require_shape(dy, "dy", y.shape);
+    require_dtype(dy, "dy", y.dtype);
+    check_output(out.x, "dx", in[0].shape, y.dtype);
+    check_output(out.weight, "dweight", in[1].shape, y.dtype);
+    check_output(out.bias, "dbias", {arrays.dy.size(bias_axis)}, y.dtype);
   } catch (...) {
     rethrow_within(pass);
   }
-  for (NDArray* input : {&arrays.x, &arrays.weight, &arrays.y_gradient}) {
+  for (NDArray* input : {&arrays.x, &arrays.weight, &arrays.dy}) {
     for (const Output* to : {&out.x, &out.weight, &out.bias}) {
       const bool writes = is_wanted(*to) && to->array.defined();
       if (writes && may_alias(to->array, *input)) *input = input->copy();
@@ -59,11 +59,11 @@ Arrays layer_gradient(
   const auto request = [&](size_t input) {
     return input < args.wanted.size() && args.wanted[input] ? Request::write : Request::skip;
   };
-  const NDArray& y_gradient = args.output_gradients[0];
+  const NDArray& dy = args.output_gradients[0];
   const LayerGradients gradients =
-      backward({args.inputs[0], args.inputs[1], y_gradient}, {request(0), request(1), request(2)});
+      backward({args.inputs[0], args.inputs[1], dy}, {request(0), request(1), request(2)});
   Arrays all{gradients.x, gradients.weight, gradients.bias};
-  if (request(3) == Request::write) all.push_back(y_gradient);
+  if (request(3) == Request::write) all.push_back(dy);
   return all;
 }
 

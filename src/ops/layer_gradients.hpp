@@ -13,7 +13,7 @@ namespace tenon {
 struct LayerArrays {
   NDArray x;
   NDArray weight;
-  NDArray y_gradient;
+  NDArray dy;
 };
 
 /// Makes a pass of several calls behave as one. Throws, under the name `pass`, unless the arrays

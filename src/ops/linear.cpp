@@ -47,7 +47,7 @@ void Linear::reference(Inputs in, Outputs out) const {
 
 Arrays Linear::gradient(const GradientArgs& args) const {
   return layer_gradient(args, activation, [](const LayerArrays& in, const auto& out) {
-    return linear_backward(in.x, in.weight, in.y_gradient, out);
+    return linear_backward(in.dy, in.x, in.weight, out);
   });
 }
 
@@ -63,15 +63,15 @@ NDArray linear(const NDArray& x, const NDArray& weight, const NDArray& bias, con
   return apply(Linear{}, {x, weight, bias}, out);
 }
 
-LayerGradients linear_backward(const NDArray& x, const NDArray& weight, const NDArray& y_gradient,
+LayerGradients linear_backward(const NDArray& dy, const NDArray& x, const NDArray& weight,
                                const LayerGradientOutputs& out) {
   const LayerArrays in =
-      begin_backward("linear_backward", OpOf(Linear{}), -1, {x, weight, y_gradient}, out);
+      begin_backward("linear_backward", OpOf(Linear{}), -1, {x, weight, dy}, out);
   LayerGradients gradients{out.x.array, out.weight.array, out.bias.array};
-  if (is_wanted(out.x)) gradients.x = matmul(in.y_gradient, in.weight, out.x);
+  if (is_wanted(out.x)) gradients.x = matmul(in.dy, in.weight, out.x);
   if (!is_wanted(out.weight) && !is_wanted(out.bias)) return gradients;
 
-  const NDArray rows = as_rows(in.y_gradient);
+  const NDArray rows = as_rows(in.dy);
   if (is_wanted(out.weight)) gradients.weight = matmul(transpose(rows), as_rows(in.x), out.weight);
   if (is_wanted(out.bias)) gradients.bias = sum(rows, {.axes = {0}}, out.bias);
   return gradients;

@@ -9,10 +9,10 @@ namespace tenon {
 namespace {
 
 /// Checks what both directions need, and gives the pixels in a block.
-int64_t block_area(const Desc& x, int64_t block) {
+int64_t block_area(const Desc& x, int64_t block_size) {
   require_rank(x, "x", 4, 4);
-  require(block > 0, "block must be positive, but is ", block);
-  return checked_multiply(block, block);
+  require(block_size > 0, "block_size must be positive, but is ", block_size);
+  return checked_multiply(block_size, block_size);
 }
 
 }  // namespace
@@ -42,30 +42,31 @@ Arrays Flip::gradient(const GradientArgs& args) const {
 
 Desc PixelBlocks::split_deep(const Desc& deep) const {
   const Dims& step = deep.layout.strides;
-  const int64_t channels = deep.shape[1] / (block * block);
+  const int64_t channels = deep.shape[1] / (block_size * block_size);
   const bool blocks_first = order == DepthOrder::blocks_first;
-  const int64_t channel = blocks_first ? step[1] : step[1] * block * block;
+  const int64_t channel = blocks_first ? step[1] : step[1] * block_size * block_size;
   const int64_t column = blocks_first ? step[1] * channels : step[1];
-  return {{deep.shape[0], channels, deep.shape[2], block, deep.shape[3], block},
+  return {{deep.shape[0], channels, deep.shape[2], block_size, deep.shape[3], block_size},
           deep.dtype,
-          {{step[0], channel, step[2], column * block, step[3], column}}};
+          {{step[0], channel, step[2], column * block_size, step[3], column}}};
 }
 
 Desc PixelBlocks::split_wide(const Desc& wide) const {
   const Dims& step = wide.layout.strides;
   const Shape& shape = wide.shape;
-  return {{shape[0], shape[1], shape[2] / block, block, shape[3] / block, block},
-          wide.dtype,
-          {{step[0], step[1], step[2] * block, step[2], step[3] * block, step[3]}}};
+  return {
+      {shape[0], shape[1], shape[2] / block_size, block_size, shape[3] / block_size, block_size},
+      wide.dtype,
+      {{step[0], step[1], step[2] * block_size, step[2], step[3] * block_size, step[3]}}};
 }
 
 Descs DepthToSpace::infer(DescSpan in) const {
   const Shape& x = in[0].shape;
-  const int64_t area = block_area(in[0], blocks.block);
-  require(x[1] % area == 0, "the channels of x ", x, " do not divide into blocks of ", blocks.block,
-          " by ", blocks.block);
-  return {Desc({x[0], x[1] / area, checked_multiply(x[2], blocks.block),
-                checked_multiply(x[3], blocks.block)},
+  const int64_t area = block_area(in[0], blocks.block_size);
+  require(x[1] % area == 0, "the channels of x ", x, " do not divide into blocks of ",
+          blocks.block_size, " by ", blocks.block_size);
+  return {Desc({x[0], x[1] / area, checked_multiply(x[2], blocks.block_size),
+                checked_multiply(x[3], blocks.block_size)},
                in[0].dtype)};
 }
 
@@ -82,11 +83,12 @@ Arrays DepthToSpace::gradient(const GradientArgs& args) const {
 
 Descs SpaceToDepth::infer(DescSpan in) const {
   const Shape& x = in[0].shape;
-  const int64_t block = blocks.block;
-  const int64_t area = block_area(in[0], block);
-  require(x[2] % block == 0 && x[3] % block == 0, "the height and width of x ", x,
-          " do not divide into blocks of ", block, " by ", block);
-  return {Desc({x[0], checked_multiply(x[1], area), x[2] / block, x[3] / block}, in[0].dtype)};
+  const int64_t block_size = blocks.block_size;
+  const int64_t area = block_area(in[0], block_size);
+  require(x[2] % block_size == 0 && x[3] % block_size == 0, "the height and width of x ", x,
+          " do not divide into blocks of ", block_size, " by ", block_size);
+  return {Desc({x[0], checked_multiply(x[1], area), x[2] / block_size, x[3] / block_size},
+               in[0].dtype)};
 }
 
 void SpaceToDepth::reference(Inputs in, Outputs out) const {
@@ -136,12 +138,12 @@ NDArray tile(const NDArray& x, const Dims& repeats, const Output& out) {
   }
 }
 
-NDArray depth_to_space(const NDArray& x, int64_t block, DepthOrder order, const Output& out) {
-  return apply(DepthToSpace{{block, order}}, {x}, out);
+NDArray depth_to_space(const NDArray& x, int64_t block_size, DepthOrder order, const Output& out) {
+  return apply(DepthToSpace{{block_size, order}}, {x}, out);
 }
 
-NDArray space_to_depth(const NDArray& x, int64_t block, DepthOrder order, const Output& out) {
-  return apply(SpaceToDepth{{block, order}}, {x}, out);
+NDArray space_to_depth(const NDArray& x, int64_t block_size, DepthOrder order, const Output& out) {
+  return apply(SpaceToDepth{{block_size, order}}, {x}, out);
 }
 
 NDArray triu(const NDArray& x, int64_t diagonal, const Output& out) {

@@ -25,12 +25,12 @@ struct PixelBlocks {
   Desc split_deep(const Desc& deep) const;
   Desc split_wide(const Desc& wide) const;
 
-  int64_t block = 1;
+  int64_t block_size = 1;
   DepthOrder order = DepthOrder::blocks_first;
 };
 
 struct DepthToSpace {
-  static constexpr OpNames names{"depth_to_space", "x", "y", "block order"};
+  static constexpr OpNames names{"depth_to_space", "x", "y", "block_size order"};
   PixelBlocks blocks;
 
   Descs infer(DescSpan in) const;
@@ -39,7 +39,7 @@ struct DepthToSpace {
 };
 
 struct SpaceToDepth {
-  static constexpr OpNames names{"space_to_depth", "x", "y", "block order"};
+  static constexpr OpNames names{"space_to_depth", "x", "y", "block_size order"};
   PixelBlocks blocks;
 
   Descs infer(DescSpan in) const;

@@ -134,7 +134,7 @@ void RoiAlign::reference(Inputs in, Outputs out) const {
 Arrays RoiAlign::gradient(const GradientArgs& args) const {
   require<Unsupported>(!args.wanted[1], "regions have no gradient; detach them");
   const Arrays& in = args.inputs;
-  return {apply(RoiAlignBackward{options}, {in[0], in[1], in[2], args.output_gradients[0]})};
+  return {apply(RoiAlignBackward{options}, {args.output_gradients[0], in[0], in[1], in[2]})};
 }
 
 Rounding RoiAlign::rounding(Inputs in) const {
@@ -144,19 +144,19 @@ Rounding RoiAlign::rounding(Inputs in) const {
 }
 
 Descs RoiAlignBackward::infer(DescSpan in) const {
-  require_shape(in[3], "dy", RoiAlign{options}.infer(in)[0].shape);
-  require_same_dtype(in[3], "dy", in[0], "x");
-  return {Desc(in[0].shape, in[0].dtype)};
+  require_shape(in[0], "dy", RoiAlign{options}.infer(in.subspan(1))[0].shape);
+  require_same_dtype(in[0], "dy", in[1], "x");
+  return {Desc(in[1].shape, in[1].dtype)};
 }
 
 void RoiAlignBackward::reference(Inputs in, Outputs out) const {
-  for_each_output(in, options, [&](int64_t y, const Corner& corner) {
-    out[0][corner.x] += corner.weight * in[3][y];
+  for_each_output(in.subspan(1), options, [&](int64_t y, const Corner& corner) {
+    out[0][corner.x] += corner.weight * in[0][y];
   });
 }
 
 Rounding RoiAlignBackward::rounding(Inputs in) const {
-  return Rounding::of_sum(4 * static_cast<double>(in[2].size * options.size.product()), in[3]);
+  return Rounding::of_sum(4 * static_cast<double>(in[3].size * options.size.product()), in[0]);
 }
 
 NDArray roi_align(const NDArray& x, const NDArray& regions, const NDArray& image_indices,

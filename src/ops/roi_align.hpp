@@ -56,7 +56,7 @@ struct RoiAlign {
 };
 
 struct RoiAlignBackward {
-  static constexpr OpNames names{"roi_align_backward", "x regions image_indices dy", "dx",
+  static constexpr OpNames names{"roi_align_backward", "dy x regions image_indices", "dx",
                                  RoiAlign::names.attributes};
   RoiAlignOptions options;
 

@@ -188,11 +188,11 @@ Arrays split(const NDArray& x, const std::vector<int64_t>& sizes, int64_t axis) 
   });
 }
 
-Arrays split_evenly(const NDArray& x, int64_t parts, int64_t axis) {
+Arrays split_evenly(const NDArray& x, int64_t count, int64_t axis) {
   const int64_t size = within("split_evenly", [&] { return x.size(axis); });
-  require(parts >= 1 && size % parts == 0, "split_evenly: axis ", axis, " of ", x.shape(),
-          " does not divide into ", parts, " parts");
-  return split(x, std::vector<int64_t>(parts, size / parts), axis);
+  require(count >= 1 && size % count == 0, "split_evenly: axis ", axis, " of ", x.shape(),
+          " does not divide into ", count, " parts");
+  return split(x, std::vector<int64_t>(count, size / count), axis);
 }
 
 }  // namespace tenon

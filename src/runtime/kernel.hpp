@@ -25,6 +25,8 @@ struct Buffers {
   T* out(size_t index = 0) const {
     return static_cast<T*>(outputs[index]);
   }
+  /// Without the first input: a backward call's buffers, numbered as those of its forward call.
+  Buffers after_dy() const { return {inputs + 1, outputs, scratch}; }
 };
 
 /// Turns a weight into a form of the kernel's own.

@@ -11,27 +11,27 @@
 namespace tenon {
 namespace {
 
-thread_local Monitor::State* innermost = nullptr;
+thread_local detail::Observer* innermost = nullptr;
 
 }  // namespace
 
 /// A link in this thread's list of observers.
-struct Monitor::State {
-  State(Callback function, bool arrays)
+struct detail::Observer {
+  Observer(Monitor::Callback function, bool arrays)
       : callback(std::move(function)),
         wants_arrays(arrays),
         outer(std::exchange(innermost, this)) {}
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
-  ~State() {
-    State** link = &innermost;
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  ~Observer() {
+    Observer** link = &innermost;
     while (*link != nullptr && *link != this) link = &(*link)->outer;
     if (*link == this) *link = outer;
   }
 
-  Callback callback;
+  Monitor::Callback callback;
   bool wants_arrays;
-  State* outer;
+  Observer* outer;
 };
 
 namespace {
@@ -83,13 +83,13 @@ bool fell_back(const Plan& plan) {
 
 Monitor::Monitor(Callback callback) {
   require(static_cast<bool>(callback), "Monitor: the callback is empty");
-  state_ = std::make_unique<State>(std::move(callback), true);
+  state_ = std::make_unique<detail::Observer>(std::move(callback), true);
 }
 
 Monitor::~Monitor() = default;
 
 Profiler::Profiler()
-    : state_(std::make_unique<Monitor::State>(
+    : state_(std::make_unique<detail::Observer>(
           [this](const CallReport& report, const auto& /*inputs*/, const auto& /*outputs*/) {
             calls_.push_back(report);
           },
@@ -108,7 +108,7 @@ double steady_seconds() {
 bool is_observed() { return innermost != nullptr; }
 
 bool is_monitored() {
-  for (const Monitor::State* observer = innermost; observer != nullptr;
+  for (const detail::Observer* observer = innermost; observer != nullptr;
        observer = observer->outer) {
     if (observer->wants_arrays) return true;
   }
@@ -136,7 +136,7 @@ void report_call(PlanPointer plan, const CallFacts& facts, const Label& label, L
         is_monitored() ? with_names(names.inputs, inputs) : NamedArrays();
     const NamedArrays named_outputs =
         is_monitored() ? with_names(names.outputs, outputs) : NamedArrays();
-    const Monitor::State* observer = innermost;
+    const detail::Observer* observer = innermost;
     const Unobserved unobserved;
     const NoGrad no_grad;
     for (; observer != nullptr; observer = observer->outer) {

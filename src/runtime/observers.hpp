@@ -38,7 +38,7 @@ class Unobserved {
   ~Unobserved();
 
  private:
-  Monitor::State* hidden_;
+  detail::Observer* hidden_;
 };
 
 }  // namespace tenon

@@ -79,7 +79,7 @@ struct LayersPage : ImagePage {
   NDArray value = seeded({1, 2, 5, 8}, 9);
   NDArray mask = tenon::ones({5, 5}, tenon::DType::boolean);
   tenon::ConvOptions options{.padding = {1}};
-  NDArray y_gradient = seeded(x.shape(), 10);
+  NDArray dy = seeded(x.shape(), 10);
   NDArray weight_total = tenon::zeros(w.shape());
 };
 

@@ -138,7 +138,7 @@ void expect_network_works(int threads) {
     EXPECT_TRUE(near(network.compiled()({x})[0], expected)) << to_string(backend);
     // oneDNN's threads wait for each other in this one.
     const Scope checked({.check = true});
-    conv_backward(x, network.filters, x, {.padding = {1}});
+    conv_backward(x, x, network.filters, {.padding = {1}});
   }
 }
 

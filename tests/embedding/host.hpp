@@ -6,13 +6,9 @@
 #include "support/support.hpp"
 #include "tenon/tenon.hpp"
 
-namespace tenon::testing {
+#include "../../src/core/sanitizers.hpp"
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-inline constexpr bool is_sanitized = true;
-#else
-inline constexpr bool is_sanitized = false;
-#endif
+namespace tenon::testing {
 
 inline constexpr int64_t mebibyte = 1 << 20;
 

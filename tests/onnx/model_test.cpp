@@ -127,11 +127,11 @@ TEST(Model, ForwardsItsOptions) {
   }
   const Model exact = load_bytes(model_file(layer), {.exact_nan = true});
   EXPECT_TRUE(holds(exact.run({{"x", array_of({NAN, 1}, {1, 2})}})["y"], {NAN, NAN, NAN}));
-  EXPECT_TRUE(throws([] { load_bytes(model_file(layer), {.max_plans = 0}); }, "max_plans"));
+  EXPECT_TRUE(throws([] { load_bytes(model_file(layer), {.max_programs = 0}); }, "max_programs"));
 }
 
 TEST(Model, ServesManyThreadsAndShapesAtOnce) {
-  const Model model = load_bytes(model_file(layer), {.threads = 1, .max_plans = 2});
+  const Model model = load_bytes(model_file(layer), {.threads = 1, .max_programs = 2});
   const Model eager = load_bytes(model_file(layer), {.threads = 1, .compile = false});
   std::vector<std::jthread> threads;
   for (int thread = 0; thread < 4; ++thread) {

@@ -61,7 +61,7 @@ TEST(CompiledPitfalls, Convolutions) {
                {1, 2, 1, 1, 2, 4, 2, 2, 1, 2, 1, 1, 1, 2, 1, 1});
   const Unary unreached = [](const NDArray& dy) {
     const NDArray dx =
-        conv_backward(ones({1, 1, 32, 32}), ones({1, 1, 5, 5}), dy, {.stride = {3}, .padding = {1}})
+        conv_backward(dy, ones({1, 1, 32, 32}), ones({1, 1, 5, 5}), {.stride = {3}, .padding = {1}})
             .x;
     return concat({select(dx, 2, 31), select(dx, 3, 31)});
   };
@@ -147,7 +147,7 @@ TEST(CompiledPitfalls, EachGradientIgnoresTheOthersRequests) {
   for (size_t choice = 0; choice < 27; ++choice) {
     const auto function = [&](const Arrays& in) {
       const Arrays out = {in[0] + 1, in[1] + 1, sum(in[2], {.axes = {0, 2, 3}})};
-      conv_backward(in[0], in[1], in[2], {},
+      conv_backward(in[2], in[0], in[1], {},
                     {{out[0], requests[choice % 3]},
                      {out[1], requests[choice / 3 % 3]},
                      {out[2], requests[choice / 9]}});

@@ -59,12 +59,12 @@ void try_convolution(Dice& dice, DType dtype) {
   const NDArray x = dice.array(x_shape, dtype);
   const NDArray weight = dice.array(weight_shape, dtype);
   const NDArray y = conv(x, weight, dice.array({weight_shape[0]}, dtype), options);
-  const NDArray y_gradient = dice.array(y.shape(), dtype);
-  conv_backward(x, weight, y_gradient, options);
+  const NDArray dy = dice.array(y.shape(), dtype);
+  conv_backward(dy, x, weight, options);
   const DeconvOptions inverse{options.stride, options.padding,  options.padding_end,
                               output_padding, options.dilation, options.groups};
   const NDArray bias = dice.heads() ? dice.array({x_shape[1]}, dtype) : NDArray();
-  EXPECT_EQ(deconv(y_gradient, weight, bias, inverse).shape(), x_shape);
+  EXPECT_EQ(deconv(dy, weight, bias, inverse).shape(), x_shape);
 }
 
 void try_products(Dice& dice, DType dtype) {
@@ -90,7 +90,7 @@ void try_products(Dice& dice, DType dtype) {
   const NDArray b = operand(terms, dice.one_of(sizes));
   matmul(a, b, dice.array(matmul(a, b).shape(), dtype));
   const NDArray weight = dice.array({dice.one_of(sizes), terms}, dtype);
-  linear_backward(a, weight, linear(a, weight, dice.array({weight.size(0)}, dtype)));
+  linear_backward(linear(a, weight, dice.array({weight.size(0)}, dtype)), a, weight);
 }
 
 void try_attention(Dice& dice, DType dtype) {
@@ -107,7 +107,7 @@ void try_attention(Dice& dice, DType dtype) {
       dice.heads() ? dice.array(mask_shape, dice.heads() ? DType::boolean : dtype) : NDArray();
   AttentionOptions options{.causal = dice.heads(), .soft_cap = dice.heads() ? 0.0 : 2.0};
   options.causal_offset = dice.between(-3, scores[3]);
-  attention_backward(query, key, value, mask, attention(query, key, value, mask, options), options);
+  attention_backward(attention(query, key, value, mask, options), query, key, value, mask, options);
 }
 
 TEST(RandomGeometry, Convolutions) { for_random_cases(100, try_convolution); }

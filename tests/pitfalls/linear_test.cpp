@@ -25,7 +25,7 @@ TEST(LinearPitfalls, InputThatNoWindowReachesGetsZeroGradient) {
   on_each_backend([] {
     for (const Arrangement arrangement : arrangements) {
       const NDArray to = arranged(dirty({2, 3, 32, 32}), arrangement);
-      conv_backward(seeded({2, 3, 32, 32}, 1), seeded({17, 3, 5, 5}, 2), seeded({2, 17, 10, 10}, 3),
+      conv_backward(seeded({2, 17, 10, 10}, 3), seeded({2, 3, 32, 32}, 1), seeded({17, 3, 5, 5}, 2),
                     {.stride = {3}, .padding = {1}}, {.x = to});
       EXPECT_TRUE(same(select(to, 2, 31), zeros({2, 3, 32})));
       EXPECT_TRUE(same(select(to, 3, 31), zeros({2, 3, 32})));
@@ -39,7 +39,7 @@ TEST(LinearPitfalls, WeightGradientOfAnInputNarrowerThanTheStride) {
     const NDArray weight = ones({16, 4, 2, 2}, DType::bf16);
     const ConvOptions options{.stride = {1, 2}, .padding = {0, 1}, .groups = 16};
     const NDArray gradient =
-        conv_backward(x, weight, ones({2, 16, 2, 1}, x.dtype()), options).weight;
+        conv_backward(ones({2, 16, 2, 1}, x.dtype()), x, weight, options).weight;
     EXPECT_TRUE(same(gradient, broadcast_to(array_of({0, 4}, {2}, x.dtype()), weight.shape())));
   });
 }
@@ -98,22 +98,22 @@ TEST(LinearPitfalls, TransposedWeightIsPackedOnce) {
 struct Layer {
   NDArray x;
   NDArray weight;
-  NDArray y_gradient;
+  NDArray dy;
   std::function<LayerGradients(const Layer&, const LayerGradientOutputs&)> backward;
 };
 
 std::vector<Layer> layers() {
   return {{seeded({2, 17, 7, 7}, 1), seeded({15, 17, 3, 3}, 2), seeded({2, 15, 4, 4}, 3),
            [](const Layer& in, const LayerGradientOutputs& out) {
-             return conv_backward(in.x, in.weight, in.y_gradient, {{2}, {1}}, out);
+             return conv_backward(in.dy, in.x, in.weight, {{2}, {1}}, out);
            }},
           {seeded({2, 15, 4, 4}, 4), seeded({15, 17, 3, 3}, 5), seeded({2, 17, 7, 7}, 6),
            [](const Layer& in, const LayerGradientOutputs& out) {
-             return deconv_backward(in.x, in.weight, in.y_gradient, {{2}, {1}}, out);
+             return deconv_backward(in.dy, in.x, in.weight, {{2}, {1}}, out);
            }},
           {seeded({2, 3, 17}, 7), seeded({15, 17}, 8), seeded({2, 3, 15}, 9),
            [](const Layer& in, const LayerGradientOutputs& out) {
-             return linear_backward(in.x, in.weight, in.y_gradient, out);
+             return linear_backward(in.dy, in.x, in.weight, out);
            }}};
 }
 
@@ -160,8 +160,8 @@ TEST(LinearPitfalls, RefusedBackwardPassWritesNothing) {
     const NDArray weight = ones(layer.weight.shape());
     EXPECT_TRUE(throws([&] { layer.backward(layer, {x, weight, ones({2})}); }, "bias_gradient"));
     EXPECT_TRUE(throws([&] { layer.backward(layer, {x, Request::add}); }, "needs an array"));
-    layer.y_gradient = layer.x;
-    EXPECT_TRUE(throws([&] { layer.backward(layer, {x, weight}); }, "_backward", "y_gradient"));
+    layer.dy = layer.x;
+    EXPECT_TRUE(throws([&] { layer.backward(layer, {x, weight}); }, "_backward", "dy"));
     EXPECT_TRUE(same(x, ones(x.shape())));
     EXPECT_TRUE(same(weight, ones(weight.shape())));
   }
@@ -173,7 +173,7 @@ TEST(LinearPitfalls, DivergedTrainingStaysOffTheReference) {
   for (const Backend backend : fast_backends()) {
     const Scope scope({.backend = backend, .check = true, .strict = true});
     const NDArray y = conv(x, weight, {.padding = {1}});
-    const LayerGradients gradients = conv_backward(x, weight, y, {.padding = {1}});
+    const LayerGradients gradients = conv_backward(y, x, weight, {.padding = {1}});
     EXPECT_TRUE(same(gradients.weight, weight));
   }
 }
@@ -208,7 +208,7 @@ TEST(LinearPitfalls, AttentionMemoryIsLinearInLength) {
   const Scope scope({.threads = 1, .check = false});
   release_memory();
   const size_t before = memory_stats().peak_bytes;
-  attention_backward(x, x, x, {}, attention(x, x, x));
+  attention_backward(attention(x, x, x), x, x, x, {});
   EXPECT_LT(memory_stats().peak_bytes - before, length * length);
 }
 

@@ -7,6 +7,7 @@
 #include <latch>
 #include <thread>
 
+#include "../../src/core/sanitizers.hpp"
 #include "support/observers.hpp"
 #include "support/support.hpp"
 #include "tenon/tenon.hpp"
@@ -14,19 +15,13 @@
 namespace tenon::testing {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr bool sanitizer_holds_memory = true;
-#else
-constexpr bool sanitizer_holds_memory = false;
-#endif
-
 constexpr int64_t mebibyte = 1 << 20;
 
 int64_t resident_bytes() {
   int64_t total = 0;
   int64_t resident = 0;
   std::ifstream("/proc/self/statm") >> total >> resident;
-  return sanitizer_holds_memory ? 0 : resident * getpagesize();
+  return is_sanitized ? 0 : resident * getpagesize();
 }
 
 /// A convolution that is worth several threads.

@@ -110,14 +110,14 @@ TEST(Sequence, EachConvolutionGradientIgnoresTheOthersRequests) {
   const NDArray dy = seeded({2, 15, 4, 4}, 3);
   const std::array requests = {Request::write, Request::add, Request::skip};
   const Scope reference({.backend = Backend::reference});
-  const LayerGradients plain = conv_backward(x, weight, dy);
+  const LayerGradients plain = conv_backward(dy, x, weight);
   const Arrays gradients = {plain.x, plain.weight, plain.bias};
   on_each_backend([&] {
     for (size_t choice = 0; choice < 27; ++choice) {
       const std::array picks = {choice % 3, choice / 3 % 3, choice / 9};
       std::array<Output, 3> out;
       for (size_t i = 0; i < 3; ++i) out[i] = {full(gradients[i].shape(), 10), requests[picks[i]]};
-      conv_backward(x, weight, dy, {}, {out[0], out[1], out[2]});
+      conv_backward(dy, x, weight, {}, {out[0], out[1], out[2]});
       for (size_t i = 0; i < 3; ++i) {
         const Arrays expected = {gradients[i], gradients[i] + 10, full(gradients[i].shape(), 10)};
         EXPECT_TRUE(near(out[i].array, expected[picks[i]])) << "choice " << choice << ", " << i;

@@ -114,7 +114,7 @@ def test_each_of_several_results_has_its_own_request(normal):
     x, weight, dy = normal(5, 3), normal(2, 3), normal(5, 2)
     total = tenon.ones((2, 3))
     gradients = tenon.linear_backward(
-        x, weight, dy, out=(None, total, None), request=("skip", "add", "write")
+        dy, x, weight, out=(None, total, None), request=("skip", "add", "write")
     )
     assert gradients.x is None
     assert_allclose(total, 1 + dy.T @ x, atol=1e-5)

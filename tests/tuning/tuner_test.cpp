@@ -151,7 +151,7 @@ TEST_F(Tuning, RealOperatorsKeepTheirResults) {
     const NDArray x = arranged(x_, arrangement);
     EXPECT_TRUE(near(layer(x), expected(x))) << name_of(arrangement);
   }
-  conv_backward(x_, weight_, x_, {.padding = {1}});
+  conv_backward(x_, x_, weight_, {.padding = {1}});
   conv(x_.astype(DType::bf16), weight_.astype(DType::bf16));
   softmax(linear(max_pool(x_, {.kernel = {2}}), seeded({5, 3}, 3)));
   layer(seeded({0, 8, 6, 6}, 4));

@@ -19,8 +19,8 @@ Example::Example(const Layer& layer)
       bias(seeded({layer.out_channels}, 3)) {
   const Scope scope({.backend = Backend::reference});
   y = conv(x, weight, bias, layer.options());
-  y_gradient = channels_last(seeded(y.shape(), 4));
-  gradients = conv_backward(x, weight, y_gradient, layer.options());
+  dy = channels_last(seeded(y.shape(), 4));
+  gradients = conv_backward(dy, x, weight, layer.options());
 }
 
 NDArray channels_last(const NDArray& array) { return arranged(array, Arrangement::channels_last); }

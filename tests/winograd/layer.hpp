@@ -26,7 +26,7 @@ struct Layer {
 struct Example {
   explicit Example(const Layer& layer);
 
-  NDArray x, weight, bias, y, y_gradient;
+  NDArray x, weight, bias, y, dy;
   LayerGradients gradients;
 };
 

@@ -80,12 +80,12 @@ void expect_fusion(const Layer& layer) {
     };
     const NDArray expected = [&] {
       const Scope scope({.backend = Backend::reference});
-      return fused(example.y_gradient, {});
+      return fused(example.dy, {});
     }();
     // Clipping shrinks the largest output, but not the error of the others.
     const double tolerance = 4 * winograd_tolerance;
-    EXPECT_TRUE(near(fused(example.y_gradient, {}), expected, tolerance));
-    const NDArray residual = channels_last(example.y_gradient);
+    EXPECT_TRUE(near(fused(example.dy, {}), expected, tolerance));
+    const NDArray residual = channels_last(example.dy);
     fused(residual, residual);
     EXPECT_TRUE(ran_winograd());
     EXPECT_EQ(last_call().bytes_reordered, 0);
@@ -170,7 +170,7 @@ TEST(Winograd, ComputesEveryGradient) {
   const Scope scope({.threads = 2, .check = true});
   const Profiler profiler;
   const LayerGradients gradients =
-      conv_backward(example.x, example.weight, example.y_gradient, layer.options());
+      conv_backward(example.dy, example.x, example.weight, layer.options());
   example.weight.set_requires_grad(true);
   const NDArray y = conv(example.x, example.weight, example.bias, layer.options());
   EXPECT_EQ(last_call().bytes_reordered, 0) << "weights in training are not kept in packed form";

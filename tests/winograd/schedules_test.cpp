@@ -76,7 +76,7 @@ NDArray among_nans(const NDArray& array) {
 
 struct Trial {
   const Example& example;
-  NDArray x, y_gradient;
+  NDArray x, dy;
   Geometry geometry;
   Variant variant;
   const Routines& routines;
@@ -104,8 +104,8 @@ void for_each_trial(const std::function<void(const Trial&)>& test) {
       for (const Variant variant : variants) {
         if (variant.taps != geometry.taps()) continue;
         SCOPED_TRACE(text(layer.name(), ", tile ", variant.tile, ", lanes ", routines->lanes));
-        test({example, among_nans(example.x), among_nans(example.y_gradient), geometry, variant,
-              *routines});
+        test(
+            {example, among_nans(example.x), among_nans(example.dy), geometry, variant, *routines});
       }
     }
   }
@@ -148,12 +148,12 @@ TEST(WinogradSchedules, AllGiveTheSameBitsAndMatchTheReference) {
 TEST(WinogradSchedules, FlippedWeightsGiveTheInputGradient) {
   for_each_trial([](const Trial& trial) {
     if (trial.geometry.stride > 1) return;
-    const NDArray x_gradient = convolve(
+    const NDArray dx = convolve(
         transposed(trial.geometry), {trial.variant, 3, 2, WeightTiming::per_call}, trial.routines,
-        {.input = images<const float>(trial.y_gradient),
+        {.input = images<const float>(trial.dy),
          .weights = flipped_and_transposed(filters<const float>(trial.example.weight),
                                            trial.geometry.kernel)});
-    EXPECT_TRUE(testing::near(x_gradient, trial.example.gradients.x, testing::winograd_tolerance));
+    EXPECT_TRUE(testing::near(dx, trial.example.gradients.x, testing::winograd_tolerance));
   });
 }
 
@@ -167,7 +167,7 @@ TEST(WinogradSchedules, EveryGridGivesTheWeightAndBiasGradients) {
       const WeightGradient gradient(trial.geometry, schedule, trial.routines);
       const NDArray weight = testing::dirty(expected.weight.shape());
       NDArray bias = testing::dirty(expected.bias.shape());
-      gradient.run(images<const float>(trial.x), images<const float>(trial.y_gradient),
+      gradient.run(images<const float>(trial.x), images<const float>(trial.dy),
                    filters<float>(weight), bias.mutable_data<float>(),
                    Floats(gradient.scratch_floats()).data());
       EXPECT_TRUE(testing::near(weight, expected.weight, testing::winograd_tolerance));

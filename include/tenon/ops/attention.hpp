@@ -40,10 +40,10 @@ struct AttentionGradientOutputs {
   Output value;
 };
 
-/// The gradients of `attention`'s query, key and value, from that of its result [B, H, L, E].
-TENON_API AttentionGradients attention_backward(const NDArray& query, const NDArray& key,
-                                                const NDArray& value, const NDArray& mask,
-                                                const NDArray& y_gradient,
+/// The gradients of `attention`'s query, key and value, from dy, that of its result [B, H, L, E].
+TENON_API AttentionGradients attention_backward(const NDArray& dy, const NDArray& query,
+                                                const NDArray& key, const NDArray& value,
+                                                const NDArray& mask,
                                                 const AttentionOptions& options = {},
                                                 const AttentionGradientOutputs& out = {});
 

@@ -9,6 +9,10 @@
 
 namespace tenon {
 
+namespace detail {
+struct Operands;
+}  // namespace detail
+
 /// An array, or a number that takes the dtype of the array beside it (f32 if there is none). Beside
 /// integers the number must be one that their dtype holds.
 class TENON_API Operand {
@@ -16,10 +20,9 @@ class TENON_API Operand {
   Operand(NDArray array) : array_(std::move(array)) {}
   Operand(double number) : number_(number) {}
 
-  /// The array, or the number as an array of rank 0 with the dtype of `other`.
-  NDArray beside(const Operand& other) const;
-
  private:
+  friend struct detail::Operands;
+
   NDArray array_;
   std::optional<double> number_;
 };

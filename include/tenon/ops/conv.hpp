@@ -27,9 +27,9 @@ NDArray conv(const NDArray& x, const NDArray& weight, const std::same_as<NDArray
   return conv(x, weight, bias, ConvOptions{});
 }
 
-/// The gradients of `conv`'s x, weight and bias, from that of its result [N, M, spatial...].
-TENON_API LayerGradients conv_backward(const NDArray& x, const NDArray& weight,
-                                       const NDArray& y_gradient, const ConvOptions& options = {},
+/// The gradients of `conv`'s x, weight and bias, from dy, that of its result [N, M, spatial...].
+TENON_API LayerGradients conv_backward(const NDArray& dy, const NDArray& x, const NDArray& weight,
+                                       const ConvOptions& options = {},
                                        const LayerGradientOutputs& out = {});
 
 }  // namespace tenon

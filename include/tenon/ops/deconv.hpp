@@ -28,9 +28,8 @@ NDArray deconv(const NDArray& x, const NDArray& weight, const std::same_as<NDArr
   return deconv(x, weight, bias, DeconvOptions{});
 }
 
-/// The gradients of `deconv`'s x, weight and bias, from that of its result [N, M, spatial...].
-TENON_API LayerGradients deconv_backward(const NDArray& x, const NDArray& weight,
-                                         const NDArray& y_gradient,
+/// The gradients of `deconv`'s x, weight and bias, from dy, that of its result [N, M, spatial...].
+TENON_API LayerGradients deconv_backward(const NDArray& dy, const NDArray& x, const NDArray& weight,
                                          const DeconvOptions& options = {},
                                          const LayerGradientOutputs& out = {});
 

@@ -1,17 +1,15 @@
 #pragma once
 
-#include "tenon/ndarray.hpp"
+#include "tenon/ops/resize.hpp"
 
 namespace tenon {
-
-enum class GridMode : uint8_t { linear, nearest, cubic };
 
 /// What a point outside the image reads.
 enum class GridPadding : uint8_t { zeros, border, reflection };
 
 struct GridSampleOptions {
-  GridMode mode = GridMode::linear;
-  GridPadding padding = GridPadding::zeros;
+  Interpolation mode = Interpolation::linear;
+  GridPadding padding_mode = GridPadding::zeros;
   /// -1 and 1 are the centres of the corner pixels rather than their outer edges.
   bool align_corners = false;
 };

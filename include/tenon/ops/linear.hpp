@@ -8,9 +8,8 @@ namespace tenon {
 TENON_API NDArray linear(const NDArray& x, const NDArray& weight, const NDArray& bias = {},
                          const Output& out = {});
 
-/// The gradients of `linear`'s x, weight and bias, from that of its result [..., M].
-TENON_API LayerGradients linear_backward(const NDArray& x, const NDArray& weight,
-                                         const NDArray& y_gradient,
+/// The gradients of `linear`'s x, weight and bias, from dy, that of its result [..., M].
+TENON_API LayerGradients linear_backward(const NDArray& dy, const NDArray& x, const NDArray& weight,
                                          const LayerGradientOutputs& out = {});
 
 /// The matrix products of a [..., M, K] and b [..., K, N], which give [..., M, N].

@@ -23,9 +23,9 @@ struct NormGradientOutputs {
 };
 
 struct BatchNormOptions {
+  int64_t axis = 1;  ///< That of the channels.
   double epsilon = 1e-5;
   double momentum = 0.1;  ///< The batch's share in the new running statistics.
-  int64_t axis = 1;       ///< That of the channels.
 };
 
 struct BatchNormResult {

@@ -9,7 +9,7 @@ namespace tenon {
 
 /// How a scale with more than one element spreads over an array.
 struct AffineOptions {
-  int axis = 1;  ///< Along which it varies.
+  int64_t axis = 1;  ///< Along which it varies.
   /// With 0, the scale is a vector with one value per position of the axis. Otherwise it has the
   /// array's shape, but one value per this many positions of the axis.
   int64_t block_size = 0;

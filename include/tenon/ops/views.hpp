@@ -37,8 +37,8 @@ TENON_API NDArray select(const NDArray& x, int64_t axis, int64_t index);
 /// Consecutive parts of x along `axis`, with the given sizes, which must add up to its own.
 TENON_API Arrays split(const NDArray& x, const std::vector<int64_t>& sizes, int64_t axis = 0);
 
-/// `parts` equal parts of x along `axis`.
-TENON_API Arrays split_evenly(const NDArray& x, int64_t parts, int64_t axis = 0);
+/// `count` equal parts of x along `axis`.
+TENON_API Arrays split_evenly(const NDArray& x, int64_t count, int64_t axis = 0);
 
 /// Repeats x along new leading axes and axes of size 1 to fill `shape`; read-only if it repeats.
 TENON_API NDArray broadcast_to(const NDArray& x, const Shape& shape);

@@ -37,17 +37,19 @@ struct RowMoments {
         squares.add_product(v, deviation, deviation);
       }
     });
-    // What the first sum lost to rounding.
+    // What the first sum lost to rounding. It is kept apart, since adding it to the mean would
+    // round again, by much beside a small deviation.
     const float miss = geometry.centred ? misses.total() * share : 0;
     const float variance = std::max(squares.total() * share - miss * miss, 0.0F);
-    mean = hn::Add(mean, hn::Set(d, miss));
     steepness = hn::Set(d, 1 / std::sqrt(variance + static_cast<float>(geometry.epsilon)));
+    offset = hn::Mul(hn::Set(d, -miss), steepness);
   }
 
-  HWY_INLINE V standardize(V x) const { return hn::Mul(hn::Sub(x, mean), steepness); }
+  HWY_INLINE V standardize(V x) const { return hn::MulAdd(hn::Sub(x, mean), steepness, offset); }
 
   V mean;
   V steepness;
+  V offset;
 };
 
 }  // namespace

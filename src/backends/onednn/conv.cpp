@@ -163,8 +163,8 @@ Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call)
   choose_variant(descriptor, call);
 
   Mapping mapping(call);
-  mapping.input(DNNL_ARG_SRC, 0, descriptor.src_desc());
-  mapping.input(DNNL_ARG_DIFF_DST, 1, descriptor.diff_dst_desc()).needs_finite =
+  mapping.input(DNNL_ARG_SRC, 1, descriptor.src_desc());
+  mapping.input(DNNL_ARG_DIFF_DST, 0, descriptor.diff_dst_desc()).needs_finite =
       sizes.has_padding();
   mapping.temporary(DNNL_ARG_DIFF_WEIGHTS, descriptor.diff_weights_desc());
   if (call.wanted[1]) mapping.output(DNNL_ARG_DIFF_BIAS, 1, descriptor.diff_bias_desc());

@@ -10,10 +10,12 @@ namespace tenon::onnx {
 namespace {
 
 // "bilinear" and "bicubic" are older spellings.
-size_t mode_of(const NodeAttributes& node, std::initializer_list<std::string_view> modes) {
-  const std::string_view mode = node.text("mode", "");
+Interpolation interpolation_of(const NodeAttributes& node, std::string_view fallback) {
+  const std::initializer_list<std::string_view> modes{"nearest", "linear", "cubic"};
+  const std::string_view mode = node.text("mode", fallback);
   const auto* const found = std::ranges::find(modes, mode.substr(mode.starts_with("bi") ? 2 : 0));
-  return found != modes.end() ? found - modes.begin() : node.choice("mode", modes);
+  return static_cast<Interpolation>(found != modes.end() ? found - modes.begin()
+                                                         : node.choice("mode", modes));
 }
 
 int64_t whole_size(double size) {
@@ -79,10 +81,9 @@ NDArray resize_spatially(const NDArray& x, const ResizeOptions& options) {
 }
 
 ResizeOptions common_options(const Call& call) {
-  ResizeOptions options{
-      .mode = static_cast<Interpolation>(mode_of(call.node, {"nearest", "linear", "cubic"})),
-      .coordinates = Coordinates::asymmetric,
-      .axes = call.node.integers("axes")};
+  ResizeOptions options{.mode = interpolation_of(call.node, "nearest"),
+                        .coordinates = Coordinates::asymmetric,
+                        .axes = call.node.integers("axes")};
   if (!options.axes.empty()) return options;
   for (size_t axis = 0; axis < call[0].rank(); ++axis) options.axes.push_back(axis);
   return options;
@@ -136,7 +137,7 @@ NDArray import_grid_sample(const Call& call) {
   const NodeAttributes& node = call.node;
   return grid_sample(
       call[0], call[1].astype(call[0].dtype()),
-      {static_cast<GridMode>(mode_of(node, {"linear", "nearest", "cubic"})),
+      {interpolation_of(node, "linear"),
        static_cast<GridPadding>(node.choice("padding_mode", {"zeros", "border", "reflection"})),
        node.flag("align_corners")});
 }

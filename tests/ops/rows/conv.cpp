@@ -98,16 +98,14 @@ Row deconv_row() {
 }
 
 const AddRows rows([] {
-  Row data{
-      "conv_backward_data", {}, {{{image, filters}, {{"x_shape", image.shape}}, "y_gradient"}}};
-  Row weights{"conv_backward_weights",
-              {},
-              {{{image, image}, {{"weight_shape", filters.shape}}, "y_gradient"}}};
+  Row data{"conv_backward_data", {}, {{{image, filters}, {{"x_shape", image.shape}}, "dy"}}};
+  Row weights{
+      "conv_backward_weights", {}, {{{image, image}, {{"weight_shape", filters.shape}}, "dy"}}};
   for (const Layer& layer : layers()) {
     data.cases.push_back(
         {{{layer.y}, {layer.weight}}, with(layer.attributes, {"x_shape", layer.x})});
     weights.cases.push_back(
-        {{{layer.x}, {layer.y}}, with(layer.attributes, {"weight_shape", layer.weight})});
+        {{{layer.y}, {layer.x}}, with(layer.attributes, {"weight_shape", layer.weight})});
   }
   return std::vector<Row>{conv_row(), deconv_row(), data, weights};
 });

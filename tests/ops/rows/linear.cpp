@@ -97,10 +97,10 @@ Row attention_backward_row() {
   for (Case& one : cases) {
     Shape y = one.inputs[0].shape;
     y.back() = one.inputs[2].shape.back();
-    one.inputs.insert(one.inputs.begin() + 3, Input{y});
+    one.inputs.insert(one.inputs.begin(), Input{y});
   }
   const Input heads{{2, 4, 5, 8}};
-  return {"attention_backward", cases, {{{heads, heads, heads, {{2, 4, 5, 7}}}, {}, "y_gradient"}}};
+  return {"attention_backward", cases, {{{{{2, 4, 5, 7}}, heads, heads, heads}, {}, "dy"}}};
 }
 
 const AddRows rows([] {

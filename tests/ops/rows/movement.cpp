@@ -53,16 +53,16 @@ Row pad_row() {
 }
 
 Row blocks_row(const char* op, const Shape& by_two, const Shape& by_nine, const Shape& big) {
-  std::vector<Case> cases = {{{{by_two}}}, {{{big}}, {{"block", 2}}}};
+  std::vector<Case> cases = {{{{by_two}}}, {{{big}}, {{"block_size", 2}}}};
   for (const char* order : {"blocks_first", "channels_first"}) {
-    cases.push_back({{{by_two}}, {{"block", 2}, {"order", order}}});
-    cases.push_back({{{by_nine}}, {{"block", 9}, {"order", order}}});
+    cases.push_back({{{by_two}}, {{"block_size", 2}, {"order", order}}});
+    cases.push_back({{{by_nine}}, {{"block_size", 9}, {"order", order}}});
   }
   return {op,
           cases,
-          {{{image}, {{"block", 2}}, "do not divide"},
-           {{image}, {{"block", 0}}, "positive"},
-           {{{{4, 4}}}, {{"block", 2}}, "rank"}},
+          {{{image}, {{"block_size", 2}}, "do not divide"},
+           {{image}, {{"block_size", 0}}, "positive"},
+           {{{{4, 4}}}, {{"block_size", 2}}, "rank"}},
           all_dtypes};
 }
 

@@ -16,11 +16,11 @@ Row grid_row(const char* op, bool backward) {
   for (const char* mode : {"linear", "nearest", "cubic"}) {
     for (const char* padding : {"zeros", "border", "reflection"}) {
       cases.push_back({{image, {{2, 3, 4, 2}, -3, 3}},
-                       {{"mode", mode}, {"padding", padding}, {"align_corners", align}}});
+                       {{"mode", mode}, {"padding_mode", padding}, {"align_corners", align}}});
       align = !align;
     }
     cases.push_back(
-        {{{{1, 2, 3, 1, 4}}, {{1, 2, 3, 2, 3}}}, {{"mode", mode}, {"padding", "reflection"}}});
+        {{{{1, 2, 3, 1, 4}}, {{1, 2, 3, 2, 3}}}, {{"mode", mode}, {"padding_mode", "reflection"}}});
   }
   std::vector<BadCase> bad_cases = {{{image, {{2, 3, 4, 3}}}, {}, "2 coordinates"},
                                     {{image, {{1, 3, 4, 2}}}, {}, "2 images"},
@@ -29,9 +29,11 @@ Row grid_row(const char* op, bool backward) {
 
   for (Case& one : cases) {
     const Shape& grid = one.inputs[1].shape;
-    one.inputs.push_back({one.inputs[0].shape.slice(0, 2).joined(grid.slice(1, grid.size() - 1))});
+    one.inputs.insert(
+        one.inputs.begin(),
+        Input{one.inputs[0].shape.slice(0, 2).joined(grid.slice(1, grid.size() - 1))});
   }
-  return {op, cases, {{{image, {{2, 3, 4, 2}}, image}, {}, "dy"}}};
+  return {op, cases, {{{image, image, {{2, 3, 4, 2}}}, {}, "dy"}}};
 }
 
 Row roi_row(const char* op, bool backward) {
@@ -52,7 +54,9 @@ Row roi_row(const char* op, bool backward) {
   }
   for (Case& one : cases) {
     one.attributes.emplace_back("size", Dims{2, 3});
-    if (backward) one.inputs.push_back({{one.inputs[1].shape[0], one.inputs[0].shape[1], 2, 3}});
+    if (backward)
+      one.inputs.insert(one.inputs.begin(),
+                        Input{{one.inputs[1].shape[0], one.inputs[0].shape[1], 2, 3}});
   }
 
   const Input not_finite{.shape = {1, 4}, .values = from_vector<float>({0, 0, NAN, 1}, {1, 4})};
@@ -62,7 +66,7 @@ Row roi_row(const char* op, bool backward) {
       {{image, {{1, 5}}, indices({1}, 2)}, {}, "regions"},
       {{image, {{1, 4}}, indices({1}, 2)}, {{"size", {0, 1}}}, "size"}};
   for (BadCase& one : bad_cases) {
-    if (backward) one.inputs.push_back({{1, 17, 1, 1}});
+    if (backward) one.inputs.insert(one.inputs.begin(), Input{{1, 17, 1, 1}});
   }
   return {op, cases, bad_cases};
 }

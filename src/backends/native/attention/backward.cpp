@@ -87,17 +87,17 @@ struct Backward {
     const auto input = [&](size_t index, const HeadStrides& strides, int64_t of_head, int64_t row) {
       return Operand<float>{buffers.in(index) + strides.offset(batch, of_head, row), strides.row};
     };
-    const Operand<float> query = input(0, problem.query, head, first_query);
-    const Operand<float> key = input(1, problem.key, key_head, 0);
-    const Operand<float> value = input(2, problem.value, key_head, 0);
-    const Operand<float> y_gradient = input(3, problem.y, head, first_query);
+    const Operand<float> query = input(1, problem.query, head, first_query);
+    const Operand<float> key = input(2, problem.key, key_head, 0);
+    const Operand<float> value = input(3, problem.value, key_head, 0);
+    const Operand<float> dy = input(0, problem.y, head, first_query);
     const int64_t query_row = (batch * sizes.heads + head) * sizes.queries + first_query;
     const int64_t key_row = (batch * sizes.key_heads + key_head) * keys;
 
     float* weights = scratch;
     float* gradients = weights + block_floats();
     gemm({rows, keys, sizes.key_size}, query, key.transposed(), weights, stride());
-    gemm({rows, keys, sizes.value_size}, y_gradient, value.transposed(), gradients, stride());
+    gemm({rows, keys, sizes.value_size}, dy, value.transposed(), gradients, stride());
     for (int64_t row = 0; row < rows; ++row) {
       HWY_DYNAMIC_DISPATCH(differentiate_row)
       (problem, buffers.inputs[4], {batch, head, first_query + row}, weights + row * stride(),
@@ -115,7 +115,7 @@ struct Backward {
            to + key_row * sizes.key_size, sizes.key_size, into);
     }
     if (float* to = buffers.out(2)) {
-      gemm({keys, sizes.value_size, rows}, {weights, 1, stride()}, y_gradient,
+      gemm({keys, sizes.value_size, rows}, {weights, 1, stride()}, dy,
            to + key_row * sizes.value_size, sizes.value_size, into);
     }
   }

@@ -19,11 +19,12 @@ AttentionProblem::AttentionProblem(const AttentionGeometry& geometry, const Call
     : sizes(geometry) {
   is_bf16 = takes_bf16_data(call, kernel, {0, 1, 2});
   const size_t mask_index = call.inputs.size() - 1;
-  const std::array all{&query, &key, &value, &y};
+  // The backward call has one more input, dy, which comes first.
+  const std::array all{&y, &query, &key, &value};
   for (size_t i = 0; i < mask_index; ++i) {
     Desc& desc = kernel.inputs[i].desc;
     if (has_rows(call.inputs[i])) desc = call.inputs[i];
-    *all[i] = head_strides(desc, desc.shape);
+    *all[all.size() - mask_index + i] = head_strides(desc, desc.shape);
   }
   if (const Desc& given = call.inputs[mask_index]) {
     Desc& desc = kernel.inputs[mask_index].desc;

@@ -43,7 +43,7 @@ class WeightGradient {
     const int64_t channels = patches_.y_channels;
     parallel_for(channels, std::max<int64_t>(grain_for(patches_.row_count), 16),
                  [&](int64_t begin, int64_t end) {
-                   sum_rows(buffers.in(1) + begin, patches_.row_count, end - begin, channels,
+                   sum_rows(buffers.in(0) + begin, patches_.row_count, end - begin, channels,
                             buffers.out(1) + begin);
                  });
   }
@@ -55,14 +55,14 @@ class WeightGradient {
     if (patches_.is_depthwise) {
       std::fill_n(of_threads, threads_ * thread_floats_, 0.0F);
       parallel(threads_, [&](int thread, int team) {
-        depthwise_correlate(patches_, share_of(patches_.row_count, thread, team), buffers.in(0),
-                            buffers.in(1), of_threads + thread * thread_floats_);
+        depthwise_correlate(patches_, share_of(patches_.row_count, thread, team), buffers.in(1),
+                            buffers.in(0), of_threads + thread * thread_floats_);
       });
       sum_rows(of_threads, threads_, result_.size(), thread_floats_, sums);
     } else {
       std::fill_n(sums, weight_floats_, 0.0F);
       parallel(threads_, [&](int thread, int team) {
-        correlate(patches_, buffers.in(0), buffers.in(1), sums,
+        correlate(patches_, buffers.in(1), buffers.in(0), sums,
                   of_threads + thread * thread_floats_, thread, team);
       });
     }

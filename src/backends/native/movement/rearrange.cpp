@@ -23,8 +23,8 @@ Kernel prepare_blocks(const Op& op, const Call& call) {
 
   // A copy's inner loop follows the destination, where it would end after one short row of a block.
   constexpr int64_t long_row = 8;
-  const bool by_columns = to.layout.strides.back() == 1 && op.blocks.block < long_row;
-  const int64_t passes = by_columns ? op.blocks.block : 1;
+  const bool by_columns = to.layout.strides.back() == 1 && op.blocks.block_size < long_row;
+  const int64_t passes = by_columns ? op.blocks.block_size : 1;
   if (by_columns) from.shape.back() = to.shape.back() = 1;
   kernel.run = [from, to, passes](const Buffers& buffers) {
     const size_t width = size_of(to.dtype);

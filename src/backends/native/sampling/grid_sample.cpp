@@ -21,7 +21,7 @@ struct Sampler {
 
   /// The usual case in short: a bilinear sample with all four pixels inside the image.
   bool take_inner_square(const float* point, int64_t first_pixel, TapRoom& room) const {
-    if (g.axes != 2 || options.mode != GridMode::linear) return false;
+    if (g.axes != 2 || options.mode != Interpolation::linear) return false;
     const int64_t height = g.sizes[0];
     const int64_t width = g.sizes[1];
     const double x = grid_position(point[0], width, options);
@@ -66,24 +66,23 @@ struct Sampler {
     });
   }
 
-  void backward_to_x(const Buffers& buffers) const {
+  void backward_to_x(const float* dy, const Buffers& buffers) const {
     float* dx = buffers.out(0);
     accumulate_in_ranges(dx, g.images, g.pixels, g.channels, [&](const ChannelRange& range) {
       TapRoom room;
       for (int64_t point = range.image * g.points; point < (range.image + 1) * g.points; ++point) {
-        spread(taps_of(buffers, point, room), buffers.in(2) + point * g.channels + range.first,
+        spread(taps_of(buffers, point, room), dy + point * g.channels + range.first,
                dx + range.first, range.count);
       }
     });
   }
 
-  void backward_to_grid(const Buffers& buffers) const {
+  void backward_to_grid(const float* dy, const Buffers& buffers) const {
     for_points([&](int64_t begin, int64_t end) {
       for (int64_t point = begin; point < end; ++point) {
         std::array<double, 3> sums{};
         visit_point(buffers, point, [&](int64_t offset, const GridTap& tap) {
-          const double pull =
-              dot(buffers.in(0) + offset, buffers.in(2) + point * g.channels, g.channels);
+          const double pull = dot(buffers.in(0) + offset, dy + point * g.channels, g.channels);
           for (size_t i = 0; i < sums.size(); ++i) sums[i] += tap.slopes[i] * pull;
         });
         std::copy_n(sums.begin(), g.axes, buffers.out(1) + point * g.axes);
@@ -112,12 +111,12 @@ Kernel prepare_forward(const GridSample& op, const Call& call) {
 
 Kernel prepare_backward(const GridSampleBackward& op, const Call& call) {
   Kernel kernel = channels_last_kernel(call);
-  make_channels_last(kernel.inputs[2].desc);
+  make_channels_last(kernel.inputs[1].desc);
   for (size_t i = 0; i < 2; ++i) kernel.outputs[i].skipped = !call.wanted[i];
-  const Sampler sampler{{call.inputs[0].shape, call.inputs[1].shape}, op.options};
+  const Sampler sampler{{call.inputs[1].shape, call.inputs[2].shape}, op.options};
   kernel.run = [sampler](const Buffers& buffers) {
-    if (buffers.outputs[0] != nullptr) sampler.backward_to_x(buffers);
-    if (buffers.outputs[1] != nullptr) sampler.backward_to_grid(buffers);
+    if (buffers.outputs[0] != nullptr) sampler.backward_to_x(buffers.in(0), buffers.after_dy());
+    if (buffers.outputs[1] != nullptr) sampler.backward_to_grid(buffers.in(0), buffers.after_dy());
   };
   return kernel;
 }

@@ -48,11 +48,8 @@ void for_each_maximum(const AlignedRegion& region, int64_t bin, int64_t channels
 }
 
 struct Aligner {
-  Aligner(const RoiAlignOptions& given, const Call& call)
-      : options(given),
-        shape(call.inputs[0].shape),
-        index_dtype(call.inputs[2].dtype),
-        regions(call.inputs[2].size()) {}
+  Aligner(const RoiAlignOptions& given, DescSpan in)
+      : options(given), shape(in[0].shape), index_dtype(in[2].dtype), regions(in[2].size()) {}
 
   AlignedRegion region_at(const Buffers& buffers, int64_t index) const {
     const float* corners = buffers.in(1) + 4 * index;
@@ -102,14 +99,15 @@ struct Aligner {
     });
   }
 
-  void backward(const Buffers& buffers) const {
+  void backward(const Buffers& all) const {
+    const Buffers buffers = all.after_dy();
     check_regions(buffers);
     accumulate_in_ranges(buffers.out(), shape[0], pixels, channels, [&](const ChannelRange& range) {
       const int64_t start = range.image * pixels * channels + range.first;
       for (int64_t index = 0; index < regions; ++index) {
         const AlignedRegion region = region_at(buffers, index);
         for (int64_t bin = 0; bin < bins && region.image() == range.image; ++bin) {
-          const float* dy = buffers.in(3) + (index * bins + bin) * channels + range.first;
+          const float* dy = all.in(0) + (index * bins + bin) * channels + range.first;
           unpool(region, bin, buffers.in(0) + start, dy, buffers.out() + start, range.count);
         }
       }
@@ -131,7 +129,9 @@ Kernel prepare(const Op& op, const Call& call) {
   Kernel kernel = call.row_major_kernel("roi_align");
   for (KernelInput& input : kernel.inputs) make_channels_last(input.desc);
   make_channels_last(kernel.outputs[0].desc);
-  kernel.run = [job = Aligner(op.options, call)](const Buffers& buffers) { (job.*Run)(buffers); };
+  kernel.run = [job = Aligner(op.options, DescSpan(call.inputs).last(3))](const Buffers& buffers) {
+    (job.*Run)(buffers);
+  };
   return kernel;
 }
 

@@ -146,14 +146,14 @@ Kernel prepare_backward_data(const ConvBackwardData& op, const Call& call) {
   const Convolution convolution(geometry, schedule, routines);
 
   Kernel kernel = base_kernel(call, schedule.variant, convolution.scratch_floats());
-  const Desc y_gradient = kernel.inputs[0].desc = with_adjacent_channels(call.inputs[0]);
-  const Desc x_gradient = kernel.outputs[0].desc = with_adjacent_channels(call.outputs[0]);
+  const Desc dy = kernel.inputs[0].desc = with_adjacent_channels(call.inputs[0]);
+  const Desc dx = kernel.outputs[0].desc = with_adjacent_channels(call.outputs[0]);
   kernel.inputs[1].is_weight = true;
   kernel.run = [=](const Buffers& buffers) {
-    convolution.run({.input = images(y_gradient, buffers.in(0)),
+    convolution.run({.input = images(dy, buffers.in(0)),
                      .weights = flipped_and_transposed(row_major_filters(forward, buffers.in(1)),
                                                        forward.kernel),
-                     .output = images(x_gradient, buffers.out())},
+                     .output = images(dx, buffers.out())},
                     static_cast<float*>(buffers.scratch));
   };
   return kernel;
@@ -169,11 +169,11 @@ Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call)
   const WeightGradient gradient(geometry, schedule, routines);
 
   Kernel kernel = base_kernel(call, schedule.variant, gradient.scratch_floats());
-  const Desc x = kernel.inputs[0].desc = input_desc(geometry, call.inputs[0]);
-  const Desc y_gradient = kernel.inputs[1].desc = with_adjacent_channels(call.inputs[1]);
+  const Desc dy = kernel.inputs[0].desc = with_adjacent_channels(call.inputs[0]);
+  const Desc x = kernel.inputs[1].desc = input_desc(geometry, call.inputs[1]);
   kernel.outputs[1].skipped = !call.wanted[1];
   kernel.run = [=](const Buffers& buffers) {
-    gradient.run(images(x, buffers.in(0)), images(y_gradient, buffers.in(1)),
+    gradient.run(images(x, buffers.in(1)), images(dy, buffers.in(0)),
                  row_major_filters(geometry, buffers.out(0)), buffers.out(1),
                  static_cast<float*>(buffers.scratch));
   };

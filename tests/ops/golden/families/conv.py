@@ -27,7 +27,7 @@ def layer_cases(x: torch.Tensor, weight: torch.Tensor, options: dict[str, Any]) 
     yield Case("conv_backward_data", [y, weight], lambda *_: of_x, x_shape=list(x.shape), **options)
     yield Case(
         "conv_backward_weights",
-        [x, y],
+        [y, x],
         lambda *_: (of_weight, of_bias),
         weight_shape=list(weight.shape),
         **options,

@@ -20,7 +20,7 @@ def capped(
 def attention_cases() -> Iterator[Case]:
     """Grouped heads under each kind of mask."""
     heads = [uniform(1, 4, 3, 2), uniform(1, 2, 4, 2), uniform(1, 2, 4, 3)]
-    y_gradient = uniform(1, 4, 3, 3)
+    dy = uniform(1, 4, 3, 3)
     seen = tensor([[1, 0, 1, 1], [0, 0, 0, 0], [0, 1, 0, 0]], torch.bool)
     offsets = uniform(3, 4).masked_fill(~seen, -torch.inf)
     yield Case("attention", heads, attention)
@@ -29,16 +29,16 @@ def attention_cases() -> Iterator[Case]:
     yield Case("attention", heads, partial(attention, is_causal=True), causal=True)
     shifted = partial(attention, attn_mask=torch.ones(3, 4, dtype=torch.bool).tril(1))
     yield Case("attention", heads, shifted, causal=True, causal_offset=1)
-    masked = gradients(partial(attention, attn_mask=seen), heads, y_gradient)
-    yield Case("attention_backward", [*heads, y_gradient, seen], lambda *_: masked)
+    masked = gradients(partial(attention, attn_mask=seen), heads, dy)
+    yield Case("attention_backward", [dy, *heads, seen], lambda *_: masked)
 
     inputs = [uniform(1, 1, 3, 2), uniform(1, 1, 4, 2), uniform(1, 1, 4, 3), uniform(1, 1, 3, 4)]
-    y_gradient = uniform(1, 1, 3, 3)
+    dy = uniform(1, 1, 3, 3)
     yield Case("attention", inputs, capped, scale=0.7, soft_cap=1.5)
     yield Case(
         "attention_backward",
-        [*inputs[:3], y_gradient, inputs[3]],
-        lambda *_: gradients(capped, inputs, y_gradient),
+        [dy, *inputs],
+        lambda *_: gradients(capped, inputs, dy),
         scale=0.7,
         soft_cap=1.5,
     )

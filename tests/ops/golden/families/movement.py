@@ -24,19 +24,19 @@ def block_cases() -> Iterator[Case]:
     """The order that PyTorch lacks is spelled out as ONNX defines it."""
     deep, wide = uniform(1, 8, 2, 3), uniform(1, 2, 4, 6)
     order = "channels_first"
-    yield Case("depth_to_space", [deep], torch.nn.PixelShuffle(2), block=2, order=order)
-    yield Case("space_to_depth", [wide], torch.nn.PixelUnshuffle(2), block=2, order=order)
+    yield Case("depth_to_space", [deep], torch.nn.PixelShuffle(2), block_size=2, order=order)
+    yield Case("space_to_depth", [wide], torch.nn.PixelUnshuffle(2), block_size=2, order=order)
     yield Case(
         "depth_to_space",
         [deep],
         lambda x: x.reshape(1, 2, 2, 2, 2, 3).permute(0, 3, 4, 1, 5, 2).reshape(wide.shape),
-        block=2,
+        block_size=2,
     )
     yield Case(
         "space_to_depth",
         [wide],
         lambda x: x.reshape(1, 2, 2, 2, 3, 2).permute(0, 3, 5, 1, 2, 4).reshape(deep.shape),
-        block=2,
+        block_size=2,
     )
 
 

@@ -25,7 +25,7 @@ def grid_cases() -> Iterator[Case]:
         )
         for inputs in [flat, solid] if mode != "cubic" and not align else [flat]:
             yield Case(
-                "grid_sample", inputs, sample, mode=mode, padding=padding, align_corners=align
+                "grid_sample", inputs, sample, mode=mode, padding_mode=padding, align_corners=align
             )
 
 
