@@ -27,12 +27,12 @@ void ModelArguments::declare(const Arguments& arguments) {
 }
 
 ModelOptions ModelArguments::options() const {
-  return {.threads = threads_,
-          .backend = backend_.empty() ? current_settings().backend : parse_backend(backend_),
-          .precision = precision_ == "bf16" ? Precision::bf16 : Precision::f32,
-          .winograd = !no_winograd_,
+  return {.backend = backend_.empty() ? current_settings().backend : parse_backend(backend_),
+          .threads = threads_,
           .strict = strict_,
           .flush_denormals = flush_denormals_,
+          .winograd = !no_winograd_,
+          .precision = precision_ == "bf16" ? Precision::bf16 : Precision::f32,
           .exact_nan = exact_nan_,
           .compile = !no_compile_,
           .keep_f32 = keep_f32_};
