@@ -17,7 +17,7 @@ from pathlib import Path
 from includes import includes
 
 PASSES = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "tenon", "clang-tidy")
-CONFIGURATION = [".clang-tidy", ".ci/tools.txt", "third_party/packages.txt"]
+CONFIGURATION = [".clang-tidy", ".ci/tidy.py", ".ci/tools.txt", "third_party/packages.txt"]
 
 
 def read_flags(build: Path) -> dict[Path, list[str]]:

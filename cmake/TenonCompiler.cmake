@@ -37,3 +37,8 @@ set(tenon_optimised "$<NOT:$<CONFIG:Debug,MinSizeRel>>")
 
 # -O3 pays only in the inner loops, which ask for it; elsewhere it costs compile time and size.
 add_compile_options("$<${tenon_optimised}:-O2>")
+
+# What libFuzzer steers by: the branches that ran and, in the readers of files, what they compared.
+set(tenon_branch_coverage "$<$<BOOL:${TENON_FUZZ}>:-fsanitize-coverage=inline-8bit-counters,pc-table>")
+set(tenon_reader_coverage
+  "${tenon_branch_coverage}" "$<$<BOOL:${TENON_FUZZ}>:-fsanitize-coverage=trace-cmp>")

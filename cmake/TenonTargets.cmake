@@ -35,7 +35,11 @@ function(tenon_add_library name)
   # Unloading would pull the code from under OpenMP's threads and their thread-local state.
   set(exports "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map")
   target_link_options(${target} PRIVATE
-    LINKER:-z,nodelete LINKER:-z,defs LINKER:--as-needed "LINKER:--version-script=${exports}")
+    LINKER:-z,nodelete LINKER:--as-needed "LINKER:--version-script=${exports}")
+  # clang leaves a sanitizer's runtime for the program to bring.
+  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+    target_link_options(${target} PRIVATE LINKER:-z,defs)
+  endif()
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${name} LINK_DEPENDS "${exports}" TENON_USES "${arg_PUBLIC};${arg_PRIVATE}"
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

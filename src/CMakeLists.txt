@@ -7,6 +7,14 @@ set_source_files_properties(${core_sources} PROPERTIES COMPILE_OPTIONS "$<${teno
 set_source_files_properties(${native_sources} PROPERTIES
   COMPILE_OPTIONS "$<${tenon_optimised}:-O3>;-ffp-contract=fast;-fno-math-errno")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS "$<${tenon_optimised}:-O1>")
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+  # With a check at every access, optimising their unrolled tiles takes minutes.
+  set_property(SOURCE backends/native/direct/routines.cpp backends/native/int8/loops.cpp
+    backends/native/winograd/routines.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
+endif()
+tenon_glob_sources(reader_sources io runtime/tuning)
+set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS ${tenon_branch_coverage})
+set_property(SOURCE ${reader_sources} APPEND PROPERTY COMPILE_OPTIONS ${tenon_reader_coverage})
 set_source_files_properties(${builtin_sources} PROPERTIES COMPILE_DEFINITIONS
   "TENON_WITH_ONEDNN=$<BOOL:${TENON_WITH_ONEDNN}>;TENON_VERSION=\"${PROJECT_VERSION}\"")
 

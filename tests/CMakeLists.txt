@@ -20,18 +20,20 @@ if(support_sources)
   target_link_libraries(tenon_test_support PRIVATE tenon_deps::gtest tenon_deps::json)
 endif()
 
-# tenon_add_test(<folder> [LINK <target>...] [LABELS <label>...])
+# tenon_add_test(<folder> [SOURCES <file>...] [LINK <target>...] [LABELS <label>...])
 #
-# Builds the sources below tests/<folder> into test_<folder>, which runs in the root of the source
-# tree. LINK defaults to tenon::tenon. The label `weights` marks a test that downloads a model.
+# Builds test_<folder>, which runs in the root of the source tree. SOURCES defaults to those below
+# tests/<folder>, and LINK to tenon::tenon. The label `weights` marks a test that downloads a model.
 function(tenon_add_test folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LINK;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK;LABELS")
   if(NOT arg_LINK)
     set(arg_LINK tenon::tenon)
   endif()
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/${folder}/*.cpp")
-  list(REMOVE_ITEM sources ${support_sources} "")
-  add_executable(test_${folder} ${sources})
+  if(NOT arg_SOURCES)
+    file(GLOB_RECURSE arg_SOURCES CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/${folder}/*.cpp")
+    list(REMOVE_ITEM arg_SOURCES ${support_sources} "")
+  endif()
+  add_executable(test_${folder} ${arg_SOURCES})
   target_link_libraries(test_${folder} PRIVATE
     tenon_test_support ${arg_LINK} tenon_deps::gtest_main tenon_deps::rapidcheck
     tenon_deps::openmp)
