@@ -25,8 +25,8 @@ Example::Example(const Layer& layer)
 
 NDArray channels_last(const NDArray& array) { return arranged(array, Arrangement::channels_last); }
 
-NDArray inner_channels(const Shape& shape, NDArray& whole) {
-  whole = dirty({shape[0], shape[2], shape[3], shape[1] + 5});
+NDArray inner_channels(const Shape& shape, NDArray& whole, DType dtype) {
+  whole = dirty({shape[0], shape[2], shape[3], shape[1] + 5}, dtype);
   return transpose(slice(whole, 3, 3, 3 + shape[1]), {0, 3, 1, 2});
 }
 

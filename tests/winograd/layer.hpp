@@ -33,7 +33,7 @@ struct Example {
 NDArray channels_last(const NDArray& array);
 
 /// Channels 3 and up of a dirty, wider channels-last array, which `whole` receives.
-NDArray inner_channels(const Shape& shape, NDArray& whole);
+NDArray inner_channels(const Shape& shape, NDArray& whole, DType dtype = DType::f32);
 
 /// Winograd's error stays below this share of the largest output.
 inline constexpr double winograd_tolerance = 3e-5;

@@ -21,6 +21,7 @@ const std::vector<Layer> layers = {
     {2, 16, 32, 6, 12},
     {3, 17, 33, 13, 4},
     {1, 33, 15, 23, 25},
+    {2, 147, 5, 9, 15},
     {1, 4, 65, 8, 9, 3, 1, {0, 0}},
     {2, 7, 9, 5, 6, 3, 1, {4, 0}, {1, 9}},
     {2, 5, 17, 13, 18, 3, 1, {2, 2}, {}, 2},
@@ -38,13 +39,13 @@ const std::vector<Layer> layers = {
 template <class T>
 Images<T> images(NDArray array) {
   const auto [data, strides] = array.mutable_strided_data();
-  return {static_cast<T*>(data), strides[0], strides[2], strides[3], strides[1]};
+  const auto element_bytes = static_cast<int64_t>(size_of(array.dtype()));
+  return {data, element_bytes, strides[0], strides[2], strides[3], strides[1]};
 }
 
-template <class T>
-Filters<T> filters(NDArray array) {
+Filters<const void> filters(NDArray array) {
   const auto [data, strides] = array.mutable_strided_data();
-  return {static_cast<T*>(data), strides[0], strides[1], strides[2], strides[3]};
+  return {data, strides[0], strides[1], strides[2], strides[3]};
 }
 
 /// Aligned floats that start as NaN, and that must not be overrun.
@@ -69,7 +70,7 @@ class Floats {
 /// A copy with adjacent channels, in which reading past them gives NaN.
 NDArray among_nans(const NDArray& array) {
   NDArray whole;
-  NDArray result = testing::inner_channels(array.shape(), whole);
+  NDArray result = testing::inner_channels(array.shape(), whole, array.dtype());
   result.copy_from(array);
   return result;
 }
@@ -122,11 +123,12 @@ NDArray convolve(const Geometry& geometry, Schedule schedule, const Routines& ro
   }
   NDArray whole;
   NDArray y = testing::inner_channels(
-      {geometry.batch, geometry.out_channels, geometry.out_height, geometry.out_width}, whole);
-  operands.output = images<float>(y);
+      {geometry.batch, geometry.out_channels, geometry.out_height, geometry.out_width}, whole,
+      geometry.dtype);
+  operands.output = images<void>(y);
   convolution.run(operands, Floats(convolution.scratch_floats()).data());
-  const std::vector<float> all = whole.to_vector<float>();
-  EXPECT_EQ(std::ranges::count_if(all, [](float value) { return value == value; }), y.size());
+  const std::vector<double> all = testing::values_of(whole);
+  EXPECT_EQ(std::ranges::count_if(all, [](double value) { return value == value; }), y.size());
   return y;
 }
 
@@ -134,8 +136,8 @@ TEST(WinogradSchedules, AllGiveTheSameBitsAndMatchTheReference) {
   for_each_trial([](const Trial& trial) {
     const auto run = [&](const Schedule& schedule) {
       return convolve(trial.geometry, schedule, trial.routines,
-                      {.input = images<const float>(trial.x),
-                       .weights = filters<const float>(trial.example.weight),
+                      {.input = images<const void>(trial.x),
+                       .weights = filters(trial.example.weight),
                        .bias = trial.example.bias.data<float>()});
     };
     const NDArray y = run({trial.variant});
@@ -150,9 +152,8 @@ TEST(WinogradSchedules, FlippedWeightsGiveTheInputGradient) {
     if (trial.geometry.stride > 1) return;
     const NDArray dx = convolve(
         transposed(trial.geometry), {trial.variant, 3, 2, WeightTiming::per_call}, trial.routines,
-        {.input = images<const float>(trial.dy),
-         .weights = flipped_and_transposed(filters<const float>(trial.example.weight),
-                                           trial.geometry.kernel)});
+        {.input = images<const void>(trial.dy),
+         .weights = flipped_and_transposed(filters(trial.example.weight), trial.geometry)});
     EXPECT_TRUE(testing::near(dx, trial.example.gradients.x, testing::winograd_tolerance));
   });
 }
@@ -165,15 +166,67 @@ TEST(WinogradSchedules, EveryGridGivesTheWeightAndBiasGradients) {
                                              {trial.variant, 3, std::min(most, 3), 1},
                                              {trial.variant, 5, std::min(most, 2), 2}}) {
       const WeightGradient gradient(trial.geometry, schedule, trial.routines);
-      const NDArray weight = testing::dirty(expected.weight.shape());
+      NDArray weight = testing::dirty(expected.weight.shape());
       NDArray bias = testing::dirty(expected.bias.shape());
-      gradient.run(images<const float>(trial.x), images<const float>(trial.dy),
-                   filters<float>(weight), bias.mutable_data<float>(),
+      gradient.run(images<const void>(trial.x), images<const void>(trial.dy),
+                   weight.mutable_data<float>(), bias.mutable_data<float>(),
                    Floats(gradient.scratch_floats()).data());
       EXPECT_TRUE(testing::near(weight, expected.weight, testing::winograd_tolerance));
       EXPECT_TRUE(testing::near(bias, expected.bias));
     }
   });
+}
+
+/// The output with an addend and a ReLU, and the gradients of the weights, the bias and the input.
+Arrays all_passes(const Trial& trial, DType dtype) {
+  const auto rounded = [&](const NDArray& array) {
+    return array.astype(DType::bf16).astype(dtype);
+  };
+  const NDArray x = among_nans(rounded(trial.x));
+  const NDArray dy = among_nans(rounded(trial.dy));
+  const NDArray weight = rounded(trial.example.weight);
+  Geometry geometry = trial.geometry;
+  geometry.dtype = dtype;
+  const Schedule schedule{trial.variant, 2, 2, WeightTiming::per_panel};
+
+  Arrays results{convolve(geometry, schedule, trial.routines,
+                          {.input = images<const void>(x),
+                           .weights = filters(weight),
+                           .bias = trial.example.bias.data<float>(),
+                           .addend = images<const void>(dy),
+                           .activation = {Activation::Kind::relu}}),
+                 testing::dirty(weight.shape(), dtype), testing::dirty({weight.size(0)})};
+  const WeightGradient gradient(geometry, {trial.variant, 3}, trial.routines);
+  gradient.run(images<const void>(x), images<const void>(dy),
+               results[1].mutable_strided_data().data, results[2].mutable_data<float>(),
+               Floats(gradient.scratch_floats()).data());
+  if (geometry.stride > 1) return results;
+  results.push_back(convolve(transposed(geometry), schedule, trial.routines,
+                             {.input = images<const void>(dy),
+                              .weights = flipped_and_transposed(filters(weight), geometry)}));
+  return results;
+}
+
+TEST(WinogradSchedules, Bf16ResultsAreThoseOfF32RoundedOnce) {
+  for_each_trial([](const Trial& trial) {
+    const Arrays expected = all_passes(trial, DType::f32);
+    const Arrays actual = all_passes(trial, DType::bf16);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_TRUE(testing::same(actual[i], expected[i].astype(actual[i].dtype()))) << i;
+    }
+  });
+}
+
+TEST(WinogradCostModel, KeepsTheLargestTileForBf16) {
+  Geometry geometry{16, 128, 128, 21, 21, 21, 21, 1, 1};
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    geometry.dtype = dtype;
+    const Routines& routines = best_routines();
+    EXPECT_EQ(choose_schedule(geometry, routines, 2, false).schedule.variant.tile == 7,
+              dtype == DType::bf16);
+    EXPECT_EQ(choose_gradient_schedule(geometry, routines, 2).schedule.variant.tile == 7,
+              dtype == DType::bf16);
+  }
 }
 
 TEST(WinogradCostModel, TakesSmallerTilesAsWeightsOutweighPixels) {

@@ -9,45 +9,24 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/native/lanes-inl.hpp"
+#include "backends/native/bf16-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::RebindToUnsigned<D> words;
-constexpr hn::Rebind<uint16_t, D> halves;
-
-HWY_INLINE void to_f32(const uint16_t* from, int64_t size, float* tile) {
-  for_vectors(size, [&](int64_t i, int64_t count) HWY_ATTR {
-    const auto bits =
-        count == lanes ? hn::LoadU(halves, from + i) : hn::LoadN(halves, from + i, count);
-    store(hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(words, bits))), tile + i, count);
-  });
-}
-
-HWY_INLINE void to_bf16(const float* tile, int64_t size, uint16_t* to) {
-  for_vectors(size, [&](int64_t i, int64_t count) HWY_ATTR {
-    const V values = load(tile + i, count);
-    const auto bits = hn::BitCast(words, values);
-    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
-    const auto rounded =
-        hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(values)), hn::Set(words, 0x7FC00000),
-                       bits + hn::Set(words, 0x7FFF) + odd);
-    const auto upper = hn::TruncateTo(halves, hn::ShiftRight<16>(rounded));
-    if (count == lanes)
-      hn::StoreU(upper, halves, to + i);
-    else
-      hn::StoreN(upper, halves, to + i, count);
-  });
+template <class From, class To>
+HWY_INLINE void convert_run(const From* from, int64_t size, To* to) {
+  for_vectors(size, [&](int64_t i, int64_t count)
+                        HWY_ATTR { store(load(from + i, count), to + i, count); });
 }
 
 HWY_FLATTEN void widen_run(const BFloat16* from, int64_t count, float* to) {
-  to_f32(reinterpret_cast<const uint16_t*>(from), count, to);
+  convert_run(from, count, to);
 }
 
 HWY_FLATTEN void narrow_run(const float* from, int64_t count, BFloat16* to) {
-  to_bf16(from, count, reinterpret_cast<uint16_t*>(to));
+  convert_run(from, count, to);
 }
 
 HWY_FLATTEN void run_tiles(const VectorLoop& loop, const Stretch& stretch,
@@ -60,13 +39,14 @@ HWY_FLATTEN void run_tiles(const VectorLoop& loop, const Stretch& stretch,
     for (size_t i = 0; i < dtypes.size(); ++i) {
       part.in[i] = advanced(stretch.in[i], part.repeats[i] ? 0 : done, dtypes[i]);
       if (dtypes[i] != DType::bf16) continue;
-      to_f32(static_cast<const uint16_t*>(part.in[i]), part.repeats[i] ? 1 : part.count, tiles[i]);
+      widen_run(static_cast<const BFloat16*>(part.in[i]), part.repeats[i] ? 1 : part.count,
+                tiles[i]);
       part.in[i] = tiles[i];
     }
     void* out = advanced(stretch.out, done, result);
     part.out = result == DType::bf16 ? tiles[0] : out;
     loop.run(part);
-    if (result == DType::bf16) to_bf16(tiles[0], part.count, static_cast<uint16_t*>(out));
+    if (result == DType::bf16) narrow_run(tiles[0], part.count, static_cast<BFloat16*>(out));
   }
 }
 

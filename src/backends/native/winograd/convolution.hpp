@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "backends/native/winograd/filters.hpp"
 #include "backends/native/winograd/geometry.hpp"
@@ -12,7 +13,7 @@ namespace tenon::native::winograd {
 enum class WeightTiming {
   ahead,      ///< Once, by the caller.
   per_call,   ///< At the start of each run, into scratch.
-  per_panel,  ///< Just before each use, so that they stay in cache. Suits a single block.
+  per_panel,  ///< Just before each use, a slab at a time, so that they stay in cache.
 };
 
 /// How a convolution is carried out. Only the variant affects the result's bits.
@@ -24,14 +25,18 @@ struct Schedule {
   WeightTiming weights = WeightTiming::ahead;
 };
 
+/// The activation in the form that the output transform applies for free, if it has one.
+std::optional<Ramp> as_ramp(const Activation& activation);
+
 /// output = activation(convolution(input, weights) + bias + addend). The addend may be the output.
+/// In bf16 the activation must be one that `as_ramp` takes.
 struct Operands {
-  Images<const float> input;
+  Images<const void> input;
   /// With `WeightTiming::ahead` only `data` counts, and holds the result of `FilterTransform`.
-  Filters<const float> weights;
+  Filters<const void> weights;
   const float* bias = nullptr;
-  Images<const float> addend;
-  Images<float> output;
+  Images<const void> addend;
+  Images<void> output;
   Activation activation;
 };
 
@@ -56,7 +61,7 @@ class Convolution {
   const Routines* routines_;
   FilterTransform filters_;
   Tiling tiling_;
-  int64_t padded_depth_, window_stride_, product_stride_;
+  int64_t padded_depth_, window_stride_, product_stride_, slab_stride_;
 };
 
 }  // namespace tenon::native::winograd

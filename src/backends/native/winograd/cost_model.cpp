@@ -20,8 +20,11 @@ constexpr double l3_bytes = 12 << 20;
 // For each vector of each point.
 constexpr double tile_transform = 13;
 constexpr double filter_transform = 20;
+constexpr double slab_transform = 10;  // the same into a buffer that stays in L2
 constexpr double filter_recovery = 7;
 constexpr double spill = 4;  // more, if the buffer exceeds L2
+// More again, if it exceeds L2 several times while the weights are transformed beside it.
+constexpr double crowding = 10;
 
 constexpr double fold_copy = 3;  // for each float
 constexpr double fork_and_join = 4000;
@@ -30,7 +33,12 @@ constexpr double direct_gradient_efficiency = 0.85;
 constexpr double direct_weight_reorder = 12;  // for each vector
 
 /// Eight points round five times as much as six, so they must be clearly faster.
-double rounding_penalty(Variant variant) { return variant.span() == max_span ? 1.05 : 1; }
+double rounding_penalty(Variant variant) { return variant.span() >= 8 ? 1.05 : 1; }
+
+/// Nine points round too much for f32, but far less than a bf16 result is rounded.
+bool suits(Variant variant, const Geometry& geometry) {
+  return variant.taps == geometry.taps() && (variant.span() <= 8 || geometry.dtype == DType::bf16);
+}
 
 /// The error of F(6, 3) grows with depth, and here reaches about 1e-5 of the largest output.
 constexpr int64_t max_depth_for_tile_6 = 128;
@@ -77,7 +85,8 @@ class Costs {
     const double reuse = streaming(panel_bytes * first_uses, schedule.threads);
     double cost = 0;
     if (schedule.weights == WeightTiming::per_panel) {
-      cost = jobs * (panel_vectors * filter_transform + job(streaming(panel_bytes, 1)));
+      const double reading = 2.0 * depth_ * geometry_.taps() * geometry_.taps() * from_memory;
+      cost = jobs * (reading + panel_vectors * slab_transform + arithmetic);
     } else {
       // A model's other layers have pushed the weights out of L2, and large ones out of L3 too.
       const double cold = panel_bytes * panels_ <= l2_bytes ? from_l3 : memory(schedule.threads);
@@ -89,7 +98,9 @@ class Costs {
 
     const double window_vectors = points * tiles * depth_vectors_;
     const double product_vectors = points * tiles * 2;
-    const double transform = tile_transform + spilling(window_vectors + product_vectors);
+    const double held = window_vectors + product_vectors;
+    const bool is_crowded = schedule.weights != WeightTiming::ahead && bytes(held) > 4 * l2_bytes;
+    const double transform = tile_transform + spilling(held) + (is_crowded ? crowding : 0);
     return cost + (blocks * window_vectors + jobs * product_vectors) * transform +
            overhead(schedule.threads);
   }
@@ -175,6 +186,11 @@ class Cheapest {
 
 }  // namespace
 
+// An instruction takes two input channels, which gains little where there are few.
+double direct_bf16_speedup(const Geometry& geometry) {
+  return 2.0 * geometry.in_channels / (round_up(geometry.in_channels, 2) + 1);
+}
+
 bool has_variant(const Geometry& geometry) {
   return geometry.kernel <= max_kernel &&
          std::ranges::find(variants, geometry.taps(), &Variant::taps) != variants.end();
@@ -183,8 +199,9 @@ bool has_variant(const Geometry& geometry) {
 std::vector<Variant> accurate_variants(const Geometry& geometry) {
   std::vector<Variant> accurate;
   for (const Variant variant : variants) {
-    if (variant.taps != geometry.taps()) continue;
-    if (variant.tile != 6 || geometry.depth() <= max_depth_for_tile_6) accurate.push_back(variant);
+    const bool is_too_deep = variant.tile == 6 && geometry.dtype == DType::f32 &&
+                             geometry.depth() > max_depth_for_tile_6;
+    if (suits(variant, geometry) && !is_too_deep) accurate.push_back(variant);
   }
   return accurate;
 }
@@ -223,7 +240,7 @@ Choice<GradientSchedule> choose_gradient_schedule(const Geometry& geometry,
   const int64_t block = std::clamp<int64_t>(geometry.depth(), 32, 128);
   Cheapest<GradientSchedule> cheapest;
   for (const Variant variant : variants) {
-    if (variant.taps != geometry.taps() || (tile != 0 && variant.tile != tile)) continue;
+    if (!suits(variant, geometry) || (tile != 0 && variant.tile != tile)) continue;
     const int64_t tiles = Tiling(geometry, variant.tile).count();
     for (int tile_parts = 1; tile_parts <= std::min<int64_t>(threads, tiles); ++tile_parts) {
       const GradientSchedule schedule{

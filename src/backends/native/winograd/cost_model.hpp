@@ -12,12 +12,15 @@ namespace tenon::native::winograd {
 template <class S>
 struct Choice {
   S schedule;
-  /// The expected time of a direct convolution, divided by that of this schedule.
+  /// The expected time of a direct f32 convolution, divided by that of this schedule.
   double speedup;
 };
 
 /// Less than this is within the model's error, and not worth the additional rounding.
 inline constexpr double least_speedup = 1.15;
+
+/// How much faster than in f32 a direct convolution is with vector instructions for bf16.
+double direct_bf16_speedup(const Geometry& geometry);
 
 /// Whether some variant has the taps of this convolution.
 bool has_variant(const Geometry& geometry);

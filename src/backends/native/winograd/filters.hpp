@@ -16,8 +16,10 @@ class FilterTransform {
   int64_t panel_floats() const { return points_ * point_stride_; }
   int64_t floats() const { return panels() * panel_floats(); }
 
-  void one_panel(const Filters<const float>& filters, int64_t panel, float* to) const;
-  void all_panels(const Filters<const float>& filters, float* to, int threads) const;
+  /// Writes these input channels of one panel as [point][channel][channel of the panel].
+  void transform(const Filters<const void>& filters, int64_t panel, Interval channels, float* to,
+                 int64_t point_stride) const;
+  void all_panels(const Filters<const void>& filters, float* to, int threads) const;
 
  private:
   Geometry geometry_;
@@ -26,7 +28,8 @@ class FilterTransform {
 };
 
 /// The weights with which a convolution of stride 1 takes its output's gradient to its input's.
-Filters<const float> flipped_and_transposed(const Filters<const float>& filters, int64_t kernel);
+Filters<const void> flipped_and_transposed(const Filters<const void>& filters,
+                                           const Geometry& geometry);
 
 /// The sizes of that convolution.
 Geometry transposed(const Geometry& geometry);

@@ -10,7 +10,7 @@ namespace tenon::native::winograd {
 int64_t folded_floats(const Geometry& geometry);
 
 /// The input of the equivalent convolution of stride 1: `input` itself, or its fold in `scratch`.
-PaddedImages stride_one_input(const Geometry& geometry, const Images<const float>& input,
-                              float* scratch, int threads);
+PaddedImages stride_one_input(const Geometry& geometry, const Images<const void>& input,
+                              void* scratch, int threads);
 
 }  // namespace tenon::native::winograd

@@ -3,7 +3,9 @@
 // Sizes and views of a two-dimensional convolution, and its division into tiles.
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "backends/native/winograd/routines.hpp"
 #include "core/shapes.hpp"
@@ -15,6 +17,9 @@ constexpr int64_t odd_lines(int64_t floats) {
   constexpr int64_t line = line_bytes / sizeof(float);
   return (ceil_div(floats, line) | 1) * line;
 }
+
+/// How many input channels of a panel's transformed weights, or of their gradient, stay in L2.
+inline constexpr int64_t slab_channels = 64;
 
 /// The numbers from `first` up to, but not including, `end`.
 struct Interval {
@@ -38,21 +43,27 @@ struct Geometry {
   int64_t pad_top, pad_left;
   int64_t kernel = 3;
   int64_t stride = 1;
-  int64_t dilation = 1;  ///< Only with stride 1.
+  int64_t dilation = 1;      ///< Only with stride 1.
+  DType dtype = DType::f32;  ///< Or bf16: that of the images and filters, but not of the bias.
 
   int64_t taps() const { return ceil_div(kernel, stride); }
   /// The input channels after folding, ordered by row phase, column phase and channel.
   int64_t depth() const { return in_channels * stride * stride; }
 };
 
-/// A batch of images. Only the source of a fold may have a channel stride other than 1.
+/// A batch of images, with strides in elements. `T` is void or const void. Only the source of a
+/// fold may have a channel stride other than 1.
 template <class T>
 struct Images {
   T* data = nullptr;
+  int64_t element_bytes = 0;
   int64_t batch_stride = 0, row_stride = 0, pixel_stride = 0, channel_stride = 1;
 
-  T* at(int64_t image, int64_t row, int64_t column) const {
-    return data + image * batch_stride + row * row_stride + column * pixel_stride;
+  T* at(int64_t image, int64_t row, int64_t column, int64_t channel = 0) const {
+    using Byte = std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>;
+    const int64_t offset =
+        image * batch_stride + row * row_stride + column * pixel_stride + channel * channel_stride;
+    return static_cast<Byte*>(data) + offset * element_bytes;
   }
 };
 
@@ -140,12 +151,12 @@ class Tiling {
 
 /// Images that are surrounded by zeros.
 struct PaddedImages {
-  Images<const float> images;
+  Images<const void> images;
   int64_t height, width, pad_top = 0, pad_left = 0;
 
   /// Points `pixels` at the square of `side` x `side` from `corner`, and at `zeros` outside.
-  void square(const Tiling::Corner& corner, int side, const float* zeros,
-              const float** pixels) const {
+  void square(const Tiling::Corner& corner, int side, const void* zeros,
+              const void** pixels) const {
     const int64_t top = corner.row - pad_top;
     const int64_t left = corner.column - pad_left;
     for (int64_t row = top; row < top + side * corner.step; row += corner.step) {

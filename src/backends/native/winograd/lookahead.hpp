@@ -23,7 +23,8 @@ class Lookahead {
       const int64_t width = std::min(last + side, source.width) - left;
       const int64_t bottom = width > 0 ? std::min(top + side, source.height) : 0;
       for (int64_t row = std::max<int64_t>(top, 0); row < bottom; ++row) {
-        append(source.images.at(corner.image, row, left), width * source.images.pixel_stride);
+        append(static_cast<const std::byte*>(source.images.at(corner.image, row, left)),
+               width * source.images.pixel_stride * source.images.element_bytes);
       }
     });
   }
@@ -32,8 +33,8 @@ class Lookahead {
   void deal(int64_t products, int64_t vectors) {
     // Each run may leave part of a product's share unused.
     const int64_t steps = std::max<int64_t>(products - count_, products / 2 + 1) * vectors;
-    lines_per_vector_ = std::min(ceil_div(floats_, line_floats * steps), max_lines_per_vector);
-    share_ = lines_per_vector_ * vectors * line_floats;
+    lines_per_vector_ = std::min(ceil_div(bytes_, line_bytes * steps), max_lines_per_vector);
+    share_ = lines_per_vector_ * vectors * line_bytes;
   }
 
   /// Gives `product` its share.
@@ -42,8 +43,8 @@ class Lookahead {
     Run& run = runs_[next_];
     product.extra = run.data;
     product.extra_lines = lines_per_vector_;
-    run.floats -= share_;
-    if (run.floats > 0) {
+    run.bytes -= share_;
+    if (run.bytes > 0) {
       run.data += share_;
     } else {
       ++next_;
@@ -52,26 +53,25 @@ class Lookahead {
 
  private:
   struct Run {
-    const float* data;
-    int64_t floats;
+    const std::byte* data;
+    int64_t bytes;
   };
 
-  static constexpr int64_t line_floats = line_bytes / sizeof(float);
   static constexpr int64_t max_lines_per_vector = 16;
 
-  void append(const float* data, int64_t floats) {
-    if (count_ > 0 && runs_[count_ - 1].data + runs_[count_ - 1].floats == data) {
-      runs_[count_ - 1].floats += floats;
+  void append(const std::byte* data, int64_t bytes) {
+    if (count_ > 0 && runs_[count_ - 1].data + runs_[count_ - 1].bytes == data) {
+      runs_[count_ - 1].bytes += bytes;
     } else if (count_ < std::ssize(runs_)) {
-      runs_[count_++] = {data, floats};
+      runs_[count_++] = {data, bytes};
     } else {
       return;
     }
-    floats_ += floats;
+    bytes_ += bytes;
   }
 
   std::array<Run, 64> runs_;
-  int64_t count_ = 0, next_ = 0, floats_ = 0, lines_per_vector_ = 0, share_ = 0;
+  int64_t count_ = 0, next_ = 0, bytes_ = 0, lines_per_vector_ = 0, share_ = 0;
 };
 
 }  // namespace tenon::native::winograd

@@ -38,11 +38,17 @@ class Accumulator {
         extra_lines_(product.extra_lines) {
     HWY_UNROLL(16)
     for (int row = 0; row < Rows; ++row) sums_[row][0] = sums_[row][1] = hn::Zero(d);
+    if (!product.continues) return;
+    HWY_UNROLL(16)
+    for (int row = 0; row < Rows; ++row) {
+      sums_[row][0] = load(product.result + row * panel);
+      sums_[row][1] = load(product.result + row * panel + lanes);
+    }
   }
 
   /// To be called once for each vector of depth.
   HWY_INLINE void fetch_extra() {
-    for (int64_t n = 0; n < extra_lines_; ++n, extra_ += line_floats) fetch_to_l2(extra_);
+    for (int64_t n = 0; n < extra_lines_; ++n, extra_ += line_bytes) fetch_to_l2(extra_);
   }
 
   /// Takes one step of depth, given that step's column of the left matrix.
@@ -74,7 +80,7 @@ class Accumulator {
   const float* right_;
   const char* upcoming_;
   int64_t upcoming_step_;
-  const float* extra_;
+  const std::byte* extra_;
   int64_t extra_lines_;
 };
 
@@ -98,7 +104,7 @@ void multiply_rows(const Product& product) {
 }
 
 template <int Rows>
-void multiply_transposed_rows(int64_t left_stride, const Product& product) {
+void multiply_transposed_rows(int64_t left_stride, int64_t ahead, const Product& product) {
   Accumulator<Rows> sums(product);
   for (int n = 0; n < Rows * panel; n += line_floats) __builtin_prefetch(product.result + n, 1);
   const float* left = product.left;
@@ -106,8 +112,7 @@ void multiply_transposed_rows(int64_t left_stride, const Product& product) {
     sums.fetch_extra();
     HWY_UNROLL(1)
     for (int64_t n = std::min<int64_t>(remaining, lanes); n > 0; --n, left += left_stride) {
-      // The next product starts where this one's rows end.
-      __builtin_prefetch(left + 2 * Rows - 1);
+      __builtin_prefetch(left + ahead + Rows - 1);
       sums.step(left, 1);
     }
   }
@@ -121,11 +126,12 @@ inline void multiply(int rows, const Product& product) {
   table[rows - 1](product);
 }
 
-inline void multiply_transposed(int rows, int64_t left_stride, const Product& product) {
+inline void multiply_transposed(int rows, int64_t left_stride, int64_t ahead,
+                                const Product& product) {
   static constexpr auto table = []<int... Row>(std::integer_sequence<int, Row...>) {
     return std::array{&multiply_transposed_rows<Row + 1>...};
   }(std::make_integer_sequence<int, max_rows>());
-  table[rows - 1](left_stride, product);
+  table[rows - 1](left_stride, ahead, product);
 }
 
 }  // namespace tenon::native::winograd::HWY_NAMESPACE

@@ -1,7 +1,8 @@
 // The one-dimensional transforms of Winograd's F(Span - Taps + 1, Taps), on vectors of channels.
 //
 // A filter of `Taps` and a window of `Span` values are evaluated at 0, at pairs +p and -p, and at
-// infinity, in that order. The two points of a pair share their even and their odd terms.
+// infinity, in that order; an odd span leaves out 0. The two points of a pair share their even and
+// their odd terms.
 
 #if defined(TENON_NATIVE_WINOGRAD_POINTS_INL_HPP) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENON_NATIVE_WINOGRAD_POINTS_INL_HPP
@@ -14,7 +15,7 @@
 
 #include <array>
 
-#include "backends/native/lanes-inl.hpp"
+#include "backends/native/bf16-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::winograd::HWY_NAMESPACE {
@@ -35,12 +36,16 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, d, to); }
 /// The constants of the transforms over `Span` points.
 template <int Span>
 struct Points {
-  static constexpr int pairs = Span / 2 - 1;
+  static constexpr int pairs = (Span - 1) / 2;
+  static constexpr bool has_zero = Span % 2 == 0;
+  /// The place of the first pair.
+  static constexpr int start = has_zero ? 1 : 0;
   using Polynomial = std::array<float, pairs + 1>;
 
   /// Points near 1 and near each other's reciprocals lose the fewest bits. All are exact in binary.
   static constexpr double point(int pair) {
     if (Span == 6) return pair == 0 ? 0.625 : 1.5;
+    if (Span == 9) return std::array{0.25, 0.75, 1.125, 2.0}[pair];
     return pair == 0 ? 1.0 : pair == 1 ? 2.0 : 0.5;
   }
 
@@ -59,7 +64,7 @@ struct Points {
   /// What makes the Lagrange polynomial of a pair equal 1 at its own points.
   static constexpr double normaliser(int pair) {
     const double square = point(pair) * point(pair);
-    double value = 2 * square;
+    double value = 2 * (has_zero ? square : point(pair));
     for (int other = 0; other < pairs; ++other) {
       if (other != pair) value *= square - point(other) * point(other);
     }
@@ -95,14 +100,17 @@ struct WindowTransform {
 
   static HWY_INLINE void apply(const Vector* in, Vector* out) {
     using P = Points<Span>;
-    out[0] = combine(P::all, P::pairs, in);
-    out[Span - 1] = combine(P::all, P::pairs, in + 1);
+    if constexpr (P::has_zero) out[0] = combine(P::all, P::pairs, in);
+    out[Span - 1] = combine(P::all, P::pairs, in + P::start);
     HWY_UNROLL(4)
     for (int pair = 0; pair < P::pairs; ++pair) {
-      const Vector odd = combine(P::table[pair].others, P::pairs - 1, in + 1);
-      const Vector even = combine(P::table[pair].others, P::pairs - 1, in + 2);
-      out[2 * pair + 1] = hn::MulAdd(splat(P::table[pair].powers[1]), odd, even);
-      out[2 * pair + 2] = hn::NegMulAdd(splat(P::table[pair].powers[1]), odd, even);
+      const Vector point = splat(P::table[pair].powers[1]);
+      const Vector low = combine(P::table[pair].others, P::pairs - 1, in + P::start);
+      const Vector high = combine(P::table[pair].others, P::pairs - 1, in + P::start + 1);
+      out[P::start + 2 * pair] = hn::MulAdd(point, low, high);
+      // Without the point 0 the normaliser of -p has the other sign, which is applied here.
+      out[P::start + 2 * pair + 1] =
+          P::has_zero ? hn::NegMulAdd(point, low, high) : hn::MulSub(point, low, high);
     }
   }
 
@@ -124,7 +132,7 @@ struct Evaluation {
 
   static HWY_INLINE void apply(const Vector* in, Vector* out) {
     using P = Points<Span>;
-    out[0] = Normalised ? hn::Mul(in[0], splat(1 / P::all[0])) : in[0];
+    if constexpr (P::has_zero) out[0] = Normalised ? hn::Mul(in[0], splat(1 / P::all[0])) : in[0];
     out[Span - 1] = in[Count - 1];
     HWY_UNROLL(4)
     for (int pair = 0; pair < P::pairs; ++pair) {
@@ -134,8 +142,8 @@ struct Evaluation {
       for (int n = 2; n < Count; ++n) {
         terms[n % 2] = hn::MulAdd(splat(powers[n]), in[n], terms[n % 2]);
       }
-      out[2 * pair + 1] = hn::Add(terms[0], terms[1]);
-      out[2 * pair + 2] = hn::Sub(terms[0], terms[1]);
+      out[P::start + 2 * pair] = hn::Add(terms[0], terms[1]);
+      out[P::start + 2 * pair + 1] = hn::Sub(terms[0], terms[1]);
     }
   }
 };
@@ -151,15 +159,16 @@ struct Recovery {
     HWY_UNROLL(4)
     for (int pair = 0; pair < P::pairs; ++pair) {
       const auto& powers = Normalised ? P::table[pair].normalised_powers : P::table[pair].powers;
-      const Vector terms[2] = {hn::Add(in[2 * pair + 1], in[2 * pair + 2]),
-                               hn::Sub(in[2 * pair + 1], in[2 * pair + 2])};
+      const Vector terms[2] = {hn::Add(in[P::start + 2 * pair], in[P::start + 2 * pair + 1]),
+                               hn::Sub(in[P::start + 2 * pair], in[P::start + 2 * pair + 1])};
       HWY_UNROLL(8)
       for (int n = 0; n < Count; ++n) {
         out[n] = pair == 0 ? hn::Mul(splat(powers[n]), terms[n % 2])
                            : hn::MulAdd(splat(powers[n]), terms[n % 2], out[n]);
       }
     }
-    out[0] = hn::MulAdd(splat(Normalised ? 1 / P::all[0] : 1), in[0], out[0]);
+    if constexpr (P::has_zero)
+      out[0] = hn::MulAdd(splat(Normalised ? 1 / P::all[0] : 1), in[0], out[0]);
     out[Count - 1] = hn::Add(out[Count - 1], in[Span - 1]);
   }
 };
@@ -174,16 +183,16 @@ HWY_INLINE void transform_square(const Read& read, const Write& write,
   Vector out[Transform::outputs];
   HWY_UNROLL(1)
   for (int column = 0; column < Transform::inputs; ++column) {
-    HWY_UNROLL(8)
+    HWY_UNROLL(16)
     for (int row = 0; row < Transform::inputs; ++row) in[row] = read(row, column);
     Transform::apply(in, out);
-    HWY_UNROLL(8)
+    HWY_UNROLL(16)
     for (int row = 0; row < Transform::outputs; ++row) half[row][column] = out[row];
   }
   HWY_UNROLL(1)
   for (int row = 0; row < rows; ++row) {
     Transform::apply(half[row], out);
-    HWY_UNROLL(8)
+    HWY_UNROLL(16)
     for (int column = 0; column < Transform::outputs; ++column) write(row, column, out[column]);
   }
 }

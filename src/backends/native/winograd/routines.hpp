@@ -4,14 +4,18 @@
 //
 // A *point* is one of the span x span places of a transformed tile, and a *panel* is two vectors of
 // output channels. At each point, a convolution is a matrix product of tiles by channels.
+// A pointer to void is to the caller's arrays, which hold f32 or bf16; all else is f32.
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 
+#include "tenon/dtype.hpp"
+
 namespace tenon::native::winograd {
 
-inline constexpr int max_span = 8;
+inline constexpr int max_span = 9;
 inline constexpr int max_panel = 32;
 inline constexpr int max_taps = 5;
 /// The widest kernel, before its stride is folded.
@@ -28,7 +32,8 @@ struct Variant {
   bool operator==(const Variant&) const = default;
 };
 
-inline constexpr std::array<Variant, 6> variants{{{2, 3}, {4, 3}, {6, 3}, {5, 4}, {2, 5}, {4, 5}}};
+inline constexpr std::array<Variant, 8> variants{
+    {{2, 3}, {4, 3}, {6, 3}, {7, 3}, {5, 4}, {6, 4}, {2, 5}, {4, 5}}};
 
 /// Scales negative values by `slope`, then clamps. ReLU, leaky ReLU and clip are all of this form.
 struct Ramp {
@@ -45,9 +50,9 @@ struct Spread {
 };
 
 /// The filters from one input channel to `count` output channels. Further taps count as zero.
-/// The taps of one filter lie within `max_kernel` squared consecutive floats.
+/// The taps of one filter lie within `max_kernel` squared consecutive elements.
 struct FilterColumn {
-  const float* data;
+  const void* data;
   int64_t out_stride, row_stride, column_stride;
   int count, rows, columns;
   /// How far from `data` the filters of a later call lie, which are fetched meanwhile.
@@ -56,13 +61,23 @@ struct FilterColumn {
 
 /// The part of an output tile that lies inside the image, for up to one panel of channels.
 struct OutputTile {
-  float* data;
+  void* data;
   int64_t row_stride, pixel_stride;
-  const float* addend;  // or null
+  const void* addend;  // or null
   int64_t addend_row_stride, addend_pixel_stride;
   const float* bias;  // or null
   int64_t rows, columns, channels;
   Ramp ramp;
+};
+
+/// Sums of one panel, and the row-major filters [count][size] that they become.
+struct FilterRows {
+  const float* sums;
+  /// For each element of a filter, where in `sums` its panel starts.
+  const int64_t* sources;
+  int64_t size;
+  void* data;
+  int64_t count;
 };
 
 /// result[rows][panel] = left[rows][depth] x right[depth][panel], and what to fetch meanwhile.
@@ -71,26 +86,31 @@ struct Product {
   const float* right;
   float* result;
   int64_t depth;
-  /// A later right matrix, of which `upcoming_step` bytes are fetched for each step of depth.
-  const float* upcoming;
-  int64_t upcoming_step;
+  /// A later matrix, of which `upcoming_step` bytes are fetched for each step of depth.
+  const float* upcoming = nullptr;
+  int64_t upcoming_step = 0;
   /// Other memory, of which `extra_lines` cache lines are fetched for each vector of depth.
-  const float* extra = nullptr;
+  const std::byte* extra = nullptr;
   int64_t extra_lines = 0;
+  /// Whether the sums go on from what `result` holds.
+  bool continues = false;
 };
 
-/// The transforms of one variant. Channels beyond the given count become zero.
+/// The transforms of one variant and dtype. Channels beyond the given count become zero.
 struct Transforms {
   /// Transforms the span x span input pixels that `pixels` points to.
-  void (*window)(const float* const* pixels, int64_t channels, const Spread& to);
+  void (*window)(const void* const* pixels, int64_t channels, const Spread& to);
   /// Transforms one panel of filters to [point][panel].
   void (*filters)(const FilterColumn& from, float* to, int64_t point_stride);
   /// Recovers a tile from [point][panel], adds the bias and the addend, and applies the ramp.
   void (*output)(const float* from, int64_t point_stride, const OutputTile& to);
   /// Transforms the tile x tile pixels of an output's gradient that `pixels` points to.
-  void (*gradient)(const float* const* pixels, int64_t channels, const Spread& to);
+  void (*gradient)(const void* const* pixels, int64_t channels, const Spread& to);
   /// Recovers [taps][taps][panel] from [point][panel], and writes it or adds it to `to`.
   void (*filter_gradient)(const float* from, int64_t point_stride, float* to, bool add);
+  /// Adds the tile x tile pixels that `pixels` points to onto `sums`.
+  void (*bias_gradient)(const void* const* pixels, int64_t channels, float* sums);
+  void (*write_filters)(const FilterRows& rows);
 };
 
 /// The loops for one instruction set.
@@ -100,13 +120,14 @@ struct Routines {
   int max_rows;
   /// Multiplies with `left` laid out as [depth / lanes][rows][lanes].
   void (*multiply)(int rows, const Product& product);
-  /// Multiplies with `left` laid out as [depth][left_stride].
-  void (*multiply_transposed)(int rows, int64_t left_stride, const Product& product);
+  /// Multiplies with `left` laid out as [depth][left_stride], and fetches the next product's left
+  /// matrix, which lies `ahead` floats further.
+  void (*multiply_transposed)(int rows, int64_t left_stride, int64_t ahead, const Product& product);
   /// One entry for each of `variants`.
-  std::array<Transforms, variants.size()> by_variant;
+  std::array<Transforms, variants.size()> for_f32, for_bf16;
 
   int panel() const { return 2 * lanes; }
-  const Transforms& transforms(Variant variant) const;
+  const Transforms& transforms(Variant variant, DType dtype) const;
 };
 
 /// The loops for the best instruction set that is allowed now.

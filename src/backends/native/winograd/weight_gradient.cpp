@@ -2,11 +2,34 @@
 
 #include <algorithm>
 
+#include "backends/native/widen.hpp"
 #include "backends/native/winograd/fold.hpp"
 #include "backends/native/winograd/lookahead.hpp"
 #include "core/parallel.hpp"
 
 namespace tenon::native::winograd {
+namespace {
+
+/// Where each tap of row-major filters lies in sums laid out as [depth][taps][taps][width].
+std::vector<int64_t> places_of_taps(const Geometry& geometry, int64_t width) {
+  const int64_t kernel = geometry.kernel;
+  const int64_t taps = geometry.taps();
+  const Filters<void> filters{
+      .in_stride = kernel * kernel, .row_stride = kernel, .column_stride = 1};
+  std::vector<int64_t> places(geometry.in_channels * kernel * kernel);
+  for (int64_t channel = 0; channel < geometry.depth(); ++channel) {
+    const FoldedTaps folded = folded_taps(geometry, filters, channel);
+    for (int row = 0; row < folded.rows; ++row) {
+      for (int column = 0; column < folded.columns; ++column) {
+        places[folded.offset + geometry.stride * (row * kernel + column)] =
+            ((channel * taps + row) * taps + column) * width;
+      }
+    }
+  }
+  return places;
+}
+
+}  // namespace
 
 /// One thread's buffers.
 class WeightGradient::Worker {
@@ -16,10 +39,9 @@ class WeightGradient::Worker {
         sums_bias_(sums_bias),
         routines_(*plan.routines_),
         variant_(plan.schedule_.variant),
-        transforms_(routines_.transforms(variant_)),
+        transforms_(routines_.transforms(variant_, plan.geometry_.dtype)),
         depth_(plan.geometry_.depth()),
         width_(routines_.panel()),
-        groups_(ceil_div(depth_, routines_.max_rows)),
         zeros_(scratch),
         windows_(zeros_ + odd_lines(depth_ + width_)),
         gradients_(windows_ + variant_.points() * plan.window_stride_),
@@ -28,7 +50,7 @@ class WeightGradient::Worker {
   }
 
   /// Writes the sums over `tiles` for `panels`.
-  void work(const PaddedImages& input, const Images<const float>& output_gradient, Interval tiles,
+  void work(const PaddedImages& input, const Images<const void>& output_gradient, Interval tiles,
             Interval panels, float* sums) const {
     const int64_t blocks = ceil_div(tiles.size(), plan_.schedule_.block);
     const int64_t filter_floats = plan_.filter_sums_ / depth_;
@@ -42,7 +64,7 @@ class WeightGradient::Worker {
         lookahead.add(input, depth_, plan_.tiling_, next, variant_.span());
         lookahead.add({output_gradient, geometry.out_height, geometry.out_width},
                       panels.size() * width_, plan_.tiling_, next, variant_.tile);
-        lookahead.deal(panels.size() * variant_.points() * groups_,
+        lookahead.deal(panels.size() * variant_.points() * ceil_div(depth_, routines_.max_rows),
                        ceil_div(block.size(), routines_.lanes));
       }
       for (int64_t panel = panels.first; panel < panels.end; ++panel) {
@@ -50,11 +72,13 @@ class WeightGradient::Worker {
         float* const bias = filters + plan_.filter_sums_;
         if (index == 0) std::fill_n(bias, width_, 0.0F);
         transform_gradient(output_gradient, block, panel, bias);
-        multiply(block.size(), lookahead);
-        for (int64_t channel = 0; channel < depth_; ++channel) {
-          transforms_.filter_gradient(products_ + channel * width_, plan_.product_stride_,
-                                      filters + channel * filter_floats,
-                                      /*add=*/index > 0);
+        for (int64_t first = 0; first < depth_; first += slab_channels) {
+          const Interval channels{first, std::min(first + slab_channels, depth_)};
+          multiply(block.size(), channels, lookahead);
+          for (int64_t n = 0; n < channels.size(); ++n) {
+            transforms_.filter_gradient(products_ + n * width_, plan_.product_stride_,
+                                        filters + (first + n) * filter_floats, /*add=*/index > 0);
+          }
         }
       }
     }
@@ -63,7 +87,7 @@ class WeightGradient::Worker {
  private:
   /// Fills `windows_` as [point][tile][depth].
   void transform_input(const PaddedImages& input, Interval block) const {
-    const float* pixels[max_span * max_span];
+    const void* pixels[max_span * max_span];
     for (int64_t index = 0; index < block.size(); ++index) {
       input.square(plan_.tiling_.corner(block.first + index), variant_.span(), zeros_, pixels);
       transforms_.window(
@@ -73,43 +97,44 @@ class WeightGradient::Worker {
   }
 
   /// Fills `gradients_` as [point][tile][channel], and adds to the sums of the bias.
-  void transform_gradient(Images<const float> gradient, Interval block, int64_t panel,
+  void transform_gradient(Images<const void> gradient, Interval block, int64_t panel,
                           float* bias) const {
     const Geometry& geometry = plan_.geometry_;
     const int64_t channels = std::min(width_, geometry.out_channels - panel * width_);
     // The transform would leave a whole vector of stale values, which may be slow to multiply.
     if (channels <= routines_.lanes) std::fill(gradients_, products_, 0.0F);
-    gradient.data += panel * width_;
+    gradient.data = gradient.at(0, 0, 0, panel * width_);
     const PaddedImages source{gradient, geometry.out_height, geometry.out_width};
     float block_sums[max_panel] = {};
-    const float* pixels[max_span * max_span];
+    const void* pixels[max_span * max_span];
     for (int64_t index = 0; index < block.size(); ++index) {
       source.square(plan_.tiling_.corner(block.first + index), variant_.tile, zeros_, pixels);
       transforms_.gradient(pixels, channels,
                            {gradients_ + index * width_, plan_.gradient_stride_, routines_.lanes});
-      if (!sums_bias_) continue;
-      for (int pixel = 0; pixel < variant_.tile * variant_.tile; ++pixel) {
-        for (int64_t n = 0; n < channels; ++n) block_sums[n] += pixels[pixel][n];
-      }
+      if (sums_bias_) transforms_.bias_gradient(pixels, channels, block_sums);
     }
     for (int64_t n = 0; n < channels; ++n) bias[n] += block_sums[n];
   }
 
-  /// Fills `products_` as [point][depth][channel].
-  void multiply(int64_t tiles, Lookahead& lookahead) const {
-    const int64_t step = ceil_div(width_, groups_);
+  /// Fills `products_` as [point][input channel of the slab][channel].
+  void multiply(int64_t tiles, Interval channels, Lookahead& lookahead) const {
+    const int64_t groups = ceil_div(channels.size(), routines_.max_rows);
+    const int64_t step = ceil_div(width_, groups);
     for (int point = 0; point < variant_.points(); ++point) {
       const float* const right = gradients_ + point * plan_.gradient_stride_;
-      for (int64_t index = 0; index < groups_; ++index) {
-        const Interval rows = Interval{0, depth_}.part(index, groups_);
-        Product product{.left = windows_ + point * plan_.window_stride_ + rows.first,
-                        .right = right,
-                        .result = products_ + point * plan_.product_stride_ + rows.first * width_,
-                        .depth = tiles,
-                        .upcoming = right + plan_.gradient_stride_ + index * step * tiles,
-                        .upcoming_step = step * int64_t{sizeof(float)}};
+      for (int64_t index = 0; index < groups; ++index) {
+        const Interval rows = Interval{0, channels.size()}.part(index, groups);
+        Product product{
+            .left = windows_ + point * plan_.window_stride_ + channels.first + rows.first,
+            .right = right,
+            .result = products_ + point * plan_.product_stride_ + rows.first * width_,
+            .depth = tiles,
+            .upcoming = right + plan_.gradient_stride_ + index * step * tiles,
+            .upcoming_step = step * int64_t{sizeof(float)}};
         lookahead.assign(product);
-        routines_.multiply_transposed(static_cast<int>(rows.size()), plan_.tile_stride_, product);
+        const int64_t ahead = index + 1 < groups ? rows.size() : plan_.window_stride_ - rows.first;
+        routines_.multiply_transposed(static_cast<int>(rows.size()), plan_.tile_stride_, ahead,
+                                      product);
       }
     }
   }
@@ -121,7 +146,6 @@ class WeightGradient::Worker {
   const Transforms& transforms_;
   const int64_t depth_;
   const int64_t width_;
-  const int64_t groups_;  // of input channels, one for each product
   float* const zeros_;
   float* const windows_;
   float* const gradients_;
@@ -138,10 +162,11 @@ WeightGradient::WeightGradient(const Geometry& geometry, const GradientSchedule&
       tile_stride_(odd_lines(geometry.depth())),
       window_stride_(odd_lines(schedule.block * tile_stride_)),
       gradient_stride_(odd_lines(schedule.block * routines.panel())),
-      product_stride_(odd_lines(geometry.depth() * routines.panel())),
+      product_stride_(odd_lines(std::min(slab_channels, geometry.depth()) * routines.panel())),
       filter_sums_(geometry.depth() * geometry.taps() * geometry.taps() * routines.panel()),
       panel_sums_(filter_sums_ + routines.panel()),
-      part_sums_(odd_lines(panels_ * panel_sums_)) {}
+      part_sums_(odd_lines(panels_ * panel_sums_)),
+      sources_(places_of_taps(geometry, routines.panel())) {}
 
 int64_t WeightGradient::worker_floats() const {
   return odd_lines(geometry_.depth() + routines_->panel()) +
@@ -153,37 +178,8 @@ int64_t WeightGradient::scratch_floats() const {
          schedule_.threads() * worker_floats();
 }
 
-void WeightGradient::write_panel(const float* sums, int64_t panel,
-                                 const Filters<float>& result) const {
-  const int64_t width = routines_->panel();
-  const int64_t taps = geometry_.taps();
-  const int64_t count = std::min(width, geometry_.out_channels - panel * width);
-  // A few input channels at a time, so that both sides of the transposition stay in L1.
-  constexpr int64_t chunk = 8;
-  int64_t sources[chunk * max_taps * max_taps];
-  int64_t targets[chunk * max_taps * max_taps];
-  for (int64_t first = 0; first < geometry_.depth(); first += chunk) {
-    int size = 0;
-    for (int64_t channel = first; channel < std::min(first + chunk, geometry_.depth()); ++channel) {
-      const FoldedTaps folded = folded_taps(geometry_, result, channel);
-      for (int row = 0; row < folded.rows; ++row) {
-        for (int column = 0; column < folded.columns; ++column, ++size) {
-          sources[size] = ((channel * taps + row) * taps + column) * width;
-          targets[size] = folded.offset + geometry_.stride * (row * result.row_stride +
-                                                              column * result.column_stride);
-        }
-      }
-    }
-    for (int64_t out = 0; out < count; ++out) {
-      float* const to = result.data + (panel * width + out) * result.out_stride;
-      for (int n = 0; n < size; ++n) to[targets[n]] = sums[sources[n] + out];
-    }
-  }
-}
-
-void WeightGradient::run(const Images<const float>& input,
-                         const Images<const float>& output_gradient, const Filters<float>& result,
-                         float* bias, float* scratch) const {
+void WeightGradient::run(const Images<const void>& input, const Images<const void>& output_gradient,
+                         void* result, float* bias, float* scratch) const {
   const int parts = schedule_.threads();
   const PaddedImages source = stride_one_input(geometry_, input, scratch, parts);
   float* const sums = scratch + folded_floats(geometry_);
@@ -205,12 +201,16 @@ void WeightGradient::run(const Images<const float>& input,
         const float* const more = total + part * part_sums_;
         for (int64_t n = 0; n < panel_sums_; ++n) total[n] += more[n];
       }
-      write_panel(total, panel, result);
-      if (!bias) continue;
       const int64_t first = panel * routines_->panel();
-      std::copy_n(total + filter_sums_,
-                  std::min<int64_t>(routines_->panel(), geometry_.out_channels - first),
-                  bias + first);
+      const int64_t count = std::min<int64_t>(routines_->panel(), geometry_.out_channels - first);
+      const int64_t size = std::ssize(sources_);
+      routines_->transforms(schedule_.variant, geometry_.dtype)
+          .write_filters({.sums = total,
+                          .sources = sources_.data(),
+                          .size = size,
+                          .data = advanced(result, first * size, geometry_.dtype),
+                          .count = count});
+      if (bias) std::copy_n(total + filter_sums_, count, bias + first);
     }
   });
 }

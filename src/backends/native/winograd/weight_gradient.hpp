@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "backends/native/winograd/geometry.hpp"
 
@@ -25,15 +26,16 @@ class WeightGradient {
                  const Routines& routines);
 
   int64_t scratch_floats() const;
-  /// Overwrites `result`, and `bias` unless it is null. `scratch` must start on a cache line.
-  void run(const Images<const float>& input, const Images<const float>& output_gradient,
-           const Filters<float>& result, float* bias, float* scratch) const;
+  size_t held_bytes() const { return sources_.size() * sizeof(int64_t); }
+  /// Overwrites `result`, which is row-major, and `bias` unless it is null. `scratch` must start on
+  /// a cache line.
+  void run(const Images<const void>& input, const Images<const void>& output_gradient, void* result,
+           float* bias, float* scratch) const;
 
  private:
   class Worker;
 
   int64_t worker_floats() const;
-  void write_panel(const float* sums, int64_t panel, const Filters<float>& result) const;
 
   Geometry geometry_;
   GradientSchedule schedule_;
@@ -44,6 +46,8 @@ class WeightGradient {
   int64_t tile_stride_, window_stride_, gradient_stride_, product_stride_;
   /// Each part of the tiles has sums for each panel: [depth][taps][taps][channel], then the bias.
   int64_t filter_sums_, panel_sums_, part_sums_;
+  /// For each element of one output channel's filters, where its panel lies among those sums.
+  std::vector<int64_t> sources_;
 };
 
 }  // namespace tenon::native::winograd
