@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cfloat>
+#include <cmath>
 
 #include "support/support.hpp"
 #include "tenon/tenon.hpp"
@@ -175,6 +176,90 @@ TEST(Bf16, MasterWeightsGetF32Gradients) {
     const Arrays actual = gradients();
     for (size_t i = 0; i < actual.size(); ++i) {
       EXPECT_TRUE(near(actual[i], expected[i], tolerance)) << i;
+    }
+  }
+}
+
+/// The calls of a convolution of bf16 arrays and its gradients, each checked against the reference.
+std::vector<CallReport> convolution_calls(const NDArray& x, bool training) {
+  Arrays in{x.astype(DType::bf16), seeded({64, 64, 3, 3}, 2, DType::bf16),
+            seeded({64}, 3, DType::bf16)};
+  for (NDArray& array : in) array.set_requires_grad(training);
+  const NDArray dy = seeded(x.shape(), 4, DType::bf16);
+  const Scope checked({.threads = 2, .check = true});
+  const Profiler profiler;
+  const NDArray y = conv(in[0], in[1], in[2], {.padding = {1}});
+  if (training) grad(y, in, {.output_gradient = dy});
+  std::vector<CallReport> calls = profiler.calls();
+  std::erase_if(calls, [](const CallReport& call) { return !call.op.starts_with("conv"); });
+  EXPECT_EQ(calls.size(), training ? 3 : 1);
+  return calls;
+}
+
+TEST(Bf16, TrainingUsesWinogradUnlessThereIsAmx) {
+  const bool has_amx = system_info().onednn.find("amx") != std::string::npos;
+  const NDArray x = seeded({6, 64, 20, 21}, 1);
+  for (const CallReport& call : convolution_calls(x, true)) {
+    EXPECT_EQ(call.implementation == "winograd:F(7,3)", !has_amx) << to_string(call);
+  }
+  const Scope direct({.winograd = false});
+  for (const CallReport& call : convolution_calls(slice(x, 0, 0, 1), true)) {
+    EXPECT_FALSE(mentions(call.implementation, "winograd"));
+  }
+}
+
+TEST(Bf16, InferenceAsksOnednnBeforeWinograd) {
+  const NDArray x = seeded({6, 64, 20, 21}, 1, DType::bf16);
+  EXPECT_EQ(convolution_calls(x, false)[0].implementation.starts_with("winograd"), !is_lowered);
+
+  const Arrays in{x, seeded({64, 64, 3, 3}, 2, DType::bf16), seeded({64}, 3, DType::bf16), x};
+  const Scope native({.backend = Backend::native, .threads = 2, .check = true});
+  for (const std::string_view activation : {"relu", "silu"}) {
+    call("conv", in, {{"padding", {1}}, {"activation", std::string(activation)}});
+    const std::string ran = last_call().implementation;
+    EXPECT_TRUE(mentions(ran, "winograd"));
+    EXPECT_EQ(ran.ends_with(" in f32"), activation == "silu") << ran;
+  }
+}
+
+TEST(Bf16, ANanKeepsAConvolutionFromWinograd) {
+  const NDArray x = seeded({6, 64, 20, 21}, 1);
+  slice(reshape(x, {-1}), 0, 40, 41).fill(NAN);
+  for (const CallReport& call : convolution_calls(x, true)) {
+    if (call.op == "conv_backward_data") continue;
+    EXPECT_FALSE(mentions(call.implementation, "winograd")) << call.op;
+  }
+}
+
+TEST(Bf16, PoolingGradientsAreSummedInF32AndRoundedOnce) {
+  const std::pair<Shape, Attributes> poolings[] = {
+      {{3, 17, 31, 9}, {{"kernel", {3}}, {"stride", {2}}, {"padding", {1}}}},
+      {{1, 130, 23, 40}, {{"kernel", {5}}, {"stride", {1}}}},
+      {{2, 5, 41, 7}, {{"kernel", {2}}, {"stride", {6}}}},
+      {{2, 3, 30, 8}, {{"kernel", {3}}, {"stride", {1}}, {"padding", {4}}, {"dilation", {3}}}},
+      {{1, 4, 12, 3}, {{"kernel", {2}}, {"stride", {1}}, {"padding", {3}}}},
+      {{1, 16, 11, 6, 5}, {{"kernel", {2, 3, 2}}, {"stride", {1}}, {"padding", {1}}}},
+      {{2, 15, 35}, {{"kernel", {4}}, {"stride", {3}}}}};
+  const Scope native({.backend = Backend::native, .threads = 2});
+  for (const auto& pooling : poolings) {
+    const Shape& shape = pooling.first;
+    for (const char* op : {"max_pool", "avg_pool"}) {
+      SCOPED_TRACE(op + to_string(shape));
+      const auto gradient = [&](DType dtype) {
+        const auto input = [&](const Shape& size, uint64_t seed) {
+          return arranged(seeded(size, seed, DType::bf16).astype(dtype),
+                          Arrangement::channels_last);
+        };
+        NDArray x = input(shape, 1);
+        x.set_requires_grad(true);
+        const NDArray y = call(op, {x}, pooling.second)[0];
+        const NDArray dy = input(y.shape(), 2);
+        const Profiler profiler;
+        const NDArray result = grad(y, {x}, {.output_gradient = dy})[0];
+        EXPECT_EQ(profiler.calls().front().implementation, "pool:channels_last");
+        return result.astype(DType::bf16);
+      };
+      EXPECT_TRUE(same(gradient(DType::bf16), gradient(DType::f32)));
     }
   }
 }

@@ -54,7 +54,6 @@ PoolArrays arrays_of(PoolPass pass, const Buffers& buffers) {
 }
 
 Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call) {
-  call.require_floats();
   const bool is_backward = pass == PoolPass::max_backward || pass == PoolPass::average_backward;
   const bool numbers_pixels = pass == PoolPass::max_backward || pass == PoolPass::max_with_indices;
   decline_unless(!numbers_pixels || geometry.input.product() <= INT32_MAX,
@@ -62,6 +61,8 @@ Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call
   const bool follows_output = pass == PoolPass::average_backward && call.given[0];
   const bool channels_last =
       has_channels_innermost(follows_output ? call.outputs[0] : call.inputs.back());
+  const bool in_bands = is_backward && channels_last && call.inputs[0].dtype == DType::bf16;
+  call.require_floats(in_bands ? DType::bf16 : DType::f32);
 
   Kernel kernel = call.row_major_kernel(channels_last ? "pool:channels_last" : "pool:row_major");
   if (channels_last) {
@@ -80,19 +81,27 @@ Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call
     plan.chunk = std::min(plan.channels, round_up(ceil_div(plan.channels, threads), least));
   }
   if (plan.channels > 1 && plan.output_rows() > 1 && pass != PoolPass::average_backward &&
-      call.largest_size() >= beyond_own_cache) {
+      !in_bands && call.largest_size() >= beyond_own_cache) {
     plan.prefetch_step = ceil_div(plan.input_pixels() * plan.channels, plan.output_pixels());
   }
   const int64_t tasks = whole_tasks * plan.chunks();
   const bool folds_rows = plan.channels == 1 && !is_backward && !is_global(geometry);
-  const int64_t row = folds_rows ? round_up(plan.input[2], 16) : 0;
-  kernel.scratch_bytes = threads * row * sizeof(float);
+  const int64_t floats = in_bands ? plan_bands(plan) : folds_rows ? round_up(plan.input[2], 16) : 0;
+  kernel.scratch_bytes = threads * floats * sizeof(float);
+  kernel.held_bytes = plan.first_needed.size() * sizeof(int64_t);
   for (const auto& spans : plan.spans) kernel.held_bytes += spans.size() * sizeof(PoolSpan);
 
   kernel.run = [=, plan = std::move(plan), loop = pool_loop()](const Buffers& buffers) {
     share_out(threads, tasks, [&](int thread, Share share) {
+      float* const scratch = static_cast<float*>(buffers.scratch) + thread * floats;
+      if (in_bands) {
+        const BFloat16* const x =
+            pass == PoolPass::max_backward ? buffers.in<BFloat16>(1) : nullptr;
+        return pool_backward_in_bf16(
+            plan, {x, buffers.in<BFloat16>(0), buffers.out<BFloat16>(), scratch}, share);
+      }
       PoolArrays arrays = arrays_of(pass, buffers);
-      arrays.row = static_cast<float*>(buffers.scratch) + thread * row;
+      arrays.row = scratch;
       loop(plan, pass, arrays, share);
     });
   };

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+
+#include "backends/native/bf16.hpp"
+#include "core/shapes.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/pool_loops.cpp"
@@ -20,16 +24,18 @@ struct Taps {
   PoolSpan depth;
   PoolSpan height;
   PoolSpan width;
+  int64_t origin;  ///< The pixel that counts as number 0.
 
-  Taps(const PoolPlan& of, int64_t row)
+  Taps(const PoolPlan& of, int64_t row, int64_t start = 0)
       : plan(of),
         depth(of.spans[0][row / of.spans[1].size()]),
         height(of.spans[1][row % of.spans[1].size()]),
-        width{} {}
+        width{},
+        origin(start) {}
 
   int64_t row_start(int64_t z, int64_t h) const {
     const int64_t slice = depth.first + z * plan.dilation[0];
-    return (slice * plan.input[1] + height.first + h * plan.dilation[1]) * plan.input[2];
+    return (slice * plan.input[1] + height.first + h * plan.dilation[1]) * plan.input[2] - origin;
   }
   bool has_rows() const { return depth.count > 0 && height.count > 0; }
   /// The first pixel after the last row.
@@ -230,6 +236,10 @@ struct Part {
     output = image * plan.output_pixels() * plan.channels + first;
   }
 
+  int64_t output_row(const PoolPlan& plan, int64_t row) const {
+    return output + row * std::ssize(plan.spans[2]) * plan.channels;
+  }
+
   int64_t channels;
   int64_t input;
   int64_t output;
@@ -259,11 +269,9 @@ class Lookahead {
 
 template <PoolPass Pass>
 HWY_FLATTEN void pool_row(const PoolPlan& plan, const PoolArrays& arrays, const Part& part,
-                          int64_t row) {
+                          Taps taps, int64_t output) {
   constexpr bool is_max = Pass == PoolPass::max;
   constexpr bool is_plain = is_max || Pass == PoolPass::average;
-  Taps taps(plan, row);
-  int64_t output = part.output + row * static_cast<int64_t>(plan.spans[2].size()) * plan.channels;
   if (is_plain && plan.channels == 1) {
     return pool_plane_row<is_max>(taps, arrays.x + part.input, arrays.y + output, arrays.row);
   }
@@ -298,7 +306,7 @@ void forward(const PoolPlan& plan, const PoolArrays& arrays, Share tasks) {
   for (int64_t task = tasks.begin; task < tasks.end;) {
     const Part part(plan, task / rows);
     for (int64_t row = task % rows; row < rows && task < tasks.end; ++row, ++task) {
-      pool_row<Pass>(plan, arrays, part, row);
+      pool_row<Pass>(plan, arrays, part, Taps(plan, row), part.output_row(plan, row));
     }
   }
 }
@@ -319,13 +327,107 @@ void backward(const PoolPlan& plan, const PoolArrays& arrays, Share tasks) {
       const Taps taps(plan, row);
       if (!taps.has_rows()) continue;
       clear_until(taps.end());
-      pool_row<Pass>(plan, arrays, part, row);
+      pool_row<Pass>(plan, arrays, part, taps, part.output_row(plan, row));
     }
     clear_until(plan.input_pixels());
   }
 }
 
+/// The input pixels that windows may still reach, with their x and their sums of dx in f32.
+class Band {
+ public:
+  Band(const PoolPlan& plan, const Bf16PoolArrays& arrays, const Part& part)
+      : plan_(plan),
+        arrays_(arrays),
+        part_(part),
+        x_(arrays.scratch),
+        dx_(x_ + plan.band * plan.channels),
+        dy_(dx_ + plan.band * plan.channels) {}
+
+  void add_row(int64_t row) {
+    const Taps taps(plan_, row);
+    if (!taps.has_rows()) return;
+    if (taps.end() > begin_ + plan_.band) finish_before(plan_.first_needed[row]);
+    extend_to(taps.end());
+    for_runs(std::ssize(plan_.spans[2]), [&](int64_t at, int64_t count) {
+      widen_bf16(arrays_.dy + part_.output_row(plan_, row) + at, count, dy_ + at);
+    });
+    Part held = part_;
+    held.input = 0;
+    (arrays_.x ? pool_row<PoolPass::max_backward>
+               : pool_row<PoolPass::average_backward>)(plan_, {.x = x_, .dy = dy_, .dx = dx_}, held,
+                                                       Taps(plan_, row, begin_), 0);
+  }
+
+  /// Writes dx up to `pixel`, which then starts the band.
+  void finish_before(int64_t pixel) {
+    const int64_t summed = std::min(pixel, end_);
+    for_runs(summed - begin_, [&](int64_t at, int64_t count) {
+      narrow_to_bf16(dx_ + at, count, arrays_.dx + in_array(begin_) + at);
+    });
+    for_runs(pixel - summed, [&](int64_t at, int64_t count) {
+      std::fill_n(arrays_.dx + in_array(summed) + at, count, BFloat16{});
+    });
+    for (float* const held : {x_, dx_}) {
+      std::memmove(held, held + in_band(summed), (end_ - summed) * plan_.channels * sizeof(float));
+    }
+    begin_ = pixel;
+    end_ = std::max(end_, pixel);
+  }
+
+ private:
+  int64_t in_array(int64_t pixel) const { return part_.input + pixel * plan_.channels; }
+  int64_t in_band(int64_t pixel) const { return (pixel - begin_) * plan_.channels; }
+
+  /// Calls `visit(offset, count)` for the part's channels of some consecutive pixels.
+  template <class Visit>
+  void for_runs(int64_t pixels, const Visit& visit) const {
+    const int64_t step = part_.channels == plan_.channels ? pixels : 1;
+    for (int64_t n = 0; n < pixels; n += step) visit(n * plan_.channels, step * part_.channels);
+  }
+
+  void extend_to(int64_t pixel) {
+    for_runs(pixel - end_, [&](int64_t at, int64_t count) {
+      if (arrays_.x) widen_bf16(arrays_.x + in_array(end_) + at, count, x_ + in_band(end_) + at);
+      std::fill_n(dx_ + in_band(end_) + at, count, 0.0F);
+    });
+    end_ = std::max(end_, pixel);
+  }
+
+  const PoolPlan& plan_;
+  const Bf16PoolArrays& arrays_;
+  const Part part_;
+  float* const x_;
+  float* const dx_;
+  float* const dy_;
+  int64_t begin_ = 0;
+  int64_t end_ = 0;
+};
+
 }  // namespace
+
+int64_t measure_bands(PoolPlan& plan) {
+  plan.first_needed.resize(plan.output_rows());
+  int64_t first = plan.input_pixels();
+  int64_t widest = 0;
+  for (int64_t row = plan.output_rows(); row-- > 0;) {
+    const Taps taps(plan, row);
+    if (!taps.has_rows()) continue;
+    plan.first_needed[row] = first = std::min(first, taps.row_start(0, 0));
+    widest = std::max(widest, taps.end() - first);
+  }
+  // With room for two, the band moves seldom enough for its copies not to count.
+  plan.band = std::min(2 * widest, plan.input_pixels());
+  return round_up((2 * plan.band + std::ssize(plan.spans[2])) * plan.channels, 16);
+}
+
+void run_bands(const PoolPlan& plan, const Bf16PoolArrays& arrays, Share tasks) {
+  for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+    Band band(plan, arrays, Part(plan, task));
+    for (int64_t row = 0; row < plan.output_rows(); ++row) band.add_row(row);
+    band.finish_before(plan.input_pixels());
+  }
+}
 
 void run_pool(const PoolPlan& plan, PoolPass pass, const PoolArrays& arrays, Share tasks) {
   using enum PoolPass;
@@ -345,8 +447,16 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::native {
 
 HWY_EXPORT(run_pool);
+HWY_EXPORT(measure_bands);
+HWY_EXPORT(run_bands);
 
 PoolLoop pool_loop() { return HWY_DYNAMIC_POINTER(run_pool); }
+
+int64_t plan_bands(PoolPlan& plan) { return HWY_DYNAMIC_DISPATCH(measure_bands)(plan); }
+
+void pool_backward_in_bf16(const PoolPlan& plan, const Bf16PoolArrays& arrays, Share tasks) {
+  HWY_DYNAMIC_DISPATCH(run_bands)(plan, arrays, tasks);
+}
 
 }  // namespace tenon::native
 #endif

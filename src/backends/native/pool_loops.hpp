@@ -5,6 +5,7 @@
 
 #include "core/parallel.hpp"
 #include "ops/pool_geometry.hpp"
+#include "tenon/dtype.hpp"
 
 namespace tenon::native {
 
@@ -24,6 +25,10 @@ struct PoolPlan {
   std::array<int64_t, 3> dilation;
   std::array<std::vector<PoolSpan>, 3> spans;
   int64_t prefetch_step = 0;  ///< The floats of x to prefetch per output pixel.
+  /// For a backward pass in bf16: the first input pixel that each output row, or a later one,
+  /// reaches; and how many input pixels are held in f32 at once.
+  std::vector<int64_t> first_needed = {};
+  int64_t band = 0;
 };
 
 /// The arrays of one run. `x` and `y` are read and written forward; backward, `dy` gives `dx`.
@@ -36,11 +41,25 @@ struct PoolArrays {
   float* row = nullptr;  ///< Scratch for one input row.
 };
 
+/// Those of a backward pass in bf16, with one thread's scratch.
+struct Bf16PoolArrays {
+  const BFloat16* x;  ///< Null for an average.
+  const BFloat16* dy;
+  BFloat16* dx;
+  float* scratch;
+};
+
 enum class PoolPass : uint8_t { max, max_with_indices, average, max_backward, average_backward };
 
 using PoolLoop = void (*)(const PoolPlan& plan, PoolPass pass, const PoolArrays& arrays,
                           Share tasks);
 
 PoolLoop pool_loop();
+
+/// Fills `first_needed` and `band`, and gives the floats of scratch that one thread needs.
+int64_t plan_bands(PoolPlan& plan);
+
+/// Sums in f32 and rounds once. It widens a band of rows at a time, which stays in cache.
+void pool_backward_in_bf16(const PoolPlan& plan, const Bf16PoolArrays& arrays, Share tasks);
 
 }  // namespace tenon::native
