@@ -160,6 +160,8 @@ TENON_C_API tenon_status tenon_options_set_ints(tenon_options* options, const ch
                                                 const int64_t* values, size_t count);
 TENON_C_API tenon_status tenon_options_set_reals(tenon_options* options, const char* name,
                                                  const double* values, size_t count);
+TENON_C_API tenon_status tenon_options_set_strings(tenon_options* options, const char* name,
+                                                   const char* const* values, size_t count);
 
 /* Operators */
 
@@ -197,7 +199,7 @@ typedef struct tenon_model tenon_model;
 /** Loads a file. A large one stays open, and a run that finds it written since fails.
  *
  * `options` may be NULL. They are threads, backend, precision, winograd, strict, flush_denormals,
- * exact_nan, max_programs, compile, fuse and data_folder.
+ * exact_nan, fuse, keep_f32, max_programs, compile and data_folder.
  */
 TENON_C_API tenon_status tenon_model_load(const char* path, const tenon_options* options,
                                           tenon_model** result);
@@ -264,6 +266,10 @@ TENON_C_API tenon_status tenon_num_threads(int32_t* threads);
 /** Sends each line of the log to `handler`, from any thread; NULL restores standard error. */
 TENON_C_API tenon_status tenon_set_log_handler(void (*handler)(const char* line, void* context),
                                                void* context);
+
+/** Adds the choices in a file from `tenon tune` to the process's. One that is missing, damaged or
+ * made for another machine is no failure: it logs a warning, and `loaded` becomes 0. */
+TENON_C_API tenon_status tenon_load_tuning(const char* path, int32_t* loaded);
 
 /* Statistics */
 

@@ -43,9 +43,10 @@ void load(const Source& source, const tenon_options* given, tenon_model** result
   OptionReader reader(given);
   reader.read_execution(options);
   reader.read("exact_nan", options.exact_nan);
+  reader.read("fuse", options.fuse);
+  reader.read("keep_f32", options.keep_f32);
   reader.read("max_programs", options.max_programs);
   reader.read("compile", options.compile);
-  reader.read("fuse", options.fuse);
   reader.read("data_folder", options.data_folder);
   reader.finish();
   *result = new tenon_model{load_onnx(source, options)};

@@ -33,9 +33,7 @@ tenon_status tenon_call(const char* name, tenon_array* const* inputs, size_t inp
       targets.emplace_back(list.given(i),
                            request_from(requests != nullptr ? requests[i] : TENON_WRITE));
     }
-    const Attributes none;
-    const Arrays results = call(not_null(name, "name"), arrays,
-                                attributes != nullptr ? attributes->values : none, targets);
+    const Arrays results = call(not_null(name, "name"), arrays, attributes_in(attributes), targets);
     for (size_t i = 0; i < std::min(list.size(), results.size()); ++i) {
       if (targets[i].request != Request::skip) list.deliver(i, results[i]);
     }

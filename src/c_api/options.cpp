@@ -9,20 +9,19 @@ using namespace tenon::c_api;
 
 namespace {
 
-[[noreturn]] void refuse(const Attribute& option, const std::string& wanted) {
-  throw InvalidArgument(to_string(option) + " is not " + wanted);
-}
-
 int64_t count_up_to(const Attribute& option, int64_t most) {
   const int64_t value = option.integer();
-  if (value < 0 || value > most) refuse(option, "a number from 0 to " + std::to_string(most));
-  return value;
+  if (value >= 0 && value <= most) return value;
+  throw InvalidArgument(to_string(option) + " is not a number from 0 to " + std::to_string(most));
 }
 
-size_t position_among(const Attribute& option, const std::vector<std::string>& choices) {
-  const auto found = std::ranges::find(choices, option.text());
-  if (found == choices.end()) refuse(option, "one of " + joined(choices));
-  return found - choices.begin();
+[[noreturn]] void refuse_list(std::string_view name) {
+  throw InvalidArgument("'" + std::string(name) + "' cannot be a list of strings");
+}
+
+const tenon_options& or_none(const tenon_options* options) {
+  static const auto* const none = new tenon_options;  // For calls during static destruction too.
+  return options != nullptr ? *options : *none;
 }
 
 template <class Value>
@@ -34,26 +33,36 @@ void set(tenon_options* options, const char* name, Value value) {
     *old = std::move(option);
   else
     values.push_back(std::move(option));
+  options->lists.erase(name);
 }
 
 }  // namespace
 
-OptionReader::OptionReader(const tenon_options* options) {
-  if (options != nullptr) given_ = options->values;
-}
+OptionReader::OptionReader(const tenon_options* options) : given_(or_none(options)) {}
 
 const Attribute* OptionReader::find(std::string_view name) {
   known_.emplace_back(name);
-  const auto found = std::ranges::find(given_, name, &Attribute::name);
-  return found == given_.end() ? nullptr : &*found;
+  if (given_.lists.contains(name)) refuse_list(name);
+  const auto found = std::ranges::find(given_.values, name, &Attribute::name);
+  return found == given_.values.end() ? nullptr : &*found;
+}
+
+void OptionReader::read(std::string_view name, std::vector<std::string>& field) {
+  if (const auto list = given_.lists.find(name); list != given_.lists.end()) {
+    known_.emplace_back(name);
+    field = list->second;
+  } else if (const Attribute* option = find(name)) {
+    field = {option->text()};
+  }
 }
 
 void OptionReader::finish() const {
-  for (const Attribute& option : given_) {
-    if (std::ranges::count(known_, option.name()) > 0) continue;
-    throw InvalidArgument("there is no option '" + option.name() + "'; the options are " +
-                          joined(known_));
-  }
+  const auto require_known = [&](const std::string& name) {
+    if (std::ranges::count(known_, name) > 0) return;
+    throw InvalidArgument("there is no option '" + name + "'; the options are " + joined(known_));
+  };
+  for (const Attribute& option : given_.values) require_known(option.name());
+  for (const auto& list : given_.lists) require_known(list.first);
 }
 
 void OptionReader::convert(const Attribute& option, int& field) {
@@ -69,11 +78,17 @@ void OptionReader::convert(const Attribute& option, Backend& field) {
 }
 
 void OptionReader::convert(const Attribute& option, Precision& field) {
-  field = static_cast<Precision>(position_among(option, {"f32", "bf16"}));
+  field = parse_precision(option.text());
 }
 
 void OptionReader::convert(const Attribute& option, Log& field) {
-  field = static_cast<Log>(position_among(option, {"warnings", "fallback", "dispatch"}));
+  field = parse_log(option.text());
+}
+
+const Attributes& c_api::attributes_in(const tenon_options* options) {
+  const tenon_options& given = or_none(options);
+  if (!given.lists.empty()) refuse_list(given.lists.begin()->first);
+  return given.values;
 }
 
 std::string c_api::joined(const std::vector<std::string>& items) {
@@ -117,5 +132,17 @@ tenon_status tenon_options_set_reals(tenon_options* options, const char* name, c
   return guard(__func__, [&] {
     const std::span<const double> list = span_of(values, count, "values");
     set(options, name, std::vector<double>(list.begin(), list.end()));
+  });
+}
+
+tenon_status tenon_options_set_strings(tenon_options* options, const char* name,
+                                       const char* const* values, size_t count) {
+  return guard(__func__, [&] {
+    std::vector<std::string> list;
+    for (const char* value : span_of(values, count, "values")) {
+      list.emplace_back(not_null(value, "values[i]"));
+    }
+    not_null(options, "options")->lists[not_null(name, "name")] = std::move(list);
+    std::erase_if(options->values, [&](const Attribute& old) { return old.name() == name; });
   });
 }

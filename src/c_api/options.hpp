@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <optional>
-#include <span>
 #include <string_view>
 
 #include "tenon/attributes.hpp"
@@ -10,6 +10,8 @@
 
 struct tenon_options {
   tenon::Attributes values;
+  /// Lists of strings, which an Attribute cannot hold. A name is here or in `values`, never both.
+  std::map<std::string, std::vector<std::string>, std::less<>> lists;
 };
 
 namespace tenon::c_api {
@@ -24,6 +26,9 @@ class OptionReader {
   void read(std::string_view name, Field& field) {
     if (const Attribute* option = find(name)) convert(*option, field);
   }
+
+  /// Takes a lone string as a list of one.
+  void read(std::string_view name, std::vector<std::string>& field);
 
   /// Reads the fields that Settings and ModelOptions share.
   template <class Options>
@@ -54,9 +59,12 @@ class OptionReader {
     convert(option, field.emplace());
   }
 
-  std::span<const Attribute> given_;
+  const tenon_options& given_;
   std::vector<std::string> known_;
 };
+
+/// The options as an operator's attributes. Null stands for none.
+const Attributes& attributes_in(const tenon_options* options);
 
 std::string joined(const std::vector<std::string>& items);
 

@@ -125,7 +125,7 @@ TEST(CSettings, RefusedSettingsChangeNothing) {
   int32_t threads = 0;
   ok(tenon_options_set_int(settings, "threads", 37));
   ok(tenon_options_set_string(settings, "precision", "f8"));
-  EXPECT_TRUE(fails(tenon_configure(settings), "precision=f8 is not one of f32, bf16"));
+  EXPECT_TRUE(fails(tenon_configure(settings), "precision must be f32 or bf16, but is 'f8'"));
   ok(tenon_options_set_string(settings, "precision", "f32"));
   ok(tenon_options_set_int(settings, "cache_bytes", -1));
   EXPECT_TRUE(fails(tenon_configure(settings), "cache_bytes=-1"));

@@ -5,6 +5,8 @@
 
 #ifdef TENON_WITH_ONNX
 #include "onnx/models.hpp"
+#include "support/observers.hpp"
+#include "tenon/tuning.hpp"
 #endif
 
 namespace tenon::testing {
@@ -103,6 +105,53 @@ TEST(CModels, TakesOptions) {
   Loaded model;
   ok(tenon_options_set_int(options, "thread", 1));
   EXPECT_TRUE(fails(tenon_model_load("m.onnx", options, &model.handle), "no option 'thread'"));
+}
+
+TEST(CModels, KeepsNamedNodesInF32) {
+  // bf16 has no room for the weight's last bits.
+  const std::string bytes = model_file(
+      "g (float[2, 2] x) => (y) <float[2, 2] w = {1025, 0, 0, 1025}> { [fine] y = MatMul(x, w) }");
+  const Options options = no_options();
+  const auto result = [&] {
+    const Array x = floats({1, 1, 1, 1}, {2, 2});
+    Array y;
+    ok(tenon_model_run(load(bytes, options), nullptr, &x.handle, 1, &y.handle, 1));
+    return values_in(y).at(0);
+  };
+  const char* const names[] = {"fine", "missing", nullptr};
+  ok(tenon_options_set_string(options, "precision", "bf16"));
+  ok(tenon_options_set_strings(options, "keep_f32", names, 1));
+  EXPECT_EQ(result(), 1025);
+
+  Loaded model;
+  const auto attempt = [&] {
+    return tenon_model_load_bytes(bytes.data(), bytes.size(), options, &model.handle);
+  };
+  ok(tenon_options_set_strings(options, "keep_f32", names, 2));
+  EXPECT_TRUE(fails(attempt(), "no node named 'missing'"));
+  ok(tenon_options_set_string(options, "keep_f32", "fine"));
+  EXPECT_EQ(result(), 1025);
+  EXPECT_TRUE(fails(tenon_options_set_strings(options, "keep_f32", names, 3), "values[i]"));
+
+  ok(tenon_options_set_strings(options, "precision", names, 1));
+  EXPECT_TRUE(fails(attempt(), "'precision' cannot be a list"));
+  EXPECT_TRUE(fails(tenon_call("relu", nullptr, 0, options, nullptr, nullptr, 0), "a list"));
+  ok(tenon_options_set_string(options, "precision", "f32"));
+  ok(tenon_options_set_strings(options, "keep", nullptr, 0));
+  EXPECT_TRUE(fails(attempt(), "no option 'keep'"));
+}
+
+TEST(CModels, LoadsATuningFileOrSaysThatItDidNot) {
+  const TemporaryFolder folder;
+  save_tuning(folder / "tuning.json");
+  CapturedLog log;
+  int32_t loaded = -1;
+  ok(tenon_load_tuning((folder / "tuning.json").c_str(), &loaded));
+  EXPECT_EQ(loaded, 1);
+  ok(tenon_load_tuning((folder / "missing.json").c_str(), &loaded));
+  EXPECT_EQ(loaded, 0);
+  EXPECT_TRUE(mentions(log.take(), "missing.json"));
+  EXPECT_TRUE(fails(tenon_load_tuning(nullptr, &loaded), "path"));
 }
 
 TEST(CModels, RefusesBadInput) {
