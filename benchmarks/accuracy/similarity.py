@@ -19,7 +19,7 @@ from benchmarks.models.zoo import MODELS, Arrays, Model
 
 from .samples import samples_for
 
-CALIBRATIONS = {"min-max": "MinMax", "percentile": "Percentile", "entropy": "Entropy"}
+CALIBRATIONS = {"min_max": "MinMax", "percentile": "Percentile", "entropy": "Entropy"}
 Runner = Callable[[Arrays], Any]
 
 

@@ -67,7 +67,7 @@ nb::object quantize_file(Arguments& in) {
   const std::string destination = path("destination");
   const auto samples = in.next<std::vector<NamedArrays>>("samples");
   QuantizeOptions options{
-      static_cast<Calibration>(in.choice("calibration", {"min-max", "percentile", "entropy"}))};
+      static_cast<Calibration>(in.choice("calibration", {"min_max", "percentile", "entropy"}))};
   in.read("percentile", options.percentile);
   in.read("keep_f32", options.keep_f32);
   options.progress = [callback = in.take("progress")](size_t done, size_t total) {

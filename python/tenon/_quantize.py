@@ -57,7 +57,7 @@ def quantize(
     destination: Path,
     samples: Iterable[Mapping[str, ArrayLike]],
     *,
-    calibration: Literal["min-max", "percentile", "entropy"] = "percentile",
+    calibration: Literal["min_max", "percentile", "entropy"] = "percentile",
     percentile: float = 99.999,
     keep_f32: Sequence[str] = (),
     progress: Callable[[int, int], object] | bool | None = None,

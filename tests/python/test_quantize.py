@@ -98,7 +98,7 @@ def assert_close(source, destination, sample, tolerance=0.03):
 
 
 @pytest.mark.parametrize(
-    ("calibration", "opset"), [("min-max", 17), ("percentile", 9), ("entropy", 12)]
+    ("calibration", "opset"), [("min_max", 17), ("percentile", 9), ("entropy", 12)]
 )
 def test_a_network_stays_in_int8_between_its_convolutions(write, images, calibration, opset):
     source, destination = write(opset=opset)
@@ -159,7 +159,7 @@ def test_an_outlier_does_not_stretch_the_range(write, normal, calibration):
     samples = [{"x": normal(64, 3, 12, 12)}]
     samples[0]["x"][0, 0, 0, 0] = 60
     ranges = []
-    for method in ("min-max", calibration):
+    for method in ("min_max", calibration):
         tenon.quantize(source, destination, samples, calibration=method, percentile=99.99)
         (scale,) = (
             each for each in onnx.load(destination).graph.initializer if each.name == "x_scale"
@@ -169,7 +169,7 @@ def test_an_outlier_does_not_stretch_the_range(write, normal, calibration):
     assert 6 < ranges[1] < 20
 
 
-@pytest.mark.parametrize("calibration", ["min-max", "percentile", "entropy"])
+@pytest.mark.parametrize("calibration", ["min_max", "percentile", "entropy"])
 def test_constant_and_empty_channels(write, images, calibration):
     def edit(weights):
         weights["gain"][0] = 0
@@ -195,7 +195,7 @@ def test_bad_input_leaves_the_destination_alone(write, images, normal, tmp_path)
         ([{"x": images[0]["x"] * np.inf}], {}, "'x' holds NaN or infinity"),
         (images, {"keep_f32": ["tail"]}, "no node named 'tail'"),
         (images, {"percentile": 0.99}, "percentile must be"),
-        (images, {"calibration": "best"}, "min-max"),
+        (images, {"calibration": "best"}, "min_max"),
     ]
     for samples, options, message in cases:
         with pytest.raises(tenon.InvalidArgument, match=message):
@@ -214,7 +214,7 @@ def test_progress_counts_every_run(write, images, capsys):
     seen = []
     tenon.quantize(*write(), images, progress=lambda *counts: seen.append(counts))
     assert seen == [(done, 12) for done in range(1, 13)]
-    tenon.quantize(*write(), images, calibration="min-max", progress=True)
+    tenon.quantize(*write(), images, calibration="min_max", progress=True)
     assert capsys.readouterr().err.endswith("#] 6/6\n")
 
 
@@ -256,7 +256,7 @@ def test_the_tool_names_the_layer_that_int8_hurts(write, images, tool, tmp_path)
     write(edit=edit)
     np.save(tmp_path / "images.npy", np.concatenate([sample["x"] for sample in images]))
     samples = "-s images.npy --batch 5"
-    summary = tool(f"quantize f32.onnx int8.onnx {samples} --calibration min-max")
+    summary = tool(f"quantize f32.onnx int8.onnx {samples} --calibration min_max")
     assert (summary["samples"], summary["calibrated"]) == (5, 5)
     report = tool(f"accuracy f32.onnx int8.onnx {samples} --top 2")
     assert len(report["costliest"]) == 2

@@ -25,8 +25,9 @@ class Quantize : public Command {
     arguments.add(calibration_, {.names = "--calibration",
                                  .help = "How the range of an activation is chosen",
                                  .choices = calibrations_});
-    arguments.add(percentile_,
-                  {"--percentile", "X", "The share that it covers; by default 99.999"});
+    arguments.add(percentile_, {"--percentile", "X",
+                                "The share that it covers; by default " +
+                                    fixed(QuantizeOptions().percentile, 3)});
     arguments.add(keep_f32_, {"--keep-f32", "NODE", "A node that stays in f32"});
     arguments.add(threads_, {"-t,--threads", "N", "Threads; by default the CPUs that it may use"});
     samples_.declare(arguments);
@@ -67,7 +68,7 @@ class Quantize : public Command {
 
  private:
   /// In the order of Calibration.
-  const std::vector<std::string> calibrations_ = {"min-max", "percentile", "entropy"};
+  const std::vector<std::string> calibrations_ = {"min_max", "percentile", "entropy"};
 
   std::string source_;
   std::string destination_;
