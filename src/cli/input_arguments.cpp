@@ -14,8 +14,14 @@ namespace {
 /// The sizes of the dimensions that a model names.
 using Sizes = std::map<std::string, int64_t>;
 
+std::string_view trimmed(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  return text;
+}
+
 int64_t parse_size(std::string_view text, const std::string& complaint) {
-  const std::optional<int64_t> size = parse_number<int64_t>(text);
+  const std::optional<int64_t> size = parse_number<int64_t>(trimmed(text));
   if (!size || *size < 0) throw UsageError(complaint);
   return *size;
 }
@@ -41,19 +47,31 @@ Sizes parse_sizes(const std::vector<std::string>& arguments, const Model& model)
   return sizes;
 }
 
+/// Also takes a shape as Tenon or Python prints it: "[1, 3]", "(1, 3)" or "(3,)".
+Shape parse_shape(const std::string& given) {
+  const std::string complaint = "--shape takes sizes as in 1x3x224x224, but got " + quote(given);
+  std::string_view text = trimmed(given);
+  if ((text.starts_with('[') && text.ends_with(']')) ||
+      (text.starts_with('(') && text.ends_with(')'))) {
+    text = trimmed(text.substr(1, text.size() - 2));
+    if (text.size() > 1 && text.ends_with(',')) text.remove_suffix(1);
+  }
+  Shape shape;
+  for (size_t start = 0; !text.empty() && start <= text.size();) {
+    const size_t end = std::min(text.find_first_of("xX,", start), text.size());
+    shape.push_back(parse_size(text.substr(start, end - start), complaint));
+    start = end + 1;
+  }
+  return shape;
+}
+
 NamedShapes parse_shapes(const std::vector<std::string>& arguments, const Model& model) {
   NamedShapes shapes;
   for (const std::string& argument : arguments) {
     const auto [name, value] = split_assignment(argument, inputs_of(model));
     if (const size_t equals = value.rfind('='); !name && equals != std::string::npos)
       refuse_name(value.substr(0, equals), inputs_of(model));
-    Shape shape;
-    for (size_t start = 0; !value.empty() && start <= value.size();) {
-      const size_t end = std::min(value.find_first_of("x,", start), value.size());
-      shape.push_back(parse_size(value.substr(start, end - start),
-                                 "--shape takes sizes as in 1x3x224x224, but got " + quote(value)));
-      start = end + 1;
-    }
+    const Shape shape = parse_shape(value);
     if (name) {
       shapes[*name] = shape;
     } else {

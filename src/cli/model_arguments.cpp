@@ -6,6 +6,14 @@
 #include "tenon/tuning.hpp"
 
 namespace tenon::cli {
+namespace {
+
+Model load_showing_progress(const std::string& path, const ModelOptions& options) {
+  const Progress progress("loading");
+  return load_onnx(path, options);
+}
+
+}  // namespace
 
 void ModelArguments::declare(const Arguments& arguments) {
   arguments.add(path_, {"model", "FILE", "The ONNX model", /*required=*/true});
@@ -22,6 +30,7 @@ void ModelArguments::declare(const Arguments& arguments) {
   settings.flag(exact_nan_, "--exact-nan", "Forgo what may drop or spread a NaN");
   settings.flag(strict_, "--strict", "Fail rather than fall back to a slow reference kernel");
   settings.flag(flush_denormals_, "--flush-denormals", "Treat denormal numbers as zero");
+  settings.flag(no_fuse_, "--no-fuse", "Compile, but keep each call as a step");
   settings.flag(no_compile_, "--no-compile", "Run node by node, with nothing fused");
   settings.add(tuning_, {"--tuning", "FILE", "Use the kernels that `tenon tune` chose"});
 }
@@ -32,20 +41,20 @@ ModelOptions ModelArguments::options() const {
           .strict = strict_,
           .flush_denormals = flush_denormals_,
           .winograd = !no_winograd_,
-          .precision = precision_ == "bf16" ? Precision::bf16 : Precision::f32,
+          .precision = parse_precision(precision_),
           .exact_nan = exact_nan_,
-          .compile = !no_compile_,
-          .keep_f32 = keep_f32_};
+          .fuse = !no_fuse_,
+          .keep_f32 = keep_f32_,
+          .compile = !no_compile_};
 }
 
-Model ModelArguments::load() const {
+Model ModelArguments::load(const std::string& path) const {
   if (!tuning_.empty()) load_tuning(tuning_);
-  return load(options());
+  return load_showing_progress(path.empty() ? path_ : path, options());
 }
 
-Model ModelArguments::load(const ModelOptions& options) const {
-  const Progress progress("loading");
-  return load_onnx(path_, options);
+Model ModelArguments::load_with(const ModelOptions& options) const {
+  return load_showing_progress(path_, options);
 }
 
 Report ModelArguments::describe(const NamedArrays& inputs) const {
@@ -53,10 +62,12 @@ Report ModelArguments::describe(const NamedArrays& inputs) const {
   const std::string backend(to_string(options().backend.value_or(Backend::automatic)));
   std::vector<std::string> words = {"threads " + std::to_string(num_threads()),
                                     "backend " + backend, precision_};
+  if (!keep_f32_.empty()) words.push_back(join(keep_f32_, " and ") + " in f32");
   if (no_winograd_) words.emplace_back("no Winograd");
   if (exact_nan_) words.emplace_back("exact NaN");
   if (strict_) words.emplace_back("strict");
   if (flush_denormals_) words.emplace_back("denormals flushed");
+  if (no_fuse_) words.emplace_back("not fused");
   if (no_compile_) words.emplace_back("not compiled");
   const bool is_tuned = !tuning_choices().empty();
   if (is_tuned) words.emplace_back("tuned");
@@ -76,6 +87,8 @@ Report ModelArguments::describe(const NamedArrays& inputs) const {
                                       {"exact_nan", exact_nan_},
                                       {"strict", strict_},
                                       {"flush_denormals", flush_denormals_},
+                                      {"fuse", !no_fuse_},
+                                      {"keep_f32", Json::list(keep_f32_)},
                                       {"compile", !no_compile_},
                                       {"tuned", is_tuned}});
   return {table.text() + "\n",

@@ -11,9 +11,9 @@ class ModelArguments {
   void declare(const Arguments& arguments);
 
   ModelOptions options() const;
-  /// Loads the tuning file too.
-  Model load() const;
-  Model load(const ModelOptions& options) const;
+  /// Loads the tuning file too. A `path` that is given takes the place of the model's.
+  Model load(const std::string& path = {}) const;
+  Model load_with(const ModelOptions& options) const;
 
   /// The start of a report: the model, the settings in force and the inputs.
   Report describe(const NamedArrays& inputs) const;
@@ -29,6 +29,7 @@ class ModelArguments {
   bool exact_nan_ = false;
   bool strict_ = false;
   bool flush_denormals_ = false;
+  bool no_fuse_ = false;
   bool no_compile_ = false;
 };
 

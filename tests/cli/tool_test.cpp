@@ -92,7 +92,8 @@ class Tool : public ::testing::Test {
 
 TEST_F(Tool, HelpNamesEveryCommandAndGivesExamples) {
   const std::string help = text("--help");
-  for (const std::string command : {"info", "run", "bench", "profile", "check"}) {
+  for (const std::string command :
+       {"info", "run", "bench", "profile", "check", "quantize", "accuracy", "tune"}) {
     EXPECT_TRUE(has(help, "  " + command + " "));
     EXPECT_TRUE(has(text(command + " --help"), "EXAMPLES:\n  tenon " + command));
   }
@@ -143,6 +144,10 @@ TEST_F(Tool, FailureNamesTheCauseAndWritesNothing) {
       {"bench dense.onnx --shape q=1x2", "invalid_argument", "no input 'q'"},
       {"bench dense.onnx --shape x=1x5", "invalid_argument", "expects f32[batch, 2]"},
       {"bench dense.onnx --threads 99999", "invalid_argument", "threads"},
+      {"bench dense.onnx --shape [1,2", "usage", "'[1,2'"},
+      {"tune dense.onnx", "usage", "--output"},
+      {"tune dense.onnx -o t.json --min-speedup 0.5", "usage", "at least 1"},
+      {"tune dense.onnx -o no/t.json --seconds-per-call 0.001", "file", "no/t.json"},
       {"info missing.onnx", "file", "missing.onnx"},
       {"check lfs.onnx", "file", "Git LFS"},
       {"profile dense.onnx --trace no/trace.json", "file", "no/trace.json"},
@@ -176,7 +181,8 @@ TEST_F(Tool, BenchCountsRunsAndOrdersPercentiles) {
   EXPECT_EQ(report["runs"], 7);
   EXPECT_EQ(report["settings"].dump(),
             R"({"backend":"auto","compile":true,"exact_nan":true,"flush_denormals":false,)"
-            R"("precision":"bf16","strict":false,"threads":1,"tuned":false,"winograd":false})");
+            R"("fuse":true,"keep_f32":[],"precision":"bf16","strict":false,"threads":1,)"
+            R"("tuned":false,"winograd":false})");
   std::vector<double> times;
   for (const char* key : {"min_ms", "p10_ms", "median_ms", "p90_ms", "p99_ms", "max_ms"}) {
     times.push_back(report[key]);
@@ -190,9 +196,13 @@ TEST_F(Tool, GeneratedInputsFitTheModel) {
   folder.write("text.onnx", model_file(embedding));
   save_npy(folder / "ids.npy", zeros({3, 4}, DType::i64));
   const std::pair<std::string, std::string> rows[] = {
-      {"", "[1,128]"},          {"--dim batch=2 --dim sequence=5", "[2,5]"},
-      {"--shape 2x7", "[2,7]"}, {"--shape ids=4,6", "[4,6]"},
+      {"", "[1,128]"},
+      {"--dim batch=2 --dim sequence=5", "[2,5]"},
+      {"--shape 2x7", "[2,7]"},
+      {"--shape ids=4,6", "[4,6]"},
       {"-i ids.npy", "[3,4]"},
+      {"--shape [2,3]", "[2,3]"},
+      {"--shape ids=(5,2,)", "[5,2]"},
   };
   for (const auto& [options, shape] : rows) {
     EXPECT_EQ(json("bench text.onnx -n 1 " + options)["inputs"][1]["shape"].dump(), shape);
@@ -219,8 +229,28 @@ TEST_F(Tool, ProfileShowsFusedNodesATraceAndAGraph) {
   EXPECT_EQ(events[4]["ph"], "X");
   EXPECT_TRUE(has(folder.read("fused.dot"), "product+shift+gate"));
   EXPECT_EQ(json(line + "--top 1")["nodes"].size(), 1);
+  EXPECT_GE(json(line + "--no-fuse")["nodes"].size(), 4);
   EXPECT_GE(json(line + "--no-compile")["nodes"].size(), 4);
   EXPECT_TRUE(has(text(line + "-v"), "activation="));
+}
+
+TEST_F(Tool, TuneSavesChoicesThatOtherCommandsUse) {
+  const std::string tune = "tune dense.onnx -t 1 --seconds-per-call 0.001 -o tuning.json ";
+  const size_t calls = json(tune)["choices"].size();
+  EXPECT_GT(calls, 0);
+  EXPECT_EQ(Json::parse(folder.read("tuning.json"))["choices"].size(), calls);
+  EXPECT_EQ(json(tune + "--tuning tuning.json --dim batch=4")["choices"].size(), 2 * calls);
+
+  const std::string run = "run dense.onnx -t 1 -i x.npy -i z.npy -o y=y.npy --tuning ";
+  EXPECT_EQ(json(run + "tuning.json")["settings"]["tuned"], true);
+  EXPECT_TRUE(holds(load_npy(folder / "y.npy"), {0, 7, 19}));
+  const Outcome untuned = tool(run + "x.npy --json");
+  EXPECT_TRUE(has(untuned.err, "is ignored: it is a NumPy .npy file"));
+  EXPECT_EQ(Json::parse(untuned.out)["settings"]["tuned"], false);
+
+  save_safetensors(folder / "s.safetensors", {{"x", ones({1, 2})}, {"z", ones({1, 3})}});
+  const std::string accuracy = "accuracy dense.onnx dense.onnx -s s.safetensors ";
+  EXPECT_EQ(json(accuracy + "--tuning tuning.json")["settings"]["tuned"], true);
 }
 
 TEST_F(Tool, CheckComparesOutputs) {

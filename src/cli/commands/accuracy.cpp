@@ -55,14 +55,13 @@ class Accuracy : public Command {
   }
 
   Report run() const override {
-    ModelOptions options = model_.options();
+    const ModelOptions options = model_.options();
     if (lowered_.empty() && options.precision != Precision::bf16) {
       throw UsageError("there is nothing to compare: name an int8 file, or --precision bf16");
     }
-    const Model original =
-        model_.load({.threads = options.threads, .precision = Precision::f32, .compile = false});
-    AccuracyComparison comparison(original,
-                                  lowered_.empty() ? model_.load() : load_onnx(lowered_, options));
+    const Model original = model_.load_with(
+        {.threads = options.threads, .precision = Precision::f32, .compile = false});
+    AccuracyComparison comparison(original, model_.load(lowered_));
     const std::vector<NamedArrays> samples = samples_.read(original.inputs());
     add_samples(comparison, samples);
 

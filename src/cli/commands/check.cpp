@@ -117,7 +117,7 @@ class Check : public Command {
     options.precision = Precision::f32;
     options.winograd = false;
     options.strict = false;
-    const Model unfused = model_.load(options);
+    const Model unfused = model_.load_with(options);
     const Progress progress("running without fusion");
     return unfused.run(inputs);
   }
