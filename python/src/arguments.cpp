@@ -129,11 +129,15 @@ void Arguments::convert(nb::handle from, Backend& to) const {
 }
 
 void Arguments::convert(nb::handle from, Precision& to) const {
-  to = static_cast<Precision>(choose(from, {"f32", "bf16"}));
+  std::string name;
+  convert(from, name);
+  to = parse_precision(name);
 }
 
 void Arguments::convert(nb::handle from, Log& to) const {
-  to = static_cast<Log>(choose(from, {"warnings", "fallback", "dispatch"}));
+  std::string name;
+  convert(from, name);
+  to = parse_log(name);
 }
 
 void Arguments::convert(nb::handle from, Dims& to) const {
@@ -153,6 +157,12 @@ NDArray Arguments::to_array(nb::handle from, bool for_writing) const {
 void Arguments::convert(nb::handle from, NDArray& to) const { to = to_array(from, false); }
 
 NDArray Arguments::destination(nb::handle from) const { return to_array(from, true); }
+
+Arrays Arguments::next_destinations(const char* name) {
+  Arrays arrays;
+  for (const nb::handle item : nb::tuple(take(name))) arrays.push_back(destination(item));
+  return arrays;
+}
 
 void Arguments::convert(nb::handle from, NamedArrays& to) const {
   for (const auto [key, value] : entries_of(from)) convert(value, to[key_of(key)]);

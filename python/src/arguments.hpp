@@ -84,6 +84,9 @@ class Arguments {
   /// An array over the memory of `from`, which a result may be written to.
   NDArray destination(nb::handle from) const;
 
+  /// The next argument, which is a sequence of such arrays.
+  Arrays next_destinations(const char* name);
+
   [[noreturn]] void refuse(nb::handle value, const std::string& wanted) const;
 
  private:

@@ -2,6 +2,7 @@
 
 #include "src/arguments.hpp"
 #include "tenon/ops/binary.hpp"
+#include "tenon/registry.hpp"
 
 // The parts of tenon._native. python/tenon/_native.pyi lists their functions, and the package's
 // other modules give those their keywords, defaults and documentation.
@@ -9,11 +10,12 @@
 namespace tenon::python {
 
 void bind_arrays(nb::module_& module);
-void bind_calls(nb::module_& module);
+void bind_compile(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_observers(nb::module_& module);
+void bind_registry(nb::module_& module);
 void bind_system(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_tuning(nb::module_& module);
@@ -23,6 +25,9 @@ void bind_operators(nb::module_& module);
 
 /// The next argument, which is an array or a number.
 Operand next_operand(Arguments& in, const char* name);
+
+/// A list of pairs of a shape and a dtype.
+nb::object describe_specs(const std::vector<ArraySpec>& specs);
 
 /// A list of `describe(item)` for each of `items`.
 template <class Items, class Function>

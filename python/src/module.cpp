@@ -37,10 +37,11 @@ NB_MODULE(_native, module) {
   watch_exit();
 
   bind_arrays(module);
-  bind_calls(module);
+  bind_compile(module);
   bind_exchange(module);
   bind_files(module);
   bind_observers(module);
+  bind_registry(module);
   bind_system(module);
   bind_training(module);
   bind_tuning(module);

@@ -1,7 +1,5 @@
 #include "tenon/system.hpp"
 
-#include <array>
-
 #include "src/bindings.hpp"
 #include "tenon/memory.hpp"
 
@@ -11,12 +9,11 @@ namespace tenon::python {
 namespace {
 
 nb::object describe_settings(Arguments& /*in*/) {
-  constexpr std::array logs = {"warnings", "fallback", "dispatch"};
   const Settings now = current_settings();
   return nb::make_tuple(to_python(to_string(now.backend.value())), now.threads.value(),
                         now.check.value(), now.strict.value(),
-                        logs.at(static_cast<size_t>(now.log.value())), now.flush_denormals.value(),
-                        now.winograd.value(), now.precision == Precision::bf16 ? "bf16" : "f32");
+                        to_python(to_string(now.log.value())), now.flush_denormals.value(),
+                        now.winograd.value(), to_python(to_string(now.precision.value())));
 }
 
 nb::object handle_log(Arguments& in) {

@@ -1,8 +1,19 @@
 #include "src/bindings.hpp"
+#include "tenon/autograd.hpp"
 #include "tenon/checkpoint.hpp"
 
 namespace tenon::python {
 namespace {
+
+nb::object differentiate(Arguments& in) {
+  const auto output = in.next<NDArray>("output");
+  const auto inputs = in.next<Arrays>("inputs");
+  GradOptions options;
+  in.read("output_gradient", options.output_gradient);
+  in.read("keep_graph", options.keep_graph);
+  options.accumulate_into = in.next_destinations("accumulate_into");
+  return compute([&] { return grad(output, inputs, options); });
+}
 
 nb::object adopt(Optimizer* optimizer) {
   return nb::cast(optimizer, nb::rv_policy::take_ownership);
@@ -63,6 +74,7 @@ TrainingState next_state(Arguments& in) {
 }  // namespace
 
 void bind_training(nb::module_& module) {
+  define(module, "grad", differentiate);
   bind_optimizers(module);
   define(module, "clip_grad_norm", [](Arguments& in) -> nb::object {
     const auto gradients = in.next<NamedArrays>("gradients");

@@ -7,7 +7,7 @@ outputs = model.run({"x": numpy_array})
 from tenon import _native, ops
 from tenon._array import NDArray
 from tenon._autograd import grad, no_grad
-from tenon._compile import ArraySpec, Compiled, ProgramInfo, compile, is_traced
+from tenon._compile import Compiled, ProgramInfo, compile, is_traced
 from tenon._creation import (
     Generator,
     arange,
@@ -24,10 +24,29 @@ from tenon._dtypes import DType
 from tenon._errors import CheckFailure, Error, FileError, InvalidArgument, OutOfMemory, Unsupported
 from tenon._exchange import array, asarray, from_dlpack
 from tenon._files import load_npy, load_safetensors, save_npy, save_safetensors
+from tenon._memory import (
+    CacheLimits,
+    CacheStats,
+    MemoryStats,
+    cache_limits,
+    cache_stats,
+    clear_cache,
+    memory_stats,
+    release_memory,
+    set_cache_bytes,
+    set_cache_limits,
+)
 from tenon._model import Model, ModelInfo, ValueInfo, inspect, load
 from tenon._observe import CallReport, Monitor, Profiler, ProfileRow, Refusal, last_call
 from tenon._quantize import QuantizeSummary, quantize
-from tenon._registry import OperatorInfo, call, operator_info, operators
+from tenon._registry import (
+    ArraySpec,
+    OperatorInfo,
+    call,
+    operator_info,
+    operators,
+    register_operator,
+)
 from tenon._settings import (
     Settings,
     configure,
@@ -35,22 +54,14 @@ from tenon._settings import (
     named,
     num_threads,
     scope,
+    set_backend,
+    set_check,
+    set_log,
     set_log_handler,
     set_num_threads,
+    set_strict,
 )
-from tenon._system import (
-    CacheLimits,
-    CacheStats,
-    MemoryStats,
-    SystemInfo,
-    cache_limits,
-    cache_stats,
-    clear_cache,
-    memory_stats,
-    release_memory,
-    set_cache_limits,
-    system_info,
-)
+from tenon._system import SystemInfo, system_info
 from tenon._training import (
     AdamW,
     Optimizer,
@@ -144,15 +155,21 @@ __all__ = [
     "randint",
     "randn",
     "randperm",
+    "register_operator",
     "release_memory",
     "save_checkpoint",
     "save_npy",
     "save_safetensors",
     "save_tuning",
     "scope",
+    "set_backend",
+    "set_cache_bytes",
     "set_cache_limits",
+    "set_check",
+    "set_log",
     "set_log_handler",
     "set_num_threads",
+    "set_strict",
     "system_info",
     "tuning_choices",
     "zeros",

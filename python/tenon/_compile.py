@@ -4,20 +4,15 @@ import functools
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from tenon import _native
 from tenon._array import NDArray
-from tenon._dtypes import DType
 from tenon._errors import InvalidArgument
-from tenon._types import ArrayLike, Backend, Precision
+from tenon._registry import ArraySpec
+from tenon._types import ArrayLike, Backend, Log, Precision
 
 Result = TypeVar("Result", bound=NDArray | Sequence[NDArray])
-
-
-class ArraySpec(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: DType
 
 
 @dataclass(frozen=True)
@@ -87,6 +82,8 @@ def compile(
     winograd: bool | None = None,
     strict: bool | None = None,
     flush_denormals: bool | None = None,
+    check: bool | None = None,
+    log: Log | None = None,
     exact_nan: bool = False,
     fuse: bool = True,
     max_programs: int = 32,

@@ -57,6 +57,22 @@ def set_num_threads(threads: int) -> None:
     configure(threads=threads)
 
 
+def set_backend(backend: Backend) -> None:
+    configure(backend=backend)
+
+
+def set_check(check: bool) -> None:
+    configure(check=check)
+
+
+def set_strict(strict: bool) -> None:
+    configure(strict=strict)
+
+
+def set_log(log: Log) -> None:
+    configure(log=log)
+
+
 def set_log_handler(handler: Callable[[str], object] | None) -> None:
     """Sends each line of the log to `handler`; None restores standard error."""
     if handler is not None and not callable(handler):

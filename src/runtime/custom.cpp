@@ -91,7 +91,11 @@ class CustomOp final : public Op {
 
   Arrays gradient(const GradientArgs& args) const override {
     if (!is_differentiable()) return Op::gradient(args);
-    return user().gradient(args.inputs, args.outputs, args.output_gradients, attributes_);
+    Arrays gradients =
+        user().gradient(args.inputs, args.outputs, args.output_gradients, attributes_);
+    require(gradients.size() == args.inputs.size(), "it gave ", gradients.size(), " arrays for ",
+            args.inputs.size(), " inputs");
+    return gradients;
   }
 
   Kernel prepare(const Call& call) const {
