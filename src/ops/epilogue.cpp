@@ -1,38 +1,19 @@
 #include "ops/epilogue.hpp"
 
-#include <cmath>
-#include <numbers>
+#include "ops/elementwise.hpp"
 
 namespace tenon {
-namespace {
 
-/// Keeps a NaN.
-double clipped(double x, double low, double high) {
-  const double raised = x < low ? low : x;
-  return raised > high ? high : raised;
-}
-
-double logistic(double x) { return 1 / (1 + std::exp(-x)); }
-
-}  // namespace
-
+/// An activation has the name and the attributes of its operator.
 double Activation::operator()(double x) const {
-  using std::numbers::inv_sqrtpi;
-  using std::numbers::sqrt2;
-  switch (kind) {
-    case Kind::relu: return x < 0 ? 0 : x;
-    case Kind::leaky_relu: return x < 0 ? alpha * x : x;
-    case Kind::clip: return clipped(x, alpha, beta);
-    case Kind::elu: return x < 0 ? alpha * std::expm1(x) : x;
-    case Kind::gelu: return x * std::erfc(-x / sqrt2) / 2;
-    case Kind::gelu_tanh: return x * logistic(2 * sqrt2 * inv_sqrtpi * (x + 0.044715 * x * x * x));
-    case Kind::silu: return x * logistic(x);
-    case Kind::sigmoid: return logistic(x);
-    case Kind::tanh: return std::tanh(x);
-    case Kind::hard_sigmoid: return clipped(alpha * x + beta, 0, 1);
-    case Kind::hard_swish: return x * clipped(x / 6 + 0.5, 0, 1);
-    default: return x;
-  }
+  if (kind == Kind::none) return x;
+  constexpr NameList names = names_of(Kind{});
+  static const auto rows = [&] {
+    std::array<const Formula*, names.size()> found{};
+    for (size_t i = 1; i < found.size(); ++i) found[i] = &find_formula(names[i]);
+    return found;
+  }();
+  return rows[static_cast<size_t>(kind)]->real({.a = x, .alpha = alpha, .beta = beta});
 }
 
 void finish_output(const Values& y, const Values& residual, const Activation& activation) {
