@@ -44,7 +44,7 @@ Kernel prepare_concat(const Concat& op, const Call& call) {
   }
   const MemoryDesc whole = describe(y.with(layout_for(y.shape)));
   mapping.output(DNNL_ARG_DST, 0, whole, layout_for(y.shape));
-  const ThreadGuard threads(threads_for(call, 4 * static_cast<double>(y.size())));
+  const ThreadGuard threads(one_or_all_threads(call, 4 * static_cast<double>(y.size())));
   const auto axis = static_cast<int>(normalize_axis(op.axis, y.rank()));
   return mapping.kernel(
       dnnl::concat::primitive_desc(engine(), whole, axis, parts, default_attributes()));

@@ -31,7 +31,7 @@ Shape grouped_weight(const ConvGeometry& sizes) {
 /// A convolution in oneDNN's terms. Descriptors made while it lives get the threads that it merits.
 struct Described {
   Described(const ConvGeometry& sizes, const Call& call)
-      : threads(threads_for(call, sizes.multiply_adds())),
+      : threads(one_or_all_threads(call, sizes.multiply_adds())),
         x(activations(call, sizes.input_shape())),
         y(activations(call, sizes.output_shape())),
         weight(describe_any(grouped_weight(sizes), call.inputs[0].dtype)),

@@ -53,7 +53,8 @@ constexpr std::pair<std::string_view, Algorithm> binary_table[] = {
 
 int threads_for_elements(const Call& call) {
   constexpr double multiply_adds_per_element = 8;
-  return threads_for(call, multiply_adds_per_element * static_cast<double>(call.largest_size()));
+  return one_or_all_threads(call,
+                            multiply_adds_per_element * static_cast<double>(call.largest_size()));
 }
 
 /// The layout of the first input that is no broadcast, without gaps.

@@ -164,7 +164,7 @@ void guard_epilogue(Kernel& kernel, const Call& call, const Activation& activati
   for (KernelInput& input : kernel.inputs) input.needs_finite = true;
 }
 
-int threads_for(const Call& call, double multiply_adds) {
+int one_or_all_threads(const Call& call, double multiply_adds) {
   // Forking and joining costs about as much as this many multiply-adds on one core.
   constexpr double worth_a_thread = 65536;
   return multiply_adds < 2 * worth_a_thread && !call.all_threads ? 1 : call.settings.threads;

@@ -57,9 +57,9 @@ dnnl::primitive_attr epilogue_attributes(bool has_residual, const Activation& ac
 /// Marks every input as needing finite values, if oneDNN's `activation` could hide a NaN.
 void guard_epilogue(Kernel& kernel, const Call& call, const Activation& activation);
 
-/// The threads worth using for about `multiply_adds` of work. Make descriptors under a ThreadGuard
-/// of this many; the kernel keeps to it.
-int threads_for(const Call& call, double multiply_adds);
+/// One thread if about `multiply_adds` of work are not worth two, else all of them. Make
+/// descriptors under a ThreadGuard of this many; the kernel keeps to it.
+int one_or_all_threads(const Call& call, double multiply_adds);
 
 /// Inside a catch block: declines if oneDNN lacks an implementation, else throws a tenon::Error.
 [[noreturn]] void translate_error();

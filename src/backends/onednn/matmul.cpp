@@ -34,7 +34,7 @@ Kernel prepare_matmul(const Matmul& op, const Call& call) {
     decline_unless(operands.batch[axis] == 1 || a.batch_strides[axis] + b.batch_strides[axis] > 0,
                    "cannot repeat both operands along one axis");
   }
-  const ThreadGuard threads(threads_for(call, op.flops(call.inputs, call.outputs) / 2));
+  const ThreadGuard threads(one_or_all_threads(call, op.flops(call.inputs, call.outputs) / 2));
   const dnnl::matmul::primitive_desc descriptor(
       engine(), describe_matrices(a, operands.batch, dtype),
       describe_matrices(b, operands.batch, dtype), describe_matrices(y, operands.batch, dtype),
@@ -61,7 +61,7 @@ Kernel prepare_linear(const Linear& op, const Call& call) {
   const MemoryDesc plain =
       describe({{terms, features}, x.dtype, {{order.strides[1], order.strides[0]}}});
 
-  const ThreadGuard threads(threads_for(call, op.flops(call.inputs, call.outputs) / 2));
+  const ThreadGuard threads(one_or_all_threads(call, op.flops(call.inputs, call.outputs) / 2));
   const dnnl::matmul::primitive_desc descriptor(
       engine(), describe({rows, terms}, x.dtype), describe_any({terms, features}, x.dtype),
       call.inputs[2] ? describe({1, features}, x.dtype) : MemoryDesc(),

@@ -20,7 +20,7 @@ class NormMapping : public Mapping {
       : Mapping(call),
         epsilon(static_cast<float>(geometry.epsilon)),
         call_(call),
-        threads_(threads_for(call, 4.0 * static_cast<double>(seen.size()))),
+        threads_(one_or_all_threads(call, 4.0 * static_cast<double>(seen.size()))),
         layout_(layout),
         parameter_layout_(Layout::row_major(geometry.parameter_shape)) {
     require_fast_floats(seen.dtype);

@@ -13,7 +13,7 @@ namespace {
 class Pooling {
  public:
   Pooling(const PoolGeometry& geometry, bool is_max, const Desc& model, const Call& call)
-      : threads_(threads_for(call, 4.0 * static_cast<double>(call.largest_size()))) {
+      : threads_(one_or_all_threads(call, 4.0 * static_cast<double>(call.largest_size()))) {
     if (is_floating(model.dtype))
       require_fast_floats(model.dtype);
     else

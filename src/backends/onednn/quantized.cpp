@@ -103,7 +103,7 @@ Kernel prepare_conv(const QuantizedConv& op, const Call& call) {
   weight[0] /= sizes.groups;
   if (has_groups) weight = Shape{sizes.groups}.joined(weight);
 
-  const ThreadGuard threads(threads_for(call, sizes.multiply_adds() / 4));
+  const ThreadGuard threads(one_or_all_threads(call, sizes.multiply_adds() / 4));
   const dnnl::convolution_forward::primitive_desc descriptor(
       engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
       image(call.inputs[0]), describe_any(weight, DType::i8),
@@ -124,7 +124,7 @@ Kernel prepare_linear(const QuantizedLinear& op, const Call& call) {
   const Layout transposed = Layout::ordered(weight.shape, {1, 0});
   const Layout order = weight.has_layout(transposed) ? transposed : Layout::row_major(weight.shape);
 
-  const ThreadGuard threads(threads_for(call, op.flops(call.inputs, call.outputs) / 8));
+  const ThreadGuard threads(one_or_all_threads(call, op.flops(call.inputs, call.outputs) / 8));
   const dnnl::matmul::primitive_desc descriptor(
       engine(), describe({rows, terms}, x.dtype), describe_any({terms, features}, DType::i8),
       call.inputs[slot::bias] ? describe({1, features}, DType::f32) : MemoryDesc(),

@@ -54,7 +54,7 @@ class Layer {
         call_(call),
         gates_(std::move(gates)),
         biases_(std::move(biases)),
-        threads_(threads_for(call, op.flops(call.inputs, call.outputs) / 2 / g.steps)) {
+        threads_(one_or_all_threads(call, op.flops(call.inputs, call.outputs) / 2 / g.steps)) {
     call.require_floats();
     decline_unless(!call.inputs[In::lengths], "has no lengths per item");
     decline_unless(!op.clip, "cannot clip gates");

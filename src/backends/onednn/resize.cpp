@@ -48,7 +48,8 @@ Kernel resize_kernel(const ResizeGeometry& geometry, const ResizeOptions& option
   const MemoryDesc x = describe({geometry.input, model.dtype, layout_like(model, geometry.input)});
   const MemoryDesc y =
       describe({geometry.output, model.dtype, layout_like(model, geometry.output)});
-  const ThreadGuard threads(threads_for(call, 4.0 * static_cast<double>(call.largest_size())));
+  const ThreadGuard threads(
+      one_or_all_threads(call, 4.0 * static_cast<double>(call.largest_size())));
   const dnnl::resampling_forward::primitive_desc forward(
       engine(),
       is_backward ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference,
