@@ -1,5 +1,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
@@ -66,6 +68,28 @@ TEST(AtomicFile, LeavesTheOldFileWholeWhenAWriteFails) {
   EXPECT_EQ(failures, 4);
   EXPECT_EQ(folder.read("file"), "old");
   EXPECT_EQ(entries_in(folder), 1);
+}
+
+TEST(AtomicFile, LeavesTheOldFileWholeWhenTheProcessIsKilled) {
+  const TemporaryFolder folder;
+  const std::string path = folder.write("file", "old");
+  const NDArray array = ones({1000});
+  for (const bool as_npy : {true, false}) {
+    const pid_t child = fork();
+    ASSERT_GE(child, 0);
+    if (child == 0) {
+      const FileSizeLimit limit(1000);
+      std::signal(SIGXFSZ, [](int /*signal*/) { std::raise(SIGKILL); });
+      as_npy ? save_npy(path, array) : save_safetensors(path, {{"w", array}});
+      _exit(0);
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    EXPECT_EQ(folder.read("file"), "old");
+  }
+  save_npy(path, array);
+  EXPECT_TRUE(same(load_npy(path), array));
 }
 
 TEST(AtomicFile, KeepsLinksAndPermissions) {

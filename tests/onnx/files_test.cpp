@@ -109,6 +109,13 @@ TEST(Files, ExternalDataLoadsFromTheModelsFolder) {
   EXPECT_TRUE(has_the_data(load_onnx(folder / "snapshot/m.onnx")));
 }
 
+TEST(Files, PathsMayHaveSpacesAndAccents) {
+  const TemporaryFolder folder;
+  folder.write("mes modèles/poids d’été.bin", unaligned_data());
+  const std::string bytes = external_weight("poids d’été.bin");
+  EXPECT_TRUE(has_the_data(load_onnx(folder.write("mes modèles/réseau 1.onnx", bytes))));
+}
+
 TEST(Files, ExternalDataElsewhereOrCutShortIsRefused) {
   const TemporaryFolder folder;
   const std::string outside = folder.write("model-data", unaligned_data());
@@ -203,6 +210,19 @@ TEST(Files, LimitsAreKept) {
   const Model range = load_bytes(model_file(
       "g () => (y) <int64 one = {1}, int64 far = {4000000000000}> { y = Range(one, far, one) }"));
   EXPECT_TRUE(throws([&] { range.run({}); }, "more than 268435456 elements"));
+}
+
+TEST(Files, FoldingDoesNotBlowUpAConstant) {
+  const Model model = load_bytes(model_file(R"(
+    g (float[1] x) => (y) <float[2] w = {1, 2}, int64[1] times = {50000000}> {
+      wide = Tile(w, times)
+      total = ReduceMax(wide)
+      y = Add(x, total)
+    })"));
+  release_memory();
+  const size_t before = memory_stats().live_bytes;
+  EXPECT_TRUE(mentions(model.graphviz(), "f32[100000000]"));
+  EXPECT_LT(memory_stats().peak_bytes - before, 1 << 20);
 }
 
 TEST(Files, EveryTruncationAndChangedByteGivesAResultOrAnError) {

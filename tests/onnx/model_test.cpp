@@ -94,9 +94,13 @@ TEST(Model, SaysWhatInputsItExpects) {
 }
 
 TEST(Model, NamesTheNodeThatIsWrong) {
-  const Model model = load_bytes(model_file(R"(
-    g (float[1, 1, 4, 4] x, float[256, 1, 1, 1] w, float[64] b) => (y) { [stem] y = Conv(x, w, b) })"));
-  EXPECT_TRUE(throws([&] { model.prepare(); }, "node 'stem' (Conv)", "[64]"));
+  const std::string bytes = model_file(R"(
+    g (float[1, 1, 4, 4] x, float[256, 1, 1, 1] w, float[64] b) => (y) { [stem] y = Conv(x, w, b) })");
+  EXPECT_TRUE(throws([&] { load_bytes(bytes).prepare(); }, "node 'stem' (Conv)", "[64]"));
+  const Model eager = load_bytes(bytes, {.compile = false});
+  const NamedArrays inputs{
+      {"x", ones({1, 1, 4, 4})}, {"w", ones({256, 1, 1, 1})}, {"b", ones({64})}};
+  EXPECT_TRUE(throws([&] { eager.run(inputs); }, "node 'stem' (Conv)", "[64]"));
   const Model lookup = load_bytes(
       model_file("g (int64[1] i) => (y) <float[2] w = {1, 2}> { [table] y = Gather(w, i) }"));
   EXPECT_TRUE(

@@ -1,5 +1,5 @@
-// The known faults again, in compiled functions. Those of threads and memory are in
-// tests/embedding.
+// The known faults again, in compiled functions. Those of sequences are in the file beside it, and
+// those of forks, races and resident memory in tests/embedding.
 
 #include <algorithm>
 #include <array>
@@ -210,12 +210,19 @@ TEST(CompiledPitfalls, DenormalsAreFlushedOnlyOnRequest) {
   }
 }
 
-TEST(CompiledPitfalls, Bf16IsRightOnAnyCpu) {
+TEST(CompiledPitfalls, Bf16IsRightOnAnyCpuAndSaysWhenItIsEmulated) {
   const NDArray x = seeded({1, 32, 8, 8}, 1, DType::bf16);
   const NDArray weight = seeded({32, 32, 3, 3}, 2, DType::bf16);
   const Compiled compiled = compile_unary([&](const NDArray& in) { return conv(in, weight); });
   const NDArray expected = conv(x.astype(DType::f32), weight.astype(DType::f32));
-  on_each_backend([&] { EXPECT_TRUE(near(compiled({x})[0], expected.astype(DType::bf16))); });
+  on_each_backend([&](Backend backend) {
+    const Profiler profiler;
+    const NDArray y = compiled({x})[0];
+    const bool is_emulated =
+        backend == Backend::native || (backend == Backend::onednn && !system_info().fast_bf16);
+    EXPECT_TRUE(!is_emulated || mentions(profiler.table(), "f32")) << profiler.table();
+    EXPECT_TRUE(near(y, expected.astype(DType::bf16)));
+  });
 }
 
 }  // namespace
