@@ -32,7 +32,8 @@ NDArray keep_bytes(Graph& graph, const Node& node);
 /// A layer on dequantised operands takes their bytes; on few rows, those of its weight suffice.
 NDArray quantize_layers(Graph& graph, const Node& node);
 
-/// Scale, bias, residual, activation and a final quantise go into the quantised layer before.
+/// Scale, bias, residual, activation, a final quantise and a quantised sum go into the quantised
+/// layer before.
 NDArray fuse_quantized(Graph& graph, const Node& node);
 
 /// A product with a fixed matrix becomes a linear layer, whose weight is packed once.

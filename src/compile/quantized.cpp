@@ -64,12 +64,13 @@ bool dequantizes_whole(const Node* node) {
          is_byte(node->inputs[0]->desc.dtype) && node->inputs[1]->desc.size() == 1;
 }
 
-std::optional<int64_t> zero_point_of(const Node& node) {
-  const Value* zero_point = node.inputs[2];
+std::optional<int64_t> known_zero_point(const Value* zero_point) {
   if (zero_point == nullptr) return 0;
   if (!zero_point->constant) return std::nullopt;
   return zero_point->constant->evaluate().item<int64_t>();
 }
+
+std::optional<int64_t> zero_point_of(const Node& node) { return known_zero_point(node.inputs[2]); }
 
 std::optional<QuantizedLayer> QuantizedLayer::of(Graph& graph, const Node* node) {
   if (node == nullptr) return std::nullopt;

@@ -26,7 +26,9 @@ std::optional<Dequantized> dequantized_whole(Graph& graph, Value* value);
 bool quantizes_whole(const Node* node);
 bool dequantizes_whole(const Node* node);
 
-/// The zero point of such a node, if it is known by now.
+/// The value of a scalar zero point, which may be left out, if it is known by now.
+std::optional<int64_t> known_zero_point(const Value* zero_point);
+/// The same for the zero point of such a node.
 std::optional<int64_t> zero_point_of(const Node& node);
 
 /// A quantised layer, taken apart so that a pass can change it and make it again.

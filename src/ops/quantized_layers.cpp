@@ -36,6 +36,13 @@ Descs infer_layer(const OpNames& names, DescSpan in, const LayerSizes& sizes,
   }
   require(in[slot::y_scale] || !in[slot::y_zero_point], "y_zero_point needs a y_scale");
   require_grid(names, in, slot::y_scale, quantized_dtype(in[slot::y_zero_point]));
+  require(in[slot::inner_scale] || !in[slot::inner_zero_point],
+          "inner_zero_point needs an inner_scale");
+  require_grid(names, in, slot::inner_scale, quantized_dtype(in[slot::inner_zero_point]));
+  require(
+      !in[slot::inner_scale] || (is_byte(x.dtype) && in[slot::residual_scale] &&
+                                 in[slot::y_scale] && only_bounds(activation)),
+      "inner_scale needs 8-bit x, a residual_scale, a y_scale, and relu, clip or no activation");
 
   if (is_byte(x.dtype) && !in[slot::x_scale] && !in[slot::weight_scale]) {
     require(!in[slot::bias] && !residual && !in[slot::y_scale] && !activation,
@@ -64,6 +71,7 @@ class Sums {
       double value =
           sums_[i] * scale_at(in_[slot::x_scale]) * scale_at(in_[slot::weight_scale], channel);
       if (in_[slot::bias]) value += in_[slot::bias][channel];
+      if (in_[slot::inner_scale]) value = on_inner_grid(value);
       if (in_[slot::residual]) {
         value += centred(slot::residual, i, slot::residual_zero_point, 0) *
                  scale_at(in_[slot::residual_scale]);
@@ -76,6 +84,14 @@ class Sums {
   double centred(size_t input, int64_t position, size_t zero_point, int64_t channel) const {
     return in_[input].number(position) -
            static_cast<double>(zero_point_at(in_[zero_point], channel));
+  }
+
+  double on_inner_grid(double value) const {
+    const Values& zero_point = in_[slot::inner_zero_point];
+    const int64_t zero = zero_point_at(zero_point);
+    const double scale = scale_at(in_[slot::inner_scale]);
+    const int64_t integer = to_grid(value / scale, zero, zero_point ? zero_point.dtype : DType::u8);
+    return static_cast<double>(integer - zero) * scale;
   }
 
   void write(int64_t i, double value) const {
@@ -95,6 +111,10 @@ class Sums {
 };
 
 Rounding layer_rounding(Inputs in, int64_t terms) {
+  if (in[slot::inner_scale]) {
+    // A tie of the inner rounding moves y by one inner step.
+    return {.slack = 1 + std::fabs(scale_at(in[slot::inner_scale]) / scale_at(in[slot::y_scale]))};
+  }
   if (in[slot::y_scale]) return {.slack = 1};
   const bool is_real = in[slot::x].is_real();
   if (!is_real && !in[slot::x_scale] && !in[slot::weight_scale]) return {};

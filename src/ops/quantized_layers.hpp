@@ -6,13 +6,14 @@
 
 // Each layer computes activation(products * x_scale * weight_scale + bias + residual), and
 // quantises that if it has a y_scale. The products are those of the integers less their zero
-// points.
+// points. With an inner_scale, what comes before the residual is first quantised and dequantised,
+// as in a layer that a quantized_add follows.
 
 namespace tenon {
 
 inline constexpr NameList quantized_inputs =
     "x weight x_scale? x_zero_point? weight_scale? weight_zero_point? bias? residual? "
-    "residual_scale? residual_zero_point? y_scale? y_zero_point?";
+    "residual_scale? residual_zero_point? y_scale? y_zero_point? inner_scale? inner_zero_point?";
 
 /// The positions of those inputs.
 namespace slot {
@@ -29,6 +30,8 @@ enum : uint8_t {
   residual_zero_point,
   y_scale,
   y_zero_point,
+  inner_scale,
+  inner_zero_point,
   count
 };
 }  // namespace slot

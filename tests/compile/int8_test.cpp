@@ -56,8 +56,26 @@ TEST(Int8Fusion, ResidualBlockStaysInBytes) {
               "quantize quantized_conv dequantize");
     // The rounding before the sum is part of the model.
     EXPECT_EQ(inner_steps([&](X x) { return q(relu(q(convolve(q(x))) + q(x))); }),
-              "quantize quantized_conv quantized_add dequantize");
+              "quantize quantized_conv dequantize");
+    EXPECT_EQ(inner_steps([&](X x) { return q(q(x) + snap(convolve(q(x)), 0.5, 3, dtype)); }),
+              "quantize quantized_conv dequantize");
   }
+}
+
+TEST(Int8Fusion, ASumStaysApartFromALayerThatCannotTakeIt) {
+  const std::string apart = "quantize quantized_conv quantized_add dequantize";
+  EXPECT_EQ(inner_steps([](X x) { return snap(snap(relu(convolve(snap(x)))) + snap(x)); }), apart);
+  EXPECT_EQ(inner_steps([](X x) {
+              const NDArray y = snap(convolve(snap(x)));
+              return snap(y + y);
+            }),
+            apart);
+  // The sum reads the bytes with another scale than they were written with.
+  EXPECT_EQ(inner_steps([](X x) {
+              const NDArray y = quantize_affine(convolve(snap(x)), full({}, 0.25));
+              return snap(dequantize_affine(y, full({}, 0.5)) + snap(x));
+            }),
+            apart);
 }
 
 TEST(Int8Fusion, PoolsViewsAndConcatenationsStayInBytes) {

@@ -90,6 +90,65 @@ TEST(Int8, LayersAgreeWithTheReferenceOnAnyScales) {
   }
 }
 
+// Check mode allows i32 sums no error.
+TEST(Int8, WinogradGivesExactSums) {
+  struct Layer {
+    Shape x;
+    int64_t channels;
+    ConvOptions options;
+  };
+  int threads = 0;
+  for (const Layer& layer :
+       {Layer{{2, 65, 23, 22}, 33, {.padding = {1}}}, Layer{{1, 64, 22, 26}, 81, {}},
+        Layer{{1, 64, 1, 100}, 32, {.padding = {4, 0}, .padding_end = {1, 3}}},
+        Layer{{1, 227, 23, 19}, 17, {.padding = {1}}}}) {
+    const Shape shape{layer.channels, layer.x[1], 3, 3};
+    // The ends of each range alone stretch the transforms most.
+    const auto ends = [](const Shape& sizes, DType dtype) {
+      const NDArray bits = seeded(sizes, 3, DType::i32, 0, 2).astype(DType::f32);
+      return (bits * 255 - (dtype == u8 ? 0 : 128)).astype(dtype);
+    };
+    const Scope scope({.backend = Backend::native, .threads = ++threads, .check = true});
+    quantized_conv(bytes(layer.x, 1, i8), bytes(shape, 2, i8), {.x_zero_point = full({}, -7, i8)},
+                   layer.options);
+    EXPECT_EQ(last_call().implementation, "int8_winograd") << layer.x;
+    quantized_conv(ends(layer.x, u8), ends(shape, i8), {}, layer.options);
+  }
+}
+
+// Without a zero point, taps in the padding are left out.
+TEST(Int8, PaddingOfZerosGivesExactSums) {
+  struct Layer {
+    Shape x;
+    Shape weight;
+    ConvOptions options;
+  };
+  for (const Layer& layer :
+       {Layer{{2, 5, 7, 7}, {70, 5, 3, 3}, {.padding = {1}}},
+        Layer{{1, 6, 5, 13}, {8, 3, 4, 2}, {{2, 1}, {9, 0}, {11, 2}, {2, 3}, 2}},
+        Layer{{1, 20, 6, 9}, {20, 1, 5, 5}, {.padding = {2}, .groups = 20}},
+        Layer{{2, 3, 3, 2, 7}, {9, 3, 3, 2, 2}, {.padding = {2, 1, 0}}}}) {
+    const Scope scope({.backend = Backend::native, .threads = 3, .check = true});
+    for (const DType dtype : {i8, u8}) {
+      EXPECT_NO_THROW(
+          quantized_conv(bytes(layer.x, 1, u8), bytes(layer.weight, 2, dtype), {}, layer.options));
+    }
+  }
+}
+
+TEST(Int8, WinogradHoldsTheLargestSums) {
+  const Scope scope({.backend = Backend::native});
+  for (const int64_t channels : {224, 225, 448, 673}) {
+    for (const auto& [x, weight] : {std::pair{0, -128}, {0, 127}, {255, -128}, {255, 127}}) {
+      const NDArray y =
+          quantized_conv(full({1, channels, 26, 26}, x, u8), full({32, channels, 3, 3}, weight, i8),
+                         {.x_zero_point = full({}, 255 - x, u8)});
+      EXPECT_EQ(last_call().implementation, "int8_winograd");
+      EXPECT_TRUE(holds(y, std::vector<double>(y.size(), 9.0 * channels * (2 * x - 255) * weight)));
+    }
+  }
+}
+
 TEST(Int8, MaxPoolOfBytesIsNative) {
   for (const DType dtype : {u8, i8}) {
     const Scope scope({.check = true});

@@ -84,7 +84,8 @@ def test_static(source, normal, form, per_channel, dtype):
     )
     ops = check(path, normal(2, 3, 12, 12))
     assert (ops.count("quantized_conv"), ops.count("quantized_linear")) == (2, 2)
-    assert "quantized_add" in ops
+    # The sum is part of the convolution before it.
+    assert "add" not in ops
 
 
 @pytest.mark.parametrize("per_channel", [False, True])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from collections import Counter
 
@@ -95,6 +96,39 @@ def assert_close(source, destination, sample, tolerance=0.03):
     assert np.linalg.norm(theirs - expected) <= tolerance * np.linalg.norm(expected)
     ours = tenon.load(destination).run(sample)["y"]
     assert np.linalg.norm(ours - expected) <= tolerance * np.linalg.norm(expected)
+
+
+def layers_run(path, sample):
+    """Each layer of a warm run, as its operator and the dtypes of its first two inputs."""
+    model = tenon.load(path)
+    model.run(sample)
+    with tenon.Profiler() as profiler:
+        model.run(sample)
+    layers = []
+    for call in profiler.calls():
+        assert call.backend != "reference"
+        if call.op.endswith(("conv", "linear")):
+            assert call.backend == "onednn" or call.implementation.startswith("int8_")
+            layers.append((call.op, *re.findall(r"(\w+)\[", call.inputs)[:2]))
+    return layers
+
+
+def test_written_files_run_on_the_int8_kernels(write, images, normal):
+    convolutions = 4 * [("quantized_conv", "u8", "i8")]
+    # A weight of at most 64 elements would stay in f32.
+    wider = {"point": (16, 8, 1, 1), "mix": (16, 24, 1, 1)}
+    source, destination = write(shapes=NETWORK_WEIGHTS | wider)
+    tenon.quantize(source, destination, images)
+    assert layers_run(destination, images[0]) == [*convolutions, ("quantized_linear", "u8", "i8")]
+
+    row = {"x": images[0]["x"][:1]}
+    tenon.quantize(source, destination, [row])
+    assert layers_run(destination, row) == [*convolutions, ("quantized_linear", "f32", "i8")]
+
+    tokens = {"x": normal(2, 9, 16)}
+    source, destination = write(TRANSFORMER, TRANSFORMER_WEIGHTS)
+    tenon.quantize(source, destination, [tokens])
+    assert set(layers_run(destination, tokens)) == {("quantized_linear", "u8", "i8")}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 #include "backends/onednn/window.hpp"
 #include "core/parallel.hpp"
 #include "ops/quantized_layers.hpp"
+#include "runtime/plan.hpp"
 
 namespace tenon::onednn {
 namespace {
@@ -134,11 +135,70 @@ Kernel prepare_linear(const QuantizedLinear& op, const Call& call) {
       describe({{terms, features}, DType::i8, {{order.strides[1], order.strides[0]}}}), order);
 }
 
+/// A quantized_add that overwrites its first operand, on the arrays of a layer as one axis.
+PlanPointer plan_sum(const Activation& activation, const Call& call) {
+  const Descs& in = call.inputs;
+  const Desc y({call.outputs[0].size()}, call.outputs[0].dtype);
+  const Desc residual(y.shape, in[slot::residual].dtype);
+  const Desc zero_point(Shape{}, y.dtype);
+  const Desc* const operands[] = {&y,
+                                  &in[slot::inner_scale],
+                                  &zero_point,
+                                  &residual,
+                                  &in[slot::residual_scale],
+                                  &in[slot::residual_zero_point],
+                                  &in[slot::y_scale],
+                                  &in[slot::y_zero_point]};
+  ActiveSettings settings = call.settings;
+  settings.backend = Backend::native;
+  PlanPointer plan = make_plan(
+      {.op = *make_op(QuantizedAdd{activation}), .inputs = operands, .settings = settings});
+  decline_unless(plan->backend == Backend::native, "needs the native quantized_add");
+  return plan;
+}
+
+/// oneDNN has no inner rounding, so the layer writes those bytes to y and the sum follows.
+template <class T, Kernel (*Prepare)(const T&, const Call&)>
+Kernel prepare_with_sum(const T& op, const Call& call) {
+  if (!call.inputs[slot::inner_scale]) return Prepare(op, call);
+  decline_unless(quantized_dtype(call.inputs[slot::inner_zero_point]) == call.outputs[0].dtype,
+                 "needs one dtype for inner_zero_point and y");
+  T bare = op;
+  bare.activation = {};
+  Call first = call;
+  for (size_t i = slot::residual; i < slot::count; ++i) first.inputs[i] = Desc();
+  first.inputs[slot::y_scale] = call.inputs[slot::inner_scale];
+  first.inputs[slot::y_zero_point] = call.inputs[slot::inner_zero_point];
+  Kernel kernel = Prepare(bare, first);
+
+  kernel.inputs[slot::inner_scale] = kernel.inputs[slot::y_scale];
+  kernel.inputs[slot::inner_zero_point] = kernel.inputs[slot::y_zero_point];
+  for (size_t i = slot::residual; i < slot::inner_scale; ++i) kernel.inputs[i] = {call.inputs[i]};
+  kernel.inputs[slot::residual].desc.layout = kernel.outputs[0].desc.layout;
+  kernel.run = [layer = kernel.run, sum = plan_sum(op.activation, call)](const Buffers& buffers) {
+    const void* const* in = buffers.inputs;
+    std::array<const void*, slot::count> inputs{};
+    std::copy_n(in, size_t{slot::residual}, inputs.begin());
+    inputs[slot::y_scale] = in[slot::inner_scale];
+    inputs[slot::y_zero_point] = in[slot::inner_zero_point];
+    layer({inputs.data(), buffers.outputs, buffers.scratch});
+
+    const auto* widened = buffers.in<int32_t>(slot::inner_zero_point);
+    const auto zero_point = static_cast<uint8_t>(widened != nullptr ? *widened : 0);
+    const void* const operands[] = {
+        buffers.outputs[0], in[slot::inner_scale],    &zero_point,
+        in[slot::residual], in[slot::residual_scale], in[slot::residual_zero_point],
+        in[slot::y_scale],  in[slot::y_zero_point]};
+    sum->kernel.run({operands, buffers.outputs, nullptr});
+  };
+  return kernel;
+}
+
 }  // namespace
 
 void implement_quantized(Registry& registry) {
-  implement<QuantizedConv, prepare_conv>(registry);
-  implement<QuantizedLinear, prepare_linear>(registry);
+  implement<QuantizedConv, prepare_with_sum<QuantizedConv, prepare_conv>>(registry);
+  implement<QuantizedLinear, prepare_with_sum<QuantizedLinear, prepare_linear>>(registry);
 }
 
 }  // namespace tenon::onednn

@@ -67,9 +67,40 @@ NDArray fuse_addend(Graph& graph, const Value* result, Value* addend) {
   return layer->make(graph);
 }
 
+/// Whether two scales, and the zero point after each, are known to be equal.
+bool same_grid(Value* const* a, Value* const* b) {
+  const std::optional<double> scale = scalar_of(a[0]);
+  const std::optional<int64_t> zero_point = known_zero_point(a[1]);
+  return scale && scale == scalar_of(b[0]) && zero_point && zero_point == known_zero_point(b[1]);
+}
+
+/// A quantized_add whose input `own` comes from a layer. That layer's rounding is kept.
+NDArray fuse_rounded_sum(Graph& graph, const Node& sum, size_t own, size_t other) {
+  constexpr size_t result_scale = 6;
+  const std::vector<Value*>& in = sum.inputs;
+  if (in[own] == nullptr || in[other] == nullptr) return {};
+  if (in[other + 1] == nullptr || in[result_scale] == nullptr) return {};
+  std::optional<QuantizedLayer> layer = layer_behind(graph, in[own], in[own]->desc.dtype);
+  if (!layer || layer->activation || layer->has(slot::residual)) return {};
+  Arrays& inputs = layer->inputs;
+  if (!is_byte(inputs[slot::x].dtype())) return {};
+  if (!same_grid(&layer->node->inputs[slot::y_scale], &in[own + 1])) return {};
+  for (size_t i = 0; i < 3; ++i) inputs[slot::residual + i] = graph.array(in[other + i]);
+  for (size_t i = 0; i < 2; ++i) {
+    inputs[slot::inner_scale + i] = inputs[slot::y_scale + i];
+    inputs[slot::y_scale + i] = graph.array(in[result_scale + i]);
+  }
+  layer->activation = sum.op->as<QuantizedAdd>()->activation;
+  return layer->make(graph);
+}
+
 }  // namespace
 
 NDArray fuse_quantized(Graph& graph, const Node& node) {
+  if (node.op->as<QuantizedAdd>() != nullptr) {
+    const NDArray result = fuse_rounded_sum(graph, node, 0, 3);
+    return result.defined() ? result : fuse_rounded_sum(graph, node, 3, 0);
+  }
   if (const std::string_view name = node.op->name(); name == "multiply" || name == "add") {
     const auto fuse = name == "add" ? fuse_addend : fuse_scale;
     const NDArray result = fuse(graph, node.inputs[0], node.inputs[1]);

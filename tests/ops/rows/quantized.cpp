@@ -53,6 +53,10 @@ void add_cases(Row& row, const Shape& x, const Shape& weight, const Shape& y, in
   add({bytes(x, u8), bytes(weight, u8), scale(-3), zero(120, u8), scales, zero(131, u8), none,
        bytes(y, i8), scale(-1), zero(5, i8), scale(1), zero(-6, i8)},
       {{"activation", "clip"}, {"alpha", -90.5}, {"beta", 60.0}});
+  // The inner zero point is even, since oneDNN adds it before it rounds a tie.
+  add({bytes(x, u8), bytes(weight, i8), scale(-3), zero(126, u8), scales, none, whole({channels}),
+       bytes(y, u8), scale(-1), zero(90, u8), scale(0), zero(3, u8), scale(-1), zero(130, u8)},
+      {{"activation", "relu"}});
 }
 
 Row layer_row(const std::string& op, const Shape& x, const Shape& weight) {
@@ -67,7 +71,10 @@ Row layer_row(const std::string& op, const Shape& x, const Shape& weight) {
            {{a, b, scale(0), none, scale(0, {7})}, {}, "weight_scale"},
            {{a, b, none, none, none, none, none, none, none, none, scale(0)}, {}, "i32 sums"},
            {{a, b, scale(0), none, none, none, {{7}}}, {}, "bias"},
-           {{a, b, scale(0), none, none, none, none, none, scale(0)}, {}, "need a residual"}},
+           {{a, b, scale(0), none, none, none, none, none, scale(0)}, {}, "need a residual"},
+           {{a, b, scale(0), none, none, none, none, none, none, none, scale(0), none, scale(0)},
+            {},
+            "inner_scale needs"}},
           {DType::f32},
           false};
 }

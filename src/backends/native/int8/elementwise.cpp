@@ -17,25 +17,10 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
-/// `steps(position, count)` gives a vector of y in steps from its zero point.
-template <class Steps>
-HWY_INLINE void write_stretch(const Grid& grid, const Activation& bounds, uint8_t* y, int64_t size,
-                              const Steps steps) {
-  const WideWriter write_wide(grid, bounds);
-  int64_t done = 0;
-  for (; done + 4 * lanes <= size; done += 4 * lanes)
-    write_wide([&](int64_t i) HWY_ATTR { return steps(done + i, lanes); }, y + done);
-  const Writer write(grid, bounds);
-  for (; done < size; done += lanes) {
-    const int64_t count = std::min(lanes, size - done);
-    write(steps(done, count) + all(rounder), y + done, count);
-  }
-}
-
 HWY_FLATTEN void quantize_stretch(const float* x, uint8_t* y, int64_t size, const Grid& grid) {
   const V scale = all(grid.scale);
-  write_stretch(grid, {}, y, size,
-                [=](int64_t i, int64_t count) HWY_ATTR { return load(x + i, count) / scale; });
+  WideWriter(grid, {}).stretch(
+      [=](int64_t i, int64_t count) HWY_ATTR { return load(x + i, count) / scale; }, y, size);
 }
 
 HWY_FLATTEN void dequantize_stretch(const uint8_t* x, float* y, int64_t size, const Grid& grid) {
@@ -64,24 +49,18 @@ HWY_FLATTEN void find_range(const float* x, int64_t size, float* range) {
 /// `grids` are those of a, b and y; b may be null.
 HWY_FLATTEN void add_stretch(const uint8_t* a, const uint8_t* b, uint8_t* y, int64_t size,
                              const Grid* grids, const Activation& activation) {
-  const float a_ratio = grids[0].scale / grids[2].scale;
-  const float b_ratio = b != nullptr ? grids[1].scale / grids[2].scale : 0;
+  const Adder sum(grids[0], b != nullptr ? grids[1] : Grid(0, nullptr, DType::u8), grids[2]);
+  const WideWriter write(grids[2], activation);
   if (b == nullptr) b = a;
-  const auto add = [&](const auto read_a, const auto read_b, double shift) HWY_ATTR {
-    write_stretch(grids[2], activation, y, size,
-                  [=, a_step = all(a_ratio), b_step = all(b_ratio), start = all(shift)](
-                      int64_t i, int64_t count) HWY_ATTR {
-                    return hn::MulAdd(read_a(a + i, count), a_step,
-                                      hn::MulAdd(read_b(b + i, count), b_step, start));
-                  });
+  const auto add = [&](const auto read_a, const auto read_b) HWY_ATTR {
+    const auto steps = [=](int64_t i, int64_t count)
+                           HWY_ATTR { return sum(read_a(a + i, count), read_b(b + i, count)); };
+    write.stretch(steps, y, size);
   };
-  // Zero points can go into one shift, unless so large a shift would cost precision.
-  const double shift = -1.0 * a_ratio * grids[0].zero - 1.0 * b_ratio * grids[1].zero;
-  if (grids[0].flip != 0 || grids[1].flip != 0 || !(std::fabs(a_ratio) + std::fabs(b_ratio) < 16))
-    return add(Reader(grids[0]), Reader(grids[1]), 0);
-  const auto read = [](const uint8_t* from, int64_t count)
-                        HWY_ATTR { return hn::ConvertTo(d, load_bytes(from, count)); };
-  add(read, read, shift);
+  if (sum.takes_bytes())
+    add(PlainReader(), PlainReader());
+  else
+    add(Reader(grids[0]), Reader(grids[1]));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "backends/native/int8/grid.hpp"
@@ -42,7 +43,8 @@ class Source {
  public:
   using Triple = std::array<int64_t, 3>;
 
-  Source(const ConvGeometry& geometry, DType dtype, bool is_depthwise);
+  /// With `reads_vectors`, whole vectors are loaded, also across the end of a pixel.
+  Source(const ConvGeometry& geometry, DType dtype, bool reads_vectors);
 
   int64_t image_bytes() const { return input_[0] * input_[1] * input_[2] * pixel_bytes_; }
   int64_t rows() const { return output_[0] * output_[1] * output_[2]; }
@@ -51,6 +53,11 @@ class Source {
   /// Writes the offset of each row, and gives the address from which they count.
   const uint8_t* locate(const uint8_t* image, Share rows, const Grid& grid, uint8_t* staging,
                         int64_t* offsets) const;
+
+  /// Whether `live_segments` can leave some out.
+  bool pads_segments() const { return outer_taps_ > 1; }
+  /// The segments, less those at either end that lie in the padding for all of these rows.
+  Share live_segments(Share rows) const;
 
   std::vector<int64_t> segments;  ///< In bytes from the start of a row.
   int64_t segment_terms;
@@ -61,21 +68,78 @@ class Source {
   Triple input_, output_, stride_, padding_, reach_, extent_, pitch_;
   size_t outer_;  ///< The first axis that the arrays have.
   int64_t pixel_bytes_;
+  int64_t outer_taps_ = 1;  ///< Counted only if that axis has padding and segments of its own.
+  int64_t outer_dilation_ = 1;
   bool is_staged_;
+};
+
+/// A 3x3 convolution as Winograd's F(4, 3) on integers, which needs a quarter of the products. Its
+/// rows are tiles of 4x4 pixels. Both factors fit i16, and the i32 sums wrap, so that a tile comes
+/// out as 576 times its true sums modulo 2^32. That leaves 26 bits, which hold the exact sum over a
+/// part of the input channels.
+struct Int8Winograd {
+  static constexpr int64_t tile = 4;
+  static constexpr int64_t span = 6;
+  static constexpr int64_t points = span * span;
+  /// Is taken from x, which halves the largest sum.
+  static constexpr int centre = 128;
+  static constexpr int64_t most_part_channels = 224;
+  static_assert(most_part_channels * 9 * centre * 128 < 1 << 25);
+
+  /// With fewer tiles, reading the weight takes longer than multiplying by it.
+  static constexpr int64_t least_tiles = 24;
+  /// With more in a block, windows and products crowd the weight out of the second-level cache.
+  static constexpr int64_t block_tiles = 18;
+
+  /// Whether it can compute this call.
+  static bool fits(const ConvGeometry& geometry, const Call& call);
+
+  explicit Int8Winograd(const ConvGeometry& geometry);
+
+  /// The geometry whose pixels are the tiles.
+  ConvGeometry tiled(ConvGeometry geometry) const;
+  /// A segment is one point of one part, and its terms are bytes.
+  Panels panels(int64_t out_channels, int64_t lanes, int64_t width) const;
+  std::shared_ptr<const Packing> packing(const Panels& panels) const;
+  /// The time to transform one window, in the multiplications of one vector.
+  double transform_cost(int64_t lanes) const { return 200.0 * ceil_div(channels, 2 * lanes); }
+  /// Whether it should beat the direct loops, which have these panels.
+  bool is_faster(const Panels& direct, bool has_vnni) const;
+
+  // A block's scratch holds these three. A spare line keeps points out of each other's cache sets.
+  /// The bytes of one point of the transformed x, for this many tiles.
+  int64_t window_bytes(int64_t tiles) const { return tiles * row_bytes + 64; }
+  /// The same for its products with a panel.
+  static int64_t product_bytes(int64_t tiles, int64_t width) { return tiles * width * quad + 64; }
+  /// Of the sums over the parts so far.
+  int64_t sum_bytes(int64_t tiles, int64_t width) const {
+    return (parts > 1 ? tiles : 1) * tile * tile * width * quad;
+  }
+
+  int64_t height;  ///< Of y.
+  int64_t breadth;
+  int64_t tiles_across;
+  int64_t channels;  ///< Of x.
+  int64_t parts;
+  int64_t part_channels;  ///< Even.
+  int64_t row_bytes;      ///< Of one tile at one point.
 };
 
 /// All that a run needs to know.
 struct Int8Layer {
+  int64_t y_stride() const { return groups * panels.channels; }
+
   Source source;
   Panels panels;
   int64_t groups;  ///< 1 if it is depthwise.
   int64_t group_inputs;
   bool is_depthwise;
   bool has_vnni;
-  DType x_dtype, weight_dtype, residual_dtype, y_dtype;
+  DType x_dtype, weight_dtype, residual_dtype, inner_dtype, y_dtype;
   /// 1 if there is a value per channel, else 0.
   int64_t scale_step, zero_point_step;
   Activation activation;
+  std::optional<Int8Winograd> winograd;
 };
 
 /// Some rows of one image, and where they are.
@@ -86,6 +150,7 @@ struct Int8Block {
   int64_t y_row;              ///< Counted over the whole batch.
   int64_t first_matrix;       ///< Of the weight.
   int32_t* row_sums;          ///< Scratch, one per row.
+  uint8_t* work;              ///< Scratch for Winograd.
   int64_t summed_group = -1;  ///< Whose terms these hold.
 };
 
@@ -103,6 +168,9 @@ struct Int8Loops {
   int64_t panel_width;
   bool has_vnni;
   void (*run)(const Int8Layer&, const Buffers&, Int8Block&, const Int8Task&);
+  /// Winograd's, which needs each block transformed first.
+  void (*transform)(const Int8Layer&, const Int8Block&);
+  void (*run_winograd)(const Int8Layer&, const Buffers&, Int8Block&, const Int8Task&);
 };
 
 Int8Loops int8_loops();

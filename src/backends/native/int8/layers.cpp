@@ -19,22 +19,31 @@ struct Pairing {
   int64_t first_matrix;
 };
 
+/// For comparing ways to split one layer: the time of a thread that has these fractions of it.
+double share_cost(const Int8Layer& layer, int64_t images, double of_rows, double of_panels) {
+  const double rows = images * layer.source.rows() * of_rows;
+  const double weight_bytes = layer.panels.offset(layer.groups, 0) * of_panels;
+  if (layer.winograd) {
+    const double vectors = weight_bytes / (quad * layer.panels.lanes);
+    return std::max<double>(rows, Int8Winograd::least_tiles) * vectors +
+           rows * layer.winograd->transform_cost(layer.panels.lanes);
+  }
+  // In the time of one byte from another cache, a core does about this many multiply-adds.
+  constexpr double per_byte = 8;
+  return (rows / per_byte + 1) * weight_bytes + images * layer.source.image_bytes() * of_rows;
+}
+
 /// Orders the tasks so that threads share blocks of rows, or panels, or both.
 struct Schedule {
   Schedule(const Int8Layer& layer, int64_t images, int threads) {
     const int64_t rows = layer.source.rows();
     panels = layer.groups * layer.panels.per_matrix();
-    const auto x_bytes = static_cast<double>(images * layer.source.image_bytes());
-    const auto weight_bytes = static_cast<double>(layer.panels.offset(layer.groups, 0));
-    // In the time of one byte from another cache, a core does about this many multiply-adds.
-    constexpr double per_byte = 8;
     double best = HUGE_VAL;
     for (int parts = 1; parts <= threads; ++parts) {
       if (threads % parts != 0) continue;
       const double of_rows = 1.0 * ceil_div(images * rows, threads / parts) / (images * rows);
       const double of_panels = 1.0 * ceil_div(panels, parts) / panels;
-      const double cost =
-          (images * rows * of_rows / per_byte + 1) * weight_bytes * of_panels + x_bytes * of_rows;
+      const double cost = share_cost(layer, images, of_rows, of_panels);
       if (cost >= best) continue;
       best = cost;
       panel_parts = parts;
@@ -43,7 +52,9 @@ struct Schedule {
     // A block of x shares the second-level cache with two panels.
     const int64_t fitting = (int64_t{400} << 10) * rows / layer.source.image_bytes();
     const int64_t even = block_parts / std::gcd<int64_t>(images, block_parts);
-    blocks_per_image = ceil_div(rows, std::clamp<int64_t>(fitting, 48, 512));
+    const int64_t most_rows =
+        layer.winograd ? Int8Winograd::block_tiles : std::clamp<int64_t>(fitting, 48, 512);
+    blocks_per_image = ceil_div(rows, most_rows);
     blocks_per_image = std::min(round_up(blocks_per_image, even), rows);
     blocks = images * blocks_per_image;
 
@@ -52,7 +63,7 @@ struct Schedule {
     const int64_t block_rows = rows / blocks_per_image;
     const int64_t wanted =
         block_rows * layer.panels.bytes_of(layer.panels.width) / task_multiply_adds;
-    if (threads > 1)
+    if (threads > 1 && !layer.winograd)
       slices = static_cast<int>(std::max<int64_t>(std::min(wanted, block_rows / 12), 1));
   }
 
@@ -88,19 +99,44 @@ Int8Layer describe_layer(const ConvGeometry& geometry, const Activation& activat
                       source.segment_terms,
                       loops.lanes,
                       loops.panel_width};
-  return {std::move(source),
-          panels,
-          groups,
-          geometry.in_channels / geometry.groups,
-          is_depthwise,
-          loops.has_vnni,
-          in[slot::x].dtype,
-          in[slot::weight].dtype,
-          in[slot::residual].dtype,
-          call.outputs[0].dtype,
-          in[slot::weight_scale].size() > 1,
-          in[slot::weight_zero_point].size() > 1,
-          activation};
+  Int8Layer layer{std::move(source),
+                  panels,
+                  groups,
+                  geometry.in_channels / geometry.groups,
+                  is_depthwise,
+                  loops.has_vnni,
+                  in[slot::x].dtype,
+                  in[slot::weight].dtype,
+                  in[slot::residual].dtype,
+                  quantized_dtype(in[slot::inner_zero_point]),
+                  call.outputs[0].dtype,
+                  in[slot::weight_scale].size() > 1,
+                  in[slot::weight_zero_point].size() > 1,
+                  activation};
+  if (!Int8Winograd::fits(geometry, call)) return layer;
+  const Int8Winograd winograd(geometry);
+  // The tuner's first variant is the way that the estimate rejects.
+  if (winograd.is_faster(panels, loops.has_vnni) == (call.variant == 1)) return layer;
+  layer.source = Source(winograd.tiled(geometry), layer.x_dtype, true);
+  layer.panels = winograd.panels(geometry.out_channels, loops.lanes, loops.panel_width);
+  layer.winograd = winograd;
+  return layer;
+}
+
+const char* name_of(const Int8Layer& layer) {
+  if (layer.is_depthwise) return "int8_depthwise";
+  if (layer.winograd) return "int8_winograd";
+  if (!is_byte(layer.x_dtype)) return "int8_weights";
+  return layer.has_vnni ? "int8_vnni" : "int8_widening";
+}
+
+/// What Winograd needs for a block of this many tiles.
+int64_t work_bytes(const Int8Layer& layer, int64_t tiles) {
+  if (!layer.winograd) return 0;
+  const int64_t width = layer.panels.width;
+  return Int8Winograd::points *
+             (layer.winograd->window_bytes(tiles) + Int8Winograd::product_bytes(tiles, width)) +
+         layer.winograd->sum_bytes(tiles, width);
 }
 
 /// A kernel on row-major arrays. Without `pairings`, every image meets the same weight.
@@ -116,17 +152,19 @@ Kernel layer_kernel(const ConvGeometry& geometry, const Activation& activation, 
   decline_unless(staging < 16.0 * layer.source.image_bytes() + (64 << 20),
                  "its padding would dwarf the input");
   const int64_t table_bytes = round_up(block_rows * (sizeof(int64_t) + sizeof(int32_t)), 64);
-  const int64_t thread_bytes = table_bytes + round_up(static_cast<int64_t>(staging), 64);
+  const int64_t work_start = table_bytes + round_up(static_cast<int64_t>(staging), 64);
+  const int64_t thread_bytes = work_start + round_up(work_bytes(layer, block_rows), 64);
 
-  Kernel kernel = call.row_major_kernel(layer.is_depthwise        ? "int8_depthwise"
-                                        : !is_byte(layer.x_dtype) ? "int8_weights"
-                                        : layer.has_vnni          ? "int8_vnni"
-                                                                  : "int8_widening");
+  Kernel kernel = call.row_major_kernel(name_of(layer));
   kernel.inputs[slot::weight].is_weight = true;
-  kernel.inputs[slot::weight].packing = layer.panels.packing(layer.weight_dtype, is_transposed);
+  kernel.inputs[slot::weight].packing =
+      layer.winograd ? layer.winograd->packing(layer.panels)
+                     : layer.panels.packing(layer.weight_dtype, is_transposed);
+  if (call.inputs[slot::residual] && layer.residual_dtype == layer.y_dtype)
+    kernel.outputs[0].in_place = {slot::residual};
   kernel.scratch_bytes = threads * thread_bytes;
   kernel.held_bytes = layer.source.segments.size() * 8 + pairings.size() * sizeof(Pairing);
-  kernel.run = [=, run = int8_loops().run](const Buffers& buffers) {
+  kernel.run = [=, loops = int8_loops()](const Buffers& buffers) {
     const auto locate = [&](int64_t block, uint8_t* scratch) -> Int8Block {
       const int64_t per_image = schedule.blocks_per_image;
       const int64_t image = block / per_image;
@@ -136,12 +174,15 @@ Kernel layer_kernel(const ConvGeometry& geometry, const Activation& activation, 
       const uint8_t* x = layer.source.locate(
           buffers.in<uint8_t>(slot::x) + pairing.image * layer.source.image_bytes(), own,
           {buffers, slot::x_scale, layer.x_dtype}, scratch + table_bytes, offsets);
-      return {x,
-              offsets,
-              length(own),
-              image * rows + own.begin,
-              pairing.first_matrix,
-              reinterpret_cast<int32_t*>(offsets + block_rows)};
+      const Int8Block located{x,
+                              offsets,
+                              length(own),
+                              image * rows + own.begin,
+                              pairing.first_matrix,
+                              reinterpret_cast<int32_t*>(offsets + block_rows),
+                              scratch + work_start};
+      if (layer.winograd) loops.transform(layer, located);
+      return located;
     };
     Tasks tasks(schedule.task_count(), threads);
     parallel(threads, [&](int thread, int /*team*/) {
@@ -151,7 +192,7 @@ Kernel layer_kernel(const ConvGeometry& geometry, const Activation& activation, 
         const Int8Task task = schedule.task(*index);
         if (std::exchange(located, task.block) != task.block)
           block = locate(located, static_cast<uint8_t*>(buffers.scratch) + thread * thread_bytes);
-        run(layer, buffers, block, task);
+        (layer.winograd ? loops.run_winograd : loops.run)(layer, buffers, block, task);
       }
     });
   };

@@ -21,7 +21,7 @@ void copy_flipped(const uint8_t* from, int64_t count, uint8_t flip, uint8_t* __r
 
 }  // namespace
 
-Source::Source(const ConvGeometry& geometry, DType dtype, bool is_depthwise)
+Source::Source(const ConvGeometry& geometry, DType dtype, bool reads_vectors)
     : input_(triple(as_3d(geometry.input))),
       output_(triple(as_3d(geometry.output))),
       outer_(3 - geometry.input.size()),
@@ -29,7 +29,7 @@ Source::Source(const ConvGeometry& geometry, DType dtype, bool is_depthwise)
   const Window window = geometry.window.as_3d();
   const bool joins_taps = geometry.groups == 1 && window.dilation[2] == 1;
   segment_terms = geometry.in_channels / geometry.groups * (joins_taps ? window.kernel[2] : 1);
-  const bool reads_beyond = is_depthwise || (is_byte(dtype) && segment_terms % quad != 0);
+  const bool reads_beyond = reads_vectors || (is_byte(dtype) && segment_terms % quad != 0);
   is_staged_ = geometry.has_padding() || dtype == DType::i8 || reads_beyond;
   stride_ = triple(window.stride);
   padding_ = triple(window.padding);
@@ -42,6 +42,10 @@ Source::Source(const ConvGeometry& geometry, DType dtype, bool is_depthwise)
   }
   Dims taps = window.kernel;
   if (joins_taps) taps[2] = 1;
+  if (outer_ < 2 && geometry.has_padding()) {
+    outer_taps_ = taps[outer_];
+    outer_dilation_ = window.dilation[outer_];
+  }
   for_each_index(taps, [&](const Dims& tap, int64_t /*position*/) {
     int64_t& offset = segments.emplace_back(0);
     for (size_t axis = 0; axis < 3; ++axis)
@@ -54,6 +58,18 @@ double Source::staging_bytes(int64_t count) const {
   const int64_t slices =
       std::min(ceil_div(count - 1, rows() / output_[outer_]), output_[outer_] - 1);
   return 1.0 * (slices * stride_[outer_] + reach_[outer_]) * pitch_[outer_] + slack;
+}
+
+Share Source::live_segments(Share rows) const {
+  const int64_t per_slice = outer_ == 0 ? output_[1] * output_[2] : output_[2];
+  const int64_t low = rows.begin / per_slice * stride_[outer_] - padding_[outer_];
+  const int64_t high = (rows.end - 1) / per_slice * stride_[outer_] - padding_[outer_];
+  int64_t first = 0;
+  int64_t last = outer_taps_ - 1;
+  while (first < last && high + first * outer_dilation_ < 0) ++first;
+  while (first < last && low + last * outer_dilation_ >= input_[outer_]) --last;
+  const int64_t per_tap = std::ssize(segments) / outer_taps_;
+  return {first * per_tap, (last + 1) * per_tap};
 }
 
 void Source::stage(const uint8_t* image, Triple first, Triple count, const Grid& grid,

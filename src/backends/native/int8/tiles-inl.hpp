@@ -9,6 +9,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -22,6 +23,20 @@ namespace tenon::native::HWY_NAMESPACE {
 inline constexpr int panel_vectors = lanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr int64_t panel_width = panel_vectors * lanes;
 
+inline constexpr int vnni_rows = 6;
+
+/// Rows, cut as evenly as can be into the fewest tiles.
+struct RowTiles {
+  RowTiles(int64_t rows, int64_t most_rows)
+      : count(ceil_div(rows, most_rows)), least(rows / count), longer(rows % count) {}
+
+  int64_t first_row(int64_t tile) const { return tile * least + std::min(tile, longer); }
+
+  int64_t count;
+  int64_t least;
+  int64_t longer;
+};
+
 /// A few rows times one panel.
 struct Tile {
   const uint8_t* x;
@@ -33,7 +48,7 @@ struct Tile {
   const int32_t* starts;       ///< Of each channel's sum.
   const int32_t* zero_points;  ///< Of the weights.
   int32_t* sums;               ///< Rows as wide as the panel; f32 if x is.
-  /// The next panel is fetched meanwhile, by one step per quad.
+  /// The next panel is fetched meanwhile, by one step per quad, or two if quads are pairs.
   uintptr_t ahead;
   int64_t step;
 };
@@ -42,6 +57,8 @@ enum class Method : uint8_t {
   vnni,
   widening,   ///< Through 16 bits, since the quicker instruction for bytes saturates.
   depthwise,  ///< x has a value per channel.
+  pairs,      ///< Each quad holds two i16.
+  vnni_pairs,
   floats,
   floats_with_zero_points,
 };
@@ -49,13 +66,17 @@ enum class Method : uint8_t {
 template <Method How>
 HWY_INLINE Integers add_quads(Integers sum, Integers x, Integers weights) {
 #if HWY_TARGET == HWY_AVX3
-  // A target of its own for this one instruction would compile every native kernel once more.
+  // A target of its own for these two instructions would compile every native kernel once more.
   if constexpr (How == Method::vnni) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weights.raw));
     return sum;
   }
+  if constexpr (How == Method::vnni_pairs) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weights.raw));
+    return sum;
+  }
 #endif
-  if constexpr (How == Method::depthwise) {
+  if constexpr (How == Method::depthwise || How == Method::pairs) {
     const hn::Repartition<int16_t, D> halves;
     return sum + hn::WidenMulPairwiseAdd(di, hn::BitCast(halves, x), hn::BitCast(halves, weights));
   } else {
@@ -75,8 +96,7 @@ HWY_INLINE void fetch_ahead(uintptr_t& ahead, int64_t step) {
 }
 
 template <Method How, int Rows, int Vectors>
-HWY_NOINLINE void multiply_bytes(const Tile& tile) {
-  Integers sums[Rows * Vectors];
+HWY_INLINE void sum_bytes(const Tile& tile, Integers (&sums)[Rows * Vectors]) {
 #pragma GCC unroll 32
   for (int i = 0; i < Rows * Vectors; ++i)
     sums[i] = hn::Load(di, tile.starts + i % Vectors * lanes);
@@ -88,10 +108,11 @@ HWY_NOINLINE void multiply_bytes(const Tile& tile) {
 
   // One loop over all segments, since compilers spill the sums between nested ones.
   const int64_t* segment = tile.segments;
-  int64_t k = 0;
-  int64_t end = tile.segment_terms;
+  int64_t k = *segment;
+  int64_t end = k + tile.segment_terms;
   for (;; weights += Vectors * lanes) {
     fetch_ahead(ahead, tile.step);
+    if (How == Method::pairs || How == Method::vnni_pairs) fetch_ahead(ahead, tile.step);
     Integers panel[Vectors];
 #pragma GCC unroll 4
     for (int i = 0; i < Vectors; ++i) {
@@ -114,6 +135,12 @@ HWY_NOINLINE void multiply_bytes(const Tile& tile) {
     k = *segment;
     end = k + tile.segment_terms;
   }
+}
+
+template <Method How, int Rows, int Vectors>
+HWY_NOINLINE void multiply_bytes(const Tile& tile) {
+  Integers sums[Rows * Vectors];
+  sum_bytes<How, Rows, Vectors>(tile, sums);
   int32_t* const out = tile.sums;
 #pragma GCC unroll 32
   for (int i = 0; i < Rows * Vectors; ++i) hn::Store(sums[i], di, out + i * lanes);
