@@ -46,6 +46,10 @@ function(tenon_use_pinned_packages)
   tenon_add_pinned(onnx LIBRARIES onnx protobuf absl_*
     DEFINE ONNX_NAMESPACE=onnx ONNX_ML=1 PROTOBUF_USE_DLLS
     LICENCES libonnx libprotobuf libabseil libzlib)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 15)
+    target_include_directories(tenon_deps::onnx INTERFACE
+      "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/old-clang")
+  endif()
   tenon_add_pinned(cli11 LICENCES cli11)
   tenon_add_pinned(dlpack LICENCES dlpack)
   tenon_add_pinned(jpeg LIBRARIES jpeg turbojpeg)

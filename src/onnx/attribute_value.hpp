@@ -9,7 +9,7 @@ namespace tenon::onnx {
 /// The numbers or text of an attribute. A single value is a list of one.
 struct AttributeValue {
   /// ONNX's numbers for them.
-  enum Kind { none, real, integer, text, tensor, graph, reals, integers, texts };
+  enum Kind { none, real, integer, string, tensor, graph, reals, integers, strings };
 
   int64_t kind = none;
   std::vector<int64_t> integer_values;

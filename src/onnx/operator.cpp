@@ -42,7 +42,7 @@ double NodeAttributes::real(std::string_view name, std::optional<double> fallbac
 
 std::string_view NodeAttributes::text(std::string_view name,
                                       std::optional<std::string_view> fallback) const {
-  const auto* value = typed(*this, name, AttributeValue::text, "a string", fallback.has_value());
+  const auto* value = typed(*this, name, AttributeValue::string, "a string", fallback.has_value());
   return value != nullptr ? value->text_values[0] : *fallback;
 }
 
@@ -66,7 +66,7 @@ std::vector<double> NodeAttributes::reals(std::string_view name) const {
 }
 
 std::vector<std::string> NodeAttributes::texts(std::string_view name) const {
-  const auto* value = typed(*this, name, AttributeValue::texts, "a list of strings");
+  const auto* value = typed(*this, name, AttributeValue::strings, "a list of strings");
   return value != nullptr ? value->text_values : std::vector<std::string>();
 }
 

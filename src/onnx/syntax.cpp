@@ -56,7 +56,7 @@ void settle_kind(AttributeValue& value, int64_t kind_of_values) {
   if (value.kind == AttributeValue::none) value.kind = kind_of_values;
   if (value.kind == AttributeValue::integer) value.integer_values.resize(1);
   if (value.kind == AttributeValue::real) value.real_values.resize(1);
-  if (value.kind == AttributeValue::text) value.text_values.resize(1);
+  if (value.kind == AttributeValue::string) value.text_values.resize(1);
 }
 
 void refuse_type(const char* type, Declaration& value) {

@@ -62,7 +62,8 @@ Dims Concat::common_order(DescSpan parts) {
     }
     return elements;
   };
-  return std::ranges::max({row_major, channels_last, largest.axis_order()}, {}, votes);
+  const std::array orders{row_major, channels_last, largest.axis_order()};
+  return *std::ranges::max_element(orders, {}, votes);
 }
 
 NDArray concat(const Arrays& arrays, int64_t axis, const Output& out) {
