@@ -29,7 +29,7 @@ foreach(target IN LISTS targets)
   file(MAKE_DIRECTORY "${corpus}")
   add_test(NAME fuzz.${target} COMMAND fuzzer --target=${target} "${corpus}"
     -max_total_time=${TENON_FUZZ_SECONDS} -max_len=8192 -timeout=60 -rss_limit_mb=4096
-    -print_final_stats=1 "-artifact_prefix=${CMAKE_CURRENT_BINARY_DIR}/${target}-"
+    -print_final_stats=1 -print_funcs=0 "-artifact_prefix=${CMAKE_CURRENT_BINARY_DIR}/${target}-"
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set_tests_properties(fuzz.${target} PROPERTIES LABELS libfuzzer)
 endforeach()
