@@ -7,3 +7,7 @@ set_property(DIRECTORY PROPERTY COMPILE_OPTIONS
 add_executable(from_c from_c.c)
 set_target_properties(from_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_link_libraries(from_c PRIVATE tenon::c)
+if(CMAKE_C_FLAGS MATCHES "-fsanitize=")
+  # Only the C++ driver links the parts of a sanitizer's runtime that the library calls.
+  set_target_properties(from_c PROPERTIES LINKER_LANGUAGE CXX)
+endif()

@@ -101,7 +101,7 @@ void AccuracyComparison::compare_step(const std::string& name, const std::string
   if (positions_.contains(name)) parts = {positions_.at(name)};
   if (parts.empty()) return;
   std::ranges::sort(parts);
-  parts.erase(std::ranges::unique(parts).begin(), parts.end());
+  parts.erase(std::unique(parts.begin(), parts.end()), parts.end());
 
   const bool is_integer = value.dtype() == DType::u8 || value.dtype() == DType::i8;
   const auto distance_to = [&](size_t position) -> std::optional<Distance> {

@@ -253,7 +253,8 @@ class Lowerer {
     if (attribute.tensor) return {add_tensor(*attribute.tensor)};
     const AttributeValue& value = *attribute.value;
     spend(value.integer_values.size() + value.real_values.size());
-    const bool is_text = value.kind == AttributeValue::string || value.kind == AttributeValue::strings;
+    const bool is_text =
+        value.kind == AttributeValue::string || value.kind == AttributeValue::strings;
     if (is_text) unsupported_.insert("type string");
     return {add_value({Source::weights, is_text ? NDArray() : constant_of(value)})};
   }

@@ -16,7 +16,10 @@ Producers producers_of(const Graph& graph) {
     if (name.empty() || producers.emplace(name, node).second) return;
     fail<FileError>({"the value ", quote(name), " is defined twice"});
   };
-  for (const Declaration& input : graph.inputs) define(input.name, no_node);
+  for (const Declaration& input : graph.inputs) {
+    if (input.name.empty()) fail<FileError>({"an input of a graph has no name"});
+    define(input.name, no_node);
+  }
   for (const Tensor& tensor : graph.initializers) define(tensor.name, no_node);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     for (const std::string_view name : graph.nodes[index].outputs) define(name, index);

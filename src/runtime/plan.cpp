@@ -1,5 +1,7 @@
 #include "runtime/plan.hpp"
 
+#include <sys/sysinfo.h>
+
 #include "core/copy.hpp"
 #include "core/parallel.hpp"
 #include "runtime/copy_op.hpp"
@@ -23,6 +25,20 @@ void adopt_given_outputs(const Query& query, Call& call) {
             ", but the given array is ", given->dtype, given->shape);
     output = *given;
     call.given[i] = true;
+  }
+}
+
+/// A kernel's tables grow with its result, and could fill the memory before that fails to allocate.
+void require_room_for_results(const Call& call) {
+  struct sysinfo machine{};
+  if (sysinfo(&machine) != 0) return;
+  const uint64_t room = (uint64_t{machine.totalram} + machine.totalswap) * machine.mem_unit;
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    const Desc& result = call.outputs[i];
+    if (call.given[i] || !call.wanted[i]) continue;
+    require<OutOfMemory>(static_cast<uint64_t>(result.size()) <= room / size_of(result.dtype),
+                         "out of memory: the result ", result.dtype, result.shape,
+                         " exceeds the machine's ", room, " bytes");
   }
 }
 
@@ -100,6 +116,7 @@ PlanPointer make_plan(const Query& query, void (*select)(Plan& plan, bool non_fi
   call.outputs = infer_outputs(query.op, call.inputs);
   try {
     adopt_given_outputs(query, call);
+    require_room_for_results(call);
     const ThreadGuard threads(call.settings.threads);
     select(*plan, query.non_finite);
     plan_conversions(*plan);

@@ -1,6 +1,8 @@
 // libFuzzer's entry points: fuzzer --target=NAME [CORPUS_FOLDER | FILE...] [-OPTION...]
 
+#include <cstdlib>
 #include <filesystem>
+#include <new>
 #include <span>
 
 #include "fuzz/target.hpp"
@@ -21,6 +23,18 @@ void write_seeds(const std::filesystem::path& folder) {
 }
 
 }  // namespace
+
+// AddressSanitizer's own operator new ends the process where this one throws, as a user's would.
+void* operator new(size_t bytes) {
+  void* const memory = std::malloc(bytes > 0 ? bytes : 1);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(bytes);
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
 
 // NOLINTBEGIN(readability-identifier-naming,readability-non-const-parameter)
 extern "C" {

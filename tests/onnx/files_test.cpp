@@ -170,6 +170,8 @@ TEST(Files, BrokenGraphsAreRefused) {
   for (const auto& [nodes, cause] : cases) {
     EXPECT_TRUE(is_refused(model_file("g (x) => (y) { " + std::string(nodes) + " }"), cause));
   }
+  EXPECT_TRUE(is_refused(proto_file("opset_import { version: 21 } graph { input {} input {} }"),
+                         "an input of a graph has no name"));
 }
 
 TEST(Files, ForeignFilesAreNamed) {

@@ -14,6 +14,13 @@ TEST(Sizes, AnEmptySumOfProductsIsZero) {
   });
 }
 
+TEST(Sizes, AResultBeyondAllMemoryIsRefusedBeforeItsKernelIsBuilt) {
+  const ResizeOptions absurd{.size = {int64_t{1} << 31, 1 << 20}, .mode = Interpolation::cubic};
+  on_each_backend([&] {
+    EXPECT_TRUE(throws([&] { resize(ones({1, 1, 4, 4}), absurd); }, "exceeds the machine's"));
+  });
+}
+
 TEST(Sizes, AnEmptyBatchGivesAnEmptyResultOfTheRightShape) {
   const NDArray x = empty({0, 16, 8, 8});
   const NDArray channels = ones({16});

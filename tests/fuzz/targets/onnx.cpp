@@ -95,9 +95,18 @@ NamedArrays run(std::string_view bytes, bool compile) {
   return model.run(inputs_for(model));
 }
 
-bool accepts(std::string_view bytes) {
+/// Describing a model reads no weights, so no size in the file may make it run out of memory.
+void inspect(std::string_view bytes) {
   try {
     inspect_onnx(std::as_bytes(std::span(bytes)));
+  } catch (const OutOfMemory& error) {
+    demand(false, error.what());
+  }
+}
+
+bool accepts(std::string_view bytes) {
+  try {
+    inspect(bytes);
     // Node by node first, where the budget ends the work before all of it is planned.
     const NamedArrays eager = run(bytes, false);
     for (const auto& [name, array] : run(bytes, true)) {
