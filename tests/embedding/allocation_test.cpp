@@ -14,6 +14,11 @@ constinit std::atomic<int64_t> live_objects = 0;
 
 }  // namespace
 
+// NOLINTBEGIN(readability-identifier-naming,bugprone-reserved-identifier)
+extern "C" void __lsan_disable();
+extern "C" void __lsan_enable();
+// NOLINTEND(readability-identifier-naming,bugprone-reserved-identifier)
+
 void* operator new(size_t bytes) {
   const bool fails =
       until_new_fails.load(std::memory_order_relaxed) >= 0 && until_new_fails.fetch_sub(1) == 0;
@@ -132,7 +137,10 @@ TEST(FailedAllocation, InsideOneDnnLeavesItsCacheUsable) {
   const Scope scope({.backend = Backend::onednn, .threads = 1});
   const NDArray x = Network::input(6, 6);
   const NDArray filters = Network().filters;
+  // What oneDNN loses here is not for LeakSanitizer to report.
+  if constexpr (has_address_sanitizer) __lsan_disable();
   fail_each_object([&] { return conv(x, filters.copy()); }, runs_long_tests() ? 1 : 29);
+  if constexpr (has_address_sanitizer) __lsan_enable();
 }
 
 TEST(FailedAllocation, CannotHappenInADestructor) {

@@ -158,7 +158,7 @@ TEST(LinearPitfalls, RefusedBackwardPassWritesNothing) {
   for (Layer layer : layers()) {
     const NDArray x = ones(layer.x.shape());
     const NDArray weight = ones(layer.weight.shape());
-    EXPECT_TRUE(throws([&] { layer.backward(layer, {x, weight, ones({2})}); }, "bias_gradient"));
+    EXPECT_TRUE(throws([&] { layer.backward(layer, {x, weight, ones({2})}); }, "dbias"));
     EXPECT_TRUE(throws([&] { layer.backward(layer, {x, Request::add}); }, "needs an array"));
     layer.dy = layer.x;
     EXPECT_TRUE(throws([&] { layer.backward(layer, {x, weight}); }, "_backward", "dy"));
