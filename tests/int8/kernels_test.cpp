@@ -1,5 +1,6 @@
 // This program also runs with the instruction set capped below VNNI.
 
+#include <bit>
 #include <cmath>
 
 #include "support/support.hpp"
@@ -36,6 +37,42 @@ TEST(Int8, ExtremeProductsNeverSaturate) {
           EXPECT_TRUE(holds(quantized_conv(reshape(x, image), reshape(weight, image), q), sums));
         }
       });
+    }
+  }
+}
+
+// 255 times 128 is the most that 16 bits hold. Any two to four among eight terms get weights that
+// add up to just that or to more, in one channel of otherwise small ones.
+TEST(Int8, SumsAreExactAtTheEdgeOf16Bits) {
+  constexpr int64_t terms = 19;
+  constexpr int64_t channels = 24;
+  const NDArray x = concat({full({1, terms}, 255, u8), bytes({6, terms}, 1, u8)}, 0);
+  const Scope scope({.backend = Backend::native, .check = true});
+  for (unsigned chosen = 1; chosen < 256; ++chosen) {
+    const int count = std::popcount(chosen);
+    if (count < 2 || count > 4) continue;
+    for (const int total : {128, 129, -128, -129, 127 * count}) {
+      NDArray weight = seeded({channels, terms}, chosen, i8, -3, 4);
+      int8_t* const own =
+          weight.mutable_data<int8_t>() + chosen % channels * terms + chosen % 3 * 4;
+      int left = total;
+      for (int term = 0, parts = count; term < 8; ++term) {
+        own[term] = static_cast<int8_t>((chosen >> term & 1) != 0 ? left / parts-- : 0);
+        left -= own[term];
+      }
+      ASSERT_NO_THROW(quantized_linear(x, weight, {})) << chosen << ", " << total;
+    }
+  }
+}
+
+// Weights as training leaves them: mostly small, so that kernels may take several kinds of step.
+TEST(Int8, BellShapedWeightsGiveExactSums) {
+  const Scope scope({.backend = Backend::native, .threads = 3, .check = true});
+  for (const double spread : {8, 25, 45}) {
+    for (const Shape& shape : {Shape{40, 3, 7, 7}, Shape{33, 22, 3, 3}, Shape{70, 131, 1, 1}}) {
+      const NDArray weight = clip(randn(shape, 1) * spread, {-128, 127}).astype(i8);
+      const NDArray x = seeded({2, shape[1], 11, 13}, 2, u8, 240, 256);
+      EXPECT_NO_THROW(quantized_conv(x, weight, {}, {.stride = {2}, .padding = {shape[2] / 2}}));
     }
   }
 }

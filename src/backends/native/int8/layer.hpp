@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/native/int8/grid.hpp"
+#include "backends/native/int8/order.hpp"
 #include "core/parallel.hpp"
 #include "ops/quantized_layers.hpp"
 
@@ -17,12 +18,17 @@ namespace tenon::native {
 inline constexpr int64_t quad = 4;
 
 /// A weight in panels of output channels. A panel holds [quads, channels, 4] signed bytes, in which
-/// each segment is filled up with zeros, and then each channel's sum as i32.
+/// each segment is filled up with zeros, then each channel's sum as i32, and then if it is
+/// ordered the order of each segment.
 struct Panels {
   int64_t quads() const { return segments * ceil_div(segment_terms, quad); }
   int64_t terms() const { return segments * segment_terms; }
   int64_t per_matrix() const { return ceil_div(channels, width); }
-  int64_t bytes_of(int64_t count) const { return (quads() + 1) * quad * round_up(count, lanes); }
+  int64_t segment_order() const { return is_ordered ? step_kinds + quads() / segments : 0; }
+  int64_t bytes_of(int64_t count) const {
+    const int64_t order = round_up(segments * segment_order(), width);
+    return ((quads() + 1) * round_up(count, lanes) + ceil_div(count, width) * order) * quad;
+  }
   int64_t offset(int64_t matrix, int64_t panel) const {
     return matrix * bytes_of(channels) + panel * bytes_of(width);
   }
@@ -36,6 +42,7 @@ struct Panels {
   int64_t segment_terms;
   int64_t lanes;
   int64_t width;  ///< Of all panels but the last of a matrix, which has only the vectors it needs.
+  bool is_ordered = false;
 };
 
 /// Where the terms of each row lie: in x itself, or in a padded and unsigned copy of a part of it.
@@ -167,6 +174,7 @@ struct Int8Loops {
   int64_t lanes;
   int64_t panel_width;
   bool has_vnni;
+  bool follows_order;  ///< Its products of bytes need ordered panels.
   void (*run)(const Int8Layer&, const Buffers&, Int8Block&, const Int8Task&);
   /// Winograd's, which needs each block transformed first.
   void (*transform)(const Int8Layer&, const Int8Block&);

@@ -98,7 +98,8 @@ Int8Layer describe_layer(const ConvGeometry& geometry, const Activation& activat
                       std::ssize(source.segments),
                       source.segment_terms,
                       loops.lanes,
-                      loops.panel_width};
+                      loops.panel_width,
+                      loops.follows_order && !is_depthwise && is_byte(in[slot::x].dtype)};
   Int8Layer layer{std::move(source),
                   panels,
                   groups,
@@ -127,6 +128,7 @@ const char* name_of(const Int8Layer& layer) {
   if (layer.is_depthwise) return "int8_depthwise";
   if (layer.winograd) return "int8_winograd";
   if (!is_byte(layer.x_dtype)) return "int8_weights";
+  if (layer.panels.is_ordered) return "int8_bounded";
   return layer.has_vnni ? "int8_vnni" : "int8_widening";
 }
 

@@ -27,7 +27,7 @@ TileLoops loops_for(const Int8Layer& layer, bool has_zero_points) {
 #if HWY_TARGET == HWY_AVX3
   if (layer.has_vnni) return tile_loops<Method::vnni, vnni_rows>();
 #endif
-  return tile_loops<Method::widening, 4>();
+  return tile_loops<follows_order ? Method::ordered : Method::widening, byte_rows>();
 }
 
 void sum_rows(const Source& source, const Int8Block& block, const uint8_t* x) {
@@ -70,10 +70,12 @@ void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
       source.pads_segments() && Grid(buffers, slot::x_scale, layer.x_dtype).zero == 0;
   const int64_t image_row = block.y_row % source.rows();
   const int64_t segment_weights = ceil_div(source.segment_terms, quad) * panel.width;
+  const int64_t segment_order = layer.panels.segment_order();
 
   const TileLoops loops = loops_for(layer, channels.has_zero_points);
   const RowTiles cut(block.rows, loops.most_rows);
-  const int64_t step = std::min<int64_t>(ceil_div(panel_width * quad, cut.count), 64);
+  const int64_t quad_bytes = (panel_width + (layer.panels.is_ordered ? 1 : 0)) * quad;
+  const int64_t step = std::min<int64_t>(ceil_div(quad_bytes, cut.count), 64);
   const int64_t tile_fetch = layer.panels.quads() * step;
   const auto next_panel = reinterpret_cast<uintptr_t>(panel.sums + panel.width);
   const Share own = share_of(cut.count, task.slice, task.slices);
@@ -96,7 +98,8 @@ void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
                     .zero_points = channels.zero_points,
                     .sums = sums + chunk.rows * panel.width,
                     .ahead = next_panel + i * tile_fetch,
-                    .step = step};
+                    .step = step,
+                    .order = panel.sums + panel.width + live.begin * segment_order};
     if (is_plain && chunk.rows == 0 && finish.multiply(tile, rows, position, channels)) continue;
     loops.of(rows, panel.width / lanes)(tile);
     if (chunk.rows == 0) chunk.position = position;
@@ -110,8 +113,13 @@ void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
 }
 
 Int8Loops target_loops() {
-  return {lanes,    panel_width,     HWY_TARGET == HWY_AVX3 && has_avx512_vnni(),
-          run_task, transform_block, run_winograd_task};
+  return {lanes,
+          panel_width,
+          HWY_TARGET == HWY_AVX3 && has_avx512_vnni(),
+          follows_order,
+          run_task,
+          transform_block,
+          run_winograd_task};
 }
 
 }  // namespace

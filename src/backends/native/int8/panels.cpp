@@ -45,7 +45,9 @@ void pack_panel(const Panels& panels, Quads quads, uint32_t flips, uint32_t* to)
   const int64_t width = round_up(quads.count, panels.lanes);
   uint32_t* __restrict const sums = to + panels.quads() * width;
   std::fill_n(sums, width, 0);
+  auto* order = reinterpret_cast<int32_t*>(to + (panels.quads() + 1) * width);
   for (int64_t segment = 0; segment < panels.segments; ++segment) {
+    uint32_t* const first = to;
     for (int64_t k = 0; k < panels.segment_terms; k += quad, to += width) {
       quads.terms = std::min(quad, panels.segment_terms - k);
       pack_quads(quads, flips, to);
@@ -53,6 +55,8 @@ void pack_panel(const Panels& panels, Quads quads, uint32_t flips, uint32_t* to)
       for (int64_t i = 0; i < width; ++i) sums[i] += sum_of(to[i]);
       quads.from += quads.terms * quads.term_stride;
     }
+    if (panels.is_ordered) write_order(first, ceil_div(panels.segment_terms, quad), width, order);
+    order += panels.segment_order();
   }
 }
 
@@ -60,7 +64,7 @@ void pack_panel(const Panels& panels, Quads quads, uint32_t flips, uint32_t* to)
 
 std::shared_ptr<const Packing> Panels::packing(DType dtype, bool is_transposed) const {
   Packing packing{text("int8 panels ", Dims{matrices, channels, segments, segment_terms, width},
-                       is_transposed ? " transposed" : ""),
+                       is_transposed ? " transposed" : "", is_ordered ? " ordered" : ""),
                   static_cast<size_t>(offset(matrices, 0))};
   packing.pack = [*this, dtype, is_transposed](const void* weight, void* packed) {
     const int64_t channel_stride = is_transposed ? 1 : terms();

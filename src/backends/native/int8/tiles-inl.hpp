@@ -24,6 +24,8 @@ inline constexpr int panel_vectors = lanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr int64_t panel_width = panel_vectors * lanes;
 
 inline constexpr int vnni_rows = 6;
+inline constexpr int byte_rows = HWY_TARGET == HWY_AVX2 ? 6 : 4;  ///< Without VNNI.
+inline constexpr bool follows_order = HWY_TARGET == HWY_AVX2;
 
 /// Rows, cut as evenly as can be into the fewest tiles.
 struct RowTiles {
@@ -51,11 +53,13 @@ struct Tile {
   /// The next panel is fetched meanwhile, by one step per quad, or two if quads are pairs.
   uintptr_t ahead;
   int64_t step;
+  const int32_t* order = nullptr;  ///< Of the first segment.
 };
 
 enum class Method : uint8_t {
   vnni,
   widening,   ///< Through 16 bits, since the quicker instruction for bytes saturates.
+  ordered,    ///< With that instruction wherever the order allows it.
   depthwise,  ///< x has a value per channel.
   pairs,      ///< Each quad holds two i16.
   vnni_pairs,
@@ -83,6 +87,20 @@ HWY_INLINE Integers add_quads(Integers sum, Integers x, Integers weights) {
     return hn::SumOfMulQuadAccumulate(di, hn::BitCast(hn::Repartition<uint8_t, D>(), x),
                                       hn::BitCast(hn::Repartition<int8_t, D>(), weights), sum);
   }
+}
+
+HWY_INLINE Integers repeat_quad(const uint8_t* terms) {
+  int32_t bytes = 0;
+  std::memcpy(&bytes, terms, quad);
+  return hn::Set(di, bytes);
+}
+
+/// Stops the compiler from putting off additions, which would take more registers than there are.
+HWY_INLINE Integers settled(Integers sum) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("" : "+x"(sum.raw));
+#endif
+  return sum;
 }
 
 /// Term `k` of each quad.
@@ -123,11 +141,9 @@ HWY_INLINE void sum_bytes(const Tile& tile, Integers (&sums)[Rows * Vectors]) {
 #pragma GCC unroll 32
     for (int i = 0; i < Rows * Vectors; ++i) {
       const uint8_t* terms = rows[i / Vectors] + k;
-      int32_t bytes = 0;
-      std::memcpy(&bytes, terms, quad);
       const Integers x = How == Method::depthwise ? load_bytes(terms + i % Vectors * lanes, lanes)
-                                                  : hn::Set(di, bytes);
-      sums[i] = add_quads<How>(sums[i], x, panel[i % Vectors]);
+                                                  : repeat_quad(terms);
+      sums[i] = settled(add_quads<How>(sums[i], x, panel[i % Vectors]));
     }
     k += quad;
     if (HWY_LIKELY(k < end)) continue;
@@ -137,10 +153,88 @@ HWY_INLINE void sum_bytes(const Tile& tile, Integers (&sums)[Rows * Vectors]) {
   }
 }
 
+HWY_INLINE auto byte_pairs(Integers x, Integers weights) {
+  return hn::SatWidenMulPairwiseAdd(hn::Repartition<int16_t, D>(),
+                                    hn::BitCast(hn::Repartition<uint8_t, D>(), x),
+                                    hn::BitCast(hn::Repartition<int8_t, D>(), weights));
+}
+
+template <Step Kind>
+HWY_INLINE Integers paired_for(Integers x) {
+  if constexpr (Kind != Step::rotated_once && Kind != Step::rotated_twice) return x;
+  constexpr uint32_t once = rotated(0x03020100);
+  return hn::TableLookupBytes(x, hn::Set(di, Kind == Step::rotated_once ? once : rotated(once)));
+}
+
+/// A segment of a tile, and how far its order has been followed.
+template <int Rows>
+struct OrderedSegment {
+  const uint8_t* rows[Rows];
+  const int32_t* weights;
+  const int32_t* order;
+  uintptr_t ahead;
+  int64_t step;
+};
+
+template <Step Kind, int Rows, int Vectors>
+HWY_INLINE void take_steps(OrderedSegment<Rows>& at, Integers (&sums)[Rows * Vectors]) {
+  constexpr int quads = Kind == Step::two_quads ? 2 : 1;
+  const hn::Repartition<int16_t, D> halves;
+  const int32_t count = *at.order++;
+  for (const int32_t* const end = at.order + count; at.order != end; ++at.order) {
+    fetch_ahead(at.ahead, quads * at.step);
+    const int64_t index = *at.order;
+    const int32_t* const weights = at.weights + index * Vectors * lanes;
+    Integers panel[quads * Vectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < quads * Vectors; ++i) panel[i] = settled(hn::Load(di, weights + i * lanes));
+#pragma GCC unroll 8
+    for (int row = 0; row < Rows; ++row) {
+      const Integers x = paired_for<Kind>(repeat_quad(at.rows[row] + index * quad));
+      const Integers next = repeat_quad(at.rows[row] + (index + quads - 1) * quad);
+#pragma GCC unroll 4
+      for (int i = 0; i < Vectors; ++i) {
+        Integers& sum = sums[row * Vectors + i];
+        if constexpr (Kind == Step::widened) {
+          sum = settled(add_quads<Method::widening>(sum, x, panel[i]));
+        } else {
+          auto pairs = byte_pairs(x, panel[i]);
+          if constexpr (quads == 2) pairs = pairs + byte_pairs(next, panel[Vectors + i]);
+          sum = settled(sum + hn::WidenMulPairwiseAdd(di, pairs, hn::Set(halves, 1)));
+        }
+      }
+    }
+  }
+}
+
+template <int Rows, int Vectors>
+HWY_INLINE void sum_in_order(const Tile& tile, Integers (&sums)[Rows * Vectors]) {
+#pragma GCC unroll 32
+  for (int i = 0; i < Rows * Vectors; ++i)
+    sums[i] = hn::Load(di, tile.starts + i % Vectors * lanes);
+  const int64_t quads = (tile.segment_terms + quad - 1) / quad;
+  OrderedSegment<Rows> at{.weights = tile.weights, .ahead = tile.ahead, .step = tile.step};
+  for (int64_t segment = 0; segment < tile.segment_count; ++segment) {
+#pragma GCC unroll 8
+    for (int row = 0; row < Rows; ++row)
+      at.rows[row] = tile.x + tile.offsets[row] + tile.segments[segment];
+    at.order = tile.order + segment * (step_kinds + quads);
+    take_steps<Step::two_quads, Rows, Vectors>(at, sums);
+    take_steps<Step::one_quad, Rows, Vectors>(at, sums);
+    take_steps<Step::rotated_once, Rows, Vectors>(at, sums);
+    take_steps<Step::rotated_twice, Rows, Vectors>(at, sums);
+    take_steps<Step::widened, Rows, Vectors>(at, sums);
+    at.weights += quads * Vectors * lanes;
+  }
+}
+
 template <Method How, int Rows, int Vectors>
 HWY_NOINLINE void multiply_bytes(const Tile& tile) {
   Integers sums[Rows * Vectors];
-  sum_bytes<How, Rows, Vectors>(tile, sums);
+  if constexpr (How == Method::ordered)
+    sum_in_order<Rows, Vectors>(tile, sums);
+  else
+    sum_bytes<How, Rows, Vectors>(tile, sums);
   int32_t* const out = tile.sums;
 #pragma GCC unroll 32
   for (int i = 0; i < Rows * Vectors; ++i) hn::Store(sums[i], di, out + i * lanes);

@@ -117,7 +117,7 @@ HWY_INLINE TileLoops pair_loops([[maybe_unused]] const Int8Layer& layer) {
 #if HWY_TARGET == HWY_AVX3
   if (layer.has_vnni) return tile_loops<Method::vnni_pairs, vnni_rows>();
 #endif
-  return tile_loops<Method::pairs, 4>();
+  return tile_loops<Method::pairs, byte_rows>();
 }
 
 /// Multiplies some tiles by one part of a panel, point by point, and fetches the weights that

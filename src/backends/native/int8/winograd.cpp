@@ -98,7 +98,7 @@ std::shared_ptr<const Packing> Int8Winograd::packing(const Panels& panels) const
 
 bool Int8Winograd::is_faster(const Panels& direct, bool has_vnni) const {
   // Costs are those of one vector of y's channels, in multiplications.
-  constexpr double widening_cost = 3;
+  const double widening_cost = direct.is_ordered ? 2 : 3;
   constexpr double part_cost = 300;
   const double direct_cost = (has_vnni ? 1 : widening_cost) * height * breadth * direct.quads();
   const int64_t tiles = ceil_div(height, tile) * tiles_across;
