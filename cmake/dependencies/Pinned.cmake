@@ -50,6 +50,12 @@ function(tenon_use_pinned_packages)
     target_include_directories(tenon_deps::onnx INTERFACE
       "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/old-clang")
   endif()
+  get_directory_property(inherited COMPILE_OPTIONS)
+  string(TOUPPER "${CMAKE_BUILD_TYPE}" config)
+  if("${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${config}} ${inherited}" MATCHES "-fsanitize=[a-z,]*thread")
+    target_compile_options(tenon_deps::onnx INTERFACE
+      "SHELL:-include \"${CMAKE_CURRENT_FUNCTION_LIST_DIR}/uninstrumented_protobuf.inc\"")
+  endif()
   tenon_add_pinned(cli11 LICENCES cli11)
   tenon_add_pinned(dlpack LICENCES dlpack)
   tenon_add_pinned(jpeg LIBRARIES jpeg turbojpeg)
