@@ -17,12 +17,11 @@ void require_affine_dtypes(DescSpan in, DType integers) {
   require_dtype(in[2], "zero_point", integers);
 }
 
-/// The division is in f32, which decides on which side of a tie it falls.
+}  // namespace
+
 int64_t quantized(double x, double scale, int64_t zero_point, DType dtype) {
   return to_grid(static_cast<float>(x) / static_cast<float>(scale), zero_point, dtype);
 }
-
-}  // namespace
 
 int64_t to_grid(double steps, int64_t zero_point, DType dtype) {
   const double low = dtype == DType::u8 ? 0 : dtype == DType::i8 ? INT8_MIN : INT32_MIN;
@@ -160,7 +159,7 @@ void QuantizedAdd::reference(Inputs in, Outputs out) const {
              scale_at(in[operand + 1]);
     }
     out[0].integer(i) =
-        to_grid(activation(sum) / scale_at(in[6]), zero_point_at(in[7]), out[0].dtype);
+        quantized(activation(sum), scale_at(in[6]), zero_point_at(in[7]), out[0].dtype);
   }
 }
 
@@ -177,7 +176,7 @@ void QuantizedAvgPool::reference(Inputs in, Outputs out) const {
     int64_t sum = 0;
     for (const int64_t tap : window.taps) sum += in[0].integer(tap) - zero_point_at(in[2]);
     const double mean = static_cast<double>(sum) * scale_at(in[1]) / window.divisor;
-    out[0].integer(window.y) = to_grid(mean / scale_at(in[3]), zero_point_at(in[4]), out[0].dtype);
+    out[0].integer(window.y) = quantized(mean, scale_at(in[3]), zero_point_at(in[4]), out[0].dtype);
   });
 }
 

@@ -17,6 +17,8 @@ inline DType quantized_dtype(const Desc& zero_point) {
 
 /// Rounds to even, adds the zero point and saturates. NaN becomes the lowest value.
 int64_t to_grid(double steps, int64_t zero_point, DType dtype);
+/// As ONNX, it takes x as an f32 and divides in f32, which decides on which side of a tie it falls.
+int64_t quantized(double x, double scale, int64_t zero_point, DType dtype);
 
 /// For references: an element of a scale or a zero point, which may have just one or be absent.
 double scale_at(const Values& scale, int64_t position = 0);

@@ -90,7 +90,8 @@ class Sums {
     const Values& zero_point = in_[slot::inner_zero_point];
     const int64_t zero = zero_point_at(zero_point);
     const double scale = scale_at(in_[slot::inner_scale]);
-    const int64_t integer = to_grid(value / scale, zero, zero_point ? zero_point.dtype : DType::u8);
+    const int64_t integer =
+        quantized(value, scale, zero, zero_point ? zero_point.dtype : DType::u8);
     return static_cast<double>(integer - zero) * scale;
   }
 
@@ -100,8 +101,8 @@ class Sums {
     } else if (y_.dtype == DType::i32) {
       y_.integer(i) = static_cast<int32_t>(static_cast<int64_t>(value));
     } else {
-      y_.integer(i) = to_grid(value / scale_at(in_[slot::y_scale]),
-                              zero_point_at(in_[slot::y_zero_point]), y_.dtype);
+      y_.integer(i) = quantized(value, scale_at(in_[slot::y_scale]),
+                                zero_point_at(in_[slot::y_zero_point]), y_.dtype);
     }
   }
 
