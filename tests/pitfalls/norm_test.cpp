@@ -43,6 +43,14 @@ TEST(Norms, AreAccurateFarFromZero) {
   });
 }
 
+TEST(Norms, RowsOfEqualValuesAddNothingToTheScalesGradient) {
+  const NDArray x = broadcast_to(seeded({64, 1}, 1), {64, 17});
+  on_each_backend([&] {
+    const NDArray dscale = layer_norm_backward(ones({64, 17}), x, ones({17})).scale;
+    EXPECT_TRUE(near(dscale, zeros({17}), 1e-6));
+  });
+}
+
 TEST(Norms, AreAccurateFarFromZeroInEitherLayout) {
   for (const Arrangement arrangement : {Arrangement::row_major, Arrangement::channels_last}) {
     const NDArray x = arranged(seeded({2, 32, 9, 9}, 1, DType::f32, 999, 1001), arrangement);

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "backends/onednn/mapping.hpp"
 #include "backends/onednn/replay.hpp"
 #include "core/parallel.hpp"
@@ -162,6 +164,24 @@ Kernel prepare_rows(const T& op, const Call& call) {
       default_attributes()));
 }
 
+/// Replaces the means that a replay left as its first temporary. oneDNN sums them in f32, so a row
+/// of equal values can deviate from its own mean, and a variance near zero then magnifies that.
+Kernel with_exact_means(Kernel replay, const NormGeometry& geometry) {
+  replay.run = [measure = replay.run, rows = geometry.outer,
+                size = geometry.channels](const Buffers& buffers) {
+    measure(buffers);
+    parallel_for(rows, grain_for(size), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        const float* const x = buffers.in(1) + row * size;
+        const double sum = std::accumulate(x, x + size, 0.0);
+        static_cast<float*>(buffers.scratch)[row] =
+            static_cast<float>(sum / static_cast<double>(size));
+      }
+    });
+  };
+  return replay;
+}
+
 Kernel prepare_rows_backward(const LayerNormBackward& op, const Call& call) {
   const NormGeometry geometry = op.geometry(call.inputs[1].shape);
   NormMapping mapping = by_row(call, geometry, call.inputs[1]);
@@ -181,7 +201,9 @@ Kernel prepare_rows_backward(const LayerNormBackward& op, const Call& call) {
   const dnnl::layer_normalization_backward::primitive_desc backward(
       engine(), prop_kind::backward, data, data, data, statistic, mapping.epsilon, flags, forward,
       default_attributes());
-  return after_replay(replay.kernel(forward), mapping.kernel(backward));
+  Kernel first = replay.kernel(forward);
+  if (call.inputs[1].dtype == DType::f32) first = with_exact_means(first, geometry);
+  return after_replay(first, mapping.kernel(backward));
 }
 
 }  // namespace
