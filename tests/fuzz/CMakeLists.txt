@@ -16,11 +16,15 @@ target_link_libraries(fuzz_targets PUBLIC tenon_test_support ${libraries})
 
 tenon_add_test(fuzz SOURCES quick_test.cpp LINK fuzz_targets)
 
+# Every build compiles this, so that it is linted and keeps working.
+add_library(fuzzer_entry OBJECT fuzzer.cpp)
+target_link_libraries(fuzzer_entry PRIVATE fuzz_targets)
+
 if(NOT TENON_FUZZ)
   return()
 endif()
 
-add_executable(fuzzer fuzzer.cpp)
+add_executable(fuzzer $<TARGET_OBJECTS:fuzzer_entry>)
 target_link_libraries(fuzzer PRIVATE fuzz_targets tenon_deps::openmp -fsanitize=fuzzer)
 
 set(TENON_FUZZ_SECONDS 900 CACHE STRING "How long libFuzzer tries each target")
