@@ -50,12 +50,28 @@ def source(tmp_path, normal):
     return tmp_path / "f32.onnx"
 
 
+def without_mixed_signs(path):
+    """The same model with u8 weights where x is u8, since ONNX Runtime may saturate u8 times i8."""
+    model = onnx.load(path)
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type not in ("QLinearConv", "QLinearMatMul", "QGemm"):
+            continue
+        x_zero, weight, weight_zero = (constants[node.input[i]] for i in (2, 3, 5))
+        if (x_zero.data_type, weight.data_type) == (onnx.TensorProto.UINT8, onnx.TensorProto.INT8):
+            for tensor in (weight, weight_zero):
+                raised = np.asarray(onnx.numpy_helper.to_array(tensor).view(np.uint8) ^ 128)
+                tensor.CopyFrom(onnx.numpy_helper.from_array(raised, tensor.name))
+    return model.SerializeToString()
+
+
 def check(path, x):
     """Compares with ONNX Runtime, and returns the operators that ran."""
     options = onnxruntime.SessionOptions()
     # Its own fused kernels would saturate on a CPU without VNNI.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    (expected,) = onnxruntime.InferenceSession(path, options).run(None, {"x": x})
+    session = onnxruntime.InferenceSession(without_mixed_signs(path), options)
+    (expected,) = session.run(None, {"x": x})
     model = tenon.load(path)
     model.run({"x": x})
     with tenon.Profiler() as profiler:
