@@ -1,10 +1,9 @@
 // Times layers of well-known networks with Winograd allowed and with it turned off.
 
-#include <benchmark/benchmark.h>
-
 #include <algorithm>
 #include <string>
-#include <tenon/tenon.hpp>
+
+#include "agreement.hpp"
 
 namespace {
 
@@ -43,12 +42,16 @@ void time_layer(benchmark::State& state, const Layer& layer, Pass pass, bool win
   (pass == Pass::input_gradient ? wanted.weight : wanted.x) = tenon::Request::skip;
 
   const auto run = [&](const tenon::NDArray& weight) {
-    if (pass == Pass::forward) {
-      tenon::conv(x, weight, options);
-    } else {
-      tenon::conv_backward(dy, x, weight, options, wanted);
-    }
+    if (pass == Pass::forward) return tenon::conv(x, weight, options);
+    const tenon::LayerGradients gradients = tenon::conv_backward(dy, x, weight, options, wanted);
+    return pass == Pass::input_gradient ? gradients.x : gradients.weight;
   };
+  // Each way is held to the other.
+  const tenon::NDArray expected = [&] {
+    const tenon::Scope other({.winograd = !winograd});
+    return run(weights[0].copy());
+  }();
+  if (!benchmarks::verify(state, run(weights[0]), expected)) return;
   for (const tenon::NDArray& weight : weights) run(weight);
   size_t turn = 0;
   for ([[maybe_unused]] const auto iteration : state) run(weights[turn++ % weights.size()]);
