@@ -43,11 +43,12 @@ TEST(Norms, AreAccurateFarFromZero) {
   });
 }
 
-TEST(Norms, RowsOfEqualValuesAddNothingToTheScalesGradient) {
-  const NDArray x = broadcast_to(seeded({64, 1}, 1), {64, 17});
+TEST(Norms, RowsOfEqualValuesHaveAccurateGradients) {
+  const NDArray x = broadcast_to(seeded({64, 1}, 1, DType::f32, -10000, 10000), {64, 17});
+  const auto gradients = [&] { return layer_norm_backward(seeded({64, 17}, 2), x, ones({17})); };
   on_each_backend([&] {
-    const NDArray dscale = layer_norm_backward(ones({64, 17}), x, ones({17})).scale;
-    EXPECT_TRUE(near(dscale, zeros({17}), 1e-6));
+    EXPECT_TRUE(near(gradients().scale, zeros({17}), 1e-5));
+    EXPECT_TRUE(near(gradients().x, on_reference([&] { return gradients().x; })));
   });
 }
 

@@ -1,7 +1,9 @@
 #include <numeric>
+#include <span>
 
 #include "backends/onednn/mapping.hpp"
 #include "backends/onednn/replay.hpp"
+#include "core/buffer.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 #include "ops/batch_norm.hpp"
@@ -164,22 +166,25 @@ Kernel prepare_rows(const T& op, const Call& call) {
       default_attributes()));
 }
 
-/// Replaces the means that a replay left as its first temporary. oneDNN sums them in f32, so a row
-/// of equal values can deviate from its own mean, and a variance near zero then magnifies that.
-Kernel with_exact_means(Kernel replay, const NormGeometry& geometry) {
-  replay.run = [measure = replay.run, rows = geometry.outer,
-                size = geometry.channels](const Buffers& buffers) {
-    measure(buffers);
+/// Stands in for a replay, whose first temporaries are each row's mean and variance. oneDNN sums
+/// in f32, so a row of equal values can deviate from its own mean, which a small epsilon magnifies.
+Kernel exact_moments(const NormGeometry& geometry) {
+  Kernel kernel;
+  kernel.run = [rows = geometry.outer, size = geometry.channels](const Buffers& buffers) {
+    auto* const means = static_cast<float*>(buffers.scratch);
+    float* const variances = means + round_up(rows, buffer_alignment / sizeof(float));
     parallel_for(rows, grain_for(size), [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
-        const float* const x = buffers.in(1) + row * size;
-        const double sum = std::accumulate(x, x + size, 0.0);
-        static_cast<float*>(buffers.scratch)[row] =
-            static_cast<float>(sum / static_cast<double>(size));
+        const std::span<const float> x(buffers.in(1) + row * size, size);
+        const double mean = std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(size);
+        double squares = 0;
+        for (const float value : x) squares += (value - mean) * (value - mean);
+        means[row] = static_cast<float>(mean);
+        variances[row] = static_cast<float>(squares / static_cast<double>(size));
       }
     });
   };
-  return replay;
+  return kernel;
 }
 
 Kernel prepare_rows_backward(const LayerNormBackward& op, const Call& call) {
@@ -201,9 +206,9 @@ Kernel prepare_rows_backward(const LayerNormBackward& op, const Call& call) {
   const dnnl::layer_normalization_backward::primitive_desc backward(
       engine(), prop_kind::backward, data, data, data, statistic, mapping.epsilon, flags, forward,
       default_attributes());
-  Kernel first = replay.kernel(forward);
-  if (call.inputs[1].dtype == DType::f32) first = with_exact_means(first, geometry);
-  return after_replay(first, mapping.kernel(backward));
+  const bool is_f32 = call.inputs[1].dtype == DType::f32;
+  return after_replay(is_f32 ? exact_moments(geometry) : replay.kernel(forward),
+                      mapping.kernel(backward));
 }
 
 }  // namespace
