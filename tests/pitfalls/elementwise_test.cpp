@@ -25,6 +25,16 @@ TEST(ElementwisePitfalls, SoftmaxOfMaskedRowsAtEveryLength) {
   });
 }
 
+TEST(ElementwisePitfalls, LogSoftmaxKeepsTheSmallValueOfANearlyCertainClass) {
+  const double expected = -std::log1p(2 * std::exp(-10.0));
+  on_each_backend([&] {
+    for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
+      const NDArray y = log_softmax(array_of({10, 0, 0}).astype(dtype));
+      EXPECT_TRUE(holds(slice(y, 0, 0, 1), {expected}, 4e-7)) << to_string(dtype);
+    }
+  });
+}
+
 TEST(ElementwisePitfalls, ActivationsKeepNanAndDoNotOverflow) {
   on_each_backend([] {
     EXPECT_TRUE(holds(relu(array_of({NAN, -1, 2})), {NAN, 0, 2}));
@@ -41,7 +51,6 @@ TEST(ElementwisePitfalls, FunctionsAreAccurateAtEveryMagnitude) {
       values.insert(values.end(), {size, -size});
     }
   }
-  const NDArray x = array_of(values);
   for (const OperatorInfo& info : operators()) {
     const bool is_unary = info.inputs == std::vector<std::string>{"x"};
     const bool is_backward = info.inputs == std::vector<std::string>{"dy", "x"};
@@ -54,8 +63,13 @@ TEST(ElementwisePitfalls, FunctionsAreAccurateAtEveryMagnitude) {
     if (!(is_unary || is_backward) || functions.find(' ' + name + ' ') == std::string::npos)
       continue;
     on_each_backend([&] {
-      const Scope checked({.check = true});
-      EXPECT_NO_THROW(call(info.name, is_unary ? Arrays{x} : Arrays{ones(x.shape()), x}));
+      for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
+        // Beyond its range f16 would be infinite, which keeps the whole call from oneDNN.
+        const double most = dtype == DType::f16 ? 65504 : HUGE_VAL;
+        const NDArray x = clip(array_of(values), {-most, most}).astype(dtype);
+        const Scope checked({.check = true});
+        EXPECT_NO_THROW(call(info.name, is_unary ? Arrays{x} : Arrays{ones(x.shape(), dtype), x}));
+      }
     });
   }
 }

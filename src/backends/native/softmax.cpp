@@ -232,10 +232,7 @@ void offer(Registry& registry) {
       [](const T<Logarithm>& op, const Call& call) {
         return prepare_slices(call, op.axis, Logarithm);
       },
-      // oneDNN's logarithm loses the small log-probability of a nearly certain class.
-      [](const Call& call) {
-        return call.inputs[0].dtype == DType::f32 || (Logarithm && call.inputs.size() == 1);
-      });
+      [](const Call& call) { return call.inputs[0].dtype == DType::f32; });
 }
 
 }  // namespace

@@ -76,8 +76,8 @@ Kernel prepare_eltwise(const Eltwise& row, const Elementwise& op, const Call& ca
   const Desc desc = shared_layout(call);
   decline_unless(!desc.is_padded() || formula.real(op.origin<double>(desc.dtype)) == 0,
                  "it would write to the padding of the last block");
-  decline_unless(row.name != "log" || desc.dtype != DType::f32,
-                 "its logarithm has only four correct digits near 1");
+  decline_unless(row.name != "log" || desc.dtype == DType::bf16,
+                 "its logarithm loses digits near 1");
   decline_unless(row.name != "exp" || dnnl::get_effective_cpu_isa() > dnnl::cpu_isa::avx,
                  "its exponential loses digits without fused multiply-add");
   const bool has_attributes = op.names().attributes.size() > 0;

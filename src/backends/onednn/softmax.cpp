@@ -40,8 +40,8 @@ Kernel prepare(const T<Logarithm>& op, const Call& call) {
 }  // namespace
 
 void implement_softmax(Registry& registry) {
+  // Not LogSoftmax: oneDNN's logarithm loses the small log-probability of a nearly certain class.
   implement<Softmax, prepare>(registry);
-  implement<LogSoftmax, prepare>(registry);
   implement<SoftmaxBackward, prepare>(registry);
   implement<LogSoftmaxBackward, prepare>(registry);
 }

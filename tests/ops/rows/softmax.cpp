@@ -12,8 +12,8 @@ Row along_axis(const std::string& name, Input last) {
     return is_backward ? std::vector<Input>{{shape}, last} : std::vector<Input>{last};
   };
   for (const Shape& shape : {Shape{3, 15}, Shape{16}, Shape{2, 1}, Shape{2, 67}, Shape{5, 4100}}) {
-    // oneDNN has fast backward code for AVX-512 only.
-    row.cases.push_back({inputs(shape), {}, !is_backward});
+    // oneDNN has fast backward code for AVX-512 only, and is not offered log_softmax.
+    row.cases.push_back({inputs(shape), {}, name == "softmax"});
   }
   for (const int axis : {0, 1, -2, 3}) {
     row.cases.push_back({inputs({2, 17, 3, 5}), {{"axis", axis}}, false});
