@@ -43,11 +43,13 @@ std::vector<Attempt> order_attempts(const std::vector<Offer>& offers, const Op& 
   const bool has_f32_form = has_half(call) && op.as<Copy>() == nullptr;
   std::vector<Attempt> attempts;
   for (const Offer& offer : offers) {
-    const bool first = offer.goes_first != nullptr && offer.goes_first(call);
-    const int place = first ? 0 : offer.backend == Backend::onednn ? 1 : 2;
+    const auto place = [&](const Call& form) {
+      if (offer.goes_first != nullptr && offer.goes_first(form)) return 0;
+      return offer.backend == Backend::onednn ? 1 : 2;
+    };
     const int group = offer.backend == call.settings.backend ? 0 : 8;
-    attempts.push_back({&offer, false, group + place});
-    if (has_f32_form) attempts.push_back({&offer, true, group + 4 + place});
+    attempts.push_back({&offer, false, group + place(call)});
+    if (has_f32_form) attempts.push_back({&offer, true, group + 4 + place(as_f32(call))});
   }
   std::ranges::stable_sort(attempts, {}, &Attempt::rank);
   return attempts;

@@ -14,6 +14,9 @@ constexpr Settings bf16{.precision = Precision::bf16};
 const bool is_lowered = system_info().fast_bf16;
 const DType low = is_lowered ? DType::bf16 : DType::f32;
 const double tolerance = is_lowered ? 3e-2 : 1e-4;
+/// An Intel CPU that has AMX, but may not use it.
+const bool has_slow_products =
+    system_info().cpu.starts_with("Intel") && system_info().onednn.ends_with("(avx10_1_512)");
 
 /// The operators of one warm run, each with the dtype of its first input.
 std::string typed_steps(const Compiled& compiled, const Arrays& inputs) {
@@ -65,9 +68,9 @@ TEST(Bf16, SaysOnceWhenTheCpuLacksIt) {
   const Scope scope(bf16);
   network(image);
   set_log_handler({});
-  ASSERT_EQ(lines.size(), is_lowered ? 0 : 1);
-  if (!is_lowered) {
-    EXPECT_TRUE(mentions(lines[0], "AVX512-BF16 or AMX"));
+  ASSERT_EQ(lines.size(), is_lowered && !has_slow_products ? 0 : 1);
+  if (!lines.empty()) {
+    EXPECT_TRUE(mentions(lines[0], is_lowered ? "more slowly than f32" : "AVX512-BF16 or AMX"));
   }
 }
 
@@ -210,7 +213,8 @@ TEST(Bf16, TrainingUsesWinogradUnlessThereIsAmx) {
 
 TEST(Bf16, InferenceAsksOnednnBeforeWinograd) {
   const NDArray x = seeded({6, 64, 20, 21}, 1, DType::bf16);
-  EXPECT_EQ(convolution_calls(x, false)[0].implementation.starts_with("winograd"), !is_lowered);
+  EXPECT_EQ(convolution_calls(x, false)[0].implementation.starts_with("winograd"),
+            !is_lowered || has_slow_products);
 
   const Arrays in{x, seeded({64, 64, 3, 3}, 2, DType::bf16), seeded({64}, 3, DType::bf16), x};
   const Scope native({.backend = Backend::native, .threads = 2, .check = true});
@@ -220,6 +224,19 @@ TEST(Bf16, InferenceAsksOnednnBeforeWinograd) {
     EXPECT_TRUE(mentions(ran, "winograd"));
     EXPECT_EQ(ran.ends_with(" in f32"), activation == "silu") << ran;
   }
+}
+
+TEST(Bf16, LargeLayersRunInF32WhereThatIsFasterUnlessOnednnIsAskedFor) {
+  const NDArray weight = seeded({64, 64}, 1, DType::bf16);
+  const auto runs_in_f32 = [&](int64_t rows, Backend backend) {
+    const Scope checked({.backend = backend, .check = true});
+    EXPECT_EQ(linear(seeded({rows, 64}, 2, DType::bf16), weight).dtype(), DType::bf16);
+    return last_call().implementation.ends_with(" in f32");
+  };
+  EXPECT_EQ(runs_in_f32(64, Backend::automatic), !is_lowered || has_slow_products);
+  EXPECT_EQ(mentions(to_string(last_call()), "more slowly than f32"), has_slow_products);
+  EXPECT_EQ(runs_in_f32(1, Backend::automatic), !is_lowered);
+  EXPECT_EQ(runs_in_f32(64, Backend::onednn), !is_lowered);
 }
 
 TEST(Bf16, ANanKeepsAConvolutionFromWinograd) {

@@ -103,6 +103,7 @@ Kernel layer_kernel(dnnl::primitive_desc descriptor, const Call& call, const Act
 
 Kernel prepare_conv(const Conv& op, const Call& call) {
   const ConvGeometry sizes = op.geometry(call.inputs);
+  if (sizes.groups == 1) decline_slow_bf16_layer(call, call.outputs[0].size() / sizes.out_channels);
   const Described conv(sizes, call);
   const auto descriptor =
       conv.forward(dnnl::prop_kind::forward_inference, describe_bias(call.inputs[2]),

@@ -15,6 +15,17 @@ bool cpu_has(dnnl::cpu_isa isa) {
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
 }
 
+/// Intel's cores that have f16 are built to multiply bf16 with AMX, which a virtual machine may
+/// hide. Their vector units do it at half the rate of f32.
+bool has_slow_bf16_products() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("intel") && cpu_has(dnnl::cpu_isa::avx512_core_fp16) &&
+         !cpu_has(dnnl::cpu_isa::avx512_core_amx);
+#else
+  return false;
+#endif
+}
+
 /// The tag of a format such as nChw16c, or `undef`.
 Tag blocked_tag(const Desc& desc) {
   const int size = desc.layout.block_size;
@@ -76,6 +87,18 @@ void require_fast_floats(DType dtype) {
   const std::string reason = text("this CPU has no ", dtype, " instructions");
   warn_once(reason,
             text(reason, ", so ", dtype, " arrays are computed in f32, at about its speed"));
+  fail<Declined>(reason);
+}
+
+void decline_slow_bf16_layer(const Call& call, int64_t uses_per_weight) {
+  // With fewer uses the time goes into reading the weights, which in bf16 are half the bytes.
+  constexpr int64_t least_uses = 16;
+  if (call.inputs[0].dtype != DType::bf16 || call.training || uses_per_weight < least_uses ||
+      call.settings.backend == Backend::onednn || !has_slow_bf16_products()) {
+    return;
+  }
+  const std::string reason = "without AMX this CPU multiplies bf16 more slowly than f32";
+  warn_once(reason, text(reason, ", so large layers are computed in f32, at about its speed"));
   fail<Declined>(reason);
 }
 

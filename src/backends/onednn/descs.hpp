@@ -6,6 +6,10 @@
 
 // Between Tenon's descriptions and oneDNN's. Whatever has no counterpart is declined.
 
+namespace tenon {
+struct Call;
+}
+
 namespace tenon::onednn {
 
 using MemoryDesc = dnnl::memory::desc;
@@ -16,6 +20,9 @@ dnnl::memory::data_type data_type(DType dtype);
 
 /// Declines anything but f32, and bf16 and f16 where the CPU computes in them.
 void require_fast_floats(DType dtype);
+/// Declines a bf16 layer for inference, unless oneDNN was asked for, where f32 kernels are faster.
+/// Each of its weights is multiplied `uses_per_weight` times.
+void decline_slow_bf16_layer(const Call& call, int64_t uses_per_weight);
 bool has_fast_bf16();
 bool has_fast_int8();
 

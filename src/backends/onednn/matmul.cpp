@@ -55,6 +55,7 @@ Kernel prepare_linear(const Linear& op, const Call& call) {
   const int64_t features = weight.shape[0];
   const int64_t terms = weight.shape[1];
   const int64_t rows = x.size() / terms;
+  decline_slow_bf16_layer(call, rows);
   // The weight is packed straight from either order, with no row-major copy in between.
   const Layout transposed = Layout::ordered(weight.shape, {1, 0});
   const Layout order = weight.has_layout(transposed) ? transposed : Layout::row_major(weight.shape);
