@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "support/support.hpp"
@@ -72,6 +73,22 @@ TEST(ElementwisePitfalls, FunctionsAreAccurateAtEveryMagnitude) {
       }
     });
   }
+}
+
+TEST(ElementwisePitfalls, CopiesKeepTheSignOfZero) {
+  const auto is_negative = [](double value) { return std::signbit(value); };
+  on_each_backend([&] {
+    for (const DType from : {DType::f32, DType::bf16, DType::f16}) {
+      for (const DType to : {DType::f32, DType::bf16, DType::f16}) {
+        for (const Layout& layout : {Layout::row_major(image), Layout::channels_last(image),
+                                     Layout::blocked(image, 8), Layout::blocked(image, 16)}) {
+          const NDArray y = full(image, -0.0, from).to_layout(layout).astype(to);
+          EXPECT_TRUE(std::ranges::all_of(values_of(y), is_negative))
+              << to_string(from) << " to " << to_string(to) << " in " << to_string(layout, image);
+        }
+      }
+    }
+  });
 }
 
 TEST(ElementwisePitfalls, SumOfArraysIntoEachOfThem) {

@@ -20,6 +20,7 @@ Kernel prepare_copy(const Copy& /*op*/, const Call& call) {
   mapping.output(DNNL_ARG_TO, 0, destination, to.layout);
   Kernel kernel = mapping.kernel(descriptor);
   decline_unless(kernel.scratch_bytes == 0, "needs scratch memory to copy");
+  decline_unless(!kernel.name.starts_with("simple"), "its generic copy turns -0 into 0");
   return kernel;
 }
 
