@@ -13,7 +13,8 @@ OPS = RUNTIME | {"ops"}
 
 # The folders of src/ that each may include, besides itself and the public headers.
 MAY_INCLUDE: dict[str, set[str]] = {
-    "core": set(),
+    "core": {"threads"},
+    "threads": CORE,
     "runtime": CORE,
     "io": CORE,
     "ops": RUNTIME,

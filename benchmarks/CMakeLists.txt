@@ -11,6 +11,7 @@ foreach(source IN LISTS sources)
     list(APPEND libraries tenon_deps::onednn)
   endif()
   add_executable(${target} "${source}")
-  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/examples")
+  target_include_directories(${target} PRIVATE
+    "${PROJECT_SOURCE_DIR}/examples" "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(${target} PRIVATE ${libraries})
 endforeach()

@@ -8,8 +8,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "agreement.hpp"
-
-extern "C" void omp_set_num_threads(int threads);
+#include "core/thread_runtime.hpp"
 
 namespace tenon {
 namespace {
@@ -87,7 +86,7 @@ void convolution(benchmark::State& state) {
   const int64_t kernel = state.range(3);
   const int64_t stride = state.range(4);
   const auto threads = static_cast<int>(state.range(5));
-  omp_set_num_threads(threads);
+  thread_runtime.set_max_threads(threads);
   const Scope scope({.threads = threads});
 
   const NDArray x = randn(shape, 1).to_layout(Layout::channels_last(shape));

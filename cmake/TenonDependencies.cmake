@@ -16,7 +16,8 @@ endfunction()
 include(dependencies/Pinned)
 include(dependencies/System)
 
-# oneDNN and OpenBLAS are built against GNU's runtime, so Tenon uses it with any compiler.
+# oneDNN and OpenBLAS are built against GNU's runtime, so Tenon uses it with any compiler. The pinned
+# set adds Tenon's own threads, and then OpenMP only tells what the host is doing.
 tenon_add_dependency(openmp LINK -l:libgomp.so.1 -pthread ${CMAKE_DL_LIBS})
 
 if(NOT TENON_BLAS STREQUAL "openblas")

@@ -31,7 +31,6 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 if(TENON_BUILD_TESTS)
   add_test(NAME examples.resnet50 COMMAND resnet50 --size 32 --runs 1)
-  set_tests_properties(examples.resnet50 PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 endif()
 
 if(TARGET tenon::c)

@@ -39,9 +39,7 @@ function(tenon_add_test folder)
     tenon_deps::openmp)
   add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-  # Spinning threads crawl when several tests share the cores.
-  set_tests_properties(${folder} PROPERTIES
-    LABELS "${arg_LABELS}" ENVIRONMENT OMP_WAIT_POLICY=passive)
+  set_tests_properties(${folder} PROPERTIES LABELS "${arg_LABELS}")
 endfunction()
 
 file(GLOB_RECURSE folders RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS

@@ -1,5 +1,7 @@
 """The zoo's networks as PyTorch modules."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +13,14 @@ def _double_conv(inputs: int, outputs: int) -> nn.Module:
     for channels in (inputs, outputs):
         conv = nn.Conv2d(channels, outputs, 3, padding=1, bias=False)
         layers += [conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+def _small_convolutions() -> nn.Module:
+    """Twenty layers so small that the threads meet every few tens of microseconds."""
+    layers = [nn.AvgPool2d(8), nn.Conv2d(3, 32, 1)]
+    for _ in range(20):
+        layers += [nn.Conv2d(32, 32, 3, padding=1, bias=False), nn.BatchNorm2d(32), nn.ReLU()]
     return nn.Sequential(*layers)
 
 
@@ -95,7 +105,12 @@ def build(model: Model) -> nn.Module:
     else:
         import torchvision
 
-        net = UNet() if model.library == "local" else torchvision.models.get_model(model.source)
+        local: dict[str, Callable[[], nn.Module]] = {
+            "unet": UNet,
+            "small-convs": _small_convolutions,
+        }
+        is_local = model.library == "local"
+        net = local[model.source]() if is_local else torchvision.models.get_model(model.source)
         with torch.no_grad():
             _seed_weights(net, model)
     return net.eval()

@@ -1,6 +1,7 @@
 """How each contestant loads and runs a model, at its best settings."""
 
 import importlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -77,6 +78,17 @@ class Tenon(Runtime):
         tenon = importlib.import_module(self.module)
         model = tenon.load(str(path), precision=case.floats, threads=case.threads)
         return lambda: list(model.run(inputs).values())
+
+
+class Baseline(Tenon):
+    """Another build of Tenon, whose package is in the folder that TENON_BASELINE names."""
+
+    def declines(self, case: Case) -> str | None:
+        found = Path(os.environ.get("TENON_BASELINE", ""), "tenon", "__init__.py").is_file()
+        return None if found else "TENON_BASELINE names no folder with the package tenon"
+
+    def environment(self) -> dict[str, str]:
+        return {"PYTHONPATH": os.environ["TENON_BASELINE"]}
 
 
 class OnnxRuntime(Runtime):
@@ -227,6 +239,7 @@ TENON = "tenon"
 ORACLE = "onnxruntime"
 RUNTIMES: dict[str, Runtime] = {
     TENON: Tenon(),
+    "baseline": Baseline(),
     ORACLE: OnnxRuntime(),
     "openvino": OpenVino(),
     "pytorch": PyTorch(),

@@ -87,6 +87,11 @@ class Contestant:
         self._run = runs[best]
         return best
 
+    def load_openmp(self) -> None:
+        """Does what a host may have done first: starts GNU OpenMP's threads."""
+        body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+        ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL).GOMP_parallel(body, None, 0, 0)
+
     def outputs(self) -> Outputs:
         """Returns the outputs of a warm run."""
         return [np.array(output) for output in self._run()]

@@ -79,6 +79,7 @@ MODELS = {
         Model("shufflenet-v2", "torchvision", "shufflenet_v2_x1_0"),
         Model("convnext-tiny", "torchvision", "convnext_tiny"),
         Model("unet", "local", "unet"),
+        Model("small-convs", "local", "small-convs"),
         *_TRAINED,
         Model(
             "minilm",

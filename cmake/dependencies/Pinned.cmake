@@ -14,6 +14,10 @@ function(tenon_add_pinned name)
   list(TRANSFORM arg_LICENCES PREPEND "${environment}/share/licenses/")
   tenon_add_dependency(${name}
     INCLUDE "${environment}/include" DEFINE ${arg_DEFINE} LINK ${files} LICENCES ${arg_LICENCES})
+  set(symbols "${environment}/include/tenon_${name}_symbols.h")
+  if(EXISTS "${symbols}")
+    target_compile_options(tenon_deps::${name} INTERFACE "SHELL:-include \"${symbols}\"")
+  endif()
 endfunction()
 
 # Sets `result` to a staged library and all the staged ones that it needs; to nothing for any other.
@@ -37,6 +41,8 @@ function(tenon_use_pinned_packages)
   tenon_create_environment(environment "${PROJECT_SOURCE_DIR}/third_party/packages.txt")
   tenon_stage_libraries(runtime "${environment}")
 
+  tenon_add_pinned(threads LIBRARIES threads DEFINE TENON_OWN_THREADS)
+  target_link_libraries(tenon_deps::openmp INTERFACE tenon_deps::threads)
   tenon_add_pinned(onednn LIBRARIES dnnl LICENCES onednn)
   if(NOT TARGET tenon_deps::blas)
     tenon_add_pinned(blas LIBRARIES openblas LICENCES libopenblas libgfortran)

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <fstream>
 
 #include "core/shapes.hpp"
@@ -13,11 +14,18 @@
 namespace tenon {
 namespace {
 
+struct Count {
+  timespec tick;
+  int cpus;
+};
+
+constinit thread_local Count counted = {};
+
 int cpus_in_affinity_mask() {
   // With OMP_PROC_BIND, OpenMP has narrowed even the main thread's mask, but knows the original.
   if (omp_get_num_places() > 0) return omp_get_num_procs();
   std::array<cpu_set_t, 8> mask{};
-  if (sched_getaffinity(getpid(), sizeof(mask), mask.data()) != 0) {
+  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) {
     return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
   }
   return CPU_COUNT_S(sizeof(mask), mask.data());
@@ -58,10 +66,17 @@ int cgroup_cpu_limit(const std::string& root) {
 }
 
 int usable_cpus() {
-  const int cpus = std::max(cpus_in_affinity_mask(), 1);
-  const int limit = cgroup_cpu_limit("");
-  return limit > 0 ? std::min(cpus, limit) : cpus;
+  timespec tick{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
+  if (tick.tv_nsec != counted.tick.tv_nsec || tick.tv_sec != counted.tick.tv_sec) {
+    static const int limit = cgroup_cpu_limit("");
+    const int cpus = std::max(cpus_in_affinity_mask(), 1);
+    counted = {tick, limit > 0 ? std::min(cpus, limit) : cpus};
+  }
+  return counted.cpus;
 }
+
+void recount_cpus() { counted = {}; }
 
 int largest_team() { return omp_get_max_active_levels() > 0 ? omp_get_thread_limit() : 1; }
 

@@ -29,7 +29,7 @@ class Lock {
   void* mutex_;
 };
 
-/// Whether this process is a forked child, in which OpenMP's threads no longer exist.
+/// Whether this process is a forked child, which runs on one thread.
 bool is_forked_child();
 
 }  // namespace tenon

@@ -3,24 +3,14 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
-#include <utility>
 
+#include "core/errors.hpp"
 #include "core/locks.hpp"
 #include "core/sanitizers.hpp"
+#include "core/thread_runtime.hpp"
 
-// Pragmas would bind clang's builds to LLVM's runtime and the dependencies to GNU's. Both runtimes
-// offer these entry points, so calling them leaves the process with one pool under any compiler.
 // NOLINTBEGIN(readability-identifier-naming,bugprone-reserved-identifier)
 extern "C" {
-void GOMP_parallel(void (*body)(void*), void* data, unsigned threads, unsigned flags);
-void GOMP_barrier();
-int omp_get_max_threads();
-int omp_get_num_threads();
-int omp_get_thread_num();
-int omp_in_parallel();
-int omp_get_dynamic();
-void omp_set_num_threads(int threads);
-void omp_set_dynamic(int dynamic);
 void __tsan_acquire(void* place);
 void __tsan_release(void* place);
 }
@@ -29,7 +19,7 @@ void __tsan_release(void* place);
 namespace tenon {
 namespace {
 
-// ThreadSanitizer cannot see inside the OpenMP runtime, so it is told where threads meet.
+// ThreadSanitizer cannot see inside the thread runtime, so it is told where threads meet.
 void arrive([[maybe_unused]] void* place) {
   if constexpr (has_thread_sanitizer) __tsan_release(place);
 }
@@ -38,34 +28,28 @@ void depart([[maybe_unused]] void* place) {
   if constexpr (has_thread_sanitizer) __tsan_acquire(place);
 }
 
-struct Region;
-
-/// The innermost `parallel` on this thread, if it has a team. Without one, a barrier would wait for
-/// the threads of the user's own region.
-thread_local Region* in_team = nullptr;
-
 struct Region {
   FunctionRef<void(int, int)> body;
   std::exception_ptr error = nullptr;
   std::atomic<bool> failed = false;
 
   void run(int thread, int team) {
-    Region* const was_in_team = std::exchange(in_team, team > 1 ? this : nullptr);
     try {
       body(thread, team);
     } catch (...) {
       if (!failed.exchange(true)) error = std::current_exception();
     }
-    in_team = was_in_team;
   }
 };
 
 }  // namespace
 
-bool in_parallel_region() { return omp_in_parallel() != 0; }
+bool in_parallel_region() {
+  return thread_runtime.in_parallel() != 0 || (has_own_threads && omp_in_parallel() != 0);
+}
 
 int available_threads() {
-  return in_parallel_region() || is_forked_child() ? 1 : omp_get_max_threads();
+  return in_parallel_region() || is_forked_child() ? 1 : thread_runtime.max_threads();
 }
 
 void parallel(int threads, FunctionRef<void(int thread, int team)> body) {
@@ -77,21 +61,14 @@ void parallel(int threads, FunctionRef<void(int thread, int team)> body) {
     const auto run = [](void* data) {
       auto* const shared = static_cast<Region*>(data);
       depart(shared);
-      shared->run(omp_get_thread_num(), omp_get_num_threads());
+      shared->run(thread_runtime.thread_number(), thread_runtime.team_size());
       arrive(&shared->error);
     };
     arrive(&region);
-    GOMP_parallel(run, &region, threads, 0);
+    thread_runtime.parallel(run, &region, threads, 0);
     depart(&region.error);
   }
   if (region.error) std::rethrow_exception(region.error);
-}
-
-void team_barrier() {
-  if (in_team == nullptr) return;
-  arrive(&in_team->failed);
-  GOMP_barrier();
-  depart(&in_team->failed);
 }
 
 void parallel_for(int64_t count, int64_t grain,
@@ -105,15 +82,30 @@ void parallel_for(int64_t count, int64_t grain,
   });
 }
 
+void require_threads(int threads) {
+  require<OutOfMemory>(thread_runtime.start_threads(threads), "out of memory: cannot start ",
+                       threads, " threads");
+}
+
 ThreadGuard::ThreadGuard(int threads)
-    : previous_(omp_get_max_threads()), threads_(threads), was_dynamic_(omp_get_dynamic() != 0) {
-  if (threads_ != previous_) omp_set_num_threads(threads_);
+    : previous_(thread_runtime.max_threads()),
+      threads_(threads),
+      was_dynamic_(!has_own_threads && omp_get_dynamic() != 0) {
+  if (threads_ != previous_) thread_runtime.set_max_threads(threads_);
   if (was_dynamic_) omp_set_dynamic(0);
 }
 
 ThreadGuard::~ThreadGuard() {
-  if (threads_ != previous_) omp_set_num_threads(previous_);
+  if (threads_ != previous_) thread_runtime.set_max_threads(previous_);
   if (was_dynamic_) omp_set_dynamic(1);
+}
+
+SerialOpenMp::SerialOpenMp() : previous_(omp_get_max_threads()) {
+  if (previous_ != 1) omp_set_num_threads(1);
+}
+
+SerialOpenMp::~SerialOpenMp() {
+  if (previous_ != 1) omp_set_num_threads(previous_);
 }
 
 }  // namespace tenon

@@ -4,8 +4,8 @@
 
 #include "core/function_ref.hpp"
 
-// Threads come from the OpenMP runtime that oneDNN and the BLAS use. An exception in a body
-// reaches the caller once all threads are done.
+// Threads come from the runtime that oneDNN uses. An exception in a body reaches the caller once
+// all threads are done.
 
 namespace tenon {
 
@@ -15,11 +15,12 @@ int available_threads();
 /// Whether this thread is inside a parallel region, Tenon's or the user's.
 bool in_parallel_region();
 
-/// Runs `body` once on each thread of a team of at most `threads`, which may be smaller.
+/// Runs `body` once for each thread of a team of at most `threads`, which may be smaller. On a busy
+/// machine one thread may stand in for others, so no body may wait for another.
 void parallel(int threads, FunctionRef<void(int thread, int team)> body);
 
-/// Waits for the whole team of the enclosing `parallel`. A body that uses it must not throw.
-void team_barrier();
+/// Throws unless a team of this size can run all at once, as oneDNN's kernels may need.
+void require_threads(int threads);
 
 /// Splits [0, count) into one consecutive range per thread, each of at least `grain` items.
 void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t begin, int64_t end)> body);
@@ -44,7 +45,7 @@ constexpr Share share_of(int64_t count, int thread, int team) {
   return {begin, begin + each + (thread < extra ? 1 : 0)};
 }
 
-/// Sets the thread count of Tenon, oneDNN and the BLAS, and then restores the host's.
+/// Sets the thread count of Tenon and oneDNN for as long as it lives.
 class ThreadGuard {
  public:
   explicit ThreadGuard(int threads);
@@ -56,6 +57,18 @@ class ThreadGuard {
   int previous_;
   int threads_;
   bool was_dynamic_;
+};
+
+/// Keeps a library that uses OpenMP, such as the BLAS, to this thread for as long as it lives.
+class SerialOpenMp {
+ public:
+  SerialOpenMp();
+  SerialOpenMp(const SerialOpenMp&) = delete;
+  SerialOpenMp& operator=(const SerialOpenMp&) = delete;
+  ~SerialOpenMp();
+
+ private:
+  int previous_;
 };
 
 }  // namespace tenon

@@ -65,12 +65,9 @@ void overlay(Target& target, const Settings& changes) {
 }
 
 int default_threads() {
-  static const int threads = [] {
-    const std::string asked(environment_variable("OMP_NUM_THREADS"));
-    const auto count = std::strtol(asked.c_str(), nullptr, 10);
-    return static_cast<int>(std::min<int64_t>(count > 0 ? count : usable_cpus(), max_threads));
-  }();
-  return threads;
+  static const int64_t asked =
+      std::strtol(std::string(environment_variable("OMP_NUM_THREADS")).c_str(), nullptr, 10);
+  return static_cast<int>(std::min<int64_t>(asked > 0 ? asked : usable_cpus(), max_threads));
 }
 
 ActiveSettings read_environment() {
@@ -154,12 +151,16 @@ ActiveSettings active_settings(const Settings* overrides) {
 }
 
 Settings current_settings() {
+  recount_cpus();
   const ActiveSettings active = active_settings();
   return {active.backend, active.threads,         active.check,    active.strict,
           active.log,     active.flush_denormals, active.winograd, active.precision};
 }
 
-int num_threads() { return active_settings().threads; }
+int num_threads() {
+  recount_cpus();
+  return active_settings().threads;
+}
 
 const Label& current_label() {
   static const auto* const none = new Label;

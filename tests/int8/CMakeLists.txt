@@ -4,5 +4,5 @@ tenon_add_test(int8)
 foreach(cap SSE41 AVX2 AVX512_CORE)
   add_test(NAME int8.${cap} COMMAND test_int8 --gtest_brief=1)
   set_property(TEST int8.${cap} PROPERTY
-    ENVIRONMENT ONEDNN_MAX_CPU_ISA=${cap} OMP_WAIT_POLICY=passive)
+    ENVIRONMENT ONEDNN_MAX_CPU_ISA=${cap})
 endforeach()

@@ -4,5 +4,5 @@ tenon_add_test(precision)
 foreach(isa AVX2 AVX512_CORE)
   add_test(NAME precision.${isa} COMMAND test_precision --gtest_brief=1)
   set_tests_properties(precision.${isa} PROPERTIES
-    ENVIRONMENT "ONEDNN_MAX_CPU_ISA=${isa};OMP_WAIT_POLICY=passive")
+    ENVIRONMENT "ONEDNN_MAX_CPU_ISA=${isa}")
 endforeach()

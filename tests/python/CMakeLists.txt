@@ -9,7 +9,7 @@ function(tenon_add_pytest name label)
   add_test(NAME ${name} COMMAND Python::Interpreter -m pytest -q -p no:cacheprovider ${ARGN}
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set(environment
-    "PYTHONPATH=${PROJECT_BINARY_DIR}/python" OMP_WAIT_POLICY=passive ORT_DISABLE_TELEMETRY=1)
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python" ORT_DISABLE_TELEMETRY=1)
   if(TARGET tenon_cli)
     list(APPEND environment "TENON_TOOL=$<TARGET_FILE:tenon_cli>")
   endif()

@@ -2,7 +2,7 @@ if(TARGET resnet50)
   add_test(NAME weights.resnet50
     COMMAND python3 -m pytest -q -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/test_resnet50.py")
   set_tests_properties(weights.resnet50 PROPERTIES LABELS weights
-    ENVIRONMENT "TENON_RESNET50=$<TARGET_FILE:resnet50>;OMP_WAIT_POLICY=passive")
+    ENVIRONMENT "TENON_RESNET50=$<TARGET_FILE:resnet50>")
 endif()
 
 execute_process(COMMAND python3 -c
@@ -14,12 +14,12 @@ elseif(TARGET train_resnet)
   add_test(NAME weights.resnet18_training COMMAND python3 -m pytest -q -p no:cacheprovider
     "${CMAKE_CURRENT_SOURCE_DIR}/test_resnet18_training.py")
   set_tests_properties(weights.resnet18_training PROPERTIES LABELS weights
-    ENVIRONMENT "TENON_TRAIN_RESNET=$<TARGET_FILE:train_resnet>;OMP_WAIT_POLICY=passive")
+    ENVIRONMENT "TENON_TRAIN_RESNET=$<TARGET_FILE:train_resnet>")
 endif()
 
 if(TARGET fashion_mnist)
   add_test(NAME weights.fashion_mnist COMMAND python3 -m pytest -q -p no:cacheprovider
     "${CMAKE_CURRENT_SOURCE_DIR}/test_fashion_mnist.py")
   set_tests_properties(weights.fashion_mnist PROPERTIES LABELS weights
-    ENVIRONMENT "TENON_FASHION_MNIST=$<TARGET_FILE:fashion_mnist>;OMP_WAIT_POLICY=passive")
+    ENVIRONMENT "TENON_FASHION_MNIST=$<TARGET_FILE:fashion_mnist>")
 endif()

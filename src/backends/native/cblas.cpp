@@ -1,9 +1,21 @@
 #include "backends/native/cblas.hpp"
 
+#include <sys/mman.h>
+
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <sstream>
 
+#include "core/errors.hpp"
+#include "core/locks.hpp"
+
 namespace tenon::native {
+
+#if defined(TENON_BLAS_MKL) || defined(TENON_BLAS_BLIS) || defined(TENON_BLAS_GENERIC)
+BlasCall::BlasCall() = default;
+BlasCall::~BlasCall() = default;
+#endif
 
 #if defined(TENON_BLAS_MKL)
 
@@ -26,7 +38,38 @@ std::string blas_description() { return "generic CBLAS"; }
 
 #else
 
+extern "C" void* blas_memory_alloc(int position);
+extern "C" void blas_memory_free(void* buffer);
+
 namespace {
+
+constinit std::atomic<size_t> calls_in_progress = 0;
+constinit std::atomic<size_t> buffers_made = 0;
+
+bool has_room_for_a_buffer() {
+  constexpr size_t bytes = size_t{129} << 20;
+  void* const trial =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return trial != MAP_FAILED && munmap(trial, bytes) == 0;
+}
+
+/// OpenBLAS maps a buffer for each call in progress, and keeps them for good. It makes a new one
+/// when all are taken, so this takes them until `count` different ones have been seen.
+void make_buffers(size_t count) {
+  const Lock lock(Guarded::pool);
+  static auto* const seen = new std::vector<void*>;
+  seen->reserve(count);
+  std::vector<void*> taken;
+  taken.reserve(count);
+  while (seen->size() < count && has_room_for_a_buffer()) {
+    void* const buffer = taken.emplace_back(blas_memory_alloc(0));
+    if (std::ranges::find(*seen, buffer) == seen->end()) seen->push_back(buffer);
+  }
+  for (void* const buffer : taken) blas_memory_free(buffer);
+  buffers_made = seen->size();
+  require<OutOfMemory>(seen->size() >= count,
+                       "out of memory: OpenBLAS needs 128 MiB of address space for each thread");
+}
 
 const char* threading() {
   switch (openblas_get_parallel()) {
@@ -37,6 +80,18 @@ const char* threading() {
 }
 
 }  // namespace
+
+BlasCall::BlasCall() {
+  const size_t count = ++calls_in_progress;
+  try {
+    if (count > buffers_made) make_buffers(count);
+  } catch (...) {
+    --calls_in_progress;
+    throw;
+  }
+}
+
+BlasCall::~BlasCall() { --calls_in_progress; }
 
 std::string blas_description() {
   std::string name;

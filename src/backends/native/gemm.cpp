@@ -52,6 +52,7 @@ template <class T>
 void gemm(const GemmSize& size, Operand<T> a, Operand<T> b, T* y, int64_t y_stride, Into into) {
   const auto [rows, columns, terms] = size;
   if (rows == 0 || columns == 0) return;
+  const BlasCall call;
   if (rows == 1) return gemv(columns, terms, b.transposed(), a.data, a.column_stride, y, 1, into);
   if (columns == 1) return gemv(rows, terms, a, b.data, b.row_stride, y, y_stride, into);
   const BlasForm left = form_of(a, rows, terms);

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "core/parallel.hpp"
 #include "runtime/exit_watch.hpp"
 #include "runtime/kernel.hpp"
 
@@ -83,6 +84,7 @@ void Primitive::run(const void* const* pointers, void* scratch) const {
   if (is_onednn_gone() && name_.find("gemm") != std::string::npos && !name_.starts_with("brg")) {
     fail<Unsupported>("oneDNN's ", name_, " cannot run, since the process is ending");
   }
+  require_threads(available_threads());
   std::unique_ptr<Bindings> bindings;
   for (size_t i = 0; i < idle_.size() && !bindings; ++i) bindings.reset(idle_[i].exchange(nullptr));
   try {

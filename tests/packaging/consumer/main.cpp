@@ -16,7 +16,13 @@ tenon::NDArray image() { return tenon::from_vector<float>({1, -2, 3, -4}, {1, 1,
 
 bool convolves() {
   const tenon::NDArray weight = tenon::from_vector<float>({2}, {1, 1, 1, 1});
+  const tenon::Scope scope({.backend = tenon::Backend::onednn});
   return tenon::conv(image(), weight).to_vector<float>() == std::vector<float>{2, -4, 6, -8};
+}
+
+bool multiplies_doubles() {
+  const tenon::NDArray a = tenon::ones({100, 100}, tenon::DType::f64);
+  return tenon::sum(tenon::matmul(a, a)).item<double>() == 1e6;
 }
 
 bool catches_errors() {
@@ -62,6 +68,7 @@ bool report(const char* what, bool passed) {
 
 int main() {
   bool passed = report("convolution", convolves());
+  passed &= report("product", multiplies_doubles());
   passed &= report("errors", catches_errors());
 #ifdef WITH_ONNX
   passed &= report("model", runs_a_model());

@@ -70,7 +70,7 @@ int main(int argc, char** argv) {
 
   expect(count_libraries({"stdc++"}) == 1, "the process has one libstdc++");
   expect(count_libraries({"gomp", "-omp.", "libomp", "iomp"}) == 1, "it has one OpenMP runtime");
-  expect(count_threads() == threads_before, "Tenon ran on the host's threads");
+  expect(count_threads() < threads_before + pool_size, "Tenon and oneDNN share one team");
   expect(omp_get_max_threads() == host_setting, "the host's thread count is as it was");
 
   expect(dlclose(plugin) == 0, "the plugin unloads");

@@ -160,23 +160,26 @@ Kernel prepare_dynamic(const DynamicQuantize& /*op*/, const Call& call) {
                 round = HWY_DYNAMIC_POINTER(quantize_stretch)](const Buffers& buffers) {
     auto* const ranges = static_cast<float*>(buffers.scratch);
     parallel(threads, [&](int thread, int team) {
-      const auto [begin, end] = share_of(size, thread, team);
-      measure(buffers.in(0) + begin, end - begin, ranges + thread * line);
-      if (team > 1) team_barrier();
-      float low = 0;
-      float high = 0;
-      for (int other = 0; other < team; ++other) {
-        const float* range = ranges + other * line;
-        low = std::isnan(range[0]) ? NAN : std::min(low, range[0]);
-        high = std::max(high, range[1]);
+      for (int part = thread; part < threads; part += team) {
+        const auto [begin, end] = share_of(size, part, threads);
+        measure(buffers.in(0) + begin, end - begin, ranges + part * line);
       }
-      const auto [scale, zero_point] = DynamicQuantize::grid_for(low, high);
-      round(buffers.in(0) + begin, buffers.out<uint8_t>() + begin, end - begin,
-            Grid(scale, &zero_point, DType::u8));
-      if (thread > 0) return;
-      *buffers.out(1) = scale;
-      *buffers.out<uint8_t>(2) = zero_point;
     });
+    float low = 0;
+    float high = 0;
+    for (int part = 0; part < threads; ++part) {
+      const float* range = ranges + part * line;
+      low = std::isnan(range[0]) ? NAN : std::min(low, range[0]);
+      high = std::max(high, range[1]);
+    }
+    const auto [scale, zero_point] = DynamicQuantize::grid_for(low, high);
+    const Grid grid(scale, &zero_point, DType::u8);
+    parallel(threads, [&](int thread, int team) {
+      const auto [begin, end] = share_of(size, thread, team);
+      round(buffers.in(0) + begin, buffers.out<uint8_t>() + begin, end - begin, grid);
+    });
+    *buffers.out(1) = scale;
+    *buffers.out<uint8_t>(2) = zero_point;
   };
   return kernel;
 }

@@ -193,7 +193,8 @@ void WeightGradient::run(const Images<const void>& input, const Images<const voi
                   Interval{0, panels_}.part(part % schedule_.panel_parts, schedule_.panel_parts),
                   sums + tile_part * part_sums_);
     }
-    team_barrier();
+  });
+  parallel(parts, [&](int thread, int team) {
     const Interval panels = Interval{0, panels_}.part(thread, team);
     for (int64_t panel = panels.first; panel < panels.end; ++panel) {
       float* const total = sums + panel * panel_sums_;
