@@ -9,16 +9,17 @@ namespace tenon {
 struct GradOptions {
   /// The gradient that arrives at the output, with its shape and dtype. A single element needs
   /// none.
-  NDArray output_gradient;
+  NDArray output_gradient = {};
   /// Keeps the saved arrays, so that `grad` can walk the same calls again.
   bool keep_graph = false;
   /// One array per input, to which its gradient is added in place of being returned afresh.
-  Arrays accumulate_into;
+  Arrays accumulate_into = {};
 };
 
 /// The gradient of `output` with respect to each of `inputs`: row-major, of that input's shape.
 ///
-/// An input that requires gradients but did not contribute gets zeros.
+/// An input that requires gradients but did not contribute gets zeros. One that reaches the output
+/// through a compiled function or a model is an error, since no gradient flows there.
 TENON_API Arrays grad(const NDArray& output, const Arrays& inputs, const GradOptions& options = {});
 
 /// As above, with each gradient under the name of its input.
@@ -34,7 +35,7 @@ inline Arrays grad(const NDArray& output, std::initializer_list<NDArray> inputs,
 /// Keeps this thread's calls from being recorded for `grad`, for as long as it lives.
 class TENON_API NoGrad {
  public:
-  NoGrad();
+  [[nodiscard]] NoGrad();
   NoGrad(const NoGrad&) = delete;
   NoGrad& operator=(const NoGrad&) = delete;
   ~NoGrad();

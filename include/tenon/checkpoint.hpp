@@ -8,7 +8,7 @@ namespace tenon {
 
 /// What a run needs to continue: `{weights, {&optimizer}, {&generator}}`.
 struct TrainingState {
-  NamedArrays model;  ///< Parameters and running statistics.
+  NamedArrays model = {};  ///< Parameters and running statistics.
   std::vector<Optimizer*> optimizers = {};
   std::vector<Generator*> generators = {};
 };

@@ -8,7 +8,7 @@ namespace tenon {
 
 struct CompileOptions {
   /// Override those of the calling thread. `precision` chooses the arithmetic.
-  Settings settings;
+  Settings settings = {};
   /// Keeps NaN exactly as eager calls do. Otherwise a ReLU, a clip or a max pool may drop one, and
   /// a Winograd tile may spread one.
   bool exact_nan = false;
@@ -17,10 +17,10 @@ struct CompileOptions {
   /// The programs kept, one per set of input shapes; the least recently used goes first.
   size_t max_programs = 32;
   /// The names of calls, or of scopes around them, that stay in f32 under a lower precision.
-  std::vector<std::string> keep_f32;
+  std::vector<std::string> keep_f32 = {};
   /// The positions of inputs whose elements the function reads, as it would a shape. It is traced
   /// again when they change.
-  std::vector<size_t> static_inputs;
+  std::vector<size_t> static_inputs = {};
 };
 
 /// One program of a compiled function.
@@ -29,6 +29,7 @@ struct ProgramInfo {
   size_t steps = 0;         ///< The kernels that a run calls, copies included.
   size_t arena_bytes = 0;   ///< The working memory of one run.
   size_t weight_bytes = 0;  ///< Constants, packed or plain, which programs share where they can.
+  size_t trace = 0;         ///< Which call of the function it was built from, counting from 0.
 };
 
 /// A function of arrays that runs as fused programs. Copies share their programs, and every member
@@ -39,7 +40,8 @@ class TENON_API Compiled {
 
   Compiled(Function function, CompileOptions options);
 
-  /// The function's results, as new row-major arrays through which no gradient flows.
+  /// The function's results, as new row-major arrays through which no gradient flows: `grad`
+  /// throws if one would have to. It throws Cancelled if a CancelScope says so.
   Arrays operator()(const Arrays& inputs) const { return run(inputs); }
 
   /// As above, but writes each result for which `outputs` has a defined array into that array.

@@ -56,6 +56,10 @@ constexpr DType dtype_of() {
   }
 }
 
+/// An integer type with values that a double would round.
+template <class T>
+concept WideInteger = std::is_integral_v<T> && sizeof(T) == 8;
+
 /// The bytes in one element.
 constexpr size_t size_of(DType dtype) {
   switch (dtype) {

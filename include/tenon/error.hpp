@@ -42,4 +42,10 @@ class TENON_API CheckFailure : public Error {
   using Error::Error;
 };
 
+/// A run was stopped by a CancelScope.
+class TENON_API Cancelled : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace tenon

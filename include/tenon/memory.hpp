@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "tenon/export.hpp"
@@ -24,9 +25,9 @@ TENON_API void clear_cache();
 
 /// The bounds of the kernel cache. A field that is left empty keeps its value.
 struct CacheLimits {
-  std::optional<size_t> bytes;           ///< `TENON_CACHE_BYTES`; 0 turns the cache off.
-  std::optional<size_t> entries;         ///< 0 turns the cache off.
-  std::optional<size_t> onednn_entries;  ///< The primitives in oneDNN's own cache.
+  std::optional<size_t> bytes = {};           ///< `TENON_CACHE_BYTES`; 0 turns the cache off.
+  std::optional<size_t> entries = {};         ///< 0 turns the cache off.
+  std::optional<size_t> onednn_entries = {};  ///< The primitives in oneDNN's own cache.
 };
 
 TENON_API void set_cache_limits(const CacheLimits& limits);
@@ -45,6 +46,19 @@ struct MemoryStats {
 };
 
 TENON_API MemoryStats memory_stats();
+
+/// A source of memory for arrays, packed weights, arenas and scratch. Both functions are called
+/// from any thread, and must not call Tenon.
+struct Allocator {
+  /// Gives null, or throws std::bad_alloc, if it has no room. `bytes` is never 0.
+  std::function<void*(size_t bytes, size_t alignment)> allocate = {};
+  /// Takes back what `allocate` gave for the same arguments. It must not throw.
+  std::function<void(void* data, size_t bytes, size_t alignment)> deallocate = {};
+};
+
+/// Takes all such memory from `allocator` from now on, and pools none of it; an empty one restores
+/// Tenon's pool. Memory in use goes back to where it came from.
+TENON_API void set_allocator(Allocator allocator);
 
 /// Clears the cache and returns pooled buffers and scratch to the operating system.
 TENON_API void release_memory();

@@ -11,15 +11,19 @@
 
 namespace tenon {
 
+class NDArray;
+
 namespace detail {
 struct Array;
 struct Access;
+/// A signed or unsigned integer as an array of rank 0.
+TENON_API NDArray integer_scalar(int64_t bits, bool is_signed, DType dtype);
 }  // namespace detail
 
 /// The address of an array's first element, and the strides, in elements, that lead to the others.
 struct StridedData {
   void* data = nullptr;
-  Dims strides;
+  Dims strides = {};
 };
 
 /// An array with a shape, a dtype and a memory layout.
@@ -30,11 +34,23 @@ class TENON_API NDArray {
  public:
   /// No array, as for an optional argument that is left out.
   NDArray() = default;
+  NDArray(const NDArray& other) = default;
+  NDArray(NDArray&& other) noexcept = default;
+  ~NDArray() = default;
+
+  /// Makes this stand for the other array. No element is written.
+  NDArray& operator=(const NDArray& other) & = default;
+  NDArray& operator=(NDArray&& other) & noexcept = default;
+  // NOLINTNEXTLINE(misc-unconventional-assign-operator): it is here to be warned about.
+  [[deprecated("assigning to a temporary array writes nothing; use copy_from")]]
+  NDArray& operator=(const NDArray& other) && noexcept {
+    return *this = other;
+  }
 
   /// Whether this is an array. Every other member throws if it is not.
   bool defined() const { return array_ != nullptr; }
 
-  const Shape& shape() const;
+  const Shape& shape() const TENON_BORROWS;
   DType dtype() const;
   size_t rank() const { return shape().size(); }
   /// The number of elements.
@@ -67,6 +83,11 @@ class TENON_API NDArray {
   void copy_from(const NDArray& source);
   /// Overwrites every element.
   void fill(double value);
+  /// As above, keeping every digit if the array is i64.
+  template <WideInteger T>
+  void fill(T value) {
+    copy_from(detail::integer_scalar(static_cast<int64_t>(value), std::is_signed_v<T>, dtype()));
+  }
 
   /// The elements in row-major order. `T` must be the dtype's element type.
   template <class T>

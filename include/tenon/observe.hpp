@@ -51,7 +51,7 @@ class TENON_API Monitor {
   using Callback = std::function<void(const CallReport& report, const NamedArrays& inputs,
                                       const NamedArrays& outputs)>;
 
-  explicit Monitor(Callback callback);
+  [[nodiscard]] explicit Monitor(Callback callback);
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
   ~Monitor();
@@ -77,7 +77,7 @@ struct ProfileRow {
 /// Records the operator calls on this thread, for as long as it lives.
 class TENON_API Profiler {
  public:
-  Profiler();
+  [[nodiscard]] Profiler();
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
   ~Profiler();

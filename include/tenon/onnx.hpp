@@ -48,12 +48,12 @@ struct ModelInfo {
 
 /// How a model runs. A setting that is left empty is that of the thread that runs it.
 struct ModelOptions {
-  std::optional<Backend> backend;
-  std::optional<int> threads;  ///< 0 means the CPUs that the process may use.
-  std::optional<bool> strict;  ///< Throw rather than fall back to the reference.
-  std::optional<bool> flush_denormals;
-  std::optional<bool> winograd;
-  std::optional<Precision> precision;
+  std::optional<Backend> backend = {};
+  std::optional<int> threads = {};  ///< 0 means the CPUs that the caller may use.
+  std::optional<bool> strict = {};  ///< Throw rather than fall back to the reference.
+  std::optional<bool> flush_denormals = {};
+  std::optional<bool> winograd = {};
+  std::optional<Precision> precision = {};
   /// Forgoes the fusions and kernels that may drop or spread a NaN.
   bool exact_nan = false;
   /// If false, the model is compiled but each call stays a step that can be observed.
@@ -61,11 +61,11 @@ struct ModelOptions {
   /// The programs kept, one per set of input shapes; the least recently used goes first.
   size_t max_programs = 32;
   /// The names of nodes that stay in f32 under a lower precision.
-  std::vector<std::string> keep_f32;
+  std::vector<std::string> keep_f32 = {};
   /// If false, each node is an eager call and nothing is fused: slower, but easier to inspect.
   bool compile = true;
   /// Where a model that comes from memory keeps its external data. Without one it may have none.
-  std::string data_folder;
+  std::string data_folder = {};
 };
 
 /// Shapes by the name of their input.
@@ -74,9 +74,9 @@ using NamedShapes = std::map<std::string, Shape>;
 /// A loaded model. Copies share it, and every member is safe from many threads at once.
 class TENON_API Model {
  public:
-  const ModelInfo& info() const;
-  const std::vector<ValueInfo>& inputs() const { return info().inputs; }
-  const std::vector<ValueInfo>& outputs() const { return info().outputs; }
+  const ModelInfo& info() const TENON_BORROWS;
+  const std::vector<ValueInfo>& inputs() const TENON_BORROWS { return info().inputs; }
+  const std::vector<ValueInfo>& outputs() const TENON_BORROWS { return info().outputs; }
 
   /// The outputs for the given inputs, in the graph's order. They share no memory with the inputs,
   /// the model or each other.

@@ -22,9 +22,9 @@ struct QuantizeOptions {
   /// For `Calibration::percentile`: the percentage of the nonzero values that the range covers.
   double percentile = 99.999;
   /// The names of nodes that stay in f32.
-  std::vector<std::string> keep_f32;
+  std::vector<std::string> keep_f32 = {};
   /// Called after each run of a sample. If it throws, nothing is written.
-  std::function<void(size_t done, size_t total)> progress;
+  std::function<void(size_t done, size_t total)> progress = {};
 };
 
 /// What became of a model's convolutions and linear layers.

@@ -10,12 +10,12 @@ namespace tenon {
 
 /// What the registry knows of an operator.
 struct OperatorInfo {
-  std::string name;
+  std::string name = {};
   /// An input that may be left out ends in "?", and one that stands for any number in "...".
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  Attributes attributes;          ///< With their default values.
-  std::vector<Backend> backends;  ///< Those that have a kernel for it; none for a view.
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
+  Attributes attributes = {};          ///< With their default values.
+  std::vector<Backend> backends = {};  ///< Those that have a kernel for it; none for a view.
   bool differentiable = false;
 };
 
@@ -31,7 +31,7 @@ TENON_API Arrays call(std::string_view name, const Arrays& inputs,
 
 /// An array's shape and dtype, without the array.
 struct ArraySpec {
-  Shape shape;
+  Shape shape = {};
   DType dtype = DType::f32;
 
   bool operator==(const ArraySpec&) const = default;
@@ -42,19 +42,19 @@ struct CustomOperator {
   /// Fills row-major outputs from row-major inputs, and keeps none of them.
   using Kernel = std::function<void(const Arrays& inputs, Arrays& outputs, const Attributes&)>;
 
-  std::string name;
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  Attributes attributes;  ///< With their default values.
+  std::string name = {};
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
+  Attributes attributes = {};  ///< With their default values.
   /// Gives the outputs' shapes and dtypes, or throws a tenon::Error.
   std::function<std::vector<ArraySpec>(const std::vector<ArraySpec>& inputs, const Attributes&)>
-      infer;
-  Kernel kernel;     ///< Runs as the native backend.
-  Kernel reference;  ///< Optional: what check mode compares the kernel with.
+      infer = {};
+  Kernel kernel = {};     ///< Runs as the native backend.
+  Kernel reference = {};  ///< Optional: what check mode compares the kernel with.
   /// Optional: gives each input's gradient, or an undefined array, from those of the outputs.
   std::function<Arrays(const Arrays& inputs, const Arrays& outputs, const Arrays& output_gradients,
                        const Attributes&)>
-      gradient;
+      gradient = {};
 };
 
 /// Adds an operator for `call`, for the rest of the process. Its name must be new.

@@ -41,14 +41,14 @@ TENON_API Log parse_log(std::string_view name);
 
 /// Changes to the settings. A field that is left empty keeps its value.
 struct Settings {
-  std::optional<Backend> backend;       ///< `TENON_BACKEND`
-  std::optional<int> threads;           ///< 0 means the CPUs that the process may use.
-  std::optional<bool> check;            ///< `TENON_CHECK`: compare each call with the reference.
-  std::optional<bool> strict;           ///< Throw rather than fall back to the reference.
-  std::optional<Log> log;               ///< `TENON_LOG`
-  std::optional<bool> flush_denormals;  ///< Treat denormal numbers as zero inside kernels.
-  std::optional<bool> winograd;         ///< Allow Winograd convolution; on by default.
-  std::optional<Precision> precision;   ///< With bf16, products take bf16 and sum in f32.
+  std::optional<Backend> backend = {};  ///< `TENON_BACKEND`
+  std::optional<int> threads = {};      ///< 0 means the CPUs that the calling thread may use.
+  std::optional<bool> check = {};       ///< `TENON_CHECK`: compare each call with the reference.
+  std::optional<bool> strict = {};      ///< Throw rather than fall back to the reference.
+  std::optional<Log> log = {};          ///< `TENON_LOG`
+  std::optional<bool> flush_denormals = {};  ///< Treat denormal numbers as zero inside kernels.
+  std::optional<bool> winograd = {};         ///< Allow Winograd convolution; on by default.
+  std::optional<Precision> precision = {};   ///< With bf16, products take bf16 and sum in f32.
 };
 
 /// Changes the defaults of the whole process.
@@ -72,9 +72,9 @@ TENON_API void set_log_handler(std::function<void(std::string_view line)> handle
 /// Overrides settings on this thread, or names its calls, for as long as it lives.
 class TENON_API Scope {
  public:
-  explicit Scope(const Settings& settings);
+  [[nodiscard]] explicit Scope(const Settings& settings);
   /// Nested names are joined with '/'; the innermost tag that is not empty holds.
-  static Scope named(std::string_view name, std::string_view tag = {});
+  [[nodiscard]] static Scope named(std::string_view name, std::string_view tag = {});
 
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;

@@ -30,7 +30,8 @@ enum {
   TENON_UNSUPPORTED = 3,      /* A valid request that this build, or strict mode, cannot serve. */
   TENON_OUT_OF_MEMORY = 4,
   TENON_CHECK_FAILURE = 5, /* In check mode, a kernel departed from the reference. */
-  TENON_OTHER_ERROR = 6
+  TENON_OTHER_ERROR = 6,
+  TENON_CANCELLED = 7 /* A run was stopped by a cancel token. */
 };
 
 /** The message of this thread's latest failure, or "". It is valid until the next one. */
@@ -51,7 +52,7 @@ enum {
   TENON_U8 = 6,
   TENON_I32 = 7,
   TENON_I64 = 8,
-  TENON_BOOL = 9 /* One byte, 0 or 1. */
+  TENON_BOOL = 9 /* One byte. Any but 0 is read as true, and Tenon writes 1. */
 };
 
 /** Flags for memory that is borrowed or lent. */
@@ -270,6 +271,32 @@ TENON_C_API tenon_status tenon_set_log_handler(void (*handler)(const char* line,
 /** Adds the choices in a file from `tenon tune` to the process's. One that is missing, damaged or
  * made for another machine is no failure: it logs a warning, and `loaded` becomes 0. */
 TENON_C_API tenon_status tenon_load_tuning(const char* path, int32_t* loaded);
+
+/** Takes the memory of arrays, packed weights, arenas and scratch from `allocate`, which gives NULL
+ * if it has no room. Both functions are called from any thread, and must not call Tenon. With both
+ * NULL, Tenon's pool serves again. Memory in use goes back to where it came from. */
+TENON_C_API tenon_status tenon_set_allocator(
+    void* (*allocate)(size_t bytes, size_t alignment, void* context),
+    void (*deallocate)(void* data, size_t bytes, size_t alignment, void* context), void* context);
+
+/* Cancelling. A run ends with TENON_CANCELLED at its next step, and its model stays usable. Arrays
+ * given for its outputs may then be partly written. */
+
+/** A request to stop, which many threads may use at once. */
+typedef struct tenon_cancel_token tenon_cancel_token;
+
+TENON_C_API tenon_status tenon_cancel_token_create(tenon_cancel_token** result);
+TENON_C_API void tenon_cancel_token_free(tenon_cancel_token* token);
+
+/** Cancels now, for good. */
+TENON_C_API tenon_status tenon_cancel(const tenon_cancel_token* token);
+
+/** Cancels once `seconds` have passed, unless an earlier deadline is set. */
+TENON_C_API tenon_status tenon_cancel_after(const tenon_cancel_token* token, double seconds);
+
+/** Lets `token` stop the runs on this thread, until tenon_scope_end. */
+TENON_C_API tenon_status tenon_cancel_scope_begin(const tenon_cancel_token* token,
+                                                  tenon_scope** result);
 
 /* Statistics */
 

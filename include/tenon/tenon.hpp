@@ -3,6 +3,7 @@
 // All of Tenon but the parts for ONNX models, which are <tenon/onnx.hpp> and <tenon/quantize.hpp>.
 
 #include "tenon/autograd.hpp"
+#include "tenon/cancel.hpp"
 #include "tenon/checkpoint.hpp"
 #include "tenon/compile.hpp"
 #include "tenon/creation.hpp"

@@ -1,5 +1,6 @@
 #include "src/arguments.hpp"
 
+#include <cmath>
 #include <utility>
 
 namespace tenon::python {
@@ -101,6 +102,12 @@ void Arguments::convert(nb::handle from, size_t& to) const {
 void Arguments::convert(nb::handle from, double& to) const {
   to = PyFloat_AsDouble(from.ptr());
   if (to == -1 && PyErr_Occurred() != nullptr) refuse(from, "a number");
+  // The largest i64 is safe: it rounds up, and saturates on its way back.
+  if (has_i64_ && PyIndex_Check(from.ptr()) != 0 && !nb::int_(from).equal(nb::float_(to)) &&
+      !nb::int_(from).equal(nb::int_(INT64_MAX)) && std::abs(to) <= 0x1p63) {
+    refuse(from,
+           "a number that f64 holds exactly (for other integers use where, minimum or maximum)");
+  }
 }
 
 void Arguments::convert(nb::handle from, std::string& to) const {
@@ -154,7 +161,10 @@ NDArray Arguments::to_array(nb::handle from, bool for_writing) const {
   return nb::cast<const NDArray&>(call_python(as_argument, arguments));
 }
 
-void Arguments::convert(nb::handle from, NDArray& to) const { to = to_array(from, false); }
+void Arguments::convert(nb::handle from, NDArray& to) const {
+  to = to_array(from, false);
+  has_i64_ = has_i64_ || (to.defined() && to.dtype() == DType::i64);
+}
 
 NDArray Arguments::destination(nb::handle from) const { return to_array(from, true); }
 

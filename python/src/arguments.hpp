@@ -100,6 +100,8 @@ class Arguments {
   const nb::args& values_;
   size_t position_ = 0;
   const char* name_ = "";
+  /// An i64 array has been read, beside which an integer must not be rounded.
+  mutable bool has_i64_ = false;
 };
 
 /// Whether the value is a Python or NumPy scalar.

@@ -59,6 +59,15 @@ void bind_copies(nb::module_& module) {
   });
 }
 
+template <class Number>
+nb::object count(Arguments& in) {
+  const auto start = in.next<Number>("start");
+  const auto stop = in.next<Number>("stop");
+  const auto step = in.next<Number>("step");
+  const auto dtype = in.next<DType>("dtype");
+  return compute([&] { return arange(start, stop, step, dtype); });
+}
+
 void bind_creation(nb::module_& module) {
   define(module, "empty", [](Arguments& in) {
     const auto shape = in.next<Shape>("shape");
@@ -66,11 +75,7 @@ void bind_creation(nb::module_& module) {
     return compute([&] { return empty(shape, dtype); });
   });
   define(module, "arange", [](Arguments& in) {
-    const auto start = in.next<double>("start");
-    const auto stop = in.next<double>("stop");
-    const auto step = in.next<double>("step");
-    const auto dtype = in.next<DType>("dtype");
-    return compute([&] { return arange(start, stop, step, dtype); });
+    return in.next<bool>("in_integers") ? count<int64_t>(in) : count<double>(in);
   });
   define(module, "full", [](Arguments& in) {
     const auto shape = in.next<Shape>("shape");
@@ -120,13 +125,14 @@ Operand next_operand(Arguments& in, const char* name) {
     in.convert(value, array);
     return array;
   }
+  if (PyIndex_Check(value.ptr()) != 0) {
+    int overflow = 0;
+    const int64_t integer = PyLong_AsLongLongAndOverflow(nb::int_(value).ptr(), &overflow);
+    if (overflow == 0) return integer;
+  }
   double number = 0;
   in.convert(value, number);
-  if (PyIndex_Check(value.ptr()) == 0 || nb::int_(value).equal(nb::float_(number))) return number;
-  // An integer that a double would round.
-  int64_t integer = 0;
-  in.convert(value, integer);
-  return from_vector<int64_t>({integer}, {});
+  return number;
 }
 
 void bind_arrays(nb::module_& module) {

@@ -45,6 +45,11 @@ void bind_compile(nb::module_& module) {
     return nb::make_tuple(describe_specs(info.outputs), info.steps, info.arena_bytes,
                           info.weight_bytes);
   });
+  define(module, "trace_number", [](Arguments& in) -> nb::object {
+    const auto& compiled = in.object<Compiled>("function");
+    const auto inputs = in.next<Arrays>("inputs");
+    return nb::int_(unlocked([&] { return compiled.prepare(inputs).trace; }));
+  });
   define(module, "graphviz_compiled", [](Arguments& in) {
     const auto& compiled = in.object<Compiled>("function");
     const auto inputs = in.next<Arrays>("inputs");

@@ -3,9 +3,11 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <utility>
 
 #include "tenon/settings.hpp"
@@ -58,6 +60,36 @@ void skip_destructors_if_busy(int status, void* /*unused*/) {
   _exit(status);
 }
 
+std::atomic<uint64_t> main_thread = 0;
+
+/// Runs Python's signal handlers now and then. That takes the interpreter's lock, for which a busy
+/// thread makes it wait, so it gives no more than a hundredth of the time to that.
+class SignalWatch {
+ public:
+  bool operator()() {
+    constexpr double shortest_pause = 0.05;
+    constexpr double longest_pause = 1;
+    const double start = now();
+    if (next_ == 0) next_ = start + 2 * shortest_pause;
+    if (start < next_) return false;
+    {
+      const Locked locked;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    }
+    next_ = now() + std::clamp(100 * (now() - start), shortest_pause, longest_pause);
+    return false;
+  }
+
+ private:
+  static double now() {
+    timespec time{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+  }
+
+  double next_ = 0;
+};
+
 void after_interpreter() {
   set_log_handler({});
   // Registered this late, it precedes every destructor.
@@ -66,7 +98,10 @@ void after_interpreter() {
 
 }  // namespace
 
-Unlocked::Unlocked() { unlock(); }
+Unlocked::Unlocked() {
+  if (PyThread_get_thread_ident() == main_thread) signals_.emplace(SignalWatch());
+  unlock();
+}
 
 Unlocked::~Unlocked() {
   relock();
@@ -112,7 +147,11 @@ nb::handle import_name(const char* module, const char* name) {
 
 void watch_exit() {
   Py_AtExit(after_interpreter);
-  pthread_atfork(nullptr, nullptr, [] { unlocked_calls = 0; });
+  main_thread = nb::cast<uint64_t>(import_name("threading", "main_thread")().attr("ident"));
+  pthread_atfork(nullptr, nullptr, [] {
+    unlocked_calls = 0;
+    main_thread = PyThread_get_thread_ident();
+  });
 }
 
 }  // namespace tenon::python

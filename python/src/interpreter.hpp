@@ -3,6 +3,9 @@
 #include <nanobind/nanobind.h>
 
 #include <memory>
+#include <optional>
+
+#include "tenon/cancel.hpp"
 
 // Sharing a process with the interpreter: its lock, its objects' lifetimes and its exit.
 
@@ -10,13 +13,17 @@ namespace tenon::python {
 
 namespace nb = nanobind;
 
-/// Lets other Python threads run for as long as it lives.
+/// Lets other Python threads run for as long as it lives. On the main thread, a long run still
+/// calls the signal handlers between its steps, and ends with what they raise.
 class Unlocked {
  public:
   Unlocked();
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
   ~Unlocked();
+
+ private:
+  std::optional<CancelScope> signals_;
 };
 
 /// Holds the interpreter's lock for as long as it lives, for a callback from the library.

@@ -21,6 +21,8 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
     raise("OutOfMemory", error.what());
   } catch (const CheckFailure& error) {
     raise("CheckFailure", error.what());
+  } catch (const Cancelled& error) {
+    raise("Cancelled", error.what());
   } catch (const Error& error) {
     raise("Error", error.what());
   }

@@ -91,6 +91,13 @@ void bind_observers(nb::module_& module) {
     const auto name = in.next<std::string>("name");
     return guard(new Scope(Scope::named(name, in.next<std::string>("tag"))));
   });
+  nb::class_<CancelToken>(module, "CancelToken")
+      .def(nb::init<>())
+      .def("cancel", &CancelToken::cancel)
+      .def("cancel_after", &CancelToken::cancel_after)
+      .def_prop_ro("is_cancelled", &CancelToken::is_cancelled);
+  define(module, "cancel_scope",
+         [](Arguments& in) { return guard(new CancelScope(in.object<CancelToken>("token"))); });
   define(module, "monitor", monitor);
   define(module, "profiler", [](Arguments& /*in*/) { return guard(new Profiler); });
   define(module, "profile", [](Arguments& in) -> nb::object {

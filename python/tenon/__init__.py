@@ -7,6 +7,7 @@ outputs = model.run({"x": numpy_array})
 from tenon import _native, ops
 from tenon._array import NDArray
 from tenon._autograd import grad, no_grad
+from tenon._cancel import CancelToken, cancel_scope
 from tenon._compile import Compiled, ProgramInfo, compile, is_traced
 from tenon._creation import (
     Generator,
@@ -21,7 +22,15 @@ from tenon._creation import (
     zeros,
 )
 from tenon._dtypes import DType
-from tenon._errors import CheckFailure, Error, FileError, InvalidArgument, OutOfMemory, Unsupported
+from tenon._errors import (
+    Cancelled,
+    CheckFailure,
+    Error,
+    FileError,
+    InvalidArgument,
+    OutOfMemory,
+    Unsupported,
+)
 from tenon._exchange import array, asarray, from_dlpack
 from tenon._files import load_npy, load_safetensors, save_npy, save_safetensors
 from tenon._memory import (
@@ -82,6 +91,10 @@ from tenon._tuning import (
 from tenon._types import ArrayLike
 from tenon.ops import *  # noqa: F403
 
+# isort: split
+from tenon._integers import clip as clip  # type: ignore[no-redef, assignment, unused-ignore]
+from tenon._integers import pad as pad  # type: ignore[no-redef, assignment, unused-ignore]
+
 __version__ = _native.version
 
 __all__ = [
@@ -91,6 +104,8 @@ __all__ = [
     "CacheLimits",
     "CacheStats",
     "CallReport",
+    "CancelToken",
+    "Cancelled",
     "CheckFailure",
     "Compiled",
     "DType",
@@ -124,6 +139,7 @@ __all__ = [
     "cache_limits",
     "cache_stats",
     "call",
+    "cancel_scope",
     "clear_cache",
     "clear_tuning",
     "clip_grad_norm",

@@ -162,8 +162,7 @@ class NDArray(_native.Array):
     def numpy(self, writable: bool | None = None) -> NumPyArray:
         """A NumPy array over the same memory, writable if this is and requires no gradient.
 
-        Handing out a writable one counts as a write, and stops the reuse of packed copies until
-        `freeze`. `writable=False` has neither effect.
+        Handing out a writable one stops the reuse of packed copies until `freeze`.
         """
         if writable is None:
             writable = self.is_writable and not self.requires_grad

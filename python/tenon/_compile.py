@@ -1,6 +1,7 @@
 """Functions of arrays that run as fused programs."""
 
 import functools
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -31,31 +32,40 @@ class Compiled(Generic[Result]):
     def __init__(self, function: Callable[..., Result], options: Sequence[Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._pack: Callable[[list[NDArray]], Any] = tuple
+        # The type of each trace's result, which may depend on the shapes, and whether any differ.
+        self._kinds: list[type | None] = []
+        self._kind: type | None = None
+        self._kinds_differ = False
+        self._latest = threading.local()
         # The garbage collector cannot see a cycle that passes through the library.
         this = weakref.proxy(self)
         self._compiled = _native.compile(lambda inputs: this._trace(inputs), *options)
 
     def _trace(self, inputs: list[NDArray]) -> Sequence[NDArray]:
+        number = len(self._kinds)
+        self._kinds.append(None)
         result: object = self._function(*inputs)
-        if isinstance(result, NDArray):
-            self._pack = lambda arrays: arrays[0]
-            return [result]
-        if not isinstance(result, list | tuple) or any(type(x) is not NDArray for x in result):
+        arrays = [result] if isinstance(result, NDArray) else result
+        if not isinstance(arrays, list | tuple) or any(type(x) is not NDArray for x in arrays):
             raise InvalidArgument(
                 "a compiled function must return an NDArray, or a tuple or list of them, "
                 f"but returned a {type(result).__name__} that is neither"
             )
-        self._pack = getattr(type(result), "_make", type(result))
-        return result
+        self._kinds_differ |= self._kind not in (None, type(result))
+        self._kinds[number] = self._kind = self._latest.kind = type(result)
+        return arrays
 
     def __call__(
         self, *inputs: ArrayLike, out: ArrayLike | Sequence[ArrayLike | None] | None = None
     ) -> Result:
         """The function's results: new row-major arrays, or those given in `out`."""
         outputs = [] if out is None else out if isinstance(out, list | tuple) else [out]
+        self._latest.kind = None
         arrays = _native.run_compiled(self._compiled, inputs, outputs)
-        result: Result = self._pack(arrays)
+        kind: Any = self._latest.kind or self._kind
+        if self._kinds_differ and self._latest.kind is None:
+            kind = self._kinds[_native.trace_number(self._compiled, inputs)]
+        result: Result = arrays[0] if kind is NDArray else getattr(kind, "_make", kind)(arrays)
         return result
 
     def prepare(self, *inputs: ArrayLike) -> ProgramInfo:

@@ -1,6 +1,7 @@
 """New arrays: constant, counting and random."""
 
 import operator
+from numbers import Integral
 
 from tenon import _native
 from tenon._array import NDArray
@@ -37,7 +38,9 @@ def arange(
     """The vector start, start + step, ... that ends before `stop`; given one bound, from 0."""
     if stop is None:
         start, stop = 0, start
-    return _native.arange(start, stop, step, dtype)
+    bounds = (start, stop, step)
+    in_integers = all(isinstance(each, Integral) and -(2**63) <= each < 2**63 for each in bounds)
+    return _native.arange(in_integers, *bounds, dtype)
 
 
 class Generator(_native.Generator):

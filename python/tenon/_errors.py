@@ -37,5 +37,11 @@ class CheckFailure(Error):
     __module__ = "tenon"
 
 
+class Cancelled(Error):
+    """A run was stopped by a CancelToken or by its timeout."""
+
+    __module__ = "tenon"
+
+
 class InvalidIndex(InvalidArgument, IndexError):
     """A subscript that does not fit its array."""

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from tenon import _native
 from tenon._array import NDArray
+from tenon._cancel import CancelToken, cancel_scope
 from tenon._dtypes import DType
 from tenon._errors import Error, InvalidArgument, Unsupported
 from tenon._exchange import convert
@@ -87,22 +88,37 @@ class Model:
         return self.info.outputs
 
     def run(
-        self, inputs: Mapping[str, ArrayLike], outputs: Mapping[str, ArrayLike] | None = None
+        self,
+        inputs: Mapping[str, ArrayLike],
+        outputs: Mapping[str, ArrayLike] | None = None,
+        *,
+        cancel: CancelToken | None = None,
+        timeout: float | None = None,
     ) -> dict[str, NumPyArray]:
         """The outputs as NumPy arrays, in the graph's order.
 
         Those that `outputs` names are written into its arrays, which must have their shapes and
-        dtypes. The others share no memory with the inputs, the model or each other.
+        dtypes. The others share no memory with the inputs, the model or each other. It raises
+        Cancelled once `cancel` is cancelled, or after `timeout` seconds.
         """
-        return {name: array.numpy() for name, array in self.run_arrays(inputs, outputs).items()}
+        arrays = self.run_arrays(inputs, outputs, cancel=cancel, timeout=timeout)
+        return {name: array.numpy() for name, array in arrays.items()}
 
     def run_arrays(
-        self, inputs: Mapping[str, ArrayLike], outputs: Mapping[str, ArrayLike] | None = None
+        self,
+        inputs: Mapping[str, ArrayLike],
+        outputs: Mapping[str, ArrayLike] | None = None,
+        *,
+        cancel: CancelToken | None = None,
+        timeout: float | None = None,
     ) -> dict[str, NDArray]:
         """As `run`, giving Tenon's arrays."""
         given = named_arrays("input", inputs, self._inputs)
         into = {} if outputs is None else named_arrays("output", outputs, self._outputs)
-        return _native.run(self._model, given, into)
+        if cancel is None and timeout is None:
+            return _native.run(self._model, given, into)
+        with cancel_scope(cancel, timeout=timeout):
+            return _native.run(self._model, given, into)
 
     def prepare(self, shapes: Mapping[str, Sequence[int]] | None = None) -> None:
         """Compiles and packs for inputs of these shapes, ahead of their first run.

@@ -16,7 +16,7 @@ class Settings:
     backend: Backend
     """The one that is asked first."""
     threads: int
-    """0 sets the CPUs that the process may use."""
+    """0 sets the CPUs that the calling thread may use."""
     check: bool
     """Compare each call with the reference."""
     strict: bool

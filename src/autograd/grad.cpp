@@ -103,8 +103,12 @@ class Walk {
                              const std::vector<GradientNode::Saved>& saved, const NameList& names) {
     for (size_t i = 0; i < saved.size(); ++i) {
       const NDArray& array = saved[i].array;
-      require(!array.defined() || storage_of(array).version() == saved[i].version, "the array '",
-              names[i], "' that ", node.op->name(), " saved for its gradient was overwritten");
+      if (!array.defined()) continue;
+      const Storage& storage = storage_of(array);
+      require(saved[i].snapshot.defined() ? !storage.is_written_since(saved[i].version)
+                                          : storage.is_unchanged_since(saved[i].version),
+              "the array '", names[i], "' that ", node.op->name(),
+              " saved for its gradient was overwritten");
     }
   }
 
@@ -162,8 +166,17 @@ NDArray seed_for(const NDArray& output, const NDArray& given) {
   return ones(output.shape(), output.dtype());
 }
 
+void require_uncut(const NDArray& output, const Arrays& inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    require(!inside(output).cut.contains(inside(inputs[i]).origin), "input ", i,
+            " reaches the output through a compiled function or a model, which passes no gradient; "
+            "call the function uncompiled, or detach its results if they are meant as constants");
+  }
+}
+
 Arrays differentiate(const NDArray& output, const Arrays& inputs, const GradOptions& options) {
   require<Unsupported>(current_tracer() == nullptr, "cannot be called inside a compiled function");
+  require_uncut(output, inputs);
   require(output.requires_grad(),
           "the output was not computed from an array that requires gradients");
   const Arrays& totals = options.accumulate_into;

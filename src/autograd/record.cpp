@@ -1,4 +1,5 @@
 #include <atomic>
+#include <unordered_set>
 #include <utility>
 
 #include "autograd/node.hpp"
@@ -16,20 +17,18 @@ constinit std::atomic<uint64_t> next_sequence = 0;
 GradientNode::Saved save(GradientNode& node, const NDArray& array, std::string_view name) {
   if (!array.defined() || !node.op->names().saved.contains(name)) return {};
   node.saves_arrays = true;
-  GradientNode::Saved saved{array.detach(), storage_of(array).version()};
-  if (storage_of(array).is_exposed()) {
-    const Elements elements = elements_of(array);
+  Storage& storage = storage_of(array);
+  GradientNode::Saved saved{array.detach(), storage.version()};
+  if (!storage.is_exposed()) {
+    saved.version = storage.remembered_version();
+  } else {
+    const Elements elements = readable_elements(array);
     saved.snapshot = allocate({array.shape(), array.dtype()});
     const Elements copy = elements_of(saved.snapshot);
     const ThreadGuard threads(active_settings().threads);
     copy_elements(elements.desc, elements.data, copy.desc, copy.data);
   }
   return saved;
-}
-
-bool carries_gradient(const Op& op, size_t index, const NDArray& output) {
-  return output.defined() && is_floating(output.dtype()) &&
-         !op.names().untracked.contains(op.names().outputs[index]);
 }
 
 void require_recordable(const Output& output) {
@@ -72,11 +71,33 @@ GradientNode::Edge edge_of(const NDArray& array) {
   if (!array.defined()) return {};
   const detail::Array& self = inside(array);
   if (self.origin && !self.origin->aliases_leaf) {
-    require(storage_of(array).version() == self.origin_version, "the result ", array.shape(),
+    require(storage_of(array).is_unchanged_since(self.origin_version), "the result ", array.shape(),
             " of ", self.origin->op->name(),
             " was overwritten after it was computed, so its gradient would be wrong");
   }
   return {self.origin, self.origin_output};
+}
+
+bool carries_gradient(const Op& op, size_t index, const NDArray& output) {
+  return output.defined() && is_floating(output.dtype()) &&
+         !op.names().untracked.contains(op.names().outputs[index]);
+}
+
+std::shared_ptr<GradientNode> make_leaf() { return std::make_shared<GradientNode>(); }
+
+Cut cut_behind(const NDArray& array) {
+  const detail::Array& self = inside(array);
+  if (!self.origin) return self.cut;
+  std::vector<std::weak_ptr<const GradientNode>> nodes = {self.origin};
+  std::unordered_set<const GradientNode*> seen;
+  for (size_t next = 0; next < nodes.size(); ++next) {
+    for (const GradientNode::Edge& edge : nodes[next].lock()->inputs) {
+      if (edge.node && seen.insert(edge.node.get()).second) nodes.emplace_back(edge.node);
+    }
+  }
+  Cut cut(std::move(nodes));
+  cut.join(self.cut);
+  return cut;
 }
 
 NDArray& NDArray::set_requires_grad(bool required) {
@@ -85,9 +106,11 @@ NDArray& NDArray::set_requires_grad(bool required) {
   detail::Array& self = inside(*this);
   if (!required) {
     self.origin = nullptr;
+    self.cut = {};
   } else if (!self.origin) {
-    self.origin = std::make_shared<GradientNode>();
+    self.origin = make_leaf();
     self.origin_output = 0;
+    if (self.storage) self.storage->count_leaf();
   }
   return *this;
 }
@@ -131,7 +154,7 @@ void finish_recording(const std::shared_ptr<GradientNode>& node, std::span<NDArr
     detail::Array& array = inside(results[i]);
     array.origin = node;
     array.origin_output = i;
-    array.origin_version = array.storage->version();
+    array.origin_version = array.storage->remembered_version();
   }
 }
 

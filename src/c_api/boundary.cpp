@@ -36,6 +36,8 @@ tenon_status c_api::record_failure(const char* function) noexcept {
     return record(TENON_OUT_OF_MEMORY, function, error.what());
   } catch (const CheckFailure& error) {
     return record(TENON_CHECK_FAILURE, function, error.what());
+  } catch (const Cancelled& error) {
+    return record(TENON_CANCELLED, function, error.what());
   } catch (const std::bad_alloc&) {
     return record(TENON_OUT_OF_MEMORY, function, "out of memory");
   } catch (const std::exception& error) {

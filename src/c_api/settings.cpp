@@ -1,7 +1,9 @@
 #include <atomic>
+#include <variant>
 
 #include "c_api/boundary.hpp"
 #include "c_api/options.hpp"
+#include "tenon/cancel.hpp"
 #include "tenon/memory.hpp"
 #include "tenon/tuning.hpp"
 
@@ -28,8 +30,12 @@ Settings read_settings(OptionReader& reader) {
 }  // namespace
 
 struct tenon_scope {
-  Scope value;
+  std::variant<Scope, CancelScope> value;
   uint64_t thread = thread_number();
+};
+
+struct tenon_cancel_token {
+  CancelToken value;
 };
 
 tenon_status tenon_configure(const tenon_options* settings) {
@@ -54,7 +60,7 @@ tenon_status tenon_scope_begin(const tenon_options* settings, tenon_scope** resu
     OptionReader reader(not_null(settings, "settings"));
     const Settings changes = read_settings(reader);
     reader.finish();
-    *result = new tenon_scope{Scope(changes)};
+    *result = new tenon_scope{decltype(tenon_scope::value)(std::in_place_type<Scope>, changes)};
   });
 }
 
@@ -63,6 +69,47 @@ tenon_status tenon_scope_end(tenon_scope* scope) {
     if (not_null(scope, "scope")->thread != thread_number())
       throw InvalidArgument("the scope was begun on another thread");
     delete scope;
+  });
+}
+
+tenon_status tenon_cancel_token_create(tenon_cancel_token** result) {
+  return guard(__func__, [&] {
+    not_null(result, "result");
+    *result = new tenon_cancel_token;
+  });
+}
+
+void tenon_cancel_token_free(tenon_cancel_token* token) { delete token; }
+
+tenon_status tenon_cancel(const tenon_cancel_token* token) {
+  return guard(__func__, [&] { not_null(token, "token")->value.cancel(); });
+}
+
+tenon_status tenon_cancel_after(const tenon_cancel_token* token, double seconds) {
+  return guard(__func__, [&] { not_null(token, "token")->value.cancel_after(seconds); });
+}
+
+tenon_status tenon_cancel_scope_begin(const tenon_cancel_token* token, tenon_scope** result) {
+  return guard(__func__, [&] {
+    not_null(result, "result");
+    const CancelToken& value = not_null(token, "token")->value;
+    *result = new tenon_scope{decltype(tenon_scope::value)(std::in_place_type<CancelScope>, value)};
+  });
+}
+
+tenon_status tenon_set_allocator(void* (*allocate)(size_t bytes, size_t alignment, void* context),
+                                 void (*deallocate)(void* data, size_t bytes, size_t alignment,
+                                                    void* context),
+                                 void* context) {
+  return guard(__func__, [&] {
+    if (allocate == nullptr && deallocate == nullptr) return set_allocator({});
+    if (allocate == nullptr) refuse_null("allocate");
+    if (deallocate == nullptr) refuse_null("deallocate");
+    set_allocator(
+        {[=](size_t bytes, size_t alignment) { return allocate(bytes, alignment, context); },
+         [=](void* data, size_t bytes, size_t alignment) {
+           deallocate(data, bytes, alignment, context);
+         }});
   });
 }
 

@@ -12,6 +12,7 @@
 #include "runtime/signature.hpp"
 #include "runtime/tuning/choices.hpp"
 #include "tenon/autograd.hpp"
+#include "tenon/cancel.hpp"
 #include "tenon/compile.hpp"
 
 namespace tenon {
@@ -27,7 +28,7 @@ struct Arguments {
     key.add(settings.selection_key());
     for (size_t i = 0; i < given.size(); ++i) {
       require(given[i].defined(), "input ", i, " of a compiled function is undefined");
-      key.add(elements.append_from([&] { return elements_of(given[i]); }).desc);
+      key.add(elements.append_from([&] { return readable_elements(given[i]); }).desc);
     }
     for (const size_t i : options.static_inputs) {
       require(i < given.size(), "static input ", i, " is not among the ", given.size(), " inputs");
@@ -63,6 +64,43 @@ void require_outputs(const Arrays& given, const Descs& wanted) {
             i, " must be ", to_string(wanted[i]), ", but the given array is ", given[i].dtype(),
             given[i].shape());
     require_writable(given[i]);
+  }
+}
+
+/// Each input enters as if it were cut off from a leaf of its own. The cuts of the results then
+/// tell which inputs and captured arrays a gradient would reach, with `detach` and NoGrad
+/// respected.
+std::vector<Dependence> trace_into(Graph& graph, const Compiled::Function& function,
+                                   const Arrays& inputs) {
+  std::vector<std::shared_ptr<GradientNode>> leaves;
+  for (const NDArray& input : inputs) {
+    leaves.push_back(make_leaf());
+    if (is_floating(input.dtype())) inside(input).cut = Cut({leaves.back()});
+  }
+  const TracerScope tracing(&graph);
+  const Recording recording;
+  const Arrays results = function(inputs);
+  graph.set_outputs(results);
+  std::vector<Dependence> dependences;
+  for (const NDArray& result : results) {
+    Dependence& dependence = dependences.emplace_back(Dependence{{}, cut_behind(result)});
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      if (dependence.captured.contains(leaves[i])) dependence.inputs.push_back(i);
+    }
+  }
+  leaves.clear();
+  for (Dependence& dependence : dependences) dependence.captured.prune();
+  return dependences;
+}
+
+void mark_cuts(const std::vector<Dependence>& dependences, const Arrays& inputs,
+               const Arrays& results) {
+  InlineVector<Cut> behind(inputs.size());
+  for (const NDArray& input : inputs) behind.push_back(cut_behind(input));
+  for (size_t i = 0; i < results.size(); ++i) {
+    Cut cut = dependences[i].captured;
+    for (const size_t input : dependences[i].inputs) cut.join(behind[input]);
+    inside(results[i]).cut = std::move(cut);
   }
 }
 
@@ -110,12 +148,16 @@ struct Compiled::State {
       const Unobserved unobserved;
       inputs[i] = arguments.arrays[i].copy();
     }
-    {
-      const TracerScope tracing(&graph);
-      graph.set_outputs(function(inputs));
-    }
-    optimize(graph, options);
-    Program program = lower(graph, options);
+    const size_t trace = traces++;
+    std::vector<Dependence> dependences = trace_into(graph, function, inputs);
+    CompileOptions strictest = options;
+    strictest.exact_nan |= graph.demands().exact_nan;
+    strictest.fuse &= graph.demands().fuse;
+    optimize(graph, strictest);
+    Program program = lower(graph, strictest);
+    program.dependences = std::move(dependences);
+    program.demands = graph.demands();
+    program.trace = trace;
     assign_memory(program);
     program.watches = graph.take_watches();
     return std::make_shared<const Program>(std::move(program));
@@ -146,6 +188,7 @@ struct Compiled::State {
 
   const Function function;
   const CompileOptions options;
+  size_t traces = 0;         ///< Needs the compilation lock.
   ConstantTable constants;   ///< Needs the compilation lock.
   std::list<Entry> entries;  ///< The most recent first. Needs the programs lock.
 };
@@ -158,11 +201,14 @@ Compiled::Compiled(Function function, CompileOptions options) {
 }
 
 Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
-  if (current_tracer() != nullptr) {
+  if (Tracer* const tracer = current_tracer()) {
     require<Unsupported>(outputs.empty(),
                          "inside a compiled function, another cannot be given outputs");
-    return state_->function(inputs);
+    ++state_->traces;
+    return static_cast<Graph*>(tracer)->trace_inner([&] { return state_->function(inputs); },
+                                                    state_->options);
   }
+  throw_if_cancelled();
   const Arguments arguments(inputs, state_->options);
   const ProgramPointer program = state_->program_for(arguments);
   require_outputs(outputs, program->outputs);
@@ -180,13 +226,15 @@ Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
   }
   InlineVector<const void*> sources(inputs.size());
   for (const Elements& input : arguments.elements) sources.push_back(input.data);
-  program->run(sources.data(), destinations.data(), arguments.settings);
+  program->run(sources.data(), destinations.data(),
+               program->demands.applied_to(arguments.settings));
 
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].defined() || results[i].shares_storage(outputs[i])) continue;
     const NDArray computed = std::exchange(results[i], outputs[i]);
     results[i].copy_from(computed);
   }
+  if (is_recording_gradients()) mark_cuts(program->dependences, inputs, results);
   return results;
 }
 
@@ -194,7 +242,8 @@ ProgramInfo Compiled::prepare(const Arrays& inputs) const {
   const TracerScope untraced(nullptr);
   const ProgramPointer program = state_->program_for({inputs, state_->options});
   const Arena arena(program->arena_bytes);
-  ProgramInfo info{.steps = program->steps.size(), .arena_bytes = program->arena_bytes};
+  ProgramInfo info{
+      .steps = program->steps.size(), .arena_bytes = program->arena_bytes, .trace = program->trace};
   for (const Desc& output : program->outputs) info.outputs.push_back({output.shape, output.dtype});
   std::set<const std::byte*> counted;
   for (const Region& region : program->regions) {

@@ -9,6 +9,7 @@
 
 namespace tenon {
 
+struct CompileOptions;
 struct Node;
 
 /// An array in a graph. It has a shape and a dtype, and gets a layout when the graph is lowered.
@@ -44,12 +45,32 @@ struct Node {
 /// A captured array, with what the graph assumes of it.
 struct Watch {
   bool holds() const {
-    return storage->version() == version && storage->is_exposed() == is_exposed;
+    return storage->version() == version && storage->is_exposed() == is_exposed &&
+           storage->leaves() == leaves;
   }
 
   std::shared_ptr<Storage> storage;
   uint64_t version;
   bool is_exposed;
+  uint64_t leaves;
+};
+
+/// The options of inner compiled functions that can hold only for a whole program.
+struct Demands {
+  ActiveSettings applied_to(ActiveSettings settings) const {
+    settings.check |= check;
+    settings.strict |= strict;
+    settings.flush_denormals |= flush_denormals;
+    settings.log = std::max(settings.log, log);
+    return settings;
+  }
+
+  bool exact_nan = false;
+  bool fuse = true;
+  bool check = false;
+  bool strict = false;
+  bool flush_denormals = false;
+  Log log = Log::warnings;
 };
 
 /// A flat list of calls. As a Tracer it appends them, folding those on constants and reusing those
@@ -65,6 +86,9 @@ class Graph final : public Tracer {
   ~Graph() = default;
 
   NDArray add_input(const Desc& desc);
+  /// Traces a compiled function as part of this one, under its own options.
+  Arrays trace_inner(FunctionRef<Arrays()> function, const CompileOptions& options);
+  const Demands& demands() const { return demands_; }
   /// Ends the trace, and drops the nodes that do not lead to these.
   void set_outputs(const Arrays& results);
 
@@ -92,6 +116,7 @@ class Graph final : public Tracer {
   Arrays fold(const Op& op, const std::vector<Value*>& inputs, const Descs& outputs);
   Arrays append(const Op& op, std::vector<Value*> inputs, const Descs& outputs);
   NDArray serve(const Op& op, const NDArray& result, const Output& request);
+  Label relative_label() const;
   void replace(Value* old, Value* with);
   void kill_if_unused(Node* first);
   void sweep();
@@ -109,6 +134,7 @@ class Graph final : public Tracer {
   /// Placeholders hold it weakly, and so know when they have outlived the graph.
   std::shared_ptr<Graph*> identity_ = std::make_shared<Graph*>(this);
 
+  Demands demands_;
   size_t outer_name_size_;
   const Node* rewriting_ = nullptr;
   Label label_;

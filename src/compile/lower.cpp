@@ -8,6 +8,7 @@
 #include "runtime/execute.hpp"
 #include "runtime/observers.hpp"
 #include "runtime/tuning/trial.hpp"
+#include "tenon/cancel.hpp"
 #include "tenon/compile.hpp"
 
 namespace tenon {
@@ -42,6 +43,7 @@ class Lowering {
       homes_[input] = add_region({Region::Kind::input, i, input->desc.span_bytes()}, input->desc);
     }
     for (const Node* node : graph_.nodes()) {
+      throw_if_cancelled();
       try {
         lower(*node);
       } catch (...) {

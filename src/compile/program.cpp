@@ -8,6 +8,7 @@
 #include "core/parallel.hpp"
 #include "runtime/check.hpp"
 #include "runtime/observers.hpp"
+#include "tenon/cancel.hpp"
 
 namespace tenon {
 namespace {
@@ -118,7 +119,10 @@ void Program::run(const void* const* inputs, void* const* results,
   const ThreadGuard threads(settings.threads);
   const DenormalGuard denormals(settings.flush_denormals);
   const Run run(*this, inputs, results, settings);
-  for (const Step& step : steps) run.run(step, &step == &steps.back());
+  for (const Step& step : steps) {
+    throw_if_cancelled();
+    run.run(step, &step == &steps.back());
+  }
 }
 
 bool Program::is_current() const { return std::ranges::all_of(watches, &Watch::holds); }

@@ -60,6 +60,12 @@ struct Step {
   bool overwrites_input = false;
 };
 
+/// What a gradient would reach if it went on from one of a program's outputs.
+struct Dependence {
+  std::vector<size_t> inputs;
+  Cut captured;
+};
+
 /// A graph for one set of input shapes and layouts, down to kernels and addresses. It is immutable.
 struct Program {
   /// Runs on inputs as they were described and on row-major outputs, none overlapping an output.
@@ -74,6 +80,9 @@ struct Program {
   Descs outputs;
   size_t arena_bytes = 0;
   std::vector<Watch> watches;
+  std::vector<Dependence> dependences;  ///< One per output.
+  Demands demands;
+  size_t trace = 0;
 };
 
 /// Chooses a kernel for each node and a place for each value, but no addresses in the arena yet.

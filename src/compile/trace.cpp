@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "compile/graph.hpp"
+#include "compile/passes/lower_precision.hpp"
 #include "core/errors.hpp"
 #include "core/traced_value.hpp"
+#include "runtime/copy_op.hpp"
 #include "runtime/signature.hpp"
 #include "tenon/compile.hpp"
+#include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"
 
 namespace tenon {
@@ -81,8 +84,16 @@ Value* Graph::value_of(const NDArray& array) {
   if (ConstantPointer constant = constant_behind(array)) return value_of(std::move(constant));
 
   const std::shared_ptr<Storage>& storage = inside(array).storage;
-  watches_.insert_or_assign(storage.get(),
-                            Watch{storage, storage->version(), storage->is_exposed()});
+  watches_.insert_or_assign(
+      storage.get(), Watch{storage, storage->version(), storage->is_exposed(), storage->leaves()});
+  if (array.dtype() == DType::boolean && storage->was_exposed()) {
+    // Any byte but 0 is true.
+    const Elements elements = elements_of(array);
+    NDArray bytes = borrow(elements.data, array.shape(), DType::u8,
+                           {.strides = elements.desc.layout.strides, .owner = elements.buffer});
+    if (!storage->is_exposed()) bytes.freeze();
+    return value_of(trace(OpOf<Copy>({DType::boolean}), {bytes}, {})[0]);
+  }
   if (!storage->is_exposed()) return value_of(std::make_shared<Constant>(array));
   return &values_.emplace_back(Value{.desc = desc_of(array), .exposed = array.detach()});
 }
@@ -105,6 +116,13 @@ Arrays Graph::fold(const Op& op, const std::vector<Value*>& inputs, const Descs&
   return results;
 }
 
+/// The scopes around the first call say nothing of later ones.
+Label Graph::relative_label() const {
+  Label label = current_label();
+  label.name.erase(0, outer_name_size_ > 0 ? outer_name_size_ + 1 : 0);
+  return label;
+}
+
 Arrays Graph::append(const Op& op, std::vector<Value*> inputs, const Descs& outputs) {
   const ActiveSettings settings = rewriting_ != nullptr ? rewriting_->settings : active_settings();
   Signature signature;
@@ -117,11 +135,7 @@ Arrays Graph::append(const Op& op, std::vector<Value*> inputs, const Descs& outp
   }
 
   Node& node = nodes_.emplace_back(Node{op.clone(), std::move(inputs), {}, label_, settings});
-  if (rewriting_ == nullptr) {
-    // The scopes around the first call say nothing of later ones.
-    node.label = current_label();
-    node.label.name.erase(0, outer_name_size_ > 0 ? outer_name_size_ + 1 : 0);
-  }
+  if (rewriting_ == nullptr) node.label = relative_label();
   for (Value* input : node.inputs) {
     if (input != nullptr) ++input->uses;
   }
@@ -148,6 +162,26 @@ NDArray Graph::serve(const Op& op, const NDArray& result, const Output& request)
   Value* const written = value_of(request.request == Request::add ? add(given, result) : result);
   symbol_of(given)->value = written;
   return given;
+}
+
+Arrays Graph::trace_inner(FunctionRef<Arrays()> function, const CompileOptions& options) {
+  demands_.exact_nan |= options.exact_nan;
+  demands_.fuse &= options.fuse;
+  const Settings& inner = options.settings;
+  demands_.check |= inner.check.value_or(false);
+  demands_.strict |= inner.strict.value_or(false);
+  demands_.flush_denormals |= inner.flush_denormals.value_or(false);
+  demands_.log = std::max(demands_.log, inner.log.value_or(Log::warnings));
+
+  const Scope scope(options.settings);
+  // An equal call outside it may be in another precision than it has here.
+  if (!options.keep_f32.empty()) calls_.clear();
+  const size_t first = order_.size();
+  Arrays results = function();
+  if (options.keep_f32.empty()) return results;
+  calls_.clear();
+  keep_in_f32(std::span(order_).subspan(first), options.keep_f32, relative_label().name);
+  return results;
 }
 
 Arrays Graph::trace(const Op& op, ArraySpan inputs, std::span<const Output> outputs) {

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/copy.hpp"
 #include "core/errors.hpp"
 #include "core/traced_value.hpp"
 
@@ -12,6 +13,13 @@ namespace {
 Buffer unowned(const void* data) {
   return {Buffer(), static_cast<std::byte*>(const_cast<void*>(data))};
 }
+
+/// The deleter of a null pointer, which gives an undefined array a name at no cost to the others.
+struct UnassignedName {
+  void operator()(detail::Array* /*none*/) const {}
+
+  std::string name;
+};
 
 const std::shared_ptr<Storage>& shared_storage(const NDArray& array) {
   const detail::Array& self = inside(array);
@@ -29,8 +37,19 @@ NDArray make_array(const View& view, DType dtype, std::shared_ptr<Storage> stora
 }  // namespace
 
 detail::Array& inside(const NDArray& array) {
-  require(array.defined(), "the array is undefined: it was default-constructed or moved from");
-  return *detail::Access::get(array);
+  if (array.defined()) return *detail::Access::get(array);
+  if (const std::string* name = unassigned_name(array))
+    fail("the array is undefined: none was stored under the name '", *name, "'");
+  fail("the array is undefined: it was default-constructed or moved from");
+}
+
+NDArray never_assigned(std::string_view name) {
+  return detail::Access::wrap({nullptr, UnassignedName{std::string(name)}});
+}
+
+const std::string* unassigned_name(const NDArray& array) {
+  const auto* const deleter = std::get_deleter<UnassignedName>(detail::Access::get(array));
+  return deleter != nullptr ? &deleter->name : nullptr;
 }
 
 Storage& storage_of(const NDArray& array) { return *shared_storage(array); }
@@ -38,6 +57,20 @@ Storage& storage_of(const NDArray& array) { return *shared_storage(array); }
 Elements elements_of(const NDArray& array) {
   if (!array.defined()) return {};
   return storage_of(array).locate(inside(array).view);
+}
+
+Elements readable_elements(const NDArray& array) {
+  Elements elements = elements_of(array);
+  const Desc& desc = elements.desc;
+  if (!desc || desc.dtype != DType::boolean || !storage_of(array).was_exposed()) return elements;
+  const auto* const bytes = static_cast<const uint8_t*>(elements.data);
+  uint8_t seen = 0;
+  for (size_t i = 0, count = desc.span_bytes(); i < count; ++i) seen |= bytes[i];
+  if (seen <= 1) return elements;
+  const Desc dense(desc.shape, desc.dtype);
+  Buffer corrected = allocate_for(dense);
+  copy_elements(desc.with(DType::u8), bytes, dense, corrected.get());
+  return {dense, corrected.get(), std::move(corrected)};
 }
 
 Desc desc_of(const NDArray& array) {

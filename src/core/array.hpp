@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/cut.hpp"
 #include "core/storage.hpp"
 #include "tenon/ndarray.hpp"
 
@@ -24,6 +25,7 @@ struct Array {
   std::shared_ptr<GradientNode> origin;
   size_t origin_output = 0;
   uint64_t origin_version = 0;
+  Cut cut;
 
   std::shared_ptr<TracedValue> traced;
 };
@@ -42,11 +44,21 @@ struct Access {
 /// The inside of an array; throws if it is undefined.
 detail::Array& inside(const NDArray& array);
 
+/// An undefined array that remembers under which name it was looked up.
+NDArray never_assigned(std::string_view name);
+
+/// That name; null for any other array.
+const std::string* unassigned_name(const NDArray& array);
+
 /// The storage of an array; throws if it is undefined or a placeholder.
 Storage& storage_of(const NDArray& array);
 
 /// Where the elements lie now; nowhere for an undefined array. A writer calls `touch` too.
 Elements elements_of(const NDArray& array);
+
+/// As `elements_of`, for a kernel to read. Those take a bool for 0 or 1, so if someone outside the
+/// library has written another byte, this is a corrected copy.
+Elements readable_elements(const NDArray& array);
 
 /// As `elements_of(array).desc`; row-major for a placeholder.
 Desc desc_of(const NDArray& array);

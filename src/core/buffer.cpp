@@ -2,9 +2,12 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <atomic>
+#include <new>
 
 #include "core/errors.hpp"
+#include "core/locks.hpp"
 #include "core/pool.hpp"
 #include "core/sanitizers.hpp"
 #include "core/small_blocks.hpp"
@@ -24,12 +27,42 @@ constinit std::atomic<uint64_t> allocations = 0;
 constinit std::atomic<uint64_t> weights_packed = 0;
 constinit std::atomic<int64_t> until_failure = -1;
 
+using AllocatorPointer = std::shared_ptr<const Allocator>;
+
+constinit std::atomic<bool> has_hosts_allocator = false;
+
+/// Never destroyed, so that calls work during static destruction. Needs the settings lock.
+AllocatorPointer& hosts_allocator() {
+  static auto* const instance = new AllocatorPointer;
+  return *instance;
+}
+
+AllocatorPointer current_allocator() {
+  if (!has_hosts_allocator.load(relaxed)) return nullptr;
+  const Lock lock(Guarded::settings);
+  return hosts_allocator();
+}
+
+Block take_from(const Allocator& allocator, size_t bytes) {
+  Block block{nullptr, std::max<size_t>(bytes, 1)};
+  try {
+    block.data = allocator.allocate(block.bytes, buffer_alignment);
+  } catch (const std::bad_alloc&) {
+    return {};
+  }
+  if (reinterpret_cast<uintptr_t>(block.data) % buffer_alignment == 0) return block;
+  allocator.deallocate(block.data, block.bytes, buffer_alignment);
+  fail("the allocator gave memory that is not aligned to ", buffer_alignment, " bytes");
+}
+
 /// Owns the memory behind a Buffer.
 class Allocation {
  public:
   Allocation(size_t bytes, Purpose purpose) : bytes_(bytes), purpose_(purpose) {
     if (until_failure.load(relaxed) < 0 || until_failure.fetch_sub(1) != 0) {
-      if (bytes >= smallest_pooled)
+      if (allocator_)
+        block_ = take_from(*allocator_, bytes);
+      else if (bytes >= smallest_pooled)
         block_ = take_block(bytes);
       else
         block_.data = take_small_block(bytes + buffer_alignment);
@@ -52,7 +85,9 @@ class Allocation {
   ~Allocation() {
     live_bytes.fetch_sub(bytes_, relaxed);
     if (purpose_ == Purpose::packed_weight) packed_bytes.fetch_sub(bytes_, relaxed);
-    if (bytes_ >= smallest_pooled)
+    if (allocator_)
+      allocator_->deallocate(block_.data, block_.bytes, buffer_alignment);
+    else if (bytes_ >= smallest_pooled)
       return_block(block_);
     else
       return_small_block(block_.data, bytes_ + buffer_alignment);
@@ -64,6 +99,7 @@ class Allocation {
   }
 
  private:
+  AllocatorPointer allocator_ = current_allocator();
   Block block_;
   size_t bytes_;
   Purpose purpose_;
@@ -77,6 +113,17 @@ Buffer allocate_buffer(size_t bytes, Purpose purpose) {
   auto allocation = std::make_shared<Allocation>(bytes, purpose);
   std::byte* const data = allocation->aligned();
   return {std::move(allocation), data};
+}
+
+void replace_allocator(Allocator allocator) {
+  require(!allocator.allocate == !allocator.deallocate,
+          "set_allocator: needs both allocate and deallocate, or neither");
+  AllocatorPointer shared =
+      allocator.allocate ? std::make_shared<const Allocator>(std::move(allocator)) : nullptr;
+  AllocatorPointer& current = hosts_allocator();
+  const Lock lock(Guarded::settings);
+  current.swap(shared);
+  has_hosts_allocator = current != nullptr;
 }
 
 void release_pool() {

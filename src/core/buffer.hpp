@@ -18,6 +18,9 @@ enum class Purpose : uint8_t { elements, packed_weight };
 /// Aligned memory with any contents, which returns to the pool; throws OutOfMemory.
 Buffer allocate_buffer(size_t bytes, Purpose purpose = Purpose::elements);
 
+/// The part of `set_allocator` that concerns new buffers.
+void replace_allocator(Allocator allocator);
+
 /// Gives the pool's idle memory back to the operating system and restarts the peak.
 void release_pool();
 

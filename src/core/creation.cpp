@@ -21,15 +21,43 @@ NDArray copy_of(const Desc& from, const void* data, DType dtype) {
   return array;
 }
 
+NDArray copies_of(const void* element, const Shape& shape, DType dtype) {
+  return copy_of(Desc(shape, dtype).with(Layout{Dims::filled(shape.size(), 0)}), element, dtype);
+}
+
 }  // namespace
 
 NDArray empty(const Shape& shape, DType dtype) { return allocate({shape, dtype}); }
 
 NDArray full(const Shape& shape, double value, DType dtype) {
-  const Desc desc(shape, dtype);
   alignas(double) std::byte element[sizeof(double)];
   with_element_type(dtype, [&]<class T>() { new (element) T(convert<T>(value)); });
-  return copy_of(desc.with(Layout{Dims::filled(shape.size(), 0)}), element, dtype);
+  return copies_of(element, shape, dtype);
+}
+
+NDArray detail::integer_scalar(int64_t bits, bool is_signed, DType dtype) {
+  if (!is_signed && bits < 0)
+    return full({}, static_cast<double>(static_cast<uint64_t>(bits)), dtype);
+  return dtype == DType::i64 ? copies_of(&bits, {}, dtype)
+                             : full({}, static_cast<double>(bits), dtype);
+}
+
+NDArray detail::repeated(const NDArray& scalar, const Shape& shape) {
+  return copies_of(elements_of(scalar).data, shape, scalar.dtype());
+}
+
+NDArray detail::integer_range(int64_t start, int64_t stop, int64_t step) {
+  require(step != 0, "arange: cannot count from ", start, " to ", stop, " in steps of 0");
+  // Unsigned, since the distance may exceed the largest i64.
+  const auto first = static_cast<uint64_t>(start);
+  const auto stride = static_cast<uint64_t>(step);
+  uint64_t count = 0;
+  if (step > 0 && stop > start) count = (stop - first - 1) / stride + 1;
+  if (step < 0 && stop < start) count = (first - stop - 1) / -stride + 1;
+  NDArray array = empty({static_cast<int64_t>(std::min<uint64_t>(count, INT64_MAX))}, DType::i64);
+  auto* const values = static_cast<int64_t*>(elements_of(array).data);
+  for (uint64_t i = 0; i < count; ++i) values[i] = static_cast<int64_t>(first + stride * i);
+  return array;
 }
 
 NDArray zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }

@@ -48,6 +48,8 @@ void rethrow_within(std::string_view context) {
     fail<OutOfMemory>(context, ": ", error.what());
   } catch (const CheckFailure& error) {
     fail<CheckFailure>(context, ": ", error.what());
+  } catch (const Cancelled& error) {
+    fail<Cancelled>(context, ": ", error.what());
   } catch (const Error& error) {
     fail<Error>(context, ": ", error.what());
   } catch (const std::bad_alloc&) {

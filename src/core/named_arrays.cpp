@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/array.hpp"
 #include "core/errors.hpp"
 
 namespace tenon {
@@ -14,13 +15,24 @@ NamedArrays::NamedArrays(std::initializer_list<value_type> entries) {
   }
 }
 
+NamedArrays::NamedArrays(const NamedArrays& other)
+    : entries_(other.entries_ ? std::make_unique<std::deque<value_type>>(*other.entries_)
+                              : nullptr),
+      by_name_(other.by_name_) {}
+
+NamedArrays& NamedArrays::operator=(const NamedArrays& other) {
+  if (this != &other) *this = NamedArrays(other);
+  return *this;
+}
+
 std::vector<size_t>::const_iterator NamedArrays::lower_bound(std::string_view name) const {
-  return std::ranges::partition_point(by_name_, [&](size_t i) { return entries_[i].first < name; });
+  return std::ranges::partition_point(by_name_,
+                                      [&](size_t i) { return (*entries_)[i].first < name; });
 }
 
 NamedArrays::const_iterator NamedArrays::find(std::string_view name) const {
   const auto place = lower_bound(name);
-  if (place == by_name_.end() || entries_[*place].first != name) return end();
+  if (place == by_name_.end() || (*entries_)[*place].first != name) return end();
   return begin() + static_cast<ptrdiff_t>(*place);
 }
 
@@ -42,9 +54,10 @@ NDArray& NamedArrays::at(std::string_view name) {
 
 NDArray& NamedArrays::operator[](std::string_view name) {
   if (contains(name)) return at(name);
-  const auto place = by_name_.insert(lower_bound(name), entries_.size());
+  if (!entries_) entries_ = std::make_unique<std::deque<value_type>>();
+  const auto place = by_name_.insert(lower_bound(name), size());
   try {
-    return entries_.emplace_back(std::string(name), NDArray()).second;
+    return entries_->emplace_back(std::string(name), never_assigned(name)).second;
   } catch (...) {
     by_name_.erase(place);
     throw;
@@ -54,14 +67,14 @@ NDArray& NamedArrays::operator[](std::string_view name) {
 std::vector<std::string> NamedArrays::names() const {
   std::vector<std::string> result;
   result.reserve(size());
-  for (const value_type& entry : entries_) result.push_back(entry.first);
+  for (const value_type& entry : *this) result.push_back(entry.first);
   return result;
 }
 
 Arrays NamedArrays::arrays() const {
   Arrays result;
   result.reserve(size());
-  for (const value_type& entry : entries_) result.push_back(entry.second);
+  for (const value_type& entry : *this) result.push_back(entry.second);
   return result;
 }
 

@@ -9,7 +9,7 @@ namespace tenon {
 namespace {
 
 void read_as(const NDArray& array, void* destination, DType dtype) {
-  const Elements elements = elements_of(array);
+  const Elements elements = readable_elements(array);
   const ThreadGuard threads(active_settings().threads);
   copy_elements(elements.desc, elements.data, {array.shape(), dtype}, destination);
 }
@@ -68,8 +68,7 @@ StridedData NDArray::strided_data() const {
 StridedData NDArray::mutable_strided_data() {
   require_writable(*this);
   const StridedData data = strided_data();
-  storage_of(*this).set_exposed(true);
-  storage_of(*this).touch();
+  storage_of(*this).lend();
   return data;
 }
 
@@ -80,6 +79,7 @@ bool NDArray::requires_grad() const { return inside(*this).origin != nullptr; }
 NDArray NDArray::detach() const {
   auto detached = std::make_shared<detail::Array>(inside(*this));
   detached->origin = nullptr;
+  detached->cut = {};
   return detail::Access::wrap(std::move(detached));
 }
 

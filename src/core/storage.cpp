@@ -74,14 +74,50 @@ void Storage::pin() {
 
 void Storage::touch() {
   const Lock lock(Guarded::storage, this);
-  version_.fetch_add(1, std::memory_order_relaxed);
+  last_write_ = version_.fetch_add(1, std::memory_order_relaxed) + 1;
+  is_remembered_.store(false, std::memory_order_relaxed);
+  fingerprint_.reset();
   packed_.clear();
+}
+
+size_t Storage::hash() const {
+  return std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(buffer_.get()), desc_.span_bytes()});
+}
+
+void Storage::lend() {
+  const Lock lock(Guarded::storage, this);
+  if (is_remembered_.exchange(false)) {
+    const size_t now = hash();
+    if (!fingerprint_ || fingerprint_->hash != now) fingerprint_ = {now, version()};
+  }
+  version_.fetch_add(1, std::memory_order_relaxed);
+  exposed_ = was_exposed_ = true;
+  packed_.clear();
+}
+
+uint64_t Storage::remembered_version() {
+  is_remembered_.store(true, std::memory_order_relaxed);
+  return version();
+}
+
+bool Storage::is_written_since(uint64_t version) const {
+  const Lock lock(Guarded::storage, this);
+  return last_write_ > version;
+}
+
+bool Storage::is_unchanged_since(uint64_t version) const {
+  if (version == this->version()) return true;
+  const Lock lock(Guarded::storage, this);
+  return fingerprint_ && fingerprint_->since <= version && fingerprint_->hash == hash();
 }
 
 void Storage::set_exposed(bool exposed) {
   const Lock lock(Guarded::storage, this);
   exposed_ = exposed;
-  if (exposed) packed_.clear();
+  if (!exposed) return;
+  was_exposed_ = true;
+  packed_.clear();
 }
 
 PackedCopy Storage::find_packed(const View& view, const std::string& format) const {

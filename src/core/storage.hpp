@@ -38,7 +38,7 @@ class Storage {
   /// Converts to row-major order, for good.
   void pin();
 
-  /// Counts the writes.
+  /// Counts the writes, and the writable pointers handed out.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   /// Notes a write, which outdates the packed copies.
   void touch();
@@ -46,6 +46,21 @@ class Storage {
   /// Whether someone outside the library may write at any time.
   bool is_exposed() const { return exposed_.load(std::memory_order_relaxed); }
   void set_exposed(bool exposed);
+  /// Whether it ever was exposed.
+  bool was_exposed() const { return was_exposed_.load(std::memory_order_relaxed); }
+  /// Exposes the row-major elements through a writable pointer, which may never be written.
+  void lend();
+
+  /// The version, for someone who will ask `is_unchanged_since` later.
+  uint64_t remembered_version();
+  /// Whether the library has written since that version.
+  bool is_written_since(uint64_t version) const;
+  /// Whether no one has, which after a `lend` takes a look at the elements.
+  bool is_unchanged_since(uint64_t version) const;
+
+  /// Counts the arrays over it that were told to require gradients.
+  uint64_t leaves() const { return leaves_.load(std::memory_order_relaxed); }
+  void count_leaf() { leaves_.fetch_add(1, std::memory_order_relaxed); }
 
   /// The copy of `view` that was remembered under `format`; its buffer is null if there is none.
   PackedCopy find_packed(const View& view, const std::string& format) const;
@@ -59,12 +74,24 @@ class Storage {
     PackedCopy copy;
   };
 
+  /// A hash of the elements as they were at every remembered version from `since` on.
+  struct Fingerprint {
+    size_t hash;
+    uint64_t since;
+  };
+
   std::optional<Elements> try_locate(const View& view) const;
+  size_t hash() const;
 
   Desc desc_;
   Buffer buffer_;
   std::vector<Packed> packed_;
   std::atomic<uint64_t> version_ = 0;
+  uint64_t last_write_ = 0;
+  std::optional<Fingerprint> fingerprint_;
+  std::atomic<uint64_t> leaves_ = 0;
+  std::atomic<bool> is_remembered_ = false;
+  std::atomic<bool> was_exposed_ = false;
   std::atomic<bool> row_major_;
   std::atomic<bool> exposed_ = false;
 };

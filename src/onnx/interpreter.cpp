@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "onnx/typed_function.hpp"
+#include "tenon/cancel.hpp"
 #include "tenon/creation.hpp"
 
 namespace tenon::onnx {
@@ -44,6 +45,7 @@ class Frame {
 };
 
 void run_step(const Program& program, const Step& step, Frame& frame) {
+  throw_if_cancelled();
   try {
     const Scope scope = Scope::named(step.name);
     std::optional<Scope> in_f32;
@@ -76,6 +78,7 @@ Arrays interpret(const Program& program, const Segment& segment, const Arrays& i
 
 Arrays run_block(const Program& program, const Block& block, const Arrays& inputs,
                  const SegmentObserver& observer) {
+  throw_if_cancelled();
   const auto run = [&](const Segment& segment, const Arrays& arrays) {
     if (observer) observer(segment, arrays);
     if (segment.compiled) return (*segment.compiled)(arrays);

@@ -64,6 +64,7 @@ void rethrow_with(const std::string& before, const std::string& after) {
     throw_as<Unsupported>(error, message);
     throw_as<OutOfMemory>(error, message);
     throw_as<CheckFailure>(error, message);
+    throw_as<Cancelled>(error, message);
     throw Error(message);
   }
 }

@@ -88,13 +88,20 @@ const Compiled* single_function(const onnx::Program& program) {
   return segments.size() == 1 && segments[0].compiled ? &*segments[0].compiled : nullptr;
 }
 
+// Nodes that ran eagerly have been recorded. A compiled copy cuts them off as the others are, so
+// that `grad` refuses to pass here, where a detached one would lose the gradient in silence.
+NDArray copy_without_gradient(const NDArray& result) {
+  if (!result.requires_grad()) return result.copy();
+  return compile([](const Arrays& inputs) { return inputs; })({result})[0];
+}
+
 Arrays run_in_segments(const detail::ModelState& state, const Arrays& inputs, const Arrays& targets,
                        const onnx::SegmentObserver& observer = {}) {
   const Scope scope(state.settings);
   Arrays results = onnx::run_block(*state.program, state.program->main, inputs, observer);
   // Every check and copy comes before the first write, since a target may also be an input.
   for (size_t output = 0; output < results.size(); ++output) {
-    const NDArray& result = results[output] = results[output].detach().copy();
+    const NDArray& result = results[output] = copy_without_gradient(results[output]);
     if (output >= targets.size() || !targets[output].defined()) continue;
     const NDArray& target = targets[output];
     if (target.shape() == result.shape() && target.dtype() == result.dtype()) continue;

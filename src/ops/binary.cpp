@@ -17,6 +17,7 @@ struct detail::Operands {
     const std::optional<double>& number = operand.number_;
     if (!number) return operand.array_;
     const DType dtype = other.array_.defined() ? other.array_.dtype() : DType::f32;
+    if (dtype == DType::i64 && operand.integer_) return full({}, *operand.integer_, dtype);
     const double held =
         with_element_type(dtype, [&]<class T>() { return convert<double>(convert<T>(*number)); });
     const bool fits =

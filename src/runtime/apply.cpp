@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/errors.hpp"
+#include "core/log.hpp"
 #include "runtime/copy_op.hpp"
 #include "runtime/execute.hpp"
 #include "runtime/precision.hpp"
@@ -73,6 +74,48 @@ Arrays run_and_record(const Op& op, ArraySpan inputs, std::span<const Output> re
   return results;
 }
 
+Arrays run_at_precision(const Op& op, ArraySpan inputs, std::span<const Output> requests) {
+  if (active_settings().precision == Precision::f32 || !can_lower_precision()) {
+    return run_and_record(op, inputs, requests);
+  }
+  const NDArray given = requests.empty() ? NDArray() : requests[0].array;
+  const Arrays cast = cast_for_mixed_precision(op, inputs, given);
+  // Calls that a kernel or an observer makes are no part of the model.
+  const Scope inner({.precision = Precision::f32});
+  return run_and_record(op, cast, requests);
+}
+
+/// What the results of a call inherit. Inside a traced function, every recorded call is cut off.
+Cut cut_of(ArraySpan inputs) {
+  Cut cut;
+  for (const NDArray& input : inputs) {
+    if (input.defined()) cut.join(tracer != nullptr ? cut_behind(input) : inside(input).cut);
+  }
+  return cut;
+}
+
+void pass_on(const Cut& cut, const Op& op, const Arrays& results,
+             std::span<const Output> requests) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Request request = i < requests.size() ? requests[i].request : Request::write;
+    if (request == Request::skip || !carries_gradient(op, i, results[i])) continue;
+    if (request == Request::add)
+      inside(results[i]).cut.join(cut);
+    else
+      inside(results[i]).cut = cut;
+  }
+}
+
+void warn_of_unassigned(const Op& op, ArraySpan inputs) {
+  for (const NDArray& input : inputs) {
+    const std::string* name = input.defined() ? nullptr : unassigned_name(input);
+    if (name == nullptr) continue;
+    const std::string warning = text(op.name(), " runs without its input '", *name,
+                                     "': no array was stored under that name");
+    warn_once(warning, warning);
+  }
+}
+
 }  // namespace
 
 TracerScope::TracerScope(Tracer* installed) : previous_(std::exchange(tracer, installed)) {}
@@ -85,20 +128,21 @@ NoGrad::NoGrad() : was_recording_(std::exchange(records_gradients, false)) {}
 
 NoGrad::~NoGrad() { records_gradients = was_recording_; }
 
+Recording::Recording() : was_recording_(std::exchange(records_gradients, true)) {}
+
+Recording::~Recording() { records_gradients = was_recording_; }
+
 bool is_recording_gradients() { return records_gradients; }
 
 Arrays dispatch(const Op& op, ArraySpan inputs, std::span<const Output> outputs) {
   InlineVector<Output> requests(outputs.size());
   for (const Output& output : outputs) requests.push_back(spelled_out(op, inputs, output));
-  if (tracer != nullptr) return tracer->trace(op, inputs, requests);
-  if (active_settings().precision == Precision::f32 || !can_lower_precision()) {
-    return run_and_record(op, inputs, requests);
-  }
-  const NDArray given = outputs.empty() ? NDArray() : requests[0].array;
-  const Arrays cast = cast_for_mixed_precision(op, inputs, given);
-  // Calls that a kernel or an observer makes are no part of the model.
-  const Scope inner({.precision = Precision::f32});
-  return run_and_record(op, cast, requests);
+  const Cut cut = records_gradients ? cut_of(inputs) : Cut();
+  Arrays results = tracer != nullptr ? tracer->trace(op, inputs, requests)
+                                     : run_at_precision(op, inputs, requests);
+  if (cut || (records_gradients && !outputs.empty())) pass_on(cut, op, results, requests);
+  warn_of_unassigned(op, inputs);
+  return results;
 }
 
 NDArray dispatch_one(const Op& op, ArraySpan inputs, const Output& output) {

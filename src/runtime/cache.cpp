@@ -121,6 +121,11 @@ void sign(const Query& query, Signature& signature) {
   }
 }
 
+void release_kept_buffers() {
+  const std::vector<void (*)()> releasers = LockedCache()->releasers;
+  for (const auto release : releasers) release();
+}
+
 }  // namespace
 
 PlanPointer find_plan(const Query& query, bool* hit) {
@@ -180,9 +185,14 @@ CacheLimits cache_limits() {
 void on_release_memory(void (*release)()) { LockedCache()->releasers.push_back(release); }
 
 void release_memory() {
-  const std::vector<void (*)()> releasers = LockedCache()->releasers;
-  for (const auto release : releasers) release();
+  release_kept_buffers();
   clear_cache();
+  release_pool();
+}
+
+void set_allocator(Allocator allocator) {
+  replace_allocator(std::move(allocator));
+  release_kept_buffers();
   release_pool();
 }
 

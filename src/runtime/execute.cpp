@@ -25,7 +25,8 @@ class Execution {
         inputs_(input_count_),
         given_(outputs.size()) {
     for (size_t i = 0; i < input_count_; ++i) {
-      inputs_.append_from([&] { return i < inputs.size() ? elements_of(inputs[i]) : Elements{}; });
+      inputs_.append_from(
+          [&] { return i < inputs.size() ? readable_elements(inputs[i]) : Elements{}; });
     }
     for (const Output& output : outputs)
       given_.append_from([&] { return elements_of(output.array); });

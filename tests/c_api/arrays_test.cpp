@@ -253,5 +253,25 @@ TEST(CErrors, LongMessageIsCutBetweenCharacters) {
   }
 }
 
+TEST(CArrays, TakeTheirMemoryFromTheHostsAllocator) {
+  const auto allocate = [](size_t bytes, size_t alignment, void* lent) {
+    *static_cast<size_t*>(lent) += bytes;
+    return operator new(bytes, std::align_val_t{alignment});
+  };
+  const auto deallocate = [](void* data, size_t bytes, size_t alignment, void* lent) {
+    *static_cast<size_t*>(lent) -= bytes;
+    operator delete(data, std::align_val_t{alignment});
+  };
+  size_t lent = 0;
+  EXPECT_TRUE(fails(tenon_set_allocator(allocate, nullptr, &lent), "'deallocate' is null"));
+  ok(tenon_set_allocator(allocate, deallocate, &lent));
+  {
+    const Array array = floats({1, 2, 3}, {3});
+    ok(tenon_set_allocator(nullptr, nullptr, nullptr));
+    EXPECT_EQ(lent, 12);
+  }
+  EXPECT_EQ(lent, 0);
+}
+
 }  // namespace
 }  // namespace tenon::testing

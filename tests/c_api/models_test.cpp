@@ -42,6 +42,32 @@ Loaded load(const std::string& bytes, const tenon_options* options = nullptr) {
   return model;
 }
 
+TEST(CModels, ATokenStopsARun) {
+  const Loaded model = load(two_outputs());
+  const Array a = floats({1, 2}, {1, 2});
+  const Array b = floats({1, 1}, {2});
+  const auto run = [&] {
+    const std::vector<tenon_array*> inputs = {a, b};
+    std::vector<tenon_array*> outputs(2);
+    const tenon_status status =
+        tenon_model_run(model, nullptr, inputs.data(), 2, outputs.data(), 2);
+    for (tenon_array* output : outputs) tenon_array_free(output);
+    return status;
+  };
+  for (const bool by_deadline : {false, true}) {
+    Owned<tenon_cancel_token, tenon_cancel_token_free> token;
+    ok(tenon_cancel_token_create(&token.handle));
+    tenon_scope* scope = nullptr;
+    ok(tenon_cancel_scope_begin(token, &scope));
+    EXPECT_EQ(run(), TENON_OK);
+    ok(by_deadline ? tenon_cancel_after(token, 0) : tenon_cancel(token));
+    EXPECT_TRUE(fails(run(), by_deadline ? "deadline" : "cancelled", TENON_CANCELLED));
+    ok(tenon_scope_end(scope));
+    EXPECT_EQ(run(), TENON_OK);
+  }
+  EXPECT_TRUE(fails(tenon_cancel(nullptr), "'token' is null"));
+}
+
 #ifdef TENON_C_EXAMPLE
 TEST(CExample, RunsAModel) {
   const TemporaryFolder folder;

@@ -19,8 +19,10 @@ file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_S
 add_custom_command(OUTPUT examples.cpp
   COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/extract.py" examples.cpp
   DEPENDS ${pages} extract.py pages.py setups.hpp VERBATIM)
-# An example may name a result only to show its type, and may reuse a name.
-set_source_files_properties(examples.cpp PROPERTIES COMPILE_OPTIONS "-Wno-unused;-Wno-shadow")
+# An example may name a result only to show its type, and may reuse a name. The warnings that Tenon's
+# own code turns off are on, as they are for a user with -Wall -Wextra.
+set_source_files_properties(examples.cpp PROPERTIES COMPILE_OPTIONS 
+  "-Wno-unused;-Wno-shadow;-Wmissing-field-initializers;-Wsign-compare")
 
 tenon_add_test(docs LINK tenon::onnx tenon::c tenon_deps::onnx)
 target_sources(test_docs PRIVATE examples.cpp ../onnx/models.cpp)

@@ -125,4 +125,6 @@ struct TuningPage : OnnxPage {
   tenon::NamedArrays inputs = {{"x", x}};
 };
 
+struct EmbeddingPage : TuningPage {};
+
 }  // namespace manual

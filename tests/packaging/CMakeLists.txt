@@ -6,7 +6,7 @@ function(tenon_add_packaging_test name)
     "TENON_SOURCE=${PROJECT_SOURCE_DIR}" "TENON_BUILD=${PROJECT_BINARY_DIR}"
     "TENON_DEPENDENCY_DIR=${TENON_DEPENDENCY_DIR}" "TENON_LIBDIR=${CMAKE_INSTALL_LIBDIR}"
     "CMAKE=${CMAKE_COMMAND}" "CPACK=${CMAKE_CPACK_COMMAND}" "CXX=${CMAKE_CXX_COMPILER}"
-    "TENON_WERROR=${TENON_WERROR}" "TENON_CONFIG=$<CONFIG>" OMP_WAIT_POLICY=passive)
+    "TENON_WERROR=${TENON_WERROR}" "TENON_CONFIG=$<CONFIG>")
   set(labels packaging ${ARGN})
   set_tests_properties(packaging.${name} PROPERTIES ENVIRONMENT "${environment}" LABELS "${labels}")
 endfunction()
@@ -19,6 +19,10 @@ tenon_add_packaging_test(find_package)
 tenon_add_packaging_test(pkg_config)
 tenon_add_packaging_test(plugin)
 tenon_add_packaging_test(missing_onednn)
+tenon_add_packaging_test(warnings)
+if(TARGET tenon_deps::threads AND TENON_BLAS STREQUAL "openblas")  # The pinned set.
+  tenon_add_packaging_test(rival_libraries)
+endif()
 if(BUILD_SHARED_LIBS)
   tenon_add_packaging_test(exports)
 endif()

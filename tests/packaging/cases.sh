@@ -6,7 +6,7 @@ unset LD_LIBRARY_PATH CMAKE_PREFIX_PATH
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-cp -r "$(dirname "$0")"/{consumer,parent,plugin} "$scratch"
+cp -r "$(dirname "$0")"/{consumer,parent,plugin,slips.cpp} "$scratch"
 cd "$scratch"
 prefix=$scratch/moved
 
@@ -83,6 +83,31 @@ case_plugin() {
   build plugin -DCMAKE_PREFIX_PATH="$prefix"
   ldd plugin/build/libplugin.so | expect_no_trace "the plugin"
   plugin/build/host plugin/build/libplugin.so
+}
+
+# A host may bring another BLAS, oneDNN or protobuf. This one has every function and variable that
+# Tenon's copies have in their public form, and each of them is a trap.
+case_rival_libraries() {
+  install_and_move "$TENON_BUILD"
+  build consumer -DCMAKE_PREFIX_PATH="$prefix"
+  local name
+  for name in dnnl openblas hwy onnx protobuf absl_base; do
+    nm -D --defined-only --just-symbols "$TENON_DEPENDENCY_DIR"/environment-*/lib/lib$name.so
+  done | grep -E '^(dnnl_|cblas_|openblas_|[sd]gemm|Absl|_ZNK?(4dnnl|3hwy|4onnx|6google|4absl))' |
+    sort -u | sed 's/.*/.globl &\n&: .quad 0/' >rival.s
+  grep -q cblas_dgemm rival.s || fail "found no symbols to rival"
+  "$CXX" -shared -Wa,--noexecstack -x assembler <(echo .data && cat rival.s) -o rival.so
+  LD_PRELOAD=$PWD/rival.so consumer/build/consumer
+}
+
+case_warnings() {
+  local flags=(-std=c++20 -fsyntax-only -Wall -Wextra -Wpedantic -Wshadow -Wconversion
+    -I"$TENON_SOURCE/include")
+  (cd "$TENON_SOURCE/include" && find tenon -type f | sed 's/.*/#include <&>/') >headers.cpp
+  "$CXX" "${flags[@]}" -Werror headers.cpp
+  LC_ALL=C "$CXX" "${flags[@]}" slips.cpp 2>log
+  diff <(grep -n '// slip$' slips.cpp | cut -d: -f1) <(grep ': warning:' log | cut -d: -f2 | uniq) ||
+    fail "the warnings are not those of the slips: $(cat log)"
 }
 
 case_exports() {

@@ -28,14 +28,14 @@ HEADERS = re.sub(r"//.*", "", "".join(path.read_text() for path in INCLUDE.rglob
     ],
 )
 def test_each_option_is_a_keyword_with_the_same_default(struct, function):
-    body = re.search(rf"struct {struct} {{(.*?)}};", HEADERS, re.DOTALL)[1]
+    body = re.search(rf"struct {struct} {{(.*?)\n}};", HEADERS, re.DOTALL)[1]
     fields = dict(re.findall(r"(\w+)(?: = (?:\w+::)?([^;]+))?;", body))
     fields.pop("settings", None)
     parameters = inspect.signature(function).parameters
     assert fields and set(fields) <= set(parameters)
     for name, default in fields.items():
         given = parameters[name].default
-        if not default:
+        if default in ("", "{}"):
             assert not given, name
         elif isinstance(given, bool | str):
             assert str(given).lower() == default, name
@@ -44,7 +44,9 @@ def test_each_option_is_a_keyword_with_the_same_default(struct, function):
 
 
 def test_each_setter_is_there():
-    assert set(re.findall(r"^\S+ void (set_\w+)", HEADERS, re.MULTILINE)) <= set(tenon.__all__)
+    setters = set(re.findall(r"^\S+ void (set_\w+)", HEADERS, re.MULTILINE))
+    # An allocator is called under the library's locks, where it must not wait for Python's.
+    assert setters - set(tenon.__all__) == {"set_allocator"}
 
 
 def test_each_shortcut_changes_its_setting(run_script):

@@ -16,8 +16,8 @@ struct HardSigmoidOptions {
 
 /// A bound that is left out does not apply. Where they cross, `max` holds.
 struct ClipOptions {
-  std::optional<double> min;
-  std::optional<double> max;
+  std::optional<double> min = {};
+  std::optional<double> max = {};
 };
 
 /// max(x, 0), for integers too.

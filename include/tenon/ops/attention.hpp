@@ -10,7 +10,7 @@ struct AttentionOptions {
   /// Query i sees only the keys up to i + `causal_offset`.
   bool causal = false;
   /// Multiplies the scores; 1 / sqrt(D) by default.
-  std::optional<double> scale;
+  std::optional<double> scale = {};
   /// If positive, a scaled score s becomes soft_cap * tanh(s / soft_cap) before it is masked.
   double soft_cap = 0;
   /// The keys that precede the first query, such as those of a cache.
@@ -35,9 +35,9 @@ struct AttentionGradients {
 
 /// Where each of them goes.
 struct AttentionGradientOutputs {
-  Output query;
-  Output key;
-  Output value;
+  Output query = {};
+  Output key = {};
+  Output value = {};
 };
 
 /// The gradients of `attention`'s query, key and value, from dy, that of its result [B, H, L, E].

@@ -19,12 +19,19 @@ class TENON_API Operand {
  public:
   Operand(NDArray array) : array_(std::move(array)) {}
   Operand(double number) : number_(number) {}
+  /// Beside i64 it keeps every digit.
+  template <WideInteger T>
+  Operand(T number) : number_(static_cast<double>(number)) {
+    const auto integer = static_cast<int64_t>(number);
+    if (std::is_signed_v<T> || integer >= 0) integer_ = integer;
+  }
 
  private:
   friend struct detail::Operands;
 
   NDArray array_;
   std::optional<double> number_;
+  std::optional<int64_t> integer_;
 };
 
 /// a + b.

@@ -8,10 +8,10 @@ namespace tenon {
 
 /// Each list has one value per spatial axis, or one for all, or none for the default.
 struct ConvOptions {
-  Dims stride;       ///< 1 by default.
-  Dims padding;      ///< Zeros on both sides; 0 by default.
-  Dims padding_end;  ///< Overrides `padding` on the far side.
-  Dims dilation;     ///< 1 by default.
+  Dims stride = {};       ///< 1 by default.
+  Dims padding = {};      ///< Zeros on both sides; 0 by default.
+  Dims padding_end = {};  ///< Overrides `padding` on the far side.
+  Dims dilation = {};     ///< 1 by default.
   int64_t groups = 1;
 };
 

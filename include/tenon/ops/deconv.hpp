@@ -8,11 +8,11 @@ namespace tenon {
 
 /// Each list has one value per spatial axis, or one for all, or none for the default.
 struct DeconvOptions {
-  Dims stride;          ///< 1 by default.
-  Dims padding;         ///< Cut from both sides of the result; 0 by default.
-  Dims padding_end;     ///< Overrides `padding` on the far side.
-  Dims output_padding;  ///< Added on the far side; less than the stride or the dilation.
-  Dims dilation;        ///< 1 by default.
+  Dims stride = {};          ///< 1 by default.
+  Dims padding = {};         ///< Cut from both sides of the result; 0 by default.
+  Dims padding_end = {};     ///< Overrides `padding` on the far side.
+  Dims output_padding = {};  ///< Added on the far side; less than the stride or the dilation.
+  Dims dilation = {};        ///< 1 by default.
   int64_t groups = 1;
 };
 

@@ -9,8 +9,8 @@ namespace tenon {
 struct SuppressionOptions {
   /// A box goes if its intersection over union with a better one exceeds this.
   double iou_threshold = 0.5;
-  std::optional<double> score_threshold;  ///< Only boxes that score more than this count.
-  std::optional<int64_t> max_per_class;   ///< The most boxes kept for each image and class.
+  std::optional<double> score_threshold = {};  ///< Only boxes that score more than this count.
+  std::optional<int64_t> max_per_class = {};   ///< The most boxes kept for each image and class.
   bool centered = false;  ///< A box is its centre and its size, not two opposite corners.
 };
 

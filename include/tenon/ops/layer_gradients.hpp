@@ -13,9 +13,9 @@ struct LayerGradients {
 
 /// Where each of them goes: `{.x = Request::skip, .weight = {total, Request::add}}`.
 struct LayerGradientOutputs {
-  Output x;
-  Output weight;
-  Output bias;
+  Output x = {};
+  Output weight = {};
+  Output bias = {};
 };
 
 }  // namespace tenon

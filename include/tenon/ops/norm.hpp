@@ -17,9 +17,9 @@ struct NormGradients {
 
 /// Where those gradients go.
 struct NormGradientOutputs {
-  Output x;
-  Output scale;
-  Output bias;
+  Output x = {};
+  Output scale = {};
+  Output bias = {};
 };
 
 struct BatchNormOptions {

@@ -14,8 +14,8 @@ enum class PadMode : uint8_t {
 
 /// Each list has one value per axis, in the order of the axes. A shorter list is for the last axes.
 struct PadOptions {
-  Dims padding;      ///< Elements added on both sides; a negative amount removes them.
-  Dims padding_end;  ///< Overrides `padding` on the far side.
+  Dims padding = {};      ///< Elements added on both sides; a negative amount removes them.
+  Dims padding_end = {};  ///< Overrides `padding` on the far side.
   PadMode mode = PadMode::constant;
   double value = 0;  ///< For `constant`.
 };

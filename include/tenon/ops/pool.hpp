@@ -10,11 +10,11 @@ namespace tenon {
 
 /// Each list has one value per spatial axis, or one for all, or none for the default.
 struct PoolOptions {
-  Dims kernel;                ///< The whole axis by default.
-  Dims stride;                ///< The kernel by default.
-  Dims padding;               ///< On both sides; 0 by default.
-  Dims padding_end;           ///< Overrides `padding` on the far side.
-  Dims dilation;              ///< 1 by default.
+  Dims kernel = {};           ///< The whole axis by default.
+  Dims stride = {};           ///< The kernel by default.
+  Dims padding = {};          ///< On both sides; 0 by default.
+  Dims padding_end = {};      ///< Overrides `padding` on the far side.
+  Dims dilation = {};         ///< 1 by default.
   bool ceil_mode = false;     ///< Keeps a last, partial window, unless it starts in the padding.
   bool count_padding = true;  ///< Whether an average counts the padding as zeros.
 };

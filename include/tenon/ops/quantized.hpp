@@ -41,16 +41,16 @@ TENON_API QuantizedArray dynamic_quantize(const NDArray& x);
 /// The result is quantised if there is a y_scale. Otherwise it is f32, or the i32 sums themselves
 /// if x holds integers and neither it nor the weight has a scale.
 struct Quantization {
-  NDArray x_scale;  ///< One value, as are all but those of the weight.
-  NDArray x_zero_point;
-  NDArray weight_scale;       ///< One value, or one per output channel.
-  NDArray weight_zero_point;  ///< Likewise.
-  NDArray bias;               ///< f32, one per output channel.
-  NDArray residual;           ///< Added to the result: f32, or 8-bit with a scale.
-  NDArray residual_scale;
-  NDArray residual_zero_point;
-  NDArray y_scale;
-  NDArray y_zero_point;
+  NDArray x_scale = {};  ///< One value, as are all but those of the weight.
+  NDArray x_zero_point = {};
+  NDArray weight_scale = {};       ///< One value, or one per output channel.
+  NDArray weight_zero_point = {};  ///< Likewise.
+  NDArray bias = {};               ///< f32, one per output channel.
+  NDArray residual = {};           ///< Added to the result: f32, or 8-bit with a scale.
+  NDArray residual_scale = {};
+  NDArray residual_zero_point = {};
+  NDArray y_scale = {};
+  NDArray y_zero_point = {};
 };
 
 /// `conv` of 8-bit x [N, C, spatial...] and weight [M, C / groups, kernel...], with exact sums.

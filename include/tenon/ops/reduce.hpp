@@ -8,12 +8,12 @@
 namespace tenon {
 
 struct ReduceOptions {
-  Dims axes;               ///< All of them if empty. Negative ones count from the end.
+  Dims axes = {};          ///< All of them if empty. Negative ones count from the end.
   bool keep_dims = false;  ///< Keeps the reduced axes, with size 1.
 };
 
 struct ArgReduceOptions {
-  Dims axes;  ///< All of them if empty. Over several, positions count in row-major order.
+  Dims axes = {};  ///< All of them if empty. Over several, positions count in row-major order.
   bool keep_dims = false;
   bool last = false;  ///< Of equal elements, picks the last rather than the first.
 };

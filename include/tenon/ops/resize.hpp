@@ -25,24 +25,24 @@ enum class NearestRounding : uint8_t { floor, ceil, half_down, half_up };
 
 /// The region that Coordinates::crop takes, with one fraction per resized axis.
 struct CropRegion {
-  std::vector<double> start;
-  std::vector<double> end;
+  std::vector<double> start = {};
+  std::vector<double> end = {};
   double fill = 0;  ///< The result where a position is outside the input.
 };
 
 /// `size` and `scale` have one value per resized axis, or one for all. Give either, or both to
 /// round n * scale another way.
 struct ResizeOptions {
-  Dims size;                  ///< floor(n * scale) by default.
-  std::vector<double> scale;  ///< size / n by default.
+  Dims size = {};                  ///< floor(n * scale) by default.
+  std::vector<double> scale = {};  ///< size / n by default.
   Interpolation mode = Interpolation::nearest;
   Coordinates coordinates = Coordinates::automatic;
   NearestRounding rounding = NearestRounding::floor;
-  Dims axes;                         ///< By default the spatial axes, which are those from 2 on.
+  Dims axes = {};                    ///< By default the spatial axes, which are those from 2 on.
   bool antialias = false;            ///< Widens a linear or cubic filter when shrinking.
   bool exclude_outside = false;      ///< Drops taps outside the input, in place of using its edge.
   double cubic_coefficient = -0.75;  ///< The filter's slope at distance 1.
-  CropRegion crop;
+  CropRegion crop = {};
 };
 
 /// Interpolates x [N, C, spatial...] to other sizes; any dtype if nearest, else a floating one.

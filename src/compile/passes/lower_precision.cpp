@@ -13,8 +13,7 @@ namespace {
 
 /// Whether `name` is that of the call or of a scope around it.
 bool is_within(std::string_view call, std::string_view name) {
-  return !name.empty() && call.starts_with(name) &&
-         (call.size() == name.size() || call[name.size()] == '/');
+  return call.starts_with(name) && (call.size() == name.size() || call[name.size()] == '/');
 }
 
 /// Each lowered node is followed by a cast back to f32. Later ones read from before that cast, and
@@ -54,11 +53,13 @@ class Lowering {
 
 }  // namespace
 
-void keep_in_f32(Graph& graph, const std::vector<std::string>& names) {
+void keep_in_f32(std::span<Node* const> nodes, const std::vector<std::string>& names,
+                 const std::string& scope) {
+  const std::string prefix = scope.empty() ? scope : scope + '/';
   const auto keep = [&](std::string_view name) {
     bool is_found = false;
-    for (Node* node : graph.nodes()) {
-      if (!is_within(node->label.name, name)) continue;
+    for (Node* node : nodes) {
+      if (name.empty() || !is_within(node->label.name, text(prefix, name))) continue;
       node->settings.precision = Precision::f32;
       is_found = true;
     }
