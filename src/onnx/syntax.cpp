@@ -117,7 +117,7 @@ class Parser {
         case 2: value.real_values = {field.real()}; break;
         case 3: value.integer_values = {field.integer()}; break;
         case 4: value.text_values = {std::string(field.bytes())}; break;
-        case 5: result.tensor = std::make_shared<Tensor>(tensor(field.bytes())); break;
+        case 5: result.tensor = std::make_shared<Tensor>(parse_tensor(field.bytes())); break;
         case 6: result.graph = std::make_shared<Graph>(graph(field.bytes())); break;
         case 7: append_reals(field.fixed(sizeof(float)), value.real_values); break;
         case 8: field.append_integers(value.integer_values); break;
@@ -155,7 +155,7 @@ class Parser {
       switch (field.number()) {
         case 1: result.nodes.push_back(node(field.bytes())); break;
         case 2: result.name = field.bytes(); break;
-        case 5: result.initializers.push_back(tensor(field.bytes())); break;
+        case 5: result.initializers.push_back(parse_tensor(field.bytes())); break;
         case 11: result.inputs.push_back(declaration(field.bytes())); break;
         case 12: result.outputs.push_back(declaration(field.bytes())); break;
         case 15: result.initializers.push_back(sparse_tensor(field.bytes())); break;
@@ -188,20 +188,11 @@ class Parser {
     return result;
   }
 
-  static Tensor tensor(std::string_view message) {
-    Tensor result{.message = message};
-    for (Fields field(message); field.next();) {
-      if (field.number() == 1) field.append_integers(result.dims);
-      if (field.number() == 2) result.type = field.integer();
-      if (field.number() == 8) result.name = field.bytes();
-    }
-    return result;
-  }
-
   static Tensor sparse_tensor(std::string_view message) {
     Tensor result{.sparse_parts = std::vector<Tensor>(2)};
     for (Fields field(message); field.next();) {
-      if (field.number() <= 2) result.sparse_parts[field.number() - 1] = tensor(field.bytes());
+      if (field.number() <= 2)
+        result.sparse_parts[field.number() - 1] = parse_tensor(field.bytes());
       if (field.number() == 3) field.append_integers(result.dims);
     }
     result.name = result.sparse_parts[0].name;
@@ -262,5 +253,15 @@ ModelFile parse_model(std::string_view bytes) { return Parser().model(bytes); }
 Function parse_function(std::string_view bytes) { return Parser().function(bytes); }
 
 Attribute parse_attribute(std::string_view bytes) { return Parser().attribute(bytes); }
+
+Tensor parse_tensor(std::string_view bytes) {
+  Tensor result{.message = bytes};
+  for (Fields field(bytes); field.next();) {
+    if (field.number() == 1) field.append_integers(result.dims);
+    if (field.number() == 2) result.type = field.integer();
+    if (field.number() == 8) result.name = field.bytes();
+  }
+  return result;
+}
 
 }  // namespace tenon::onnx

@@ -83,5 +83,6 @@ struct ModelFile {
 ModelFile parse_model(std::string_view bytes);
 Function parse_function(std::string_view bytes);
 Attribute parse_attribute(std::string_view bytes);
+Tensor parse_tensor(std::string_view bytes);
 
 }  // namespace tenon::onnx

@@ -71,6 +71,16 @@ size_t valid_bytes(const Tensor& tensor) {
   fail<FileError>({"its shape ", Shape(tensor.dims), " is not valid"});
 }
 
+[[noreturn]] void rethrow_for(const Tensor& tensor) {
+  rethrow_with(tensor.name.empty() ? "a tensor: " : "tensor " + quote(tensor.name) + ": ");
+}
+
+std::string copy_of(std::string_view part, const MappedFile& file) {
+  std::string bytes(part.size(), '\0');
+  file.read(part.data() - file.bytes().data(), part.size(), bytes.data());
+  return bytes;
+}
+
 // The array whose elements are `data`, which is borrowed if it lies in `file`.
 NDArray array_of(const Tensor& tensor, std::string_view data, const MappedFile* file = nullptr) {
   const DType dtype = to_dtype(tensor.type);
@@ -110,22 +120,61 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
+// The folders into which a download cache may link the files in `folder`: those that the links to
+// the model lead through, and the `blobs` beside the `snapshots` of a Hugging Face repository.
+std::vector<fs::path> cache_folders(const fs::path& folder, fs::path model) {
+  constexpr size_t most_links = 40;
+  std::vector<fs::path> folders;
+  std::error_code error;
+  while (folders.size() < most_links && fs::is_symlink(model, error)) {
+    model = model.parent_path() / fs::read_symlink(model, error);
+    folders.push_back(fs::canonical((fs::path(".") / model).parent_path(), error));
+  }
+  for (fs::path up = fs::canonical(folder, error); up.has_relative_path(); up = up.parent_path()) {
+    if (up.filename() == "snapshots") folders.push_back(up.parent_path() / "blobs");
+  }
+  return folders;
+}
+
+// A repository's blob may in turn be a link to blobs/XX/HASH, which the whole cache shares.
+bool is_cached(const fs::path& data, const fs::path& folder, const fs::path& model) {
+  return std::ranges::any_of(cache_folders(folder, model), [&](const fs::path& blobs) {
+    const fs::path shared = blobs.parent_path().parent_path() / "blobs";
+    std::error_code error;
+    return data.parent_path() == blobs ||
+           (blobs.filename() == "blobs" &&
+            data.parent_path().parent_path() == fs::canonical(shared, error));
+  });
+}
+
 }  // namespace
 
-Weights::Weights(const std::string& path, MappedFile file)
+Weights::Weights(const std::string& path, std::optional<MappedFile> file)
     : folder_((fs::path(".") / path).parent_path()), model_path_(path), model_(std::move(file)) {}
 
 NDArray Weights::load(const Tensor& tensor) {
   try {
     return tensor.sparse_parts.empty() ? dense(tensor) : sparse(tensor);
   } catch (const Error&) {
-    rethrow_with(tensor.name.empty() ? "a tensor: " : "tensor " + quote(tensor.name) + ": ");
+    rethrow_for(tensor);
+  }
+}
+
+std::string Weights::external_bytes(const Tensor& tensor) {
+  try {
+    const auto [file, bytes] = external(tensor, elements_of(tensor.message).external_entries);
+    return copy_of(bytes, file);
+  } catch (const Error&) {
+    rethrow_for(tensor);
   }
 }
 
 NDArray Weights::dense(const Tensor& tensor) {
   const Elements elements = elements_of(tensor.message);
-  if (elements.is_external) return external(tensor, elements.external_entries);
+  if (elements.is_external) {
+    const auto [file, bytes] = external(tensor, elements.external_entries);
+    return array_of(tensor, bytes, &file);
+  }
   if (elements.pieces.size() != 1 || !elements.integers.empty()) {
     return array_of(tensor, joined(elements, size_of(to_dtype(tensor.type))));
   }
@@ -165,21 +214,23 @@ NDArray Weights::sparse(const Tensor& tensor) {
   return array_of(tensor, bytes);
 }
 
-NDArray Weights::external(const Tensor& tensor,
-                          const std::map<std::string_view, std::string_view>& entries) {
+Weights::Extent Weights::external(const Tensor& tensor,
+                                  const std::map<std::string_view, std::string_view>& entries) {
   if (!entries.contains("location")) fail<FileError>({"its external data has no location"});
   const std::string location(entries.at("location"));
   if (!data_files_.contains(location)) data_files_.emplace(location, MappedFile(locate(location)));
   const MappedFile& file = data_files_.at(location);
   const std::string_view bytes = file.bytes();
   const uint64_t offset = entries.contains("offset") ? parse_count(entries.at("offset")) : 0;
-  const uint64_t length =
-      entries.contains("length") ? parse_count(entries.at("length")) : valid_bytes(tensor);
-  if (offset > bytes.size() || length > bytes.size() - offset) {
+  const uint64_t rest = bytes.size() - std::min<uint64_t>(offset, bytes.size());
+  const uint64_t length = entries.contains("length") ? parse_count(entries.at("length"))
+                          : find_dtype(tensor.type)  ? valid_bytes(tensor)
+                                                     : rest;
+  if (offset > bytes.size() || length > rest) {
     fail<FileError>({"its ", length, " bytes at offset ", offset, " reach past the end of ",
                      quote(location), ", which has ", bytes.size()});
   }
-  return array_of(tensor, bytes.substr(offset, length), &file);
+  return {file, bytes.substr(offset, length)};
 }
 
 std::string Weights::locate(std::string_view location) const {
@@ -193,10 +244,8 @@ std::string Weights::locate(std::string_view location) const {
   std::error_code error;
   const fs::path path = is_inside ? fs::canonical(folder_ / relative, error) : fs::path();
   if (error) fail<FileError>({"cannot open its data, ", quote(location), ": ", error.message()});
-  // Download caches make the model and its data links into one other folder.
-  is_inside = is_inside && (lies_in(path, fs::canonical(folder_, error)) ||
-                            path.parent_path() == fs::canonical(model_path_, error).parent_path());
-  if (!is_inside) {
+  if (!is_inside ||
+      !(lies_in(path, fs::canonical(folder_, error)) || is_cached(path, folder_, model_path_))) {
     fail<FileError>({"its data, ", quote(location), ", lies outside the model's folder"});
   }
   if (!fs::is_regular_file(path, error)) {

@@ -12,17 +12,25 @@ class Weights {
  public:
   /// For a model in memory, whose tensors are copied. With no folder it has no external data.
   explicit Weights(const std::string& folder = {}) : folder_(folder) {}
-  /// For the model in `file`, whose external data lies beside it.
-  Weights(const std::string& path, MappedFile file);
+  /// For the model at `path`, whose external data lies beside it. Tensors in `file` are not copied.
+  Weights(const std::string& path, std::optional<MappedFile> file);
 
   /// Throws FileError if the data does not match the shape, before it allocates anything.
   NDArray load(const Tensor& tensor);
+  /// The bytes of a tensor with external data, whatever its element type.
+  std::string external_bytes(const Tensor& tensor);
 
  private:
+  /// Some of the bytes of a file.
+  struct Extent {
+    const MappedFile& file;
+    std::string_view bytes;
+  };
+
   NDArray dense(const Tensor& tensor);
   NDArray sparse(const Tensor& tensor);
-  NDArray external(const Tensor& tensor,
-                   const std::map<std::string_view, std::string_view>& entries);
+  Extent external(const Tensor& tensor,
+                  const std::map<std::string_view, std::string_view>& entries);
   std::string locate(std::string_view location) const;
 
   std::filesystem::path folder_;

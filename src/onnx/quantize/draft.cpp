@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/messages.hpp"
+#include "tenon/creation.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon::onnx {
@@ -21,7 +22,10 @@ double DraftNode::number(std::string_view key, double fallback) const {
   return value.kind == AttributeValue::real ? value.real_values[0] : fallback;
 }
 
-Draft::Draft(const std::string& path) : file_(path), weights_(path, file_), bytes_(file_.bytes()) {
+Draft::Draft(const std::string& path) : weights_(path, std::nullopt) {
+  const MappedFile file(path);
+  bytes_.resize(file.bytes().size());
+  file.read(0, bytes_.size(), bytes_.data());
   parse();
 }
 
@@ -34,6 +38,10 @@ void Draft::parse() {
   exported_.clear();
   names_.clear();
   take_names(graph);
+  for (const Function& function : model_.functions) {
+    names_.emplace(function.name);
+    take_names(function.body);
+  }
   for (const Tensor& tensor : graph.initializers) initializers_[std::string(tensor.name)] = &tensor;
   for (const Declaration& output : graph.outputs) exported_.emplace(output.name);
 
@@ -104,8 +112,11 @@ NDArray Draft::constant(const std::string& value) {
   if (initializers_.contains(value)) return weights_.load(*initializers_.at(value));
   if (value.empty() || !producers_.contains(value)) return {};
   const DraftNode& node = nodes_[producers_.at(value)];
-  if (const Attribute* held = node.is("Constant") ? node.attribute("value") : nullptr) {
-    return held->tensor ? weights_.load(*held->tensor) : NDArray();
+  if (node.is("Constant")) {
+    const Attribute& held = node.original->attributes.at(0);
+    if (held.tensor) return weights_.load(*held.tensor);
+    if (held.value->kind != AttributeValue::reals) return {};
+    return from_vector(held.value->real_values).astype(DType::f32);
   }
   if (!node.is("Identity") && !node.is("Transpose")) return {};
   NDArray source = constant(node.input(0));

@@ -40,7 +40,7 @@ class Draft {
   ~Draft() = default;
 
   int64_t opset() const;
-  /// Converts the model if its opset is lower. It must come before any edit.
+  /// Upgrades the model if its opset is lower. It must come before any edit.
   void raise_opset(int64_t least);
 
   /// Each after those that it depends on, and all with names.
@@ -59,7 +59,7 @@ class Draft {
   NDArray constant(const std::string& value);
   /// Adds a weight, and gives its name.
   std::string add_constant(const std::string& wish, const NDArray& array);
-  /// A name like `wish` that no value or node has yet.
+  /// A name like `wish` that no value, node or function has yet.
   std::string fresh_name(const std::string& wish);
 
   /// The bytes of the model with these nodes, and with the weights that they use inside it.
@@ -69,10 +69,9 @@ class Draft {
   void parse();
   void take_names(const Graph& graph);
 
-  MappedFile file_;
   Weights weights_;
-  std::string converted_;
-  std::string_view bytes_;
+  /// A copy, since the file may change during a long calibration.
+  std::string bytes_;
   ModelFile model_;
 
   DraftNodes nodes_;

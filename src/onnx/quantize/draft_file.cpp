@@ -1,56 +1,23 @@
-// The members of Draft that need ONNX's own classes, which are slow to compile.
-
-#include <onnx/onnx_pb.h>
-
-#include <climits>
+// The members of Draft that read and write the model in ONNX's own classes.
 
 #include "onnx/element_types.hpp"
-#include "onnx/messages.hpp"
 #include "onnx/quantize/draft.hpp"
+#include "onnx/quantize/protos.hpp"
+#include "onnx/quantize/upgrade.hpp"
 #include "tenon/system.hpp"
-
-// Declared here because its header holds every adapter.
-namespace ONNX_NAMESPACE::version_conversion {
-ONNX_API ModelProto
-ConvertVersion(const ModelProto& model,  // NOLINT(readability-identifier-naming)
-               int target_version);
-}
 
 namespace tenon::onnx {
 namespace {
 
-namespace proto = ::ONNX_NAMESPACE;
-
-/// The first in which a weight need not be an input too, and that has opset 13.
-constexpr int64_t least_ir_version = 7;
-
-void require_small(size_t bytes) {
-  if (bytes <= INT_MAX) return;
-  fail<Unsupported>({"its weights take more than the 2 GiB that one ONNX file holds"});
-}
-
-void read_message(std::string_view bytes, google::protobuf::MessageLite& message) {
-  require_small(bytes.size());
-  if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return;
-  fail<FileError>({"it is damaged"});
-}
-
-std::string bytes_of(const proto::ModelProto& model) {
-  require_small(model.ByteSizeLong());
-  return model.SerializeAsString();
-}
+/// The first in which a weight need not be an input too, and that has this opset, up to 15.
+int64_t least_ir_version(int64_t opset) { return opset < 15 ? 7 : 8; }
 
 void write_node(const DraftNode& node, proto::NodeProto& to) {
   to.set_name(node.name);
   to.set_op_type(node.type);
   for (const std::string& input : node.inputs) to.add_input(input);
   for (const std::string& output : node.outputs) to.add_output(output);
-  for (const auto& [name, value] : node.new_attributes) {
-    proto::AttributeProto& attribute = *to.add_attribute();
-    attribute.set_name(name);
-    attribute.set_type(proto::AttributeProto::INT);
-    attribute.set_i(value);
-  }
+  for (const auto& [name, value] : node.new_attributes) add_attribute(to, name, value);
   if (node.original == nullptr) return;
   if (!node.original->domain.empty()) to.set_domain(std::string(node.original->domain));
   if (!node.original->overload.empty()) to.set_overload(std::string(node.original->overload));
@@ -59,14 +26,72 @@ void write_node(const DraftNode& node, proto::NodeProto& to) {
   }
 }
 
-void write_tensor(const std::string& name, const NDArray& array, proto::TensorProto& to) {
-  to.set_name(name);
-  to.set_data_type(element_type(array.dtype()));
-  for (const int64_t size : array.shape()) to.add_dims(size);
-  std::string& bytes = *to.mutable_raw_data();
-  bytes.resize(array.size() * size_of(array.dtype()));
-  array.read(bytes.data(), array.dtype());
+/// Old files list their weights as inputs too, which in a newer one would make them variables.
+void drop_weights_from_inputs(proto::GraphProto& graph) {
+  std::set<std::string> weights;
+  for (const auto& tensor : graph.initializer()) weights.insert(tensor.name());
+  for (const auto& tensor : graph.sparse_initializer()) weights.insert(tensor.values().name());
+  erase_where(*graph.mutable_input(),
+              [&](const auto& input) { return weights.contains(input.name()); });
 }
+
+/// Brings external data into the messages, wherever they can hold a tensor.
+struct Embedder {
+  void embed(proto::TensorProto& tensor) const {
+    if (tensor.data_location() != proto::TensorProto::EXTERNAL) return;
+    const std::string message = tensor.SerializeAsString();
+    tensor.set_raw_data(weights.external_bytes(parse_tensor(message)));
+    tensor.clear_external_data();
+    tensor.clear_data_location();
+  }
+
+  void embed(proto::SparseTensorProto& tensor) const {
+    embed(*tensor.mutable_values());
+    embed(*tensor.mutable_indices());
+  }
+
+  void embed(proto::AttributeProto& attribute) const {
+    if (attribute.has_t()) embed(*attribute.mutable_t());
+    if (attribute.has_sparse_tensor()) embed(*attribute.mutable_sparse_tensor());
+    if (attribute.has_g()) embed(*attribute.mutable_g());
+    embed(*attribute.mutable_tensors());
+    embed(*attribute.mutable_sparse_tensors());
+    embed(*attribute.mutable_graphs());
+  }
+
+  void embed(proto::NodeProto& node) const {
+    // ONNX Runtime crashes on a sparse constant in a function.
+    if (node.op_type() == "Constant" && node.attribute_size() == 1 &&
+        node.attribute(0).has_sparse_tensor()) {
+      const std::string message = node.attribute(0).SerializeAsString();
+      const Attribute sparse = parse_attribute(message);
+      if (find_dtype(sparse.tensor->type)) {
+        node.clear_attribute();
+        add_attribute(node, "value", weights.load(*sparse.tensor));
+      }
+    }
+    embed(*node.mutable_attribute());
+  }
+
+  void embed(proto::GraphProto& graph) const {
+    drop_weights_from_inputs(graph);
+    embed(*graph.mutable_initializer());
+    embed(*graph.mutable_sparse_initializer());
+    embed(*graph.mutable_node());
+  }
+
+  void embed(proto::FunctionProto& function) const {
+    embed(*function.mutable_attribute_proto());
+    embed(*function.mutable_node());
+  }
+
+  template <class Message>
+  void embed(google::protobuf::RepeatedPtrField<Message>& list) const {
+    for (Message& message : list) embed(message);
+  }
+
+  Weights& weights;
+};
 
 }  // namespace
 
@@ -74,39 +99,27 @@ void Draft::raise_opset(int64_t least) {
   if (opset() >= least) return;
   proto::ModelProto model;
   read_message(serialize(nodes_), model);
-  try {
-    proto::ModelProto raised =
-        proto::version_conversion::ConvertVersion(model, static_cast<int>(least));
-    *raised.mutable_functions() = model.functions();
-    converted_ = bytes_of(raised);
-  } catch (const std::runtime_error& error) {
-    fail<Unsupported>({"int8 needs opset ", least, ", and ONNX cannot convert it from opset ",
-                       opset(), ": ", error.what()});
-  }
-  bytes_ = converted_;
-  // Its weights are no longer those of the mapped file.
-  weights_ = Weights();
+  upgrade(model, least, *this);
+  bytes_ = bytes_of(model);
   parse();
 }
 
 std::string Draft::serialize(const DraftNodes& nodes) {
   proto::ModelProto model;
   read_message(bytes_, model);
-  model.set_ir_version(std::max(model.ir_version(), least_ir_version));
+  model.set_ir_version(std::max(model.ir_version(), least_ir_version(opset())));
   model.set_producer_name("Tenon");
   model.set_producer_version(std::string(version()));
+  // It describes how to train the weights that are replaced.
+  model.clear_training_info();
 
   proto::GraphProto& graph = *model.mutable_graph();
+  drop_weights_from_inputs(graph);
   graph.clear_node();
   graph.clear_value_info();
   graph.clear_sparse_initializer();
   // Clearing would keep their memory.
   graph.mutable_initializer()->DeleteSubrange(0, graph.initializer_size());
-  for (int input = graph.input_size(); input-- > 0;) {
-    if (initializers_.contains(graph.input(input).name())) {
-      graph.mutable_input()->DeleteSubrange(input, 1);
-    }
-  }
 
   std::set<std::string> used = exported_;
   for (const DraftNode& node : nodes) {
@@ -115,8 +128,13 @@ std::string Draft::serialize(const DraftNodes& nodes) {
   }
   for (const std::string& name : used) {
     if (!added_.contains(name) && !initializers_.contains(name)) continue;
-    write_tensor(name, constant(name), *graph.add_initializer());
+    proto::TensorProto& tensor = *graph.add_initializer();
+    tensor.set_name(name);
+    write_tensor(constant(name), tensor);
   }
+  const Embedder embedder{weights_};
+  embedder.embed(graph);
+  embedder.embed(*model.mutable_functions());
   return bytes_of(model);
 }
 

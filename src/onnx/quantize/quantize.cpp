@@ -28,7 +28,7 @@ void check_arguments(const std::string& source, const std::string& destination,
   }
 }
 
-/// Converting a transformer may spell out its softmax, so it is spared where it can be.
+/// Upgrading a transformer may spell out its softmax, so it is spared where it can be.
 int64_t opset_needed(Draft& draft) {
   const auto is_matmul = [&](const Layer& layer) { return draft.nodes()[layer.node].is("MatMul"); };
   const bool is_dynamic =
