@@ -8,10 +8,12 @@
 #include <atomic>
 #include <cerrno>
 #include <climits>
+#include <optional>
 #include <system_error>
 #include <utility>
 
 #include "core/errors.hpp"
+#include "io/file_guard.hpp"
 
 namespace tenon {
 namespace {
@@ -140,17 +142,11 @@ struct MappedFile::Mapping {
     if (address != MAP_FAILED) ::munmap(address, status.st_size);
   }
 
-  bool is_unchanged() const {
-    struct stat now{};
-    return ::fstat(file.descriptor, &now) == 0 && now.st_size == status.st_size &&
-           now.st_mtim.tv_sec == status.st_mtim.tv_sec &&
-           now.st_mtim.tv_nsec == status.st_mtim.tv_nsec;
-  }
-
   std::string path;
   Closer file{-1};
   struct stat status{};
   void* address = MAP_FAILED;
+  std::optional<io::FileGuard> guard;
   mutable std::atomic<bool> was_read = false;
 };
 
@@ -170,6 +166,7 @@ MappedFile::MappedFile(const std::string& path) {
   if (size >= smallest_mapped) {
     mapping->address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
     if (mapping->address != MAP_FAILED) {
+      mapping->guard.emplace(file.descriptor, status);
       owner_ = mapping;
       mapping_ = mapping.get();
       bytes_ = {static_cast<const char*>(mapping->address), size};
@@ -205,7 +202,7 @@ void MappedFile::read(size_t offset, size_t size, void* destination) const {
     if (count == 0) break;
     if (count > 0) done += count;
   }
-  require<FileError>(done == size && mapping_->is_unchanged(), "'", mapping_->path,
+  require<FileError>(done == size && mapping_->guard->is_intact(), "'", mapping_->path,
                      "' was written while it was in use; load it again, and replace such a file by "
                      "renaming another over it");
 }
