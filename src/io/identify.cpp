@@ -30,6 +30,10 @@ bool has_at(std::string_view bytes, size_t offset, std::string_view part) {
   return bytes.size() >= offset && bytes.substr(offset).starts_with(part);
 }
 
+std::string_view without_spaces(std::string_view start) {
+  return start.substr(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
+}
+
 /// A zip archive starts with the name of its first member.
 std::string_view identify_zip(std::string_view start) {
   if (start.find("data.pkl") != std::string_view::npos) return pytorch_pickle;
@@ -38,7 +42,7 @@ std::string_view identify_zip(std::string_view start) {
 }
 
 std::string_view identify_text(std::string_view start) {
-  start.remove_prefix(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
+  start = without_spaces(start);
   for (const std::string_view tag : {"<!DOCTYPE", "<!doctype", "<html", "<HTML"}) {
     if (start.starts_with(tag)) return "a web page (the download may have failed)";
   }
@@ -49,7 +53,9 @@ std::string_view identify_text(std::string_view start) {
 std::string_view identify(std::string_view start) {
   if (start.empty()) return "empty";
   // This comes first, since the header's length before it may spell any short magic number.
-  if (has_at(start, 4, "\0\0\0\0{"sv)) return "a safetensors file";
+  if (has_at(start, 4, "\0\0\0\0"sv) && without_spaces(start.substr(8)).starts_with('{')) {
+    return "a safetensors file";
+  }
   for (const Magic& magic : magics) {
     if (has_at(start, magic.offset, magic.bytes)) return magic.meaning;
   }

@@ -14,6 +14,8 @@ using Json = nlohmann::json;
 constexpr size_t length_bytes = 8;
 constexpr uint64_t largest_header = 100'000'000;  // The format's own limit.
 constexpr const char* metadata_key = "__metadata__";
+/// In the metadata: a JSON list of the arrays' names, if their data had to take another order.
+constexpr const char* order_key = "tenon.order";
 
 constexpr io::TypeName type_names[] = {
     {"F32", DType::f32}, {"F64", DType::f64}, {"BF16", DType::bf16},
@@ -68,8 +70,9 @@ Metadata parse_metadata(const Json& object) {
 
 /// Takes the length and the header off the front of `bytes`.
 Json take_header(std::string_view& bytes) {
-  const bool is_short = bytes.size() <= length_bytes;
-  const bool plausible = is_short ? identify_file(bytes).empty() : bytes[length_bytes] == '{';
+  const size_t start = bytes.find_first_not_of(" \t\r\n", length_bytes);
+  const bool is_short = start == std::string_view::npos;
+  const bool plausible = is_short ? identify_file(bytes).empty() : bytes[start] == '{';
   if (!plausible || io::from_little_endian(bytes.substr(0, length_bytes)) > UINT32_MAX) {
     io::refuse_format(bytes, "a safetensors file");
   }
@@ -98,6 +101,20 @@ void check_coverage(std::vector<Entry>& entries, std::string_view data) {
   require(data.empty(), data.size(), " bytes at the end belong to no array");
 }
 
+/// Puts the arrays in the order that the metadata lists, unless another program has changed them.
+void restore_order(NamedArrays& arrays, Metadata& metadata) {
+  const auto stored = metadata.extract(order_key);
+  if (!stored) return;
+  const Json names = Json::parse(stored.mapped(), nullptr, /*allow_exceptions=*/false);
+  if (!names.is_array()) return;
+  NamedArrays ordered;
+  for (const Json& name : names) {
+    const auto found = name.is_string() ? arrays.find(name.get<std::string>()) : arrays.end();
+    if (found != arrays.end()) ordered[found->first] = found->second;
+  }
+  if (ordered.size() == arrays.size()) arrays = std::move(ordered);
+}
+
 NamedArrays parse(std::string_view bytes, Metadata* metadata) {
   const Json header = take_header(bytes);
   std::vector<Entry> entries;
@@ -114,6 +131,7 @@ NamedArrays parse(std::string_view bytes, Metadata* metadata) {
   for (const auto& [name, desc, begin, end] : entries) {
     arrays[name] = io::read_elements(desc, bytes.substr(begin, end - begin));
   }
+  restore_order(arrays, found);
   if (metadata != nullptr) *metadata = std::move(found);
   return arrays;
 }
@@ -124,13 +142,31 @@ NamedArrays parse_from(std::string_view source, std::string_view bytes, Metadata
   return arrays;
 }
 
-std::string header_for(const NamedArrays& arrays, const Metadata& metadata) {
-  Json header = Json::object();
-  if (!metadata.empty()) header[metadata_key] = metadata;
-  int64_t begin = 0;
+/// The names in an order in which each array starts at a multiple of its element's size. The format
+/// has no padding, so the wider elements go first if need be.
+std::vector<std::string> aligned_order(const NamedArrays& arrays) {
+  bool is_aligned = true;
+  size_t begin = 0;
   for (const auto& [name, array] : arrays) {
     require(name != metadata_key, "save_safetensors: the name ", metadata_key, " is reserved");
     require(array.defined(), "save_safetensors: array '", name, "' is undefined");
+    is_aligned = is_aligned && begin % size_of(array.dtype()) == 0;
+    begin += array.size() * size_of(array.dtype());
+  }
+  std::vector<std::string> names = arrays.names();
+  const auto width = [&](const std::string& name) { return size_of(arrays[name].dtype()); };
+  if (!is_aligned) std::ranges::stable_sort(names, std::greater(), width);
+  return names;
+}
+
+std::string header_for(const NamedArrays& arrays, const std::vector<std::string>& order,
+                       const Metadata& metadata) {
+  require(!metadata.contains(order_key), "save_safetensors: the key ", order_key, " is reserved");
+  Json header = Json::object();
+  if (!metadata.empty()) header[metadata_key] = metadata;
+  int64_t begin = 0;
+  for (const std::string& name : order) {
+    const NDArray& array = arrays[name];
     const int64_t end =
         checked_add(begin, array.size() * static_cast<int64_t>(size_of(array.dtype())));
     header[name] = {{"dtype", io::find_name(type_names, array.dtype())},
@@ -141,6 +177,7 @@ std::string header_for(const NamedArrays& arrays, const Metadata& metadata) {
 
   std::string source;
   try {
+    if (order != arrays.names()) header[metadata_key][order_key] = Json(arrays.names()).dump();
     source = header.dump();
   } catch (const Json::type_error&) {
     fail("save_safetensors: names and metadata must be UTF-8");
@@ -163,10 +200,11 @@ NamedArrays parse_safetensors(std::string_view bytes, Metadata* metadata) {
 
 void save_safetensors(const std::string& path, const NamedArrays& arrays,
                       const Metadata& metadata) {
-  const std::string header = header_for(arrays, metadata);
+  const std::vector<std::string> order = aligned_order(arrays);
+  const std::string header = header_for(arrays, order, metadata);
   AtomicFile file(path);
   file.write(header);
-  for (const auto& [name, array] : arrays) io::write_elements(file, array);
+  for (const std::string& name : order) io::write_elements(file, arrays[name]);
   file.commit();
 }
 

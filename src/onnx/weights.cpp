@@ -48,12 +48,13 @@ Elements elements_of(std::string_view message) {
   return result;
 }
 
-// The pieces in a row, then the low `width` bytes of each integer.
-std::string joined(const Elements& elements, size_t width) {
+// The pieces in a row, then the low bytes of each integer, or its truth.
+std::string joined(const Elements& elements, DType dtype) {
   std::string bytes;
   for (const std::string_view piece : elements.pieces) bytes += piece;
-  for (const int64_t& value : elements.integers) {
-    bytes.append(reinterpret_cast<const char*>(&value), width);
+  for (const int64_t integer : elements.integers) {
+    const int64_t value = dtype == DType::boolean && integer != 0 ? 1 : integer;
+    bytes.append(reinterpret_cast<const char*>(&value), size_of(dtype));
   }
   return bytes;
 }
@@ -176,7 +177,7 @@ NDArray Weights::dense(const Tensor& tensor) {
     return array_of(tensor, bytes, &file);
   }
   if (elements.pieces.size() != 1 || !elements.integers.empty()) {
-    return array_of(tensor, joined(elements, size_of(to_dtype(tensor.type))));
+    return array_of(tensor, joined(elements, to_dtype(tensor.type)));
   }
   const std::string_view data = elements.pieces[0];
   return array_of(tensor, data, model_ && lies_in(data, *model_) ? &*model_ : nullptr);

@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include "io/samples.hpp"
 #include "support/support.hpp"
 #include "tenon/io.hpp"
@@ -64,6 +66,45 @@ TEST(Safetensors, KeepsNamesOrderValuesAndMetadata) {
   for (const auto& [name, array] : arrays) EXPECT_TRUE(same(loaded[name], array)) << name;
   save_safetensors(path, {});
   EXPECT_TRUE(load_safetensors(path).empty());
+}
+
+TEST(Safetensors, ReadsAHeaderBetweenSpaces) {
+  const std::string file = file_of(" \n\t {" + entry("a", "U8", "1", "0,1") + "}  ", 1);
+  EXPECT_TRUE(holds(parse_safetensors(file)["a"], {2}));
+  EXPECT_EQ(identify_file(file), "a safetensors file");
+  EXPECT_TRUE(throws([&] { parse_safetensors(file.substr(0, 10)); }, "cut off"));
+  EXPECT_THROW(parse_safetensors(file_of("  ") + "{}"), FileError);
+}
+
+TEST(Safetensors, AlignsEveryArrayAndKeepsTheirOrder) {
+  const TemporaryFolder folder;
+  NamedArrays arrays;
+  for (const char* name : {"bool", "f32", "u8", "f16", "i64", "bf16", "f64", "i8", "i32"}) {
+    arrays[name] = arange(0, 3).astype(parse_dtype(name));
+  }
+  save_safetensors(folder / "mixed", arrays);
+  const std::string bytes = folder.read("mixed");
+  const size_t data = bytes.find_first_not_of(' ', bytes.rfind("}}") + 2);
+  const auto header = nlohmann::json::parse(bytes.substr(8, data - 8));
+
+  Metadata metadata;
+  const NamedArrays loaded = parse_safetensors(bytes, &metadata);
+  EXPECT_EQ(loaded.names(), arrays.names());
+  EXPECT_TRUE(metadata.empty());
+  for (const auto& [name, array] : arrays) {
+    const size_t begin = header[name]["data_offsets"][0];
+    EXPECT_EQ((data + begin) % size_of(array.dtype()), 0) << name;
+    EXPECT_TRUE(same(loaded[name], array)) << name;
+  }
+}
+
+TEST(Safetensors, PassesOverAnOrderThatDoesNotFit) {
+  for (const std::string order : {R"([\"b\"])", R"([\"b\",\"b\",1])", "{"}) {
+    const std::string entries = entry("a", "U8", "", "0,1") + ',' + entry("b", "U8", "", "1,2") +
+                                R"(,"__metadata__":{"tenon.order":")" + order + "\"}";
+    EXPECT_EQ(parse_safetensors(file_with(entries, 2)).names(),
+              (std::vector<std::string>{"a", "b"}));
+  }
 }
 
 TEST(Safetensors, RefusesASaveBeforeTouchingTheFile) {

@@ -31,6 +31,7 @@ TEST(Files, TensorsLoadFromEveryField) {
       {10, DType::f16, "int32_data: [15360, 49152]", {1, -2}},
       {16, DType::bf16, "int32_data: [16256, 49152]", {1, -2}},
       {9, DType::boolean, "raw_data: '\\002\\000'", {1, 0}},
+      {9, DType::boolean, "int32_data: [256, 0]", {1, 0}},
   };
   for (const Row& row : rows) {
     const std::string w =
@@ -107,6 +108,36 @@ TEST(Files, ExternalDataLoadsFromTheModelsFolder) {
                      folder / "snapshot/m.onnx");
   fs::create_symlink(data, folder / "snapshot/w");
   EXPECT_TRUE(has_the_data(load_onnx(folder / "snapshot/m.onnx")));
+}
+
+TEST(Files, ExternalDataLoadsFromTheSharedBlobsOfACache) {
+  const TemporaryFolder folder;
+  const std::string snapshot = folder / "hub/models--a/snapshots/1/onnx";
+  fs::create_directories(snapshot);
+  fs::create_directories(folder / "hub/models--a/blobs");
+  const auto add = [&](const std::string& name, const std::string& bytes, bool is_shared) {
+    const std::string blob = "hub/models--a/blobs/" + name;
+    const std::string shared = "blobs/" + name.substr(0, 2) + "/" + name;
+    folder.write(is_shared ? "hub/" + shared : blob, bytes);
+    if (is_shared) fs::create_symlink("../../" + shared, folder / blob);
+    fs::create_symlink("../../../blobs/" + name, snapshot + "/" + name);
+    return snapshot + "/" + name;
+  };
+  for (const std::string data : {"own", "shared"}) {
+    add(data, unaligned_data(), data == "shared");
+    const std::string bytes = external_weight(data);
+    EXPECT_TRUE(has_the_data(load_onnx(add("m0" + data, bytes, false))));
+    EXPECT_TRUE(has_the_data(load_onnx(add("m1" + data, bytes, true))));
+    EXPECT_TRUE(has_the_data(load_bytes(bytes, {.data_folder = snapshot})));
+  }
+
+  fs::create_symlink(folder.write("hub/token", unaligned_data()), folder / "hub/blobs/sh/escape");
+  fs::create_symlink("../../../../blobs/sh/escape", snapshot + "/link");
+  int count = 0;
+  for (const char* location : {"link", "../../../blobs/own", "../../../../blobs/sh/shared"}) {
+    const std::string path = add("m2" + std::to_string(count++), external_weight(location), true);
+    EXPECT_TRUE(throws([&] { load_onnx(path); }, "outside the model's folder")) << location;
+  }
 }
 
 TEST(Files, PathsMayHaveSpacesAndAccents) {
