@@ -50,7 +50,7 @@ NamedArrays read_arrays(const std::vector<std::string>& arguments, const Ports& 
       add(arrays, *name, load_npy(path), ports);
     } else if (equals != std::string::npos && ::access(path.c_str(), F_OK) != 0) {
       refuse_name(path.substr(0, equals), ports);
-    } else if (path.ends_with(".safetensors")) {
+    } else if (has_extension(path, ".safetensors")) {
       for (const auto& [key, array] : load_safetensors(path)) add(arrays, key, array, ports);
     } else {
       unnamed.push_back(path);

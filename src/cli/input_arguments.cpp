@@ -104,8 +104,7 @@ Shape choose_shape(const ValueInfo& input, Sizes& sizes) {
 /// Values that nearly any model accepts: a mask hides nothing, and an index fits any table.
 NDArray generate(const ValueInfo& input, const Shape& shape, Generator& generator) {
   const DType dtype = input.dtype.value_or(DType::f32);
-  std::string name = input.name;
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  const std::string name = lower_case(input.name);
   if (dtype == DType::boolean || name.find("mask") != std::string::npos) return ones(shape, dtype);
   if (is_floating(dtype)) return randn(shape, generator, dtype);
   if (dtype == DType::u8) return randint(shape, 0, 256, generator, dtype);

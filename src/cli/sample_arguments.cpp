@@ -10,13 +10,20 @@
 namespace tenon::cli {
 namespace {
 
+bool is_sample(const std::filesystem::directory_entry& entry) {
+  const std::string name = entry.path().filename();
+  std::error_code ignored;
+  // macOS keeps a file's attributes in "._NAME", and an editor its lock in ".#NAME".
+  if (name.starts_with("._") || name.starts_with(".#") || entry.is_directory(ignored)) return false;
+  return has_extension(name, ".npy") || has_extension(name, ".safetensors");
+}
+
 std::vector<std::string> files_at(const std::string& path) {
   std::error_code error;
   if (!std::filesystem::is_directory(path, error)) return {path};
   std::vector<std::string> files;
   for (const auto& entry : std::filesystem::directory_iterator(path, error)) {
-    const auto extension = entry.path().extension();
-    if (extension == ".npy" || extension == ".safetensors") files.push_back(entry.path());
+    if (is_sample(entry)) files.push_back(entry.path());
   }
   if (error) throw FileError("cannot read " + quote(path) + ": " + error.message());
   if (files.empty()) {

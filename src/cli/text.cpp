@@ -59,6 +59,15 @@ std::string printable_lines(std::string_view text) { return escaped(text, true);
 
 std::string quote(std::string_view name) { return "'" + printable(name) + "'"; }
 
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  return text;
+}
+
+bool has_extension(const std::string& path, std::string_view extension) {
+  return lower_case(path).ends_with(extension);
+}
+
 std::string join(const std::vector<std::string>& items, std::string_view separator) {
   std::string joined;
   for (const std::string& item : items) joined.append(item).append(separator);

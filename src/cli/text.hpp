@@ -16,6 +16,11 @@ std::string printable_lines(std::string_view text);
 /// A printable name between apostrophes.
 std::string quote(std::string_view name);
 
+/// With its ASCII letters in lower case.
+std::string lower_case(std::string text);
+/// Whether the path ends in `extension`, such as ".npy", in letters of either case.
+bool has_extension(const std::string& path, std::string_view extension);
+
 std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
 
 std::string fixed(double value, int decimals);

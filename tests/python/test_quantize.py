@@ -307,6 +307,19 @@ def test_the_tool_names_the_layer_that_int8_hurts(write, images, tool, tmp_path)
     assert report["outputs"][0]["error"] == pytest.approx(error, rel=0.01)
 
 
+def test_the_tool_knows_files_by_extensions_in_either_case(write, images, tool, tmp_path):
+    write()
+    (tmp_path / "samples" / "folder.npy").mkdir(parents=True)
+    (tmp_path / "samples" / "._a.npy").write_bytes(b"\0\5\x16\7Mac OS X")
+    tenon.save_npy(tmp_path / "samples" / "a.npy", images[0]["x"])
+    tenon.save_npy(tmp_path / "samples" / "B.NPY", images[1]["x"])
+    tenon.save_safetensors(tmp_path / "samples" / "C.SafeTensors", images[2])
+    assert tool("quantize f32.onnx int8.onnx -s samples")["samples"] == 3
+    tool("run f32.onnx -i samples/C.SafeTensors -o Y.NPY -o Y.SAFETENSORS")
+    saved = tenon.load_safetensors(tmp_path / "Y.SAFETENSORS")["y"]
+    np.testing.assert_array_equal(np.load(tmp_path / "Y.NPY"), saved.numpy())
+
+
 def test_the_tool_reports_on_bf16(write, images, tool, tmp_path):
     write()
     (tmp_path / "samples").mkdir()

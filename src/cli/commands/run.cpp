@@ -41,7 +41,7 @@ std::string file_name_for(const std::string& name, size_t position) {
 
 Destination parse_destination(const std::string& argument, const Model& model) {
   const auto [name, path] = split_assignment(argument, outputs_of(model));
-  Destination destination{path, {}, path.ends_with(".safetensors")};
+  Destination destination{path, {}, has_extension(path, ".safetensors")};
   if (const size_t equals = path.find('='); !name && equals != std::string::npos) {
     // Only a folder that exists may have the sign in its name: anything else is a mistyped output.
     const std::string folder = fs::path(path).parent_path();
@@ -49,7 +49,7 @@ Destination parse_destination(const std::string& argument, const Model& model) {
     if (equals >= folder.size() || !fs::is_directory(folder, ignored))
       refuse_name(path.substr(0, equals), outputs_of(model));
   }
-  if (!destination.is_safetensors && !path.ends_with(".npy"))
+  if (!destination.is_safetensors && !has_extension(path, ".npy"))
     throw UsageError("--output takes a .npy or a .safetensors file, but got " + quote(path));
   for (const ValueInfo& output : model.outputs()) {
     if (!name || output.name == *name) destination.names.push_back(output.name);
