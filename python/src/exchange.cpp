@@ -39,7 +39,7 @@ StridedData expose(NDArray& array, bool writable) {
 }
 
 template <class Managed>
-nb::object to_capsule(NDArray array, bool writable) {
+nb::object to_capsule(NDArray array, bool writable, bool is_copy = false) {
   struct Export {
     NDArray array;
     Shape shape;
@@ -58,6 +58,7 @@ nb::object to_capsule(NDArray array, bool writable) {
   if constexpr (is_versioned<Managed>) {
     managed.version = {1, 0};
     managed.flags = writable ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY;
+    if (is_copy) managed.flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
   }
   // A consumer renames the capsule, and calls the deleter itself.
   PyObject* const capsule = PyCapsule_New(&managed, capsule_name<Managed>, [](PyObject* self) {
@@ -135,8 +136,10 @@ void bind_exchange(nb::module_& module) {
   });
   define(module, "to_capsule", [](Arguments& in) {
     const auto x = in.next<NDArray>("x");
-    return in.next<bool>("versioned") ? to_capsule<DLManagedTensorVersioned>(x, x.is_writable())
-                                      : to_capsule<DLManagedTensor>(x, x.is_writable());
+    const bool is_copy = in.next<bool>("is_copy");
+    return in.next<bool>("versioned")
+               ? to_capsule<DLManagedTensorVersioned>(x, x.is_writable(), is_copy)
+               : to_capsule<DLManagedTensor>(x, x.is_writable());
   });
   define(module, "from_capsule", [](Arguments& in) {
     const nb::handle capsule = in.take("capsule");

@@ -202,7 +202,7 @@ class NDArray(_native.Array):
             if copy is False:
                 raise BufferError("DLPack before 1.0 cannot mark an array as read-only")
             copy = True
-        return _native.to_capsule(self.detach().copy() if copy else self, versioned)
+        return _native.to_capsule(self.detach().copy() if copy else self, bool(copy), versioned)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return CPU
