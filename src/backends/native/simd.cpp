@@ -19,6 +19,17 @@ int64_t targets_above_cap() {
   return cap.starts_with("AVX2") ? HWY_AVX2 - 1 : 0;
 }
 
+/// The name of one of the targets that Tenon is built for, as the CPU's makers spell it.
+const char* name_of(int64_t target) {
+  switch (target) {
+    case HWY_AVX3: return "AVX-512";
+    case HWY_NEON_WITHOUT_AES: return "NEON";
+    case HWY_EMU128:
+    case HWY_SCALAR: return "none";
+    default: return hwy::TargetName(target);
+  }
+}
+
 }  // namespace
 
 std::string choose_simd_target() {
@@ -27,7 +38,7 @@ std::string choose_simd_target() {
     const int64_t supported = hwy::SupportedTargets();
     hwy::GetChosenTarget().Update(supported);
     const int64_t usable = supported & HWY_TARGETS;
-    return hwy::TargetName(usable & -usable);
+    return name_of(usable & -usable);
   }();
   return name;
 }
