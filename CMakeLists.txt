@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tenon VERSION 0.1.0 DESCRIPTION "Tensor operators for CPUs" LANGUAGES CXX)
+project(tenon VERSION 0.2.0 DESCRIPTION "Tensor operators for CPUs" LANGUAGES CXX)
 
 list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(GNUInstallDirs)

@@ -7,11 +7,13 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 tool_folder() { cmake -P .ci/tools.cmake; }
 
 # Usage: list_files EXTENSIONS [PATH...]. Prints the files with one of the extensions (as in
-# 'cpp|hpp') among the paths, or in the whole tree, whether committed yet or not.
+# 'cpp|hpp') among the paths, or in the whole tree, whether committed yet or not. The programs of
+# past releases are left out, since they are never edited.
 list_files() {
   local extensions=$1 file
   shift
   git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+    if [[ $file == tests/released/*/* ]]; then continue; fi
     if [[ -f $file && $file =~ \.($extensions)$ ]]; then echo "$file"; fi
   done
 }

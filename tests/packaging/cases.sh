@@ -59,6 +59,7 @@ use_through_cmake() {
 use_through_pkg_config() {
   export PKG_CONFIG_PATH=$prefix/$TENON_LIBDIR/pkgconfig
   local flags
+  pkg-config --exists 'tenon >= 0.1' || fail "it does not pass for a later version than 0.1"
   if pkg-config --exists tenon-onnx; then
     read -ra flags <<<"-DWITH_ONNX $(pkg-config --cflags --libs tenon-onnx)"
   else

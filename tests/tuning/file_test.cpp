@@ -86,6 +86,8 @@ TEST_F(TuningFile, AChoiceThatDoesNotApplyLeavesTheDefault) {
     EXPECT_TRUE(near(y, expected(x_)));
   };
   expect_default("implementation", "gone");
+  // As if the kernels had been numbered anew: the name decides.
+  expect_default("variant", 1);
   expect_default("variant", 5);
   expect_default("threads", 3);
   expect_default("backend", "reference");
@@ -128,6 +130,21 @@ TEST_F(TuningFile, AStaleOrDamagedFileIsIgnoredWithItsReason) {
   }
   EXPECT_FALSE(load_tuning(folder_ / "missing.json"));
   EXPECT_TRUE(mentions(log_.take(), "missing.json"));
+}
+
+TEST_F(TuningFile, AFileOfTheFirstReleaseIsSetAsideForItsVersionAlone) {
+  Json file = Json::parse(MappedFile("tests/released/0.1/files/tuning.json").bytes());
+  const auto expect_set_aside = [&] {
+    EXPECT_FALSE(load(file.dump()));
+    EXPECT_TRUE(mentions(log_.take(), "is ignored: it was made with tenon '0.1.0'"));
+    EXPECT_TRUE(tuning_choices().empty());
+  };
+  expect_set_aside();
+  file["machine"] = fixture()["machine"];
+  file["machine"]["tenon"] = "0.1.0";
+  expect_set_aside();
+  file["machine"] = fixture()["machine"];
+  EXPECT_TRUE(load(file.dump())) << log_.take();
 }
 
 TEST_F(TuningFile, NoChangedByteGivesAWrongResult) {

@@ -34,8 +34,9 @@ std::string cache_sizes() {
 #endif
 }
 
-/// All that timings and the names of kernels depend on.
-std::map<std::string, std::string> this_machine() {
+/// All that timings and the names of kernels depend on. The version comes first, since another one
+/// may spell the rest differently.
+std::vector<std::pair<std::string, std::string>> this_machine() {
   const SystemInfo info = system_info();
   return {{"tenon", info.version},
           {"cpu", info.cpu},

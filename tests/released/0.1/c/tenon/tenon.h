@@ -1,0 +1,313 @@
+/* Tenon's C interface. Link tenon::c, or `pkg-config tenon-c`.
+ *
+ * - A function that can fail returns a status. It then gives out no result, and tenon_last_error
+ *   says why. Arguments are checked before any array is written.
+ * - A pointer may be NULL only where that is said, or if it points to no elements.
+ * - A result whose type is a handle or `char*` belongs to the caller, who frees it with the
+ *   matching function. Handles may be freed in any order, and freeing NULL does nothing.
+ * - Calls that only read a handle are safe from many threads at once.
+ * - Later versions only add functions, constants, option names and fields at the end of a struct.
+ */
+#ifndef TENON_TENON_H
+#define TENON_TENON_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define TENON_C_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Errors */
+
+typedef int32_t tenon_status;
+enum {
+  TENON_OK = 0,
+  TENON_INVALID_ARGUMENT = 1, /* A pointer, shape, dtype, name or value that cannot be accepted. */
+  TENON_FILE_ERROR = 2,       /* A file that is missing or damaged. */
+  TENON_UNSUPPORTED = 3,      /* A valid request that this build, or strict mode, cannot serve. */
+  TENON_OUT_OF_MEMORY = 4,
+  TENON_CHECK_FAILURE = 5, /* In check mode, a kernel departed from the reference. */
+  TENON_OTHER_ERROR = 6
+};
+
+/** The message of this thread's latest failure, or "". It is valid until the next one. */
+TENON_C_API const char* tenon_last_error(void);
+
+TENON_C_API void tenon_string_free(char* text);
+
+/* Arrays */
+
+typedef int32_t tenon_dtype;
+enum {
+  TENON_DTYPE_UNKNOWN = 0, /* Only in a tenon_value_info. */
+  TENON_F32 = 1,
+  TENON_F64 = 2,
+  TENON_BF16 = 3,
+  TENON_F16 = 4,
+  TENON_I8 = 5,
+  TENON_U8 = 6,
+  TENON_I32 = 7,
+  TENON_I64 = 8,
+  TENON_BOOL = 9 /* One byte, 0 or 1. */
+};
+
+/** Flags for memory that is borrowed or lent. */
+enum { TENON_READ_ONLY = 1 };
+
+/** A handle on an array. The elements live as long as any handle or view of them. */
+typedef struct tenon_array tenon_array;
+
+/** An array of zeros. */
+TENON_C_API tenon_status tenon_array_zeros(tenon_dtype dtype, const int64_t* shape, size_t rank,
+                                           tenon_array** result);
+
+/** A copy of the row-major elements at `data`, of which there must be exactly `bytes` bytes. */
+TENON_C_API tenon_status tenon_array_from_data(tenon_dtype dtype, const int64_t* shape, size_t rank,
+                                               const void* data, size_t bytes,
+                                               tenon_array** result);
+
+/** An array over the caller's memory, which may be written between calls.
+ *
+ * `strides` count elements and are not negative; NULL means row-major. `release`, unless it is
+ * NULL, is called with `context` on the thread that drops the last use. After a failure it is not.
+ */
+TENON_C_API tenon_status tenon_array_borrow(tenon_dtype dtype, const int64_t* shape,
+                                            const int64_t* strides, size_t rank, void* data,
+                                            uint32_t flags, void (*release)(void* context),
+                                            void* context, tenon_array** result);
+
+/** Another handle on the same elements. */
+TENON_C_API tenon_status tenon_array_share(const tenon_array* array, tenon_array** result);
+
+/** A row-major copy, cast to `dtype`. */
+TENON_C_API tenon_status tenon_array_copy(const tenon_array* array, tenon_dtype dtype,
+                                          tenon_array** result);
+
+TENON_C_API void tenon_array_free(tenon_array* array);
+
+TENON_C_API tenon_status tenon_array_dtype(const tenon_array* array, tenon_dtype* dtype);
+
+/** The size along each axis, valid as long as the handle. */
+TENON_C_API tenon_status tenon_array_shape(const tenon_array* array, const int64_t** shape,
+                                           size_t* rank);
+
+/** The bytes that the elements take in row-major order. */
+TENON_C_API tenon_status tenon_array_bytes(const tenon_array* array, size_t* bytes);
+
+/** Copies the elements out in row-major order, whatever the layout. `bytes` must be exact. */
+TENON_C_API tenon_status tenon_array_read(const tenon_array* array, void* destination,
+                                          size_t bytes);
+
+/** Overwrites the elements with row-major ones. `bytes` must be exact. */
+TENON_C_API tenon_status tenon_array_write(tenon_array* array, const void* source, size_t bytes);
+
+/** The row-major elements, for as long as they live. It fails on a view with gaps. */
+TENON_C_API tenon_status tenon_array_data(const tenon_array* array, const void** data);
+
+/** As tenon_array_data, to be written at any later time. */
+TENON_C_API tenon_status tenon_array_mutable_data(tenon_array* array, void** data);
+
+/** Promises that no pointer borrowed or lent so far will be written again. Until then a weight
+ * whose memory others can write is packed anew for every call. */
+TENON_C_API tenon_status tenon_array_freeze(tenon_array* array);
+
+/* DLPack. No element is copied. */
+
+struct DLManagedTensorVersioned;
+struct DLManagedTensor;
+
+/** An array over a CPU tensor. On success Tenon owns the tensor, and calls its deleter. */
+TENON_C_API tenon_status tenon_array_from_dlpack(struct DLManagedTensorVersioned* tensor,
+                                                 tenon_array** result);
+
+/** A tensor over the array, which its receiver deletes. It is read-only if the array is, or if
+ * `flags` has TENON_READ_ONLY. */
+TENON_C_API tenon_status tenon_array_to_dlpack(const tenon_array* array, uint32_t flags,
+                                               struct DLManagedTensorVersioned** result);
+
+/** As tenon_array_from_dlpack, for the struct from before DLPack 1.0. */
+TENON_C_API tenon_status tenon_array_from_legacy_dlpack(struct DLManagedTensor* tensor,
+                                                        tenon_array** result);
+
+/** As tenon_array_to_dlpack. That struct cannot say "read-only", so such an array fails. */
+TENON_C_API tenon_status tenon_array_to_legacy_dlpack(const tenon_array* array,
+                                                      struct DLManagedTensor** result);
+
+/* Options */
+
+/** Values by name: an operator's attributes, settings, or a model's options.
+ *
+ * The function that takes them checks the names and keeps no reference. Setting a name again
+ * replaces its value. Dtypes and other choices are strings, such as "f32" and "nearest".
+ */
+typedef struct tenon_options tenon_options;
+
+TENON_C_API tenon_status tenon_options_create(tenon_options** result);
+TENON_C_API void tenon_options_free(tenon_options* options);
+
+TENON_C_API tenon_status tenon_options_set_bool(tenon_options* options, const char* name,
+                                                int32_t value);
+TENON_C_API tenon_status tenon_options_set_int(tenon_options* options, const char* name,
+                                               int64_t value);
+TENON_C_API tenon_status tenon_options_set_real(tenon_options* options, const char* name,
+                                                double value);
+TENON_C_API tenon_status tenon_options_set_string(tenon_options* options, const char* name,
+                                                  const char* value);
+TENON_C_API tenon_status tenon_options_set_ints(tenon_options* options, const char* name,
+                                                const int64_t* values, size_t count);
+TENON_C_API tenon_status tenon_options_set_reals(tenon_options* options, const char* name,
+                                                 const double* values, size_t count);
+TENON_C_API tenon_status tenon_options_set_strings(tenon_options* options, const char* name,
+                                                   const char* const* values, size_t count);
+
+/* Operators */
+
+/** What an operator does with one of its outputs. */
+typedef int32_t tenon_request;
+enum {
+  TENON_WRITE = 0,    /* Overwrite the given array, which may alias an input, or make a new one. */
+  TENON_IN_PLACE = 1, /* As TENON_WRITE; with no array given, overwrite the first input. */
+  TENON_ADD = 2,      /* Add to the given array. */
+  TENON_SKIP = 3      /* Leave the entry alone; the result need not be computed. */
+};
+
+/** Calls an operator by name, for the first `output_count` of its outputs.
+ *
+ * A NULL among `inputs` leaves an optional one out, and `attributes` may be NULL. Each entry of
+ * `outputs` is the array to write, or NULL to receive a new handle. `requests` has one entry for
+ * each, or is NULL for TENON_WRITE throughout.
+ */
+TENON_C_API tenon_status tenon_call(const char* name, tenon_array* const* inputs,
+                                    size_t input_count, const tenon_options* attributes,
+                                    tenon_array** outputs, const tenon_request* requests,
+                                    size_t output_count);
+
+/** The name of every operator, one on each line. */
+TENON_C_API tenon_status tenon_operator_names(char** text);
+
+/** Its inputs, attributes with their defaults, and outputs: "softmax(x; axis=-1) -> y". */
+TENON_C_API tenon_status tenon_operator_signature(const char* name, char** text);
+
+/* Models. In a build without the ONNX importer these give TENON_UNSUPPORTED. */
+
+/** A loaded ONNX model, which many threads may run at once. */
+typedef struct tenon_model tenon_model;
+
+/** Loads a file. A large one stays open, and a run that finds it written since fails.
+ *
+ * `options` may be NULL. They are threads, backend, precision, winograd, strict, flush_denormals,
+ * exact_nan, fuse, keep_f32, max_programs, compile and data_folder.
+ */
+TENON_C_API tenon_status tenon_model_load(const char* path, const tenon_options* options,
+                                          tenon_model** result);
+
+/** As tenon_model_load, from a copy of the bytes of such a file. */
+TENON_C_API tenon_status tenon_model_load_bytes(const void* data, size_t bytes,
+                                                const tenon_options* options, tenon_model** result);
+
+TENON_C_API void tenon_model_free(tenon_model* model);
+
+/** One of a model's inputs or outputs, as it is declared. Its pointers live as long as the model.
+ */
+typedef struct tenon_value_info {
+  size_t struct_size; /* Set by the caller to sizeof(tenon_value_info). */
+  const char* name;
+  const char* type; /* As in "f32[batch, 3, 224, 224]". */
+  tenon_dtype dtype;
+  int32_t rank;                       /* -1 if it is not declared. */
+  const int64_t* shape;               /* -1 for a size that may change. */
+  const char* const* dimension_names; /* "" for a size that has no name. */
+} tenon_value_info;
+
+TENON_C_API tenon_status tenon_model_input_count(const tenon_model* model, size_t* count);
+TENON_C_API tenon_status tenon_model_output_count(const tenon_model* model, size_t* count);
+TENON_C_API tenon_status tenon_model_input(const tenon_model* model, size_t index,
+                                           tenon_value_info* info);
+TENON_C_API tenon_status tenon_model_output(const tenon_model* model, size_t index,
+                                            tenon_value_info* info);
+
+/** Runs the model. With `input_names` NULL, the inputs are in the model's order.
+ *
+ * `outputs` has an entry for each of the model's, in its order: the array to write, or NULL to
+ * receive a new handle.
+ */
+TENON_C_API tenon_status tenon_model_run(const tenon_model* model, const char* const* input_names,
+                                         tenon_array* const* inputs, size_t input_count,
+                                         tenon_array** outputs, size_t output_count);
+
+/** Compiles the model ahead of a run on inputs of these shapes, named as for tenon_model_run. An
+ * input whose declared shape is fixed may be left out. */
+TENON_C_API tenon_status tenon_model_prepare(const tenon_model* model,
+                                             const char* const* input_names,
+                                             const int64_t* const* shapes, const size_t* ranks,
+                                             size_t input_count);
+
+/* Settings */
+
+/** Changes the process's defaults: threads, backend, precision, winograd, strict, flush_denormals,
+ * check and log, and the bounds cache_bytes, cache_entries and onednn_cache_entries. */
+TENON_C_API tenon_status tenon_configure(const tenon_options* settings);
+
+/** Settings that hold on one thread. */
+typedef struct tenon_scope tenon_scope;
+
+/** Overrides the defaults on this thread, the cache's bounds aside, until tenon_scope_end. */
+TENON_C_API tenon_status tenon_scope_begin(const tenon_options* settings, tenon_scope** result);
+
+/** Ends and frees a scope. It fails on any thread but the one that began it. */
+TENON_C_API tenon_status tenon_scope_end(tenon_scope* scope);
+
+/** The number of threads that a call on this thread may use. */
+TENON_C_API tenon_status tenon_num_threads(int32_t* threads);
+
+/** Sends each line of the log to `handler`, from any thread; NULL restores standard error. */
+TENON_C_API tenon_status tenon_set_log_handler(void (*handler)(const char* line, void* context),
+                                               void* context);
+
+/** Adds the choices in a file from `tenon tune` to the process's. One that is missing, damaged or
+ * made for another machine is no failure: it logs a warning, and `loaded` becomes 0. */
+TENON_C_API tenon_status tenon_load_tuning(const char* path, int32_t* loaded);
+
+/* Statistics */
+
+/** The state of the process's kernel cache and memory. Counts run from its start. */
+typedef struct tenon_stats {
+  size_t struct_size; /* Set by the caller to sizeof(tenon_stats). */
+  uint64_t cache_hits;
+  uint64_t cache_misses;
+  uint64_t cache_evictions;
+  uint64_t cache_entries;
+  uint64_t cache_bytes;
+  uint64_t live_bytes;     /* Arrays, packed weights and scratch in use. */
+  uint64_t peak_bytes;     /* The most live bytes since tenon_release_memory. */
+  uint64_t pooled_bytes;   /* Freed, and kept for reuse. */
+  uint64_t packed_bytes;   /* The part of the live bytes that is packed weights. */
+  uint64_t allocations;    /* Buffers handed out, from the pool or not. */
+  uint64_t weights_packed; /* Times that a weight was reordered for a kernel. */
+} tenon_stats;
+
+TENON_C_API tenon_status tenon_get_stats(tenon_stats* stats);
+
+/** Drops every cached kernel. */
+TENON_C_API tenon_status tenon_clear_cache(void);
+
+/** Clears the cache and returns pooled buffers and scratch to the operating system. */
+TENON_C_API tenon_status tenon_release_memory(void);
+
+/** One line on this thread's latest operator call: what ran it, and why others declined. */
+TENON_C_API tenon_status tenon_last_call(char** text);
+
+/** The CPU and the libraries that Tenon runs on, one fact on each line. */
+TENON_C_API tenon_status tenon_system_info(char** text);
+
+/** Tenon's version, as in "0.1.0". */
+TENON_C_API const char* tenon_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
