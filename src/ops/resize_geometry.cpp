@@ -14,6 +14,19 @@ double scale_at(const ResizeOptions& options, size_t which) {
   return options.scale[options.scale.size() == 1 ? 0 : which];
 }
 
+/// Whether a scale is what f32 makes of a number that it does not hold, such as 0.2.
+bool is_rounded_f32(double scale) {
+  const double shifted = scale * 0x1p16;
+  return shifted != std::floor(shifted) && static_cast<float>(scale) == scale;
+}
+
+/// PyTorch's antialiasing has rules of its own for edges, corners and axes that keep their size.
+bool antialiases_as_pytorch(const ResizeOptions& options) {
+  return options.antialias && options.mode != Interpolation::nearest &&
+         (options.coordinates == Coordinates::automatic ||
+          options.coordinates == Coordinates::align_corners);
+}
+
 /// Maps output positions to the input along the resized axis `which`.
 class AxisMap {
  public:
@@ -23,15 +36,33 @@ class AxisMap {
         from_(static_cast<double>(from)),
         to_(static_cast<double>(to)),
         numerator_(options.scale.empty() ? to_ : scale_at(options, which)),
-        denominator_(options.scale.empty() ? from_ : 1) {}
+        denominator_(options.scale.empty() ? from_ : 1) {
+    if (!antialiases_as_pytorch(options)) return;
+    if (from == to) {
+      numerator_ = denominator_ = 1;
+    } else if (options.coordinates == Coordinates::align_corners) {
+      numerator_ = to > 1 ? to_ - 1 : 1;
+      denominator_ = to > 1 ? from_ - 1 : 0;
+    }
+  }
 
-  double scale() const { return numerator_ / denominator_; }
+  /// What an antialiasing filter's distances are multiplied by.
+  double squeeze() const { return numerator_ < denominator_ ? numerator_ / denominator_ : 1; }
 
   double position(double i) const {
+    if (antialiases_as_pytorch(options_)) return unscaled(i + 0.5) - 0.5;
+    if (options_.mode != Interpolation::nearest) return by_formula(i);
+    const Coordinates coordinates = options_.coordinates;
+    if (coordinates == Coordinates::automatic) return pytorch_nearest(i);
+    if (has_rounded_scale()) return with_ties(by_formula(i));
+    return coordinates == Coordinates::tf_half_pixel ? product_in_f32(i + 0.5) : by_formula(i);
+  }
+
+ private:
+  double by_formula(double i) const {
     const double half_pixel = unscaled(i + 0.5) - 0.5;
     switch (options_.coordinates) {
       case Coordinates::automatic:
-        if (options_.mode == Interpolation::nearest) return pytorch_nearest(i);
         // PyTorch's linear mode copies an axis that keeps its size, whatever the scale.
         return from_ == to_ && options_.mode == Interpolation::linear ? i : half_pixel;
       case Coordinates::half_pixel: return half_pixel;
@@ -44,21 +75,43 @@ class AxisMap {
     }
   }
 
- private:
-  // Dividing last keeps whole and half positions exact, which nearest rounding depends on.
-  double unscaled(double length) const { return length * denominator_ / numerator_; }
+  bool has_rounded_scale() const {
+    return options_.mode == Interpolation::nearest && is_rounded_f32(numerator_);
+  }
+
+  // Dividing last keeps whole and half positions exact, which nearest rounding depends on. With a
+  // rounded scale they are near misses, which rounding the quotient mends, as in ONNX Runtime.
+  double unscaled(double length) const {
+    const double quotient = length * denominator_ / numerator_;
+    return has_rounded_scale() && quotient < 0x1p22 ? static_cast<float>(quotient) : quotient;
+  }
+
+  /// A position that misses the middle of two elements only by rounding lies in the middle.
+  static double with_ties(double position) {
+    const double middle = std::floor(position) + 0.5;
+    return std::abs(position - middle) <= 1e-6 ? middle : position;
+  }
 
   /// PyTorch multiplies in f32, which decides the index where the exact position is whole.
+  double product_in_f32(double length) const {
+    return static_cast<float>(length) * static_cast<float>(denominator_ / numerator_);
+  }
+
   double pytorch_nearest(double i) const {
-    if (to_ == from_ || to_ == 2 * from_) return i * from_ / to_;
-    return static_cast<float>(i) * static_cast<float>(unscaled(1));
+    return to_ == from_ || to_ == 2 * from_ ? i * from_ / to_ : product_in_f32(i);
   }
 
   double cropped(double i) const {
     const double start = options_.crop.start[which_];
     const double extent = options_.crop.end[which_] - start;
     const double along = to_ > 1 ? i * extent * (from_ - 1) / (to_ - 1) : extent * (from_ - 1) / 2;
-    return start * (from_ - 1) + along;
+    const double position = start * (from_ - 1) + along;
+    // Fractions such as 0.2 are rounded, most coarsely if they come as f32. That must not move a
+    // position off a whole or half one, which decides the nearest element and what lies outside.
+    const double half = std::round(2 * position) / 2;
+    const double error = (std::abs(start) + std::abs(start + extent)) * (from_ - 1) * 0x1p-24;
+    const bool is_rounded = is_rounded_f32(start) || is_rounded_f32(options_.crop.end[which_]);
+    return std::abs(position - half) <= (is_rounded ? error : error * 0x1p-24) ? half : position;
   }
 
   const ResizeOptions& options_;
@@ -87,12 +140,10 @@ double filter(const ResizeOptions& options, double t) {
 }
 
 void append_filter(ResizeTable& table, const ResizeOptions& options, double position,
-                   double scale) {
-  const double squeeze = options.antialias ? std::min(scale, 1.0) : 1;
+                   double squeeze) {
   const double radius = (options.mode == Interpolation::linear ? 1 : 2) / squeeze;
   // PyTorch's antialiasing, unlike its plain filters, leaves out what lies beyond the edge.
-  const bool exclude = options.exclude_outside ||
-                       (options.antialias && options.coordinates == Coordinates::automatic);
+  const bool exclude = options.exclude_outside || antialiases_as_pytorch(options);
   std::vector<ResizeTable::Tap>& taps = table.taps;
   const size_t start = taps.size();
   double total = 0;
@@ -108,12 +159,12 @@ void append_filter(ResizeTable& table, const ResizeOptions& options, double posi
   for (size_t tap = start; tap < taps.size(); ++tap) taps[tap].weight /= total;
 }
 
-void append_row(ResizeTable& table, const ResizeOptions& options, double position, double scale) {
+void append_row(ResizeTable& table, const ResizeOptions& options, double position, double squeeze) {
   const auto edge = static_cast<double>(table.inputs - 1);
   const bool is_outside = !(position >= 0 && position <= edge);
   if (is_outside && options.coordinates == Coordinates::crop) return;
   const size_t start = table.taps.size();
-  if (options.mode != Interpolation::nearest) append_filter(table, options, position, scale);
+  if (options.mode != Interpolation::nearest) append_filter(table, options, position, squeeze);
   if (table.taps.size() > start) return;
   const double nearest = std::clamp(rounded(position, options.rounding), 0.0, edge);
   table.taps.push_back({static_cast<int64_t>(nearest), 1});
@@ -198,7 +249,8 @@ std::vector<ResizeTable> ResizeGeometry::tables(const ResizeOptions& options, bo
     ResizeTable table{.axis = axis, .inputs = input[axis]};
     table.starts.reserve(output[axis] + 1);
     for (int64_t i = 0; i < output[axis]; ++i) {
-      append_row(table, options, map.position(static_cast<double>(i)), map.scale());
+      append_row(table, options, map.position(static_cast<double>(i)),
+                 options.antialias ? map.squeeze() : 1);
       table.starts.push_back(static_cast<int64_t>(table.taps.size()));
     }
     if (!table.is_identity()) all.push_back(backward ? table.transposed() : std::move(table));

@@ -58,6 +58,24 @@ def onnx_case(x: torch.Tensor, coordinates: str, **attributes: Any) -> Case:
     return Case("resize", [x], lambda _: y, coordinates=coordinates, **attributes)
 
 
+def pytorch_quirks() -> Iterator[Case]:
+    """Where PyTorch departs from the formula that a mode's name suggests."""
+    x = uniform(1, 1, 9, 11)
+    cubic: dict[str, Any] = {"mode": "cubic", "cubic_coefficient": -0.5}
+    corners: dict[str, Any] = {"coordinates": "align_corners", "antialias": True}
+    for size in ([4, 5], [1, 13]):
+        theirs = {"mode": "bilinear", "align_corners": True}
+        yield from pytorch_cases(x, theirs, size=size, mode="linear", **corners)
+    theirs = {"mode": "bicubic", "align_corners": True}
+    yield from pytorch_cases(x, theirs, size=[4, 5], **cubic, **corners)
+    # The first axis keeps its size.
+    yield from pytorch_cases(x, {"mode": "bicubic"}, scale=[1.1, 0.5], antialias=True, **cubic)
+    # Position 20 is whole, but not in f32.
+    yield from pytorch_cases(
+        uniform(1, 1, 1, 2), {"mode": "nearest-exact"}, size=[1, 41], coordinates="tf_half_pixel"
+    )
+
+
 def cases() -> Iterator[Case]:
     """Yields this family's cases."""
     x = uniform(1, 1, 4, 7)
@@ -97,3 +115,4 @@ def cases() -> Iterator[Case]:
     )
     crop = {"crop_start": [0.25, -0.5], "crop_end": [1.25, 0.75], "crop_fill": 10.0}
     yield onnx_case(x, "crop", scale=scale, mode="linear", **crop)
+    yield from pytorch_quirks()
