@@ -5,7 +5,6 @@
 
 #include "onnx/typed_function.hpp"
 #include "tenon/cancel.hpp"
-#include "tenon/creation.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -112,30 +111,28 @@ Arrays Call::run_graph(std::string_view name, Arrays arguments) const {
   return run_block(program_, block, arguments);
 }
 
+// A body is one node, so f16 and bf16 pass through it in f32 and are rounded once.
 Arrays Call::run_function() const {
+  Arrays given = with_each(widened).arrays_;
   const std::shared_ptr<const Program> body =
-      step_.function->body_for(arrays_, step_.is_eager ? program_.options : std::nullopt);
-  Arrays given = arrays_;
+      step_.function->body_for(given, step_.is_eager ? program_.options : std::nullopt);
   given.resize(input_count());
   std::erase_if(given, [](const NDArray& array) { return !array.defined(); });
   const Arrays results = run_block(*body, body->main, given);
   Arrays outputs(output_count());
   for (size_t output = 0, next = 0; output < outputs.size(); ++output) {
-    if (wants(output)) outputs[output] = results[next++];
+    if (!wants(output)) continue;
+    const NDArray& result = results[next++];
+    const NDArray model = optional(step_.function->input_typed_as(output));
+    const bool is_narrowed =
+        model.defined() && is_floating(model.dtype()) && result.dtype() == DType::f32;
+    outputs[output] = is_narrowed ? result.astype(model.dtype()) : result;
   }
   return outputs;
 }
 
-Arrays Call::no_iterations(std::string_view name) const {
-  Arrays arrays;
-  for (const ValueInfo& output : block_named(step_, name).declared_outputs) {
-    Shape shape{0};
-    for (const Dimension& axis : output.shape.value_or(std::vector<Dimension>())) {
-      shape.push_back(std::max<int64_t>(axis.size, 0));
-    }
-    arrays.push_back(empty(shape, output.dtype.value_or(DType::f32)));
-  }
-  return arrays;
+const std::vector<ValueInfo>& Call::declared_outputs(std::string_view name) const {
+  return block_named(step_, name).declared_outputs;
 }
 
 }  // namespace tenon::onnx

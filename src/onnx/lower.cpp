@@ -119,11 +119,20 @@ class Lowerer {
   Slot add_tensor(const Tensor& tensor) {
     const auto [entry, is_new] = tensors_.try_emplace(&tensor);
     if (!is_new) return entry->second;
-    if (!find_dtype(tensor.type)) unsupported_.insert("type " + element_type_name(tensor.type));
-    if (tensor.dims.size() > max_rank) unsupported_.insert(text({"rank above ", max_rank}));
-    const bool is_wanted = weights_ != nullptr && unsupported_.empty();
+    std::vector<std::string> lacks;
+    if (!find_dtype(tensor.type)) lacks.push_back("type " + element_type_name(tensor.type));
+    if (tensor.dims.size() > max_rank) lacks.push_back(text({"rank above ", max_rank}));
+    const bool is_wanted = weights_ != nullptr && unsupported_.empty() && lacks.empty();
     entry->second = add_value({Source::weights, is_wanted ? weights_->load(tensor) : NDArray()});
+    if (!lacks.empty()) lacks_[entry->second] = std::move(lacks);
     return entry->second;
+  }
+
+  // A constant that Tenon cannot hold matters only once something uses it.
+  void use(Slot slot) {
+    if (const auto found = lacks_.find(slot); found != lacks_.end()) {
+      unsupported_.insert(found->second.begin(), found->second.end());
+    }
   }
 
   void add_graph(const Graph& graph, Place& place) {
@@ -142,6 +151,7 @@ class Lowerer {
       if (!output.unsupported.empty()) unsupported_.insert(output.unsupported);
       block.outputs.push_back(place.slot(output.name));
       if (block.outputs.back() == no_slot) fail<FileError>({"an output of a graph has no value"});
+      use(block.outputs.back());
       block.declared_outputs.push_back(output.info);
     }
   }
@@ -209,10 +219,7 @@ class Lowerer {
     Step step{.name = name, .type = operator_name(node), .attributes = {opset}};
     for (const std::string_view input : node.inputs) step.inputs.push_back(place.slot(input));
     step.input_count = step.inputs.size();
-    const auto call = [&](const Function& function) {
-      return inline_function(function, step.inputs, named_outputs(node), bindings, name + "/",
-                             place);
-    };
+    step.attributes.named_outputs = std::ranges::count(named_outputs(node), true);
 
     const Function* const local = functions_.find(node);
     const bool is_standard = node.domain.empty() && opset >= 1 && opset <= latest_opset;
@@ -223,14 +230,12 @@ class Lowerer {
       step.traits = step.op->traits;
     } else if (local != nullptr) {
       check_node_count(nodes_ + functions_.inlined_nodes(*local));
-      return call(*local);
+      return inline_function(*local, step.inputs, named_outputs(node), bindings, name + "/", place);
     } else if (is_standard) {
-      NodeOutline outline = outline_of(node, bindings, step);
-      const BodyKind kind = body_kind(outline);
-      if (kind == BodyKind::fixed) return call(fixed_body(outline));
-      if (kind == BodyKind::typed) use_typed_body(std::move(outline), step);
+      use_body(outline_of(node, bindings, step), step);
     }
 
+    for (const Slot slot : step.inputs) use(slot);
     add_attributes(node, bindings, place, step);
     if (node.domain.empty() && !is_standard) {
       unsupported_.insert(text({"opset ", opset}));
@@ -255,20 +260,13 @@ class Lowerer {
     spend(value.integer_values.size() + value.real_values.size());
     const bool is_text =
         value.kind == AttributeValue::string || value.kind == AttributeValue::strings;
-    if (is_text) unsupported_.insert("type string");
-    return {add_value({Source::weights, is_text ? NDArray() : constant_of(value)})};
+    const Slot slot = add_value({Source::weights, is_text ? NDArray() : constant_of(value)});
+    if (is_text) lacks_[slot] = {"type string"};
+    return {slot};
   }
 
-  const Function& fixed_body(const NodeOutline& outline) {
-    auto& [bytes, function] = fixed_bodies_[{outline.type, outline.opset}];
-    if (bytes.empty()) {
-      bytes = function_body(outline);
-      function = parse_function(bytes);
-    }
-    return function;
-  }
-
-  static void use_typed_body(NodeOutline outline, Step& step) {
+  static void use_body(NodeOutline outline, Step& step) {
+    if (!has_body(outline)) return;
     step.function = std::make_shared<TypedFunction>(std::move(outline));
     if (const std::optional<Traits> traits = step.function->traits()) {
       step.op = &function_call;
@@ -283,6 +281,7 @@ class Lowerer {
       step.attributes.values.emplace_back(printable(own.name), attribute.value);
       if (attribute.tensor) {
         const Slot slot = add_tensor(*attribute.tensor);
+        use(slot);
         step.attributes.tensor = program_->values[slot].array;
       }
       if (!attribute.graph) continue;
@@ -311,7 +310,7 @@ class Lowerer {
   LocalFunctions functions_;
   std::unique_ptr<Program> program_ = std::make_unique<Program>();
   std::set<std::string> unsupported_;
-  std::map<std::pair<std::string, int64_t>, std::pair<std::string, Function>> fixed_bodies_;
+  std::unordered_map<Slot, std::vector<std::string>> lacks_;
   std::unordered_map<const Tensor*, Slot> tensors_;
   size_t nodes_ = 0;
   size_t parts_ = 0;

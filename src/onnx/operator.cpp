@@ -1,7 +1,5 @@
 #include "onnx/operator.hpp"
 
-#include <algorithm>
-
 #include "onnx/program.hpp"
 
 namespace tenon::onnx {
@@ -44,15 +42,6 @@ std::string_view NodeAttributes::text(std::string_view name,
                                       std::optional<std::string_view> fallback) const {
   const auto* value = typed(*this, name, AttributeValue::string, "a string", fallback.has_value());
   return value != nullptr ? value->text_values[0] : *fallback;
-}
-
-size_t NodeAttributes::choice(std::string_view name,
-                              std::initializer_list<std::string_view> words) const {
-  const std::string_view word = text(name, *words.begin());
-  const auto* const found = std::ranges::find(words, word);
-  if (found != words.end()) return found - words.begin();
-  fail({"the attribute ", name, " is ", quote(word), ", but must be one of ",
-        listed(std::vector<std::string>(words.begin(), words.end()))});
 }
 
 std::vector<int64_t> NodeAttributes::integers(std::string_view name) const {
@@ -102,10 +91,22 @@ std::vector<int64_t> Call::integers(std::string_view name, size_t input, int64_t
   return integers(input);
 }
 
+Call Call::with_each(const std::function<NDArray(const NDArray&)>& change) const {
+  Arrays arrays = arrays_;
+  for (NDArray& array : arrays) {
+    if (array.defined()) array = change(array);
+  }
+  return {program_, step_, std::move(arrays)};
+}
+
 size_t Call::output_count() const { return step_.outputs.size(); }
 
 bool Call::wants(size_t output) const {
   return output < output_count() && step_.outputs[output] != no_slot;
+}
+
+NDArray widened(const NDArray& x) {
+  return x.dtype() == DType::f16 || x.dtype() == DType::bf16 ? x.astype(DType::f32) : x;
 }
 
 size_t axis_index(int64_t axis, size_t rank) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -8,6 +9,7 @@
 #include "onnx/attribute_value.hpp"
 #include "onnx/messages.hpp"
 #include "tenon/ndarray.hpp"
+#include "tenon/onnx.hpp"
 
 // What an operator's importer sees. To add an operator, write a function from a Call to its
 // results in operators/, using Tenon's eager functions, and give it a row in that file's table.
@@ -22,8 +24,6 @@ struct NodeAttributes {
   bool flag(std::string_view name, bool fallback = false) const;
   double real(std::string_view name, std::optional<double> fallback = {}) const;
   std::string_view text(std::string_view name, std::optional<std::string_view> fallback = {}) const;
-  /// The position of its text among `words`, of which the first is the default.
-  size_t choice(std::string_view name, std::initializer_list<std::string_view> words) const;
   /// Lists are empty if they are missing.
   std::vector<int64_t> integers(std::string_view name) const;
   std::vector<double> reals(std::string_view name) const;
@@ -32,6 +32,7 @@ struct NodeAttributes {
   const AttributeValue* find(std::string_view name) const;
 
   int64_t opset = 0;
+  size_t named_outputs = 0;
   std::vector<std::pair<std::string, std::shared_ptr<const AttributeValue>>> values;
   NDArray tensor;  ///< That of its tensor attribute, if it has one.
 };
@@ -62,6 +63,9 @@ class Call {
   /// The integers that are the attribute `name` before opset `since`, and an input from then on.
   std::vector<int64_t> integers(std::string_view name, size_t input, int64_t since) const;
 
+  /// The same call on what `change` makes of each input and outer value.
+  Call with_each(const std::function<NDArray(const NDArray&)>& change) const;
+
   size_t output_count() const;
   /// Whether the node names this output.
   bool wants(size_t output) const;
@@ -70,8 +74,8 @@ class Call {
   Arrays run_graph(std::string_view name, Arrays arguments = {}) const;
   /// The outputs of the function body that ONNX gives the node for these inputs.
   Arrays run_function() const;
-  /// Empty arrays of the types that such a graph declares for its outputs, stacked none high.
-  Arrays no_iterations(std::string_view name) const;
+  /// What such a graph declares of its outputs.
+  const std::vector<ValueInfo>& declared_outputs(std::string_view name) const;
 
  private:
   const Program& program_;
@@ -117,6 +121,9 @@ struct Operator {
 
 /// The importer of an operator, or null. Outside ONNX's own domain, the name is "domain.type".
 const Operator* find_operator(std::string_view name);
+
+/// An f16 or bf16 array in f32, and any other as it is.
+NDArray widened(const NDArray& x);
 
 /// An axis counted from the front; throws unless it is in [-rank, rank).
 size_t axis_index(int64_t axis, size_t rank);

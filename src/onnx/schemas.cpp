@@ -60,19 +60,30 @@ bool build_typed(const OpSchema& schema, const NodeOutline& node, const std::vec
 
 }  // namespace
 
-BodyKind body_kind(const NodeOutline& node) {
+bool has_body(const NodeOutline& node) {
   const OpSchema* const schema = schema_of(node);
-  if (schema == nullptr) return BodyKind::none;
-  // The linked ONNX may be older than the model. Its body would ignore a newer attribute, and that
-  // of HammingWindow would keep the coefficients from before opset 29.
-  if (node.type == "HammingWindow" && node.opset >= 29 && schema->since_version() < 29) {
-    return BodyKind::none;
-  }
+  if (schema == nullptr) return false;
+  // The linked ONNX may be older than the model. Its body would ignore a newer attribute.
   for (const auto& [name, message] : node.attributes) {
-    if (!schema->attributes().contains(name)) return BodyKind::none;
+    if (!schema->attributes().contains(name)) return false;
   }
-  if (schema->HasContextDependentFunction()) return BodyKind::typed;
-  return schema->HasFunction() ? BodyKind::fixed : BodyKind::none;
+  return schema->HasContextDependentFunction() || schema->HasFunction();
+}
+
+std::vector<size_t> inputs_typed_as_outputs(const NodeOutline& node) {
+  const OpSchema& schema = *schema_of(node);
+  const bool names_type = std::ranges::any_of(
+      node.attributes, [](const auto& attribute) { return attribute.first.ends_with("dtype"); });
+  std::vector<size_t> positions(node.outputs.size(), names_type ? node.inputs.size() : 0);
+  for (size_t output = 0; output < std::min(positions.size(), schema.outputs().size()); ++output) {
+    for (size_t input = std::min(node.inputs.size(), schema.inputs().size()); input-- > 0;) {
+      if (node.inputs[input] &&
+          schema.inputs()[input].GetTypeStr() == schema.outputs()[output].GetTypeStr()) {
+        positions[output] = input;
+      }
+    }
+  }
+  return positions;
 }
 
 std::string function_body(const NodeOutline& node, const std::vector<DType>& dtypes) {

@@ -19,13 +19,14 @@ struct NodeOutline {
   std::vector<bool> outputs;
 };
 
-enum class BodyKind : uint8_t { none, fixed, typed };
+bool has_body(const NodeOutline& node);
 
-/// Whether the node has a body, and whether that depends on the node and its inputs' types.
-BodyKind body_kind(const NodeOutline& node);
+/// For each output of a node that has a body, the input whose type it has: a given one of the same
+/// type parameter, else the first. If an attribute names the type, a position beyond the inputs.
+std::vector<size_t> inputs_typed_as_outputs(const NodeOutline& node);
 
 /// The FunctionProto of a node that has a body, given a dtype for each input; empty if ONNX has
 /// none for these.
-std::string function_body(const NodeOutline& node, const std::vector<DType>& dtypes = {});
+std::string function_body(const NodeOutline& node, const std::vector<DType>& dtypes);
 
 }  // namespace tenon::onnx

@@ -144,7 +144,7 @@ constexpr Formula table[] = {
       return line > 0 && line < 1 ? v.a * v.alpha : 0;
     }),
 
-    forward("hard_swish", curved, [](At v) { return v.a * clipped(v.a + 3, 0.0, 6.0) / 6; }),
+    forward("hard_swish", curved, [](At v) { return v.a * (clipped(v.a + 3, 0.0, 6.0) / 6); }),
     backward("hard_swish_backward", curved,
              [](At v) { return v.b <= -3 ? 0 : v.b >= 3 ? v.a : v.a * (v.b / 3 + 0.5); }),
 

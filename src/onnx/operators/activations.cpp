@@ -1,10 +1,14 @@
-#include "tenon/ops/activations.hpp"
+#include <cmath>
+#include <limits>
+
 #include "onnx/operators/tables.hpp"
 #include "tenon/compile.hpp"
+#include "tenon/ops/activations.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/indexing.hpp"
 #include "tenon/ops/reduce.hpp"
 #include "tenon/ops/softmax.hpp"
+#include "tenon/ops/unary.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon::onnx {
@@ -14,8 +18,9 @@ NDArray import_clip(const Call& call) {
   NDArray x = call[0];
   ClipOptions bounds;
   if (call.node.opset < 11) {
-    if (call.node.has_attribute("min")) bounds.min = call.node.real("min");
-    if (call.node.has_attribute("max")) bounds.max = call.node.real("max");
+    constexpr float largest = std::numeric_limits<float>::max();
+    bounds.min = call.node.real("min", -largest);
+    bounds.max = call.node.real("max", largest);
     return clip(x, bounds);
   }
   // Bounds that are known can be fused; a double does not hold every i64.
@@ -38,19 +43,25 @@ NDArray import_prelu(const Call& call) {
   return is_floating(x.dtype()) ? prelu(x, slope) : where(less(x, 0), x * slope, x);
 }
 
-NDArray import_selu(const Call& call) {
-  if (!call.node.has_attribute("alpha") && !call.node.has_attribute("gamma")) return selu(call[0]);
+NDArray scaled_elu(const Call& call) {
   return elu(call[0], call.node.real("alpha", 1.67326319217681884765625)) *
          call.node.real("gamma", 1.05070102214813232421875);
 }
 
+NDArray import_selu(const Call& call) {
+  const bool is_usual = !call.node.has_attribute("alpha") && !call.node.has_attribute("gamma");
+  // ONNX's constants are floats, which only f64 tells from those of `selu`.
+  return is_usual && call[0].dtype() != DType::f64 ? selu(call[0]) : rounded_once<scaled_elu>(call);
+}
+
+constexpr Choice approximation{"approximate", "none tanh"};
+
 NDArray import_gelu(const Call& call) {
-  const bool is_exact = call.node.choice("approximate", {"none", "tanh"}) == 0;
-  return is_exact ? gelu(call[0]) : gelu_tanh(call[0]);
+  return approximation.of(call.node) == 0 ? gelu(call[0]) : gelu_tanh(call[0]);
 }
 
 NDArray import_hard_sigmoid(const Call& call) {
-  return hard_sigmoid(call[0], {call.node.real("alpha", 0.2), call.node.real("beta", 0.5)});
+  return hard_sigmoid(call[0], {call.node.real("alpha", 0.2F), call.node.real("beta", 0.5)});
 }
 
 NDArray import_swish(const Call& call) {
@@ -74,8 +85,13 @@ NDArray import_shrink(const Call& call) {
   const NDArray x = is_floating(call[0].dtype()) ? call[0] : call[0].astype(DType::f64);
   const double bias = call.node.real("bias", 0);
   const double bound = call.node.real("lambd", 0.5);
-  return where(less(x, -bound), x + bias, where(greater(x, bound), x - bias, 0))
-      .astype(call[0].dtype());
+  const NDArray is_low = less(x, -bound);
+  const NDArray is_high = greater(x, bound);
+  NDArray y = where(is_low, x + bias, where(is_high, x - bias, 0)).astype(call[0].dtype());
+  if (y.dtype() != DType::i64 || !(std::abs(bias) < 0x1p52)) return y;
+  // From here on a double holds no fraction of the bias, and soon not the integer either.
+  const NDArray is_large = logical_and(greater(abs(x), 0x1p52), logical_or(is_low, is_high));
+  return where(is_large, where(is_low, call[0] + std::ceil(bias), call[0] - std::ceil(bias)), y);
 }
 
 NDArray hardmax(const NDArray& x, int64_t axis, const Output&) {
@@ -97,27 +113,27 @@ constexpr Operator table[] = {
     {"Celu", [](const Call& call) { return celu(call[0], call.node.real("alpha", 1)); }},
     {"Clip", import_clip},
     {"Elu", [](const Call& call) { return elu(call[0], call.node.real("alpha", 1)); }},
-    {"GeGLU", gated<import_gelu>},
-    {"Gelu", import_gelu},
+    {"GeGLU", rounded_once<gated<import_gelu>>, {.refusal = refuse_others<approximation>}},
+    {"Gelu", import_gelu, {.refusal = refuse_others<approximation>}},
     {"HardSigmoid", import_hard_sigmoid},
     {"HardSwish", unary<hard_swish>},
     {"Hardmax", along_axis<hardmax>},
     {"LeakyRelu",
-     [](const Call& call) { return leaky_relu(call[0], call.node.real("alpha", 0.01)); }},
+     [](const Call& call) { return leaky_relu(call[0], call.node.real("alpha", 0.01F)); }},
     {"LogSoftmax", along_axis<log_softmax>},
     {"Mish", unary<mish>},
     {"PRelu", import_prelu},
     {"Relu", unary<relu>},
     {"Selu", import_selu},
-    {"Shrink", import_shrink},
+    {"Shrink", rounded_once<import_shrink>},
     {"Sigmoid", unary<sigmoid>},
     {"Softmax", along_axis<softmax>},
     {"Softplus", [](const Call& call) { return softplus(call[0]); }},
     {"Softsign", unary<softsign>},
-    {"SwiGLU", gated<import_swish>},
-    {"Swish", import_swish},
+    {"SwiGLU", rounded_once<gated<import_swish>>},
+    {"Swish", rounded_once<import_swish>},
     {"Tanh", unary<tanh>},
-    {"ThresholdedRelu", import_thresholded_relu},
+    {"ThresholdedRelu", rounded_once<import_thresholded_relu>},
 };
 
 }  // namespace

@@ -1,5 +1,8 @@
+#include <cmath>
+
 #include "onnx/element_types.hpp"
 #include "onnx/operators/tables.hpp"
+#include "tenon/compile.hpp"
 #include "tenon/ops/activations.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/unary.hpp"
@@ -37,24 +40,66 @@ NDArray import_mean(const Call& call) {
   return variadic<add>(call) / static_cast<double>(call.input_count());
 }
 
-NDArray import_pow(const Call& call) {
-  const NDArray& base = call[0];
-  const NDArray exponent = second_operand(call);
-  DType common = base.dtype();
-  if (exponent.dtype() != common) {
-    const bool are_integers = !is_floating(common) && !is_floating(exponent.dtype());
-    if (are_integers) common = DType::i64;
-    if (!are_integers && common != DType::f32) common = DType::f64;
+NDArray import_sum(const Call& call) {
+  return call.input_count() > 2 ? rounded_once<variadic<add>>(call) : variadic<add>(call);
+}
+
+// A large integer loses its last bit as a float, and with it the sign of a negative base's power.
+NDArray float_to_integer_power(const NDArray& base, const NDArray& exponent) {
+  NDArray power = pow(base, exponent.astype(base.dtype()));
+  const bool is_known = exponent.size() == 1 && !is_traced(exponent);
+  if (size_of(exponent.dtype()) == 1 || (is_known && std::abs(exponent.item<double>()) <= 0x1p24)) {
+    return power;
   }
-  return pow(base.astype(common), exponent.astype(common)).astype(base.dtype());
+  const NDArray is_odd = not_equal(bitwise_and(exponent, 1), 0);
+  return where(logical_and(is_odd, less(base, 0)), negative(abs(power)), power);
+}
+
+// A double does not hold every power that an i64 does.
+NDArray integer_to_float_power(const NDArray& base, const NDArray& exponent) {
+  NDArray power = pow(base.astype(DType::f64), exponent);
+  if (base.dtype() != DType::i64) return power;
+  const NDArray is_whole = logical_and(equal(exponent, floor(exponent)), less(abs(exponent), 64));
+  return where(logical_and(is_whole, less_equal(abs(power), 0x1p63)),
+               pow(base, exponent.astype(DType::i64)), power.astype(DType::i64));
+}
+
+NDArray power_of(const NDArray& base, const NDArray& exponent) {
+  if (exponent.dtype() == base.dtype()) return pow(base, exponent);
+  if (!is_floating(base.dtype())) {
+    return is_floating(exponent.dtype())
+               ? integer_to_float_power(base, exponent.astype(DType::f64))
+               : pow(base.astype(DType::i64), exponent.astype(DType::i64));
+  }
+  const DType common = base.dtype() == DType::f32 ? DType::f32 : DType::f64;
+  return is_floating(exponent.dtype()) ? pow(base.astype(common), exponent.astype(common))
+                                       : float_to_integer_power(base.astype(common), exponent);
+}
+
+NDArray import_pow(const Call& call) {
+  return power_of(call[0], second_operand(call)).astype(call[0].dtype());
+}
+
+// Tenon's sign, like PyTorch's, makes 0 of NaN.
+NDArray import_sign(const Call& call) {
+  const NDArray& x = call[0];
+  return is_floating(x.dtype()) ? where(is_nan(x), x, sign(x)) : sign(x);
+}
+
+// Integers are allowed before opset 13.
+NDArray import_erf(const Call& call) {
+  const DType dtype = call[0].dtype();
+  return is_floating(dtype) ? erf(call[0]) : erf(call[0].astype(DType::f64)).astype(dtype);
 }
 
 NDArray import_mod(const Call& call) {
   return call.node.flag("fmod") ? fmod(call[0], call[1]) : remainder(call[0], call[1]);
 }
 
+constexpr Choice shift_direction{"direction", "RIGHT LEFT"};
+
 NDArray import_bit_shift(const Call& call) {
-  const bool is_left = call.node.choice("direction", {"RIGHT", "LEFT"}) == 1;
+  const bool is_left = shift_direction.of(call.node) == 1;
   return is_left ? shift_left(call[0], call[1]) : shift_right(call[0], call[1]);
 }
 
@@ -97,7 +142,7 @@ constexpr Operator table[] = {
     {"Asinh", unary<asinh>},
     {"Atan", unary<atan>},
     {"Atanh", unary<atanh>},
-    {"BitShift", import_bit_shift},
+    {"BitShift", import_bit_shift, {.refusal = refuse_others<shift_direction>}},
     {"BitwiseAnd", binary<bitwise_and>},
     {"BitwiseNot", unary<bitwise_not>},
     {"BitwiseOr", binary<bitwise_or>},
@@ -111,7 +156,7 @@ constexpr Operator table[] = {
     {"Cosh", unary<cosh>},
     {"Div", binary<divide>},
     {"Equal", binary<equal>},
-    {"Erf", unary<erf>},
+    {"Erf", import_erf},
     {"Exp", unary<exp>},
     {"Expm1", import_expm1},
     {"Floor", unary<floor>},
@@ -124,7 +169,7 @@ constexpr Operator table[] = {
     {"Log", unary<log>},
     {"Log1p", import_log1p},
     {"Max", variadic<maximum>},
-    {"Mean", import_mean},
+    {"Mean", rounded_once<import_mean>},
     {"Min", variadic<minimum>},
     {"Mod", import_mod},
     {"Mul", binary<multiply>},
@@ -134,12 +179,12 @@ constexpr Operator table[] = {
     {"Pow", import_pow},
     {"Reciprocal", unary<reciprocal>},
     {"Round", unary<round>},
-    {"Sign", unary<sign>},
+    {"Sign", import_sign},
     {"Sin", unary<sin>},
     {"Sinh", unary<sinh>},
     {"Sqrt", unary<sqrt>},
     {"Sub", binary<subtract>},
-    {"Sum", variadic<add>},
+    {"Sum", import_sum},
     {"Tan", unary<tan>},
     {"Where", [](const Call& call) { return where(call[0], call[1], call[2]); }},
     {"Xor", binary<logical_xor>},

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -18,6 +19,9 @@ namespace tenon::onnx {
 namespace {
 
 constexpr double hidden = -std::numeric_limits<double>::infinity();
+
+constexpr NumberChoice score_stage{"qk_matmul_output_mode", 0, 3};
+constexpr TypeChoice softmax_precision{"softmax_precision", is_floating};
 
 // [B, L, H * D] as [B, L, H, D].
 NDArray split_heads(const NDArray& x, int64_t heads) {
@@ -45,7 +49,8 @@ NDArray narrowed(const NDArray& mask, const NDArray& visible) {
 NDArray mask_of(const Call& call, const NDArray& query, int64_t keys, bool with_causal) {
   NDArray mask = call.optional(3);
   if (mask.defined() && mask.dtype() != DType::boolean) mask = mask.astype(query.dtype());
-  if (mask.defined() && mask.rank() > 0 && mask.size(-1) < keys) {
+  // Before opset 24 a mask is broadcast over the keys, and never padded.
+  if (call.node.opset >= 24 && mask.defined() && mask.rank() > 0 && mask.size(-1) < keys) {
     const double fill = mask.dtype() == DType::boolean ? 0 : hidden;
     mask = pad(mask, {.padding = {0}, .padding_end = {keys - mask.size(-1)}, .value = fill});
   }
@@ -71,7 +76,7 @@ NDArray mask_of(const Call& call, const NDArray& query, int64_t keys, bool with_
 // The scores at the stage that the node's fourth output asks for.
 NDArray scores_of(const Call& call, const NDArray& query, const NDArray& key,
                   const AttentionOptions& options) {
-  const int64_t stage = call.node.integer("qk_matmul_output_mode", 0);
+  const int64_t stage = score_stage.of(call.node);
   const DType wide = query.dtype() == DType::f64 ? DType::f64 : DType::f32;
   const Shape shape{query.size(0), query.size(1), query.size(2), key.size(2)};
   const int64_t rows = query.size(1) / std::max<int64_t>(key.size(1), 1) * query.size(2);
@@ -87,12 +92,23 @@ NDArray scores_of(const Call& call, const NDArray& query, const NDArray& key,
         mask.dtype() == DType::boolean ? where(mask, scores, hidden) : scores + mask.astype(wide);
   }
   if (stage >= 3) scores = where(equal(max(scores, {{-1}, true}), hidden), 0, softmax(scores));
-  return scores.astype(query.dtype());
+  return scores.astype(call[0].dtype());
+}
+
+// The values, the mask and the softmax may each have a dtype that the queries' does not hold.
+DType working_dtype(const Call& call) {
+  const DType own = call[0].dtype();
+  const bool has_sums = call.has(3) && call[3].dtype() != DType::boolean;
+  const std::initializer_list<DType> dtypes{own, call[2].dtype(), has_sums ? call[3].dtype() : own};
+  if (softmax_precision.of(call.node) == DType::f64) return DType::f64;
+  if (std::ranges::count(dtypes, DType::f64) > 0) return DType::f64;
+  return std::ranges::count(dtypes, own) == std::ssize(dtypes) ? own : DType::f32;
 }
 
 Arrays import_attention(const Call& call) {
   const NodeAttributes& node = call.node;
-  const NDArray query = by_heads(call, 0, "q_num_heads");
+  const DType dtype = working_dtype(call);
+  const NDArray query = by_heads(call, 0, "q_num_heads").astype(dtype);
   NDArray key = by_heads(call, 1, "kv_num_heads");
   NDArray value = by_heads(call, 2, "kv_num_heads");
   AttentionOptions options{.soft_cap = std::max(node.real("softcap", 0), 0.0)};
@@ -107,7 +123,8 @@ Arrays import_attention(const Call& call) {
   options.causal = is_causal && !call.has(6);
   if (options.causal && call.has(4)) options.causal_offset = call[4].size(2);
   const NDArray mask = mask_of(call, query, key.size(2), is_causal && call.has(6));
-  NDArray y = attention(query, key, value.astype(query.dtype()), mask, options);
+  NDArray y = attention(query, key.astype(dtype), value.astype(dtype), mask, options)
+                  .astype(call[0].dtype());
   if (call[0].rank() == 3) y = flatten(swap_axes(y, 1, 2), 2);
   return {y, key, value, call.wants(3) ? scores_of(call, query, key, options) : NDArray()};
 }
@@ -139,8 +156,8 @@ NDArray import_rotary_embedding(const Call& call) {
 }
 
 constexpr Operator table[] = {
-    {"Attention", import_attention},
-    {"RotaryEmbedding", import_rotary_embedding},
+    {"Attention", import_attention, {.refusal = refuse_others<score_stage, softmax_precision>}},
+    {"RotaryEmbedding", rounded_once<import_rotary_embedding>},
 };
 
 }  // namespace

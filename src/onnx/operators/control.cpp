@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "onnx/operators/no_iterations.hpp"
 #include "onnx/operators/tables.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/concat.hpp"
@@ -30,14 +31,19 @@ class Iterations {
 
   // Runs the body on `before`, the carried values and `after`, and gives its extra results.
   Arrays run(Arrays before, const Arrays& after) {
-    before.insert(before.end(), carried_.begin(), carried_.end());
-    before.insert(before.end(), after.begin(), after.end());
-    Arrays results = checked(call_.run_graph("body", std::move(before)));
+    Arrays results = checked(call_.run_graph("body", arguments(std::move(before), after)));
     auto next = results.begin() + static_cast<ptrdiff_t>(extra_);
     for (NDArray& value : carried_) value = *next++;
     for (Arrays& values : collected_) values.push_back(*next++);
     results.resize(extra_);
     return results;
+  }
+
+  // In place of any run: finds the dtypes and shapes of what one would have collected.
+  void run_never(Arrays before, const Arrays& after) {
+    if (collected_.empty()) return;
+    nothing_ = checked(
+        no_iterations(call_, arguments(std::move(before), after), extra_ + carried_.size()));
   }
 
   // The node's outputs. The lists have an entry for each collected value.
@@ -51,7 +57,7 @@ class Iterations {
         outputs.push_back(stack(values, entry(axes, index)));
         continue;
       }
-      const NDArray nothing = checked(call_.no_iterations("body"))[extra_ + outputs.size()];
+      const NDArray& nothing = nothing_[extra_ + outputs.size()];
       Shape shape = nothing.shape().slice(1);
       shape.insert(axis_index(entry(axes, index), nothing.rank()), 0);
       outputs.push_back(empty(shape, nothing.dtype()));
@@ -60,6 +66,12 @@ class Iterations {
   }
 
  private:
+  Arrays arguments(Arrays before, const Arrays& after) const {
+    before.insert(before.end(), carried_.begin(), carried_.end());
+    before.insert(before.end(), after.begin(), after.end());
+    return before;
+  }
+
   Arrays checked(Arrays results) const {
     const size_t needed = extra_ + call_.output_count();
     if (results.size() < needed) fail({"its body has ", results.size(), " outputs, not ", needed});
@@ -70,13 +82,18 @@ class Iterations {
   Arrays carried_;
   size_t extra_;
   std::vector<Arrays> collected_;
+  Arrays nothing_;
 };
 
 Arrays import_loop(const Call& call) {
   if (!call.has(0) && !call.has(1)) fail({"it has no trip count and no condition, so never ends"});
-  const int64_t trips = call.has(0) ? call[0].item<int64_t>() : INT64_MAX;
+  int64_t trips = call.has(0) ? call[0].item<int64_t>() : INT64_MAX;
+  if (is_trying_a_body()) trips = std::min<int64_t>(trips, 1);
   NDArray condition = call.has(1) ? call[1] : ones({}, DType::boolean);
   Iterations loop(call, call.inputs(2), 1);
+  if (trips <= 0 || !condition.item<bool>()) {
+    loop.run_never({zeros({}, DType::i64), ones(condition.shape(), DType::boolean)}, {});
+  }
   for (int64_t trip = 0; trip < trips && (!call.has(1) || condition.item<bool>()); ++trip) {
     condition = loop.run({from_vector<int64_t>({trip}, {}), condition}, {})[0];
   }
@@ -100,6 +117,16 @@ Arrays import_scan(const Call& call) {
     fail({"the inputs that it scans must all have ", steps, " steps"});
   }
   Iterations loop(call, std::move(carried), 0);
+  if (steps == 0) {
+    Arrays slices;
+    for (size_t index = 0; index < scanned.size(); ++index) {
+      const Shape& shape = scanned[index].shape();
+      const size_t axis = axis_index(entry(axes, index), shape.size());
+      slices.push_back(
+          zeros(shape.slice(0, axis).joined(shape.slice(axis + 1)), scanned[index].dtype()));
+    }
+    loop.run_never({}, slices);
+  }
   for (int64_t step = 0; step < steps; ++step) {
     Arrays slices;
     for (size_t index = 0; index < scanned.size(); ++index) {

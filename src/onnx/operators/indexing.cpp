@@ -23,13 +23,15 @@ NDArray import_gather_nd(const Call& call) {
   return gather_nd(call[0], call[1], call.node.integer("batch_dims", 0));
 }
 
+constexpr Choice scatter_reduction{"reduction", "none add mul min max mean"};
+constexpr Choice cache_mode{"mode", "linear circular"};
+
 // `scatter` puts updates into an array with a given reduction, of which a mean takes two.
 template <class Scatter>
 NDArray scattered(const Call& call, const Scatter& scatter) {
   const NDArray& x = call[0];
   const NDArray& updates = call[2];
-  const size_t reduction =
-      call.node.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  const size_t reduction = scatter_reduction.of(call.node);
   if (call.node.text("reduction", "") != "mean") {
     return scatter(x, updates, static_cast<ScatterReduction>(reduction));
   }
@@ -71,7 +73,7 @@ NDArray import_tensor_scatter(const Call& call) {
   const int64_t axis = axis_index(call.node.integer("axis", -2), cache.rank());
   NDArray positions = positions_along(update, axis);
   if (call.has(2)) positions = positions + along(call[2], 0, update.rank());
-  if (call.node.choice("mode", {"linear", "circular"}) == 1) {
+  if (cache_mode.of(call.node) == 1) {
     positions = remainder(positions, static_cast<double>(cache.size(axis)));
   }
   return scatter_elements(cache, broadcast_to(positions, update.shape()), update, {axis});
@@ -114,10 +116,10 @@ constexpr Operator table[] = {
     {"NonZero", import_non_zero, {.reads = {0}, .is_dynamic = true}},
     {"OneHot", import_one_hot, {.reads = {1}}},
     {"ReverseSequence", import_reverse_sequence},
-    {"Scatter", import_scatter_elements},
-    {"ScatterElements", import_scatter_elements},
-    {"ScatterND", import_scatter_nd},
-    {"TensorScatter", import_tensor_scatter},
+    {"Scatter", import_scatter_elements, {.refusal = refuse_others<scatter_reduction>}},
+    {"ScatterElements", import_scatter_elements, {.refusal = refuse_others<scatter_reduction>}},
+    {"ScatterND", import_scatter_nd, {.refusal = refuse_others<scatter_reduction>}},
+    {"TensorScatter", import_tensor_scatter, {.refusal = refuse_others<cache_mode>}},
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "onnx/operators/tables.hpp"
 #include "onnx/operators/window.hpp"
@@ -58,14 +59,25 @@ NDArray import_conv_transpose(const Call& call) {
   if (is_within_stride) return deconv(x, call[1], call.optional(2), options);
 
   // Positions that no input reaches hold only the bias.
-  NDArray y = pad(deconv(x, call[1], options), {Dims::filled(axes, 0), extra});
-  if (!call.has(2)) return y;
-  return y + reshape(call[2], Dims{y.size(1)}.joined(Dims::filled(axes, 1)));
+  const NDArray y =
+      pad(deconv(widened(x), widened(call[1]), options), {Dims::filled(axes, 0), extra});
+  if (!call.has(2)) return y.astype(x.dtype());
+  return (y + reshape(widened(call[2]), Dims{y.size(1)}.joined(Dims::filled(axes, 1))))
+      .astype(x.dtype());
 }
 
-NDArray import_gemm(const Call& call) {
-  check_rank(call[0], "A", 1);
-  check_rank(call[1], "B", 2, 2);
+// Whether a Gemm is a product alone, or a linear layer with its bias.
+bool is_one_step(const Call& call) {
+  const NodeAttributes& node = call.node;
+  const double beta = node.real("beta", 1);
+  if (node.real("alpha", 1) != 1) return false;
+  if (!call.has(2) || beta == 0) return true;
+  return beta == 1 && node.flag("transB") && call[2].shape() == Shape{call[1].size(0)};
+}
+
+bool is_i32(double factor) { return factor == std::floor(factor) && std::abs(factor) < 0x1p31; }
+
+NDArray gemm(const Call& call) {
   const NDArray a =
       call.node.flag("transA") && call[0].rank() > 1 ? swap_axes(call[0], -2, -1) : call[0];
   const NDArray& b = call[1];
@@ -75,13 +87,12 @@ NDArray import_gemm(const Call& call) {
   const bool is_transposed = call.node.flag("transB");
   NDArray y;
   if (is_transposed && is_floating(a.dtype())) {
-    const bool is_bias = alpha == 1 && beta == 1 && c.defined() && c.shape() == Shape{b.size(0)};
-    if (is_bias) return linear(a, b, c);
+    if (c.defined() && is_one_step(call)) return linear(a, b, c);
     y = linear(a, b);
   } else {
     y = matmul(a, is_transposed ? transpose(b) : b);
   }
-  if (!is_floating(y.dtype()) && (alpha != 1 || beta != 1)) {
+  if (!is_floating(y.dtype()) && !(is_i32(alpha) && is_i32(beta))) {
     y = y.astype(DType::f64);
     if (c.defined()) c = c.astype(DType::f64);
   }
@@ -92,10 +103,20 @@ NDArray import_gemm(const Call& call) {
   return result.astype(a.dtype());
 }
 
+NDArray import_gemm(const Call& call) {
+  check_rank(call[0], "A", 1);
+  check_rank(call[1], "B", 2, 2);
+  return is_one_step(call) ? gemm(call) : rounded_once<gemm>(call);
+}
+
+NDArray import_einsum(const Call& call) {
+  return einsum(call.node.text("equation"), call.inputs());
+}
+
 constexpr Operator table[] = {
-    {"Conv", import_conv},
-    {"ConvTranspose", import_conv_transpose},
-    {"Einsum", [](const Call& call) { return einsum(call.node.text("equation"), call.inputs()); }},
+    {"Conv", import_conv, {.refusal = refuse_window}},
+    {"ConvTranspose", import_conv_transpose, {.refusal = refuse_window}},
+    {"Einsum", rounded_once<import_einsum>},
     {"Gemm", import_gemm},
     {"MatMul", [](const Call& call) { return matmul(call[0], call[1]); }},
 };

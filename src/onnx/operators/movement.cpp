@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <tuple>
 
 #include "onnx/operators/tables.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/ops/binary.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/pad.hpp"
 #include "tenon/ops/rearrange.hpp"
@@ -22,7 +25,19 @@ Integers first_axes(size_t count) {
 NDArray import_concat(const Call& call) {
   const NodeAttributes& node = call.node;
   const int64_t axis = node.opset < 4 ? node.integer("axis", 1) : node.integer("axis");
-  return call.input_count() == 1 ? call[0] : concat(call.inputs(), axis);
+  // An input that adds nothing need not fit, as in ONNX Runtime: a loop that made no trip does not
+  // always know the other sizes of its result.
+  Arrays parts = call.inputs();
+  const auto known_sizes = [](const NDArray& x) {
+    return std::ssize(x.shape()) - std::ranges::count(x.shape(), 0);
+  };
+  const NDArray fullest = parts.empty() ? call[0] : std::ranges::max(parts, {}, known_sizes);
+  axis_index(axis, fullest.rank());
+  std::erase_if(parts, [&](const NDArray& x) {
+    return x.size() == 0 && (x.rank() != fullest.rank() || x.size(axis) == 0);
+  });
+  if (parts.empty()) return fullest;
+  return parts.size() == 1 ? parts[0] : concat(parts, axis);
 }
 
 Arrays import_split(const Call& call) {
@@ -77,6 +92,15 @@ NDArray import_tile(const Call& call) {
   return tile(call[0], call.integers(1));
 }
 
+constexpr Choice pad_mode{"mode", "constant reflect edge wrap"};
+constexpr Choice depth_order{"mode", "DCR CRD"};
+
+// PadOptions holds a double, which does not hold every i64.
+NDArray pad_with_i64(const NDArray& x, PadOptions options, const NDArray& value) {
+  options.value = 0;
+  return where(pad(ones(x.shape(), DType::boolean), options), pad(x, options), reshape(value, {}));
+}
+
 NDArray import_pad(const Call& call) {
   const NDArray& x = call[0];
   const Integers pads = call.integers("pads", 1, 11);
@@ -86,7 +110,7 @@ NDArray import_pad(const Call& call) {
   }
   PadOptions options{
       Dims::filled(x.rank(), 0), Dims::filled(x.rank(), 0),
-      static_cast<PadMode>(call.node.choice("mode", {"constant", "reflect", "edge", "wrap"})),
+      static_cast<PadMode>(pad_mode.of(call.node)),
       call.has(2) && call[2].size() > 0 ? call[2].item<double>() : call.node.real("value", 0)};
   for (size_t index = 0; index < axes.size(); ++index) {
     const size_t axis = axis_index(axes[index], x.rank());
@@ -100,12 +124,33 @@ NDArray import_pad(const Call& call) {
       cropped = -x.size(axis);
     }
   }
-  return std::ranges::count(pads, 0) == std::ssize(pads) ? x : pad(x, options);
+  if (std::ranges::count(pads, 0) == std::ssize(pads)) return x;
+  const bool is_large = x.dtype() == DType::i64 && call.has(2) && std::abs(options.value) >= 0x1p53;
+  return is_large ? pad_with_i64(x, options, call[2]) : pad(x, options);
+}
+
+NDArray import_center_crop_pad(const Call& call) {
+  const NDArray& x = call[0];
+  const Integers sizes = call.integers(1);
+  const Integers axes =
+      call.node.has_attribute("axes") ? call.node.integers("axes") : first_axes(x.rank());
+  if (sizes.size() != axes.size())
+    fail({"it has ", sizes.size(), " sizes for ", axes.size(), " axes"});
+  PadOptions options{Dims::filled(x.rank(), 0), Dims::filled(x.rank(), 0)};
+  for (size_t index = 0; index < axes.size(); ++index) {
+    if (sizes[index] < 0) fail({"its size ", sizes[index], " must not be negative"});
+    const size_t axis = axis_index(axes[index], x.rank());
+    // An odd element is added or cropped at the far end.
+    const int64_t growth = sizes[index] - x.size(axis);
+    options.padding[axis] = growth / 2;
+    options.padding_end[axis] = growth - growth / 2;
+  }
+  return pad(x, options);
 }
 
 template <NDArray (*function)(const NDArray&, int64_t, DepthOrder, const Output&)>
 NDArray in_blocks(const Call& call) {
-  const auto order = static_cast<DepthOrder>(call.node.choice("mode", {"DCR", "CRD"}));
+  const auto order = static_cast<DepthOrder>(depth_order.of(call.node));
   return function(call[0], call.node.integer("blocksize"), order, {});
 }
 
@@ -115,11 +160,12 @@ NDArray import_trilu(const Call& call) {
 }
 
 constexpr Operator table[] = {
+    {"CenterCropPad", import_center_crop_pad, {.reads = {1}}},
     {"Concat", import_concat},
-    {"DepthToSpace", in_blocks<depth_to_space>},
-    {"Pad", import_pad, {.reads = {1, 2, 3}, .since = 2}},
+    {"DepthToSpace", in_blocks<depth_to_space>, {.refusal = refuse_others<depth_order>}},
+    {"Pad", import_pad, {.reads = {1, 2, 3}, .since = 2, .refusal = refuse_others<pad_mode>}},
     {"Slice", import_slice, {.reads = {1, 2, 3, 4}}},
-    {"SpaceToDepth", in_blocks<space_to_depth>},
+    {"SpaceToDepth", in_blocks<space_to_depth>, {.refusal = refuse_others<depth_order>}},
     {"Split", import_split, {.reads = {1}, .since = 2}},
     {"Tile", import_tile, {.reads = {1}, .since = 6}},
     {"Trilu", import_trilu, {.reads = {1}}},

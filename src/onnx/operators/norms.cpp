@@ -1,4 +1,3 @@
-#include "onnx/element_types.hpp"
 #include "onnx/operators/tables.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"
@@ -9,6 +8,15 @@
 
 namespace tenon::onnx {
 namespace {
+
+constexpr TypeChoice stash_type{"stash_type", is_floating};
+constexpr NumberChoice norm_order{"p", 1, 2, 2};
+
+// Statistics have at least the precision of f32, so only a wish for f64 changes anything.
+Call in_stash_type(const Call& call) {
+  const bool is_f64 = stash_type.of(call.node) == DType::f64;
+  return call.with_each([&](const NDArray& x) { return is_f64 ? x.astype(DType::f64) : x; });
+}
 
 double epsilon_of(const Call& call) { return call.node.real("epsilon", 1e-5F); }
 
@@ -30,13 +38,15 @@ Arrays parameters_of(const Call& call, size_t count) {
 }
 
 Arrays batch_norm_in_training(const Call& call, const NDArray& x, const Arrays& parameters) {
-  const BatchNormResult batch =
-      batch_norm_training(x, parameters[0], parameters[1], {}, {}, {.epsilon = epsilon_of(call)});
+  const auto wide = [&](const NDArray& array) { return array.astype(wide_dtype(x)); };
+  const BatchNormResult batch = batch_norm_training(
+      wide(x), wide(parameters[0]), wide(parameters[1]), {}, {}, {.epsilon = epsilon_of(call)});
   const double momentum = call.node.real("momentum", 0.9F);
   const auto moved = [&](const NDArray& running, const NDArray& present) {
-    return running * momentum + present.astype(running.dtype()) * (1 - momentum);
+    const NDArray old = widened(running);
+    return (old * momentum + present.astype(old.dtype()) * (1 - momentum)).astype(running.dtype());
   };
-  return {reshape(batch.y, call[0].shape()), moved(call[3], batch.mean),
+  return {reshape(batch.y.astype(x.dtype()), call[0].shape()), moved(call[3], batch.mean),
           moved(call[4], batch.variance)};
 }
 
@@ -50,19 +60,20 @@ Arrays import_batch_norm(const Call& call) {
     for (NDArray& parameter : parameters) parameter = reshape(parameter, {-1});
   }
   if (call.node.flag("training_mode")) return batch_norm_in_training(call, shaped, parameters);
-  if (call.node.opset < 14 && call.wants(1)) {
-    fail<Unsupported>({"Tenon runs it in training mode only from opset 14 on"});
-  }
   const NDArray y = batch_norm(shaped, parameters[0], parameters[1], parameters[2], parameters[3],
                                {.epsilon = epsilon_of(call)});
   return {y.shape() == x.shape() ? y : reshape(y, x.shape())};
+}
+
+std::string refuse_old_training(const NodeAttributes& node) {
+  return node.opset < 14 && node.named_outputs > 1 ? "in training mode before opset 14" : "";
 }
 
 NDArray import_instance_norm(const Call& call) {
   return instance_norm(call[0], call[1], call[2], {epsilon_of(call)});
 }
 
-NDArray import_group_norm(const Call& call) {
+NDArray normalise_groups(const Call& call) {
   const NDArray& x = call[0];
   const int64_t groups = call.node.integer("num_groups");
   // Before opset 21 scale and bias have one value per group.
@@ -71,6 +82,10 @@ NDArray import_group_norm(const Call& call) {
     return reshape(broadcast_to(reshape(values, {groups, 1}), {groups, x.size(1) / groups}), {-1});
   };
   return group_norm(x, per_channel(call[1]), per_channel(call[2]), {groups, epsilon_of(call)});
+}
+
+NDArray import_group_norm(const Call& call) {
+  return normalise_groups(in_stash_type(call)).astype(call[0].dtype());
 }
 
 // Scale and bias need only broadcast to x; if they are not of the normalised shape they come after.
@@ -85,16 +100,18 @@ NDArray normalise(const Call& call, const Norm& norm) {
     return norm(x, parameters[0], parameters[1], options);
   }
   const auto spread = [&](size_t input) {
-    return broadcast_to(call[input].astype(x.dtype()), x.shape());
+    return broadcast_to(call[input].astype(wide_dtype(x)), x.shape());
   };
-  const NDArray scaled = norm(x, {}, {}, options) * spread(1);
+  const NDArray scaled = norm(widened(x), {}, {}, options) * spread(1);
   return call.has(2) ? scaled + spread(2) : scaled;
 }
 
 Arrays import_layer_norm(const Call& call) {
-  const NDArray y = normalise(
-      call, [](const NDArray& x, const NDArray& scale, const NDArray& bias,
-               const LayerNormOptions& options) { return layer_norm(x, scale, bias, options); });
+  const NDArray y =
+      normalise(in_stash_type(call), [](const NDArray& x, const NDArray& scale, const NDArray& bias,
+                                        const LayerNormOptions& options) {
+        return layer_norm(x, scale, bias, options);
+      }).astype(call[0].dtype());
   if (!call.wants(1) && !call.wants(2)) return {y};
   const NDArray x = call[0].astype(wide_dtype(call[0]));
   ReduceOptions over{.keep_dims = true};
@@ -104,14 +121,19 @@ Arrays import_layer_norm(const Call& call) {
   const NDArray centre = mean(x, over);
   const NDArray deviation = x - centre;
   const NDArray factor = reciprocal(sqrt(mean(deviation * deviation, over) + epsilon_of(call)));
-  const DType stash = to_dtype(call.node.integer("stash_type", element_type(DType::f32)));
+  const DType stash = stash_type.of(call.node).value_or(DType::f32);
   return {y, centre.astype(stash), factor.astype(stash)};
 }
 
 NDArray import_rms_norm(const Call& call) {
   const auto norm = [](const NDArray& x, const NDArray& scale, const NDArray&,
                        const LayerNormOptions& options) { return rms_norm(x, scale, options); };
-  return normalise(call, norm).astype(call[1].dtype());
+  // The result has the scale's dtype, and is not rounded to another on the way.
+  const DType dtype = call[1].dtype();
+  const DType wide = dtype == DType::f64 ? dtype : wide_dtype(call[0]);
+  const Call alike = call.with_each(
+      [&](const NDArray& x) { return call[0].dtype() == dtype ? x : x.astype(wide); });
+  return normalise(in_stash_type(alike), norm).astype(dtype);
 }
 
 NDArray import_lrn(const Call& call) {
@@ -121,8 +143,7 @@ NDArray import_lrn(const Call& call) {
 }
 
 NDArray import_lp_norm(const Call& call) {
-  const int64_t order = call.node.integer("p", 2);
-  if (order != 1 && order != 2) fail({"p is ", order, ", but must be 1 or 2"});
+  const int64_t order = norm_order.of(call.node);
   const NDArray x = call[0].astype(wide_dtype(call[0]));
   const ReduceOptions over{{call.node.integer("axis", -1)}, true};
   const NDArray norm = order == 1 ? sum(abs(x), over) : sqrt(sum(x * x, over));
@@ -150,15 +171,15 @@ Arrays import_dropout(const Call& call) {
 }
 
 constexpr Operator table[] = {
-    {"BatchNormalization", import_batch_norm},
+    {"BatchNormalization", import_batch_norm, {.refusal = refuse_old_training}},
     {"Dropout", import_dropout, {.reads = {1, 2}}},
-    {"GroupNormalization", import_group_norm},
+    {"GroupNormalization", import_group_norm, {.refusal = refuse_others<stash_type>}},
     {"InstanceNormalization", import_instance_norm},
     {"LRN", import_lrn},
-    {"LayerNormalization", import_layer_norm},
-    {"LpNormalization", import_lp_norm},
+    {"LayerNormalization", import_layer_norm, {.refusal = refuse_others<stash_type>}},
+    {"LpNormalization", import_lp_norm, {.refusal = refuse_others<norm_order>}},
     {"MeanVarianceNormalization", import_mean_variance_norm},
-    {"RMSNormalization", import_rms_norm},
+    {"RMSNormalization", import_rms_norm, {.refusal = refuse_others<stash_type>}},
 };
 
 }  // namespace

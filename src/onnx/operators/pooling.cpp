@@ -92,12 +92,12 @@ NDArray import_global_lp_pool(const Call& call) {
 }
 
 constexpr Operator table[] = {
-    {"AveragePool", import_average_pool},
+    {"AveragePool", import_average_pool, {.refusal = refuse_window}},
     {"GlobalAveragePool", global<global_avg_pool, mean>},
-    {"GlobalLpPool", import_global_lp_pool, {.since = 2}},
+    {"GlobalLpPool", rounded_once<import_global_lp_pool>, {.since = 2}},
     {"GlobalMaxPool", global<global_max_pool, max>},
-    {"LpPool", import_lp_pool, {.since = 2}},
-    {"MaxPool", import_max_pool},
+    {"LpPool", rounded_once<import_lp_pool>, {.since = 2, .refusal = refuse_window}},
+    {"MaxPool", import_max_pool, {.refusal = refuse_window}},
 };
 
 }  // namespace

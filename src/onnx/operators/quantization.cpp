@@ -1,7 +1,6 @@
 // Operators on quantised values are imported as their definitions: dequantise, compute, quantise.
 // The compiler turns these into integer kernels, as it does for a file that spells them out.
 
-#include "onnx/element_types.hpp"
 #include "onnx/operators/tables.hpp"
 #include "onnx/operators/window.hpp"
 #include "tenon/creation.hpp"
@@ -11,12 +10,19 @@
 #include "tenon/ops/linear.hpp"
 #include "tenon/ops/quantized.hpp"
 #include "tenon/ops/softmax.hpp"
+#include "tenon/ops/unary.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon::onnx {
 namespace {
 
-NDArray as(const NDArray& x, DType dtype) { return x.dtype() == dtype ? x : x.astype(dtype); }
+constexpr bool is_quantized(DType dtype) {
+  return dtype == DType::u8 || dtype == DType::i8 || dtype == DType::i32;
+}
+
+constexpr TypeChoice quantized_type{"output_dtype", is_quantized};
+constexpr TypeChoice dequantized_type{"output_dtype", is_floating};
+constexpr TypeChoice precision{"precision", is_floating};
 
 AffineOptions affine_options(const NodeAttributes& node) {
   const int64_t axis = node.integer("axis", 1);
@@ -24,19 +30,43 @@ AffineOptions affine_options(const NodeAttributes& node) {
   return {static_cast<int>(axis), node.integer("block_size", 0)};
 }
 
-NDArray import_quantize(const Call& call) {
-  NDArray zero_point = call.optional(2);
-  if (const int64_t type = call.node.integer("output_dtype", 0); type != 0 && !call.has(2))
-    zero_point = zeros(call[1].shape(), to_dtype(type));
-  return quantize_affine(as(call[0], DType::f32), as(call[1], DType::f32), zero_point,
-                         affine_options(call.node));
+// The scale of each element of x.
+NDArray spread_scale(const NDArray& x, const NDArray& scale, const AffineOptions& options) {
+  if (scale.size() == 1) return reshape(scale, {});
+  return dequantize_affine(ones(x.shape(), DType::u8), scale.astype(DType::f32), {}, options)
+      .astype(scale.dtype());
 }
 
+// Quantises with a division in `dtype`.
+NDArray quantize_in(const Call& call, DType dtype) {
+  const AffineOptions options = affine_options(call.node);
+  const std::optional<DType> stated = quantized_type.of(call.node);
+  const NDArray zero_point =
+      stated && !call.has(2) ? zeros(call[1].shape(), *stated) : call.optional(2);
+  if (stated && *stated != zero_point.dtype()) {
+    fail({"output_dtype is ", *stated, ", but the zero point is ", zero_point.dtype()});
+  }
+  const NDArray x = call[0].astype(dtype);
+  const NDArray scale = call[1].astype(dtype);
+  if (dtype == DType::f32) return quantize_affine(x, scale, zero_point, options);
+  const NDArray steps = round(x / spread_scale(x, scale, options));
+  return quantize_affine(steps.astype(DType::f32), ones(scale.shape()), zero_point, options);
+}
+
+// Opset 23 is the first to say in which type to divide. Before it, ONNX Runtime takes f32.
+NDArray import_quantize(const Call& call) {
+  const DType own = call[1].dtype();
+  if (!is_floating(own)) return quantize_in(call, precision.of(call.node).value_or(DType::f64));
+  return quantize_in(call,
+                     precision.of(call.node).value_or(call.node.opset < 23 ? DType::f32 : own));
+}
+
+// The product is one in the result's type, so the scale is rounded to that first.
 NDArray import_dequantize(const Call& call) {
-  const int64_t type = call.node.integer("output_dtype", 0);
-  const NDArray y = dequantize_affine(call[0], as(call[1], DType::f32), call.optional(2),
-                                      affine_options(call.node));
-  return as(y, type != 0 ? to_dtype(type) : call[1].dtype());
+  const DType dtype = dequantized_type.of(call.node).value_or(call[1].dtype());
+  return dequantize_affine(call[0], call[1].astype(dtype).astype(DType::f32), call.optional(2),
+                           affine_options(call.node))
+      .astype(dtype);
 }
 
 Arrays import_dynamic_quantize(const Call& call) {
@@ -46,9 +76,17 @@ Arrays import_dynamic_quantize(const Call& call) {
 
 /// The numbers that an input stands for, with the scale and the zero point that follow it.
 NDArray numbers(const Call& call, size_t input, int axis = 1) {
-  const NDArray scale = as(call[input + 1], DType::f32);
-  if (scale.rank() <= 1)
-    return dequantize_affine(call[input], scale, call.optional(input + 2), {axis});
+  const NDArray scale = call[input + 1].astype(DType::f32);
+  if (scale.rank() <= 1) {
+    // Either may have one value where the other has one for each channel.
+    const NDArray zero_point = call.optional(input + 2);
+    if (!zero_point.defined() || zero_point.size() == scale.size()) {
+      return dequantize_affine(call[input], scale, zero_point, {axis});
+    }
+    const Shape& shape = scale.size() == 1 ? zero_point.shape() : scale.shape();
+    return dequantize_affine(call[input], broadcast_to(scale, shape),
+                             broadcast_to(zero_point, shape), {axis});
+  }
   const NDArray values = call[input].astype(DType::f32);
   return (call.has(input + 2) ? values - call[input + 2].astype(DType::f32) : values) * scale;
 }
@@ -56,13 +94,15 @@ NDArray numbers(const Call& call, size_t input, int axis = 1) {
 /// Quantises with the scale at `input` and the zero point after it, by default to `dtype`.
 NDArray result(const Call& call, const NDArray& y, size_t input, DType dtype, int axis = 1) {
   const NDArray& scale = call[input];
-  return quantize_affine(y, as(scale, DType::f32),
+  return quantize_affine(y, scale.astype(DType::f32),
                          call.has(input + 1) ? call[input + 1] : zeros(scale.shape(), dtype),
                          {axis});
 }
 
 /// The product of the scales of both operands, in whose steps a bias counts.
-NDArray step_of_sums(const Call& call) { return as(call[1], DType::f32) * as(call[4], DType::f32); }
+NDArray step_of_sums(const Call& call) {
+  return call[1].astype(DType::f32) * call[4].astype(DType::f32);
+}
 
 NDArray import_qlinear_conv(const Call& call) {
   const NDArray bias = call.has(8) ? call[8].astype(DType::f32) * step_of_sums(call) : NDArray();
@@ -101,12 +141,13 @@ NDArray import_matmul_integer(const Call& call) {
 
 NDArray scaled(const NDArray& sums, const NDArray& scale, const NDArray& bias) {
   const NDArray y = sums.astype(DType::f32) * scale;
-  return bias.defined() ? y + bias : y;
+  return bias.defined() ? y + widened(bias) : y;
 }
 
 NDArray import_matmul_integer_to_float(const Call& call) {
   return scaled(integer_product(call[0], call[1], call.optional(4), call.optional(5)),
-                call[2] * call[3], call.optional(6));
+                widened(call[2]) * widened(call[3]), call.optional(6))
+      .astype(call[2].dtype());
 }
 
 NDArray import_dynamic_matmul(const Call& call) {
@@ -151,18 +192,20 @@ NDArray import_qlinear_where(const Call& call) {
 }
 
 std::string refuse_channels_last(const NodeAttributes& node) {
-  return node.flag("channels_last") ? "with channels_last" : "";
+  return node.flag("channels_last") ? "with channels_last" : refuse_window(node);
 }
 
 constexpr Operator table[] = {
-    {"ConvInteger", import_conv_integer},
-    {"DequantizeLinear", import_dequantize},
+    {"ConvInteger", import_conv_integer, {.refusal = refuse_window}},
+    {"DequantizeLinear", import_dequantize, {.refusal = refuse_others<dequantized_type>}},
     {"DynamicQuantizeLinear", import_dynamic_quantize},
     {"MatMulInteger", import_matmul_integer},
-    {"QLinearConv", import_qlinear_conv},
+    {"QLinearConv", import_qlinear_conv, {.refusal = refuse_window}},
     {"QLinearMatMul", import_qlinear_matmul},
-    {"QuantizeLinear", import_quantize},
-    {"com.microsoft.DequantizeLinear", import_dequantize},
+    {"QuantizeLinear", import_quantize, {.refusal = refuse_others<quantized_type, precision>}},
+    {"com.microsoft.DequantizeLinear",
+     import_dequantize,
+     {.refusal = refuse_others<dequantized_type>}},
     {"com.microsoft.DynamicQuantizeMatMul", import_dynamic_matmul},
     {"com.microsoft.MatMulIntegerToFloat", import_matmul_integer_to_float},
     {"com.microsoft.QGemm", import_qgemm},
@@ -185,7 +228,9 @@ constexpr Operator table[] = {
      [](const Call& call) { return of_one(call, sigmoid(numbers(call, 0))); }},
     {"com.microsoft.QLinearSoftmax", import_qlinear_softmax},
     {"com.microsoft.QLinearWhere", import_qlinear_where},
-    {"com.microsoft.QuantizeLinear", import_quantize},
+    {"com.microsoft.QuantizeLinear",
+     [](const Call& call) { return quantize_in(call, DType::f32); },
+     {.refusal = refuse_others<quantized_type>}},
 };
 
 }  // namespace

@@ -6,10 +6,11 @@
 namespace tenon::onnx {
 namespace {
 
+constexpr Choice direction{"direction", "forward reverse bidirectional"};
+
 RecurrentOptions options_of(const Call& call) {
   const NodeAttributes& node = call.node;
-  RecurrentOptions options{.direction = static_cast<Direction>(
-                               node.choice("direction", {"forward", "reverse", "bidirectional"})),
+  RecurrentOptions options{.direction = static_cast<Direction>(direction.of(node)),
                            .initial = {call.optional(5), call.optional(6)},
                            .lengths = call.optional(4),
                            .batch_first = node.flag("layout"),
@@ -29,7 +30,7 @@ Arrays recurrent(const Call& call) {
 
 // Each direction has `count` activations, which by default are Sigmoid and then Tanh.
 template <size_t count>
-std::string refuse_activations(const NodeAttributes& node) {
+std::string refuse_modes(const NodeAttributes& node) {
   const std::vector<std::string> names = node.texts("activations");
   for (size_t index = 0; index < names.size(); ++index) {
     const std::string_view usual = index % count == 0 ? "sigmoid" : "tanh";
@@ -38,12 +39,12 @@ std::string refuse_activations(const NodeAttributes& node) {
       return "with activation " + printable(names[index]);
     }
   }
-  return {};
+  return refuse_others<direction>(node);
 }
 
 constexpr Operator table[] = {
-    {"GRU", recurrent<gru>, {.since = 3, .refusal = refuse_activations<2>}},
-    {"LSTM", recurrent<lstm>, {.refusal = refuse_activations<3>}},
+    {"GRU", recurrent<gru>, {.since = 3, .refusal = refuse_modes<2>}},
+    {"LSTM", recurrent<lstm>, {.refusal = refuse_modes<3>}},
 };
 
 }  // namespace

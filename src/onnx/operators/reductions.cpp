@@ -28,11 +28,6 @@ class Reducer {
 
 NDArray floating(const NDArray& x) { return is_floating(x.dtype()) ? x : x.astype(DType::f64); }
 
-// Squares and sums soon leave the range of f16.
-NDArray widened(const NDArray& x) {
-  return is_floating(x.dtype()) && size_of(x.dtype()) == 2 ? x.astype(DType::f32) : x;
-}
-
 using Formula = NDArray (*)(const NDArray& x, const Reducer& over);
 
 template <Formula formula, int64_t axes_are_an_input_since = 18>
@@ -42,8 +37,24 @@ NDArray reduction(const Call& call) {
 
 NDArray total(const NDArray& x, const Reducer& over) { return over(sum, x); }
 NDArray product(const NDArray& x, const Reducer& over) { return over(prod, x); }
-NDArray average(const NDArray& x, const Reducer& over) { return over(mean, floating(x)); }
 NDArray l1_norm(const NDArray& x, const Reducer& over) { return over(sum, abs(x)); }
+
+// A double does not hold every i64, nor an i64 every sum, so quotients and remainders add up apart.
+NDArray integer_average(const NDArray& x, const Reducer& over) {
+  NDArray totals = over(sum, x);
+  if (x.size() == 0) return totals;
+  const int64_t terms = x.size() / totals.size();
+  const auto count = static_cast<double>(terms);
+  const NDArray rests = over(sum, remainder(x, count));
+  // Division truncates, so it is one above the floor where something negative is left.
+  const NDArray floors = x / count - less(fmod(x, count), 0).astype(DType::i64);
+  const NDArray below = over(sum, floors) + rests / count;
+  return below + logical_and(less(below, 0), not_equal(fmod(rests, count), 0)).astype(DType::i64);
+}
+
+NDArray average(const NDArray& x, const Reducer& over) {
+  return x.dtype() == DType::i64 ? integer_average(x, over) : over(mean, floating(x));
+}
 
 NDArray largest(const NDArray& x, const Reducer& over) {
   return over(x.dtype() == DType::boolean ? any : max, x);

@@ -1,11 +1,7 @@
 #include <algorithm>
-#include <cmath>
 
-#include "onnx/element_types.hpp"
-#include "onnx/limits.hpp"
 #include "onnx/operators/tables.hpp"
 #include "tenon/creation.hpp"
-#include "tenon/ops/binary.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon::onnx {
@@ -34,8 +30,19 @@ NDArray import_reshape(const Call& call) {
   const NDArray& x = call[0];
   if (call.node.opset >= 5) check_rank(call[1], "the shape", 0, 1);
   Shape shape = shape_from(call.integers("shape", 1, 5));
+  Shape from = x.shape();
+  Shape to = shape;
   for (size_t axis = 0; axis < shape.size() && !call.node.flag("allowzero"); ++axis) {
-    if (shape[axis] == 0) shape[axis] = x.size(axis);
+    if (shape[axis] != 0) continue;
+    shape[axis] = x.size(axis);
+    from[axis] = to[axis] = std::max<int64_t>(shape[axis], 1);
+  }
+  // An empty axis that is kept has no say in the size of -1, as in ONNX Runtime.
+  if (const auto open = std::ranges::find(shape, -1); open != shape.end() && from != x.shape()) {
+    to[open - shape.begin()] = 1;
+    if (std::ranges::min(to) > 0 && from.product() % to.product() == 0) {
+      *open = from.product() / to.product();
+    }
   }
   return reshape(x, shape);
 }
@@ -71,60 +78,11 @@ NDArray import_constant_of_shape(const Call& call) {
   return broadcast_to(value, shape_from(call.integers(0)));
 }
 
-void check_generated(double elements) {
-  if (elements <= max_generated_elements) return;
-  fail<Unsupported>({"it would make more than ", max_generated_elements, " elements"});
-}
-
-NDArray integer_range(int64_t start, int64_t limit, int64_t delta) {
-  // Unsigned, because the distance between two i64 need not be one.
-  const uint64_t first = start;
-  const uint64_t step = delta;
-  const bool is_empty = delta > 0 ? limit <= start : limit >= start;
-  const uint64_t distance = delta > 0 ? limit - first : first - limit;
-  const uint64_t count =
-      is_empty || delta == 0 ? 0 : (distance - 1) / (delta > 0 ? step : -step) + 1;
-  check_generated(static_cast<double>(count));
-  std::vector<int64_t> values(count);
-  for (size_t index = 0; index < count; ++index) {
-    values[index] = static_cast<int64_t>(first + index * step);
-  }
-  return from_vector(values);
-}
-
-NDArray import_range(const Call& call) {
-  const DType dtype = call[0].dtype();
-  const auto delta = call[2].item<double>();
-  if (delta == 0) fail({"its delta must not be 0"});
-  if (!is_floating(dtype)) {
-    return integer_range(call[0].item<int64_t>(), call[1].item<int64_t>(), call[2].item<int64_t>())
-        .astype(dtype);
-  }
-  const auto start = call[0].item<double>();
-  const double steps = (call[1].item<double>() - start) / delta;
-  if (!std::isfinite(steps)) fail({"its start, limit and delta must be finite"});
-  const double count = std::max(std::ceil(steps), 0.0);
-  check_generated(count);
-  return (arange(0, count, 1, DType::f64) * delta + start).astype(dtype);
-}
-
-NDArray import_eye_like(const Call& call) {
-  const NDArray& x = call[0];
-  check_rank(x, "the input", 2, 2);
-  check_generated(static_cast<double>(x.size()));
-  const int64_t diagonal = std::clamp(call.node.integer("k", 0), -x.size(0), x.size(1));
-  const NDArray rows = unsqueeze(integer_range(diagonal, diagonal + x.size(0), 1), {1});
-  return equal(rows, integer_range(0, x.size(1), 1))
-      .astype(to_dtype(call.node.integer("dtype", element_type(x.dtype()))));
-}
-
 constexpr Operator table[] = {
     {"ConstantOfShape", import_constant_of_shape, {.reads = {0}}},
     {"Expand", import_expand, {.reads = {1}}},
-    {"EyeLike", import_eye_like, {.measures = {0}}},
     {"Flatten", import_flatten},
     {"Identity", [](const Call& call) { return call[0]; }},
-    {"Range", import_range, {.reads = {0, 1, 2}}},
     {"Reshape", import_reshape, {.reads = {1}}},
     {"Shape", import_shape, {.measures = {0}}},
     {"Size", import_size, {.measures = {0}}},

@@ -10,9 +10,10 @@ const Operator* find_operator(std::string_view name) {
     auto* const by_name = new std::unordered_map<std::string_view, const Operator*>;
     for (const auto table :
          {activation_operators, arithmetic_operators, attention_operators, control_operators,
-          indexing_operators, layer_operators, movement_operators, norm_operators,
-          pooling_operators, quantization_operators, recurrent_operators, reduction_operators,
-          shape_operators, vision_operators}) {
+          generator_operators, indexing_operators, layer_operators, loss_operators,
+          movement_operators, norm_operators, pooling_operators, quantization_operators,
+          recurrent_operators, reduction_operators, resize_operators, shape_operators,
+          vision_operators}) {
       for (const Operator& row : table()) by_name->emplace(row.name, &row);
     }
     return by_name;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "onnx/operator.hpp"
+#include "onnx/operators/choices.hpp"
 
 namespace tenon::onnx {
 
@@ -9,14 +10,17 @@ std::span<const Operator> activation_operators();
 std::span<const Operator> arithmetic_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> control_operators();
+std::span<const Operator> generator_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> layer_operators();
+std::span<const Operator> loss_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> norm_operators();
 std::span<const Operator> pooling_operators();
 std::span<const Operator> quantization_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
+std::span<const Operator> resize_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> vision_operators();
 
@@ -24,6 +28,13 @@ std::span<const Operator> vision_operators();
 template <NDArray (*function)(const NDArray&, const Output&)>
 NDArray unary(const Call& call) {
   return function(call[0], {});
+}
+
+/// The importer of an operator that takes several steps to a result of its first input's dtype.
+/// It takes them in f32 for f16 and bf16, so that the node rounds once and nothing overflows early.
+template <NDArray (*import)(const Call&)>
+NDArray rounded_once(const Call& call) {
+  return import(call.with_each(widened)).astype(call[0].dtype());
 }
 
 }  // namespace tenon::onnx

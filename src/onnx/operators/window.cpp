@@ -8,6 +8,11 @@ namespace {
 // With each factor below this, no size that follows from a window overflows.
 constexpr int64_t largest_value = INT32_MAX;
 
+constexpr size_t most_axes = 3;
+
+// Some exporters write an empty word for the default.
+constexpr Choice padding_mode{"auto_pad", "NOTSET| SAME_UPPER SAME_LOWER VALID"};
+
 void check_range(const Dims& values, std::string_view name, int64_t lowest) {
   for (const int64_t value : values) {
     if (value >= lowest && value <= largest_value) continue;
@@ -22,6 +27,14 @@ void Window::share_padding(size_t axis, int64_t total) {
   padding_end[axis] = total - padding[axis];
 }
 
+std::string refuse_window(const NodeAttributes& node) {
+  const AttributeValue* const kernel = node.find("kernel_shape");
+  if (kernel != nullptr && kernel->integer_values.size() > most_axes) {
+    return text({"over more than ", most_axes, " axes"});
+  }
+  return refuse_others<padding_mode>(node);
+}
+
 Dims spatial_attribute(const NodeAttributes& node, std::string_view name, size_t count,
                        int64_t lowest) {
   const std::vector<int64_t> values = node.integers(name);
@@ -34,15 +47,14 @@ Dims spatial_attribute(const NodeAttributes& node, std::string_view name, size_t
 Window stated_window(const NodeAttributes& node, const NDArray& x, const Dims& kernel) {
   check_rank(x, "the input", 3);
   const size_t axes = x.rank() - 2;
-  if (axes > 3) fail<Unsupported>({"Tenon has windows over at most 3 axes, not ", axes});
+  if (axes > most_axes) fail<Unsupported>({"Tenon has windows over at most 3 axes, not ", axes});
   if (kernel.size() != axes) fail({"the kernel ", kernel, " does not suit the input ", x.shape()});
   if (node.has_attribute("kernel_shape") && Dims(node.integers("kernel_shape")) != kernel) {
     fail({"kernel_shape is ", Dims(node.integers("kernel_shape")), ", but the weight's is ",
           kernel});
   }
   check_range(kernel, "the kernel", 1);
-  const auto auto_pad = static_cast<AutoPad>(
-      node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}));
+  const auto auto_pad = static_cast<AutoPad>(padding_mode.of(node));
   const Dims pads = auto_pad == AutoPad::none ? spatial_attribute(node, "pads", 2 * axes, 0)
                                               : Dims::filled(2 * axes, 0);
   return {kernel,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "onnx/operator.hpp"
+#include "onnx/operators/choices.hpp"
 #include "tenon/ops/conv.hpp"
 #include "tenon/ops/pool.hpp"
 
@@ -22,6 +22,9 @@ struct Window {
   /// Splits `total` between the two sides; the odd one goes last only for SAME_UPPER.
   void share_padding(size_t axis, int64_t total);
 };
+
+/// For Traits::refusal: a padding, or a number of axes, that Tenon lacks.
+std::string refuse_window(const NodeAttributes& node);
 
 /// A list attribute with `count` values, none below `lowest`, which they are if it is missing.
 Dims spatial_attribute(const NodeAttributes& node, std::string_view name, size_t count,
