@@ -58,7 +58,9 @@ NodeOutline outline_of(const Node& node, const Bindings& bindings, const Step& s
   for (const auto& [name, attribute] : bindings) {
     outline.attributes.emplace_back(name, attribute->message);
   }
-  for (const Slot slot : step.inputs) outline.inputs.push_back(slot != no_slot);
+  for (const Slot slot : std::span(step.inputs).first(step.input_count)) {
+    outline.inputs.push_back(slot != no_slot);
+  }
   return outline;
 }
 
@@ -231,22 +233,25 @@ class Lowerer {
     } else if (local != nullptr) {
       check_node_count(nodes_ + functions_.inlined_nodes(*local));
       return inline_function(*local, step.inputs, named_outputs(node), bindings, name + "/", place);
-    } else if (is_standard) {
-      use_body(outline_of(node, bindings, step), step);
     }
 
     for (const Slot slot : step.inputs) use(slot);
     add_attributes(node, bindings, place, step);
+    std::string refusal;
+    if (is_standard && step.op == nullptr) {
+      refusal = refuse_body(node.type, step.attributes);
+      if (refusal.empty()) use_body(outline_of(node, bindings, step), step);
+    }
     if (node.domain.empty() && !is_standard) {
       unsupported_.insert(text({"opset ", opset}));
-    } else if (step.op == nullptr) {
+    } else if (step.op == nullptr && refusal.empty()) {
       unsupported_.insert(step.type);
     } else if (is_standard && opset < step.traits.since) {
       unsupported_.insert(text({step.type, " before opset ", step.traits.since}));
     } else if (step.traits.refusal != nullptr) {
-      const std::string refusal = step.traits.refusal(step.attributes);
-      if (!refusal.empty()) unsupported_.insert(step.type + " " + refusal);
+      refusal = step.traits.refusal(step.attributes);
     }
+    if (!refusal.empty()) unsupported_.insert(step.type + " " + refusal);
     return add_step(std::move(step), node, place.block);
   }
 

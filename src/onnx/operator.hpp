@@ -122,6 +122,9 @@ struct Operator {
 /// The importer of an operator, or null. Outside ONNX's own domain, the name is "domain.type".
 const Operator* find_operator(std::string_view name);
 
+/// As Traits::refusal, for an operator that runs as its function body.
+std::string refuse_body(std::string_view name, const NodeAttributes& node);
+
 /// An f16 or bf16 array in f32, and any other as it is.
 NDArray widened(const NDArray& x);
 

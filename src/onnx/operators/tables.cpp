@@ -4,6 +4,12 @@
 
 namespace tenon::onnx {
 
+// ONNX builds a body even for a mode that it does not know.
+std::string refuse_body(std::string_view name, const NodeAttributes& node) {
+  static constexpr Choice update_rule{"update_rule", "gated_delta linear gated delta"};
+  return name == "LinearAttention" ? refuse_others<update_rule>(node) : "";
+}
+
 const Operator* find_operator(std::string_view name) {
   // Never destroyed, so that a model can be loaded while the process ends.
   static const auto* const operators = [] {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "onnx/element_types.hpp"
 #include "onnx/quantize/old_node.hpp"
@@ -83,9 +84,11 @@ void upgrade_batch_norm(OldNode& node) {
 }
 
 void upgrade_clip(OldNode& node) {
+  constexpr float largest = std::numeric_limits<float>::max();
   for (const auto& [name, input] : {std::pair("min", 1), std::pair("max", 2)}) {
     const std::optional<proto::AttributeProto> bound = node.take(name);
-    if (bound) node.set_input(input, node.add_scalar(bound->f(), node.input(0)));
+    const float fallback = input == 1 ? -largest : largest;
+    node.set_input(input, node.add_scalar(bound ? bound->f() : fallback, node.input(0)));
   }
 }
 

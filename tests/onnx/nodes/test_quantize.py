@@ -10,7 +10,17 @@ from table import F32, F64, X
 
 # These jump, or are steep, so the noise of int8 in their input can be any size in their output.
 SENSITIVE = {"Ceil", "Floor", "Hardmax", "Mod", "Reciprocal", "Round", "Shrink", "Sign", "Tan"}
-SENSITIVE |= {"Acos", "Acosh", "Asin", "Atanh", "Log", "Log1p", "Sqrt", "ThresholdedRelu"}
+SENSITIVE |= {
+    "Acos",
+    "Acosh",
+    "Asin",
+    "Atanh",
+    "Log",
+    "Log1p",
+    "Sqrt",
+    "ThresholdedRelu",
+    "ReduceProd",
+}
 
 
 def ordinary_cases(operator):
@@ -42,9 +52,10 @@ def with_a_layer(case, is_behind):
 def before_and_after(model, feeds, folder):
     source, destination = folder / "source.onnx", folder / "int8.onnx"
     source.write_bytes(model.SerializeToString())
-    tenon.quantize(source, destination, [feeds], calibration="min_max", progress=False)
+    sample = {name: np.where(np.isfinite(x), x, np.zeros_like(x)) for name, x in feeds.items()}
+    tenon.quantize(source, destination, [sample], calibration="min_max", progress=False)
     assert "DequantizeLinear" in tenon.inspect(destination).operators
-    before, after = (tenon.load(path).run(feeds) for path in (source, destination))
+    before, after = (tenon.load(path, exact_nan=True).run(feeds) for path in (source, destination))
     return [(before[name], after[name]) for name in before if name != "copy"]
 
 

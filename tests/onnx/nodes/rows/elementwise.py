@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 from table import (
     BOOL,
     DTYPES,
@@ -141,6 +141,13 @@ def clips():
 
 
 def casts():
+    # Each lies just above a tie, on which it falls if it is first rounded to another float.
+    yield (
+        node("Cast", Of([2**60 + 2**36 + 1]), to=TensorProto.FLOAT).of(I64).expect([2**60 + 2**37])
+    )
+    yield (
+        node("Cast", Of([1 + 2**-11 + 2**-40]), to=TensorProto.FLOAT16).of(F64).expect([1 + 2**-10])
+    )
     for dtype in DTYPES:
         to = helper.np_dtype_to_tensor_dtype(dtype)
         since = 13 if dtype == HALVES[1] else 1

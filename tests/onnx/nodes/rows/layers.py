@@ -45,6 +45,7 @@ def products():
     yield node("Einsum", X(2, 3, N), X(2, N, 5), equation="...ij,...jk")
     yield node("Einsum", X(N, N), equation="ii->i")
     yield node("Einsum", X(2, N), equation="ij->")
+    yield node("Einsum", Of([BIG, 1]), Of([1, 2]), equation="i,i").of(I64)
     chain = (Of(forties[:2]), Of(forties), Of(np.full((64, 2), 2.0**-10)))
     yield node("Einsum", *chain, equation="ij,jk,kl->il").of(*HALVES)
 

@@ -46,6 +46,7 @@ def views():
     yield node("Squeeze", Any(1, N, 1, 2))
     yield node("Squeeze", Any(1, N, 1), axes=[2]).at(until=12)
     yield node("Squeeze", Any(1, N, 1), [-1]).at(13)
+    yield node("Squeeze", Any(1, N, 1), np.zeros(0, I64)).at(13).of(F32)
     yield node("Unsqueeze", Any(N, 2), axes=[0, 3]).at(until=12)
     yield node("Unsqueeze", Any(N, 2), [-1, 0]).at(13)
     yield node("Transpose", Any(N, 2, 4))
@@ -114,6 +115,8 @@ def gathers():
     yield node("Compress", Any(3, N), As(BOOL, Of([1, 0, 1])), axis=0)
     yield node("Compress", Any(2, 3), As(BOOL, X(N)))
     yield node("NonZero", Any(N, 4))
+    yield node("Gather", Any(0, 2), np.zeros(0, I64))
+    yield node("Gather", Any(0, 2), As(I64, X(0)))
     yield node("ReverseSequence", Any(4, 3, N), Fed(np.array([1, 4, 2])))
     yield node(
         "ReverseSequence", Any(N, 4), As(I64, X(N, low=0.3, high=1)), batch_axis=0, time_axis=1
@@ -140,6 +143,14 @@ def scatters():
     for reduction, since in (("add", 16), ("mul", 16), ("min", 18), ("max", 18), ("mean", 29)):
         for operator, at in (("ScatterElements", [1, 1, 3]), ("ScatterND", [[1], [1], [3]])):
             yield node(operator, X(4), at, X(3), reduction=reduction).at(since).of(*numbers)
+    for reduction, right in (("add", 2**53 + 4), ("mul", 3 * 2**53 + 3), ("max", 2**53 + 1)):
+        for operator, at in (("ScatterElements", [0]), ("ScatterND", [[0]])):
+            yield (
+                node(operator, Of([2**53 + 1]), at, Of([3]), reduction=reduction)
+                .at(18)
+                .of(I64)
+                .expect([right])
+            )
     large = Of([60000.0, 60000, -60000])
     yield node("ScatterND", X(2), [[1]] * 3, large, reduction="add").at(16).of(*HALVES)
     yield node("TensorScatter", Any(2, 2, 4, 3), Any(2, 2, N, 3), Fed(np.array([1, 0])))
