@@ -31,7 +31,7 @@ NDArray import_concat(const Call& call) {
   const auto known_sizes = [](const NDArray& x) {
     return std::ssize(x.shape()) - std::ranges::count(x.shape(), 0);
   };
-  const NDArray fullest = parts.empty() ? call[0] : std::ranges::max(parts, {}, known_sizes);
+  NDArray fullest = parts.empty() ? call[0] : std::ranges::max(parts, {}, known_sizes);
   axis_index(axis, fullest.rank());
   std::erase_if(parts, [&](const NDArray& x) {
     return x.size() == 0 && (x.rank() != fullest.rank() || x.size(axis) == 0);

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from table import DTYPES, F16, F32, As, Fed, N, Row, Swept
+from table import DTYPES, F32, As, Fed, N, Row, Swept
 
 OLDEST_OPSET = 6
 MICROSOFT = "com.microsoft"

@@ -2,7 +2,7 @@
 
 import numpy as np
 from onnx import helper, parser
-from table import BOOL, F32, I64, Any, As, Fed, N, Of, X, node
+from table import Any, Fed, N, X, node
 
 
 def graph(inputs, outputs, *lines):

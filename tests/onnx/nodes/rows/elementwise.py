@@ -27,7 +27,6 @@ from table import (
     node,
 )
 
-
 IN_F32 = "both take f64, or a constant that it needs, as f32"
 
 erf = np.vectorize(math.erf, otypes=[F64])
@@ -42,9 +41,9 @@ def gelu_tanh(x):
 
 
 def unary():
-    plain = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Cosh Elu Exp Expm1 Floor
-        HardSigmoid IsInf IsNaN LeakyRelu Log Log1p Mish Neg Not Reciprocal Relu Round
-        Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
+    plain = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Cosh Elu Exp Expm1
+        Floor HardSigmoid IsInf IsNaN LeakyRelu Log Log1p Mish Neg Not Reciprocal Relu
+        Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
     for operator in plain.split():
         yield node(operator, X(N, 17))
         yield node(operator, LIMITS)

@@ -1,15 +1,12 @@
 """Products, convolution, pooling, attention and recurrent layers."""
 
 import numpy as np
-from onnx import TensorProto
 from table import (
     BOOL,
     F16,
     F32,
-    F64,
     FLOATS,
     HALVES,
-    I32,
     I64,
     Any,
     As,
@@ -71,6 +68,10 @@ def convolutions():
     yield node("ConvTranspose", X(1, 2, 3), W(2, 2, 3), strides=[2], output_shape=[6]).by_runtime(
         "it fails on output_shape"
     )
+    # The last two positions hold only the bias.
+    inputs = (Of([[[300.0]]]), Of([[[300.0]]]), Of([-60000.0]))
+    row = node("ConvTranspose", *inputs, output_shape=[3]).of(F32, F16)
+    yield row.expect([[[30000, -60000, -60000]]], "neither takes such an output_shape")
     for auto_pad in ("SAME_UPPER", "SAME_LOWER", "VALID", "NOTSET"):
         yield node("Conv", X(1, 2, 5, 6), W(3, 2, 2, 3), auto_pad=auto_pad, strides=[2, 2])
         yield node("ConvTranspose", X(1, 2, 3, 2), W(2, 3, 3, 3), auto_pad=auto_pad, strides=[2, 2])

@@ -120,6 +120,8 @@ def microsoft():
             .of(U8, I8)
             .never_empty()
         )
+    scales = (Of(2.0**-13), Of(2.0**-13))
+    yield node("com.microsoft.MatMulIntegerToFloat", As(U8, Any(2, 9)), weight, *scales).of(F16)
     yield node("com.microsoft.DynamicQuantizeMatMul", X(N, 9), weight, f32(0.5)).never_empty()
 
 

@@ -29,7 +29,7 @@ def log_sum_exp():
 
 def reductions():
     yield node("ReduceMean", X(2, 0)).of(*FLOATS).expect([[np.nan]], "ONNX Runtime gives 0")
-    for name in "L1 L2 LogSum Max Mean Min Prod Sum SumSquare".split():
+    for name in ["L1", "L2", "LogSum", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]:
         operator = f"Reduce{name}"
         low = 0.5 if name == "LogSum" else -2
         for row in reduce(operator, X(2, N, 4, low=low), [1]):

@@ -4,14 +4,10 @@ import itertools
 
 import numpy as np
 from table import (
-    BOOL,
     F16,
     F32,
-    F64,
     FLOATS,
-    HALVES,
     I8,
-    I32,
     I64,
     INTEGERS,
     U8,

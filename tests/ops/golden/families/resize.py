@@ -68,8 +68,8 @@ def pytorch_quirks() -> Iterator[Case]:
         yield from pytorch_cases(x, theirs, size=size, mode="linear", **corners)
     theirs = {"mode": "bicubic", "align_corners": True}
     yield from pytorch_cases(x, theirs, size=[4, 5], **cubic, **corners)
-    # The first axis keeps its size.
-    yield from pytorch_cases(x, {"mode": "bicubic"}, scale=[1.1, 0.5], antialias=True, **cubic)
+    # The first axis keeps its size. PyTorch skips it, though not in its backward pass.
+    yield pytorch_cases(x, {"mode": "bicubic"}, scale=[1.1, 0.5], antialias=True, **cubic)[0]
     # Position 20 is whole, but not in f32.
     yield from pytorch_cases(
         uniform(1, 1, 1, 2), {"mode": "nearest-exact"}, size=[1, 41], coordinates="tf_half_pixel"
