@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/native/parts.hpp"
+
 namespace tenon::native {
 
 bool has_channels_innermost(const Desc& desc, size_t axis) {
@@ -32,7 +34,7 @@ int team_for(int threads, int64_t cost) {
 
 void share_out(int threads, int64_t count, FunctionRef<void(int thread, Share share)> body) {
   if (threads == 1 || count == 1) return body(0, {0, count});
-  parallel(threads, [&](int thread, int team) { body(thread, share_of(count, thread, team)); });
+  for_each_part(threads, [&](int part) { body(part, share_of(count, part, threads)); });
 }
 
 }  // namespace tenon::native

@@ -18,29 +18,60 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
+/// The means of two sums over a row.
+struct Means {
+  float first;
+  float second;
+};
+
+/// Calls `add(at, block, first, second)` over a row. Each lane sums a short stretch in f32, and the
+/// stretches of a long row are added in f64.
+template <int Vectors, class Add>
+HWY_INLINE Means means_of(int64_t size, const Add& add) {
+  constexpr int64_t stretch = 1024 * lanes;
+  const auto sums_of = [&](int64_t start, int64_t count) HWY_ATTR {
+    LaneSums first;
+    LaneSums second;
+    for_blocks<Vectors>(
+        count, [&](int64_t at, auto block) HWY_ATTR { add(start + at, block, first, second); });
+    return Means{first.total(), second.total()};
+  };
+  if (size <= stretch) [[likely]] {
+    const Means sums = sums_of(0, size);
+    const float share = 1 / static_cast<float>(size);
+    return {sums.first * share, sums.second * share};
+  }
+  double first = 0;
+  double second = 0;
+  for (int64_t start = 0; start < size; start += stretch) {
+    const Means sums = sums_of(start, std::min(stretch, size - start));
+    first += sums.first;
+    second += sums.second;
+  }
+  const auto count = static_cast<double>(size);
+  return {static_cast<float>(first / count), static_cast<float>(second / count)};
+}
+
 /// What standardises one row.
 struct RowMoments {
   HWY_INLINE RowMoments(const NormGeometry& geometry, const float* x) {
     const int64_t size = geometry.channels;
-    const float share = 1 / static_cast<float>(size);
-    LaneSums sums;
-    for_blocks<4>(geometry.centred ? size : 0, [&](int64_t at, auto block) HWY_ATTR {
+    const auto add_elements = [&](int64_t at, auto block, LaneSums& sums, LaneSums&) HWY_ATTR {
       for (int v = 0; v < block.vectors; ++v) sums.add(v, block.load(x + at, v));
-    });
-    mean = hn::Set(d, sums.total() * share);
-    LaneSums misses;
-    LaneSums squares;
-    for_blocks<4>(size, [&](int64_t at, auto block) HWY_ATTR {
-      for (int v = 0; v < block.vectors; ++v) {
-        const auto deviation = block.inside(hn::Sub(block.load(x + at, v), mean));
-        misses.add(v, deviation);
-        squares.add_product(v, deviation, deviation);
-      }
-    });
+    };
+    mean = hn::Set(d, geometry.centred ? means_of<4>(size, add_elements).first : 0);
+    const Means deviations = means_of<4>(
+        size, [&](int64_t at, auto block, LaneSums& misses, LaneSums& squares) HWY_ATTR {
+          for (int v = 0; v < block.vectors; ++v) {
+            const auto deviation = block.inside(hn::Sub(block.load(x + at, v), mean));
+            misses.add(v, deviation);
+            squares.add_product(v, deviation, deviation);
+          }
+        });
     // What the first sum lost to rounding. It is kept apart, since adding it to the mean would
     // round again, by much beside a small deviation.
-    const float miss = geometry.centred ? misses.total() * share : 0;
-    const float variance = std::max(squares.total() * share - miss * miss, 0.0F);
+    const float miss = geometry.centred ? deviations.first : 0;
+    const float variance = std::max(deviations.second - miss * miss, 0.0F);
     steepness = hn::Set(d, 1 / std::sqrt(variance + static_cast<float>(geometry.epsilon)));
     offset = hn::Mul(hn::Set(d, -miss), steepness);
   }
@@ -92,9 +123,7 @@ HWY_FLATTEN void normalize_rows_backward(const NormGeometry& geometry, const flo
     const auto scaled = [&](int64_t at, auto block) HWY_ATTR {
       return scale ? hn::Mul(block.load(dy + at), block.load(scale + at)) : block.load(dy + at);
     };
-    LaneSums sums;
-    LaneSums products;
-    for_blocks(size, [&](int64_t at, auto block) HWY_ATTR {
+    const auto add = [&](int64_t at, auto block, LaneSums& sums, LaneSums& products) HWY_ATTR {
       const auto standard = block.inside(moments.standardize(block.load(x + at)));
       const auto gradient = block.load(dy + at);
       const auto term = scaled(at, block);
@@ -102,11 +131,11 @@ HWY_FLATTEN void normalize_rows_backward(const NormGeometry& geometry, const flo
       products.add_product(0, term, standard);
       block.store(hn::MulAdd(gradient, standard, block.load(dscale + at)), dscale + at);
       block.store(hn::Add(gradient, block.load(dbias + at)), dbias + at);
-    });
+    };
+    const Means means = means_of<1>(size, add);
     if (!dx) continue;
-    const float share = 1 / static_cast<float>(size);
-    const auto through_mean = hn::Set(d, geometry.centred ? sums.total() * share : 0);
-    const auto through_variance = hn::Set(d, products.total() * share);
+    const auto through_mean = hn::Set(d, geometry.centred ? means.first : 0);
+    const auto through_variance = hn::Set(d, means.second);
     for_blocks(size, [&](int64_t at, auto block) HWY_ATTR {
       const auto indirect =
           hn::MulAdd(moments.standardize(block.load(x + at)), through_variance, through_mean);
@@ -169,23 +198,32 @@ Kernel backward_kernel(const NormGeometry& geometry, const Call& call) {
   skip_unwanted(kernel, call);
   kernel.outputs[0].in_place = {0, 1};
   const int threads = team_for(call.settings.threads, call.largest_size());
-  // Each thread has its own dscale and dbias.
+  // Each part has its own dscale and dbias: in f32 for a stretch of rows, and in f64 for all.
+  constexpr int64_t stretch = 512;
   const int64_t padded = round_up(geometry.channels, 16);
-  kernel.scratch_bytes = 2 * padded * threads * sizeof(float);
+  const int64_t count = 2 * padded;
+  const int parts = static_cast<int>(std::min<int64_t>(threads, geometry.outer));
+  kernel.scratch_bytes = count * parts * (sizeof(double) + sizeof(float));
   kernel.run = [=, outputs = call.outputs.size(),
                 loop = HWY_DYNAMIC_POINTER(normalize_rows_backward)](const Buffers& buffers) {
-    auto* const sums = static_cast<float*>(buffers.scratch);
-    std::fill_n(sums, 2 * padded * threads, 0.0F);
+    auto* const totals = static_cast<double*>(buffers.scratch);
     const float* const in[] = {buffers.in(0), buffers.in(1), buffers.in(2)};
-    share_out(threads, geometry.outer, [&](int thread, Share rows) {
-      float* const own = sums + 2 * padded * thread;
-      loop(geometry, in, buffers.out(), own, own + padded, rows);
+    share_out(parts, geometry.outer, [&](int part, Share rows) {
+      float* const sums = reinterpret_cast<float*>(totals + count * parts) + count * part;
+      double* const own = totals + count * part;
+      std::fill_n(own, count, 0.0);
+      for (int64_t row = rows.begin; row < rows.end; row += stretch) {
+        std::fill_n(sums, count, 0.0F);
+        loop(geometry, in, buffers.out(), sums, sums + padded,
+             {row, std::min(row + stretch, rows.end)});
+        for (int64_t i = 0; i < count; ++i) own[i] += sums[i];
+      }
     });
-    for (int thread = 1; thread < threads; ++thread) {
-      for (int64_t i = 0; i < 2 * padded; ++i) sums[i] += sums[2 * padded * thread + i];
+    for (int part = 1; part < parts; ++part) {
+      for (int64_t i = 0; i < count; ++i) totals[i] += totals[count * part + i];
     }
     for (size_t i = 1; i < outputs; ++i) {
-      if (buffers.out(i)) std::copy_n(sums + (i - 1) * padded, geometry.channels, buffers.out(i));
+      if (buffers.out(i)) std::copy_n(totals + (i - 1) * padded, geometry.channels, buffers.out(i));
     }
   };
   return kernel;

@@ -2,7 +2,8 @@
 
 #include <numeric>
 
-#include "backends/native/gemm.hpp"
+#include "backends/native/long_gemm.hpp"
+#include "backends/native/parts.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 #include "ops/linear.hpp"
@@ -34,9 +35,9 @@ struct Products {
         const T* left = buffers.in<T>(0) + offset_of(index, a.batch_strides);
         const T* right = buffers.in<T>(1) + offset_of(index, b.batch_strides);
         T* result = buffers.out<T>() + offset_of(index, y.batch_strides);
-        gemm(block.size, operand(left, a).from(block.row, 0),
-             operand(right, b).from(0, block.column),
-             result + block.row * y.row_stride + block.column, y.row_stride);
+        long_gemm(block.size, operand(left, a).from(block.row, 0),
+                  operand(right, b).from(0, block.column),
+                  result + block.row * y.row_stride + block.column, y.row_stride);
       }
     });
   }
@@ -73,11 +74,11 @@ Kernel prepare_matmul(const Matmul& op, const Call& call) {
 struct Layer {
   template <class T>
   void run(const Buffers& buffers) const {
-    parallel(threads, [&](int thread, int team) {
-      const GemmBlock block = block_of(size, thread, team);
-      gemm(block.size, Operand<T>{buffers.in<T>(0), size.terms}.from(block.row, 0),
-           operand(buffers.in<T>(1), weight).from(0, block.column),
-           buffers.out<T>() + block.row * size.columns + block.column, size.columns);
+    for_each_part(threads, [&](int part) {
+      const GemmBlock block = block_of(size, part, threads);
+      long_gemm(block.size, Operand<T>{buffers.in<T>(0), size.terms}.from(block.row, 0),
+                operand(buffers.in<T>(1), weight).from(0, block.column),
+                buffers.out<T>() + block.row * size.columns + block.column, size.columns);
       const Share rows{block.row, block.row + block.size.rows};
       const Share columns{block.column, block.column + block.size.columns};
       if constexpr (std::is_same_v<T, double>)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/native/channel_layout.hpp"
+#include "backends/native/long_averages.hpp"
 #include "backends/native/pool_loops.hpp"
 #include "runtime/registry.hpp"
 
@@ -91,6 +92,7 @@ Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call
   kernel.held_bytes = plan.first_needed.size() * sizeof(int64_t);
   for (const auto& spans : plan.spans) kernel.held_bytes += spans.size() * sizeof(PoolSpan);
 
+  const bool is_long = pass == PoolPass::average && has_long_windows(plan);
   kernel.run = [=, plan = std::move(plan), loop = pool_loop()](const Buffers& buffers) {
     share_out(threads, tasks, [&](int thread, Share share) {
       float* const scratch = static_cast<float*>(buffers.scratch) + thread * floats;
@@ -101,6 +103,7 @@ Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call
             plan, {x, buffers.in<BFloat16>(0), buffers.out<BFloat16>(), scratch}, share);
       }
       PoolArrays arrays = arrays_of(pass, buffers);
+      if (is_long) return average_long_windows(plan, arrays, share);
       arrays.row = scratch;
       loop(plan, pass, arrays, share);
     });

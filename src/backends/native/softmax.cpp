@@ -55,15 +55,17 @@ struct Row {
   template <class Body, class Finish>
   HWY_INLINE void sum(Statistic& result, const Body& body, const Finish& finish) const {
     constexpr int64_t block = 128 * lanes;
-    V total = all(0);
-    for (int64_t done = 0; done < size; done += block) {
-      V part = all(0);
+    V part;
+    double earlier = 0;
+    for (int64_t done = 0;; done += block) {
+      part = all(0);
       for_vectors(std::min(block, size - done), [&](int64_t i, int64_t count) HWY_ATTR {
         part = part + first_lanes(body(first + done + i, 0, count), count, all(0));
       });
-      total = total + part;
+      if (done + block >= size) break;
+      earlier += hn::ReduceSum(d, part);
     }
-    result.value = finish(hn::SumOfLanes(d, total), 0);
+    result.value = finish(hn::SumOfLanes(d, part) + all(earlier), 0);
   }
 
   int64_t first;
@@ -96,9 +98,18 @@ struct Columns {
 
   template <class Body, class Finish>
   HWY_INLINE void sum(Statistic& result, const Body& body, const Finish& finish) const {
-    for (int64_t i = 0; i < width; i += lanes) result.set(i, all(0));
-    each([&](int64_t at, int64_t column, int64_t count)
-             HWY_ATTR { result.set(column, result[column] + body(at, column, count)); });
+    // Short blocks in f32 and their totals in f64: the error does not grow with the length.
+    constexpr int64_t block = 512;
+    double totals[most];
+    for (int64_t done = 0; done < size; done += block) {
+      for (int64_t i = 0; i < width; i += lanes) result.set(i, all(0));
+      const Columns rows{first + done * step, std::min(block, size - done), step, width};
+      rows.each([&](int64_t at, int64_t column, int64_t count)
+                    HWY_ATTR { result.set(column, result[column] + body(at, column, count)); });
+      for (int64_t i = 0; size > block && i < width; ++i)
+        totals[i] = (done > 0 ? totals[i] : 0) + result.values[i];
+    }
+    if (size > block) std::copy_n(totals, width, result.values);
     for (int64_t i = 0; i < width; i += lanes) result.set(i, finish(result[i], i));
   }
 

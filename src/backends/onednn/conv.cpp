@@ -1,10 +1,14 @@
 #include <map>
 
 #include "backends/onednn/mapping.hpp"
+#include "backends/onednn/sums.hpp"
 #include "backends/onednn/window.hpp"
 #include "core/parallel.hpp"
+#include "core/shapes.hpp"
 #include "ops/conv_backward.hpp"
 #include "ops/deconv.hpp"
+#include "ops/reduce.hpp"
+#include "runtime/plan.hpp"
 
 namespace tenon::onednn {
 namespace {
@@ -104,6 +108,7 @@ Kernel layer_kernel(dnnl::primitive_desc descriptor, const Call& call, const Act
 Kernel prepare_conv(const Conv& op, const Call& call) {
   const ConvGeometry sizes = op.geometry(call.inputs);
   if (sizes.groups == 1) decline_slow_bf16_layer(call, call.outputs[0].size() / sizes.out_channels);
+  require_short_sums(sizes.terms(), call.inputs[0].dtype, {1 << 16, 1 << 18});
   const Described conv(sizes, call);
   const auto descriptor =
       conv.forward(dnnl::prop_kind::forward_inference, describe_bias(call.inputs[2]),
@@ -149,18 +154,38 @@ Kernel prepare_backward_data(const ConvBackwardData& op, const Call& call) {
   return mapping.kernel(descriptor);
 }
 
+/// The bias gradient as a native reduction of an f32 `dy`; null if that cannot read it as it lies.
+PlanPointer plan_bias_gradient(const Desc& dy, const Call& call) {
+  if (dy.dtype != DType::f32 || dy.layout.is_blocked()) return nullptr;
+  Dims axes = all_axes(dy.rank());
+  axes.erase(1);
+  ActiveSettings settings = call.settings;
+  settings.backend = Backend::native;
+  const Desc* const operands[] = {&dy};
+  return make_plan({.op = *make_op(Sum{{.axes = axes}}), .inputs = operands, .settings = settings});
+}
+
 Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call) {
   decline_unless(call.wanted[0], "cannot give the gradient of the bias alone");
   const ConvGeometry sizes = op.geometry(call.inputs);
   decline_unless(
       call.inputs[0].dtype == DType::f32 || sizes.input.back() >= sizes.window.stride.back(),
       "is wrong in 16 bits where x is narrower than the stride");
+  const Desc& dy = call.inputs[0];
+  const int64_t pixels = dy.size() / sizes.out_channels;
+  require_short_sums(pixels, dy.dtype, {1 << 18, 1 << 20});
+  // The terms of a bias gradient are often alike, which is when a running sum drifts most.
+  const PlanPointer bias_sum =
+      call.wanted[1] && pixels > one_sum.in_f32
+          ? plan_bias_gradient(dy.with(layout_of(activations(call, dy.shape))), call)
+          : nullptr;
+  const bool sums_bias = call.wanted[1] && !bias_sum;
   const Described conv(sizes, call);
   const auto hint = conv.hint();
   dnnl::convolution_backward_weights::primitive_desc descriptor(
-      engine(), direct, conv.x, conv.weight,
-      describe_bias(call.wanted[1] ? call.outputs[1] : Desc()), conv.y, conv.stride, conv.dilation,
-      conv.padding, conv.padding_end, hint, default_attributes());
+      engine(), direct, conv.x, conv.weight, describe_bias(sums_bias ? call.outputs[1] : Desc()),
+      conv.y, conv.stride, conv.dilation, conv.padding, conv.padding_end, hint,
+      default_attributes());
   choose_variant(descriptor, call);
 
   Mapping mapping(call);
@@ -168,7 +193,7 @@ Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call)
   mapping.input(DNNL_ARG_DIFF_DST, 0, descriptor.diff_dst_desc()).needs_finite =
       sizes.has_padding();
   mapping.temporary(DNNL_ARG_DIFF_WEIGHTS, descriptor.diff_weights_desc());
-  if (call.wanted[1]) mapping.output(DNNL_ARG_DIFF_BIAS, 1, descriptor.diff_bias_desc());
+  if (sums_bias) mapping.output(DNNL_ARG_DIFF_BIAS, 1, descriptor.diff_bias_desc());
   Kernel kernel = mapping.kernel(descriptor);
 
   // The gradient is left at the start of scratch, in a format that only oneDNN can read.
@@ -176,9 +201,15 @@ Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call)
   const auto unpacking = reorder_packing(descriptor.diff_weights_desc(),
                                          describe(grouped_weight(sizes), dtype), kernel.held_bytes);
   kernel.outputs[0] = {Desc(op.weight_shape, dtype)};
-  kernel.run = [compute = kernel.run, unpacking](const Buffers& buffers) {
+  if (bias_sum) {
+    kernel.outputs[1] = {bias_sum->kernel.outputs[0].desc};
+    kernel.scratch_bytes = std::max(kernel.scratch_bytes, bias_sum->kernel.scratch_bytes);
+    kernel.held_bytes += bias_sum->bytes();
+  }
+  kernel.run = [compute = kernel.run, unpacking, bias_sum](const Buffers& buffers) {
     compute(buffers);
     unpacking->pack(buffers.scratch, buffers.outputs[0]);
+    if (bias_sum) bias_sum->kernel.run({buffers.inputs, buffers.outputs + 1, buffers.scratch});
   };
   return kernel;
 }

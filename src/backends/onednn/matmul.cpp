@@ -1,6 +1,7 @@
 #include "ops/matmul.hpp"
 
 #include "backends/onednn/mapping.hpp"
+#include "backends/onednn/sums.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 #include "ops/linear.hpp"
@@ -25,11 +26,19 @@ Kernel unless_generic(Kernel kernel) {
   return kernel;
 }
 
+/// oneDNN sums a product of matrices in blocks, but not one with a vector.
+void require_short_products(int64_t rows, int64_t terms, int64_t columns, DType dtype) {
+  const bool has_vector = rows == 1 || columns == 1;
+  require_short_sums(terms, dtype,
+                     has_vector ? SumLimit{1 << 15, 1 << 17} : SumLimit{1 << 18, 1 << 20});
+}
+
 Kernel prepare_matmul(const Matmul& op, const Call& call) {
   const DType dtype = call.inputs[0].dtype;
   require_fast_floats(dtype);
   const MatmulOperands operands = op.geometry(call.inputs).operands(call.inputs, call.outputs[0]);
   const auto& [a, b, y] = operands.matrices;
+  require_short_products(y.rows, a.columns, y.columns, dtype);
   for (size_t axis = 0; axis < operands.batch.size(); ++axis) {
     decline_unless(operands.batch[axis] == 1 || a.batch_strides[axis] + b.batch_strides[axis] > 0,
                    "cannot repeat both operands along one axis");
@@ -55,6 +64,7 @@ Kernel prepare_linear(const Linear& op, const Call& call) {
   const int64_t features = weight.shape[0];
   const int64_t terms = weight.shape[1];
   const int64_t rows = x.size() / terms;
+  require_short_products(rows, terms, features, x.dtype);
   decline_slow_bf16_layer(call, rows);
   // The weight is packed straight from either order, with no row-major copy in between.
   const Layout transposed = Layout::ordered(weight.shape, {1, 0});

@@ -3,6 +3,7 @@
 
 #include "backends/onednn/mapping.hpp"
 #include "backends/onednn/replay.hpp"
+#include "backends/onednn/sums.hpp"
 #include "core/buffer.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
@@ -14,6 +15,9 @@ namespace {
 
 using Flags = dnnl::normalization_flags;
 using dnnl::prop_kind;
+
+/// For sums over the pixels or rows of a batch, which the threads share.
+constexpr SumLimit batch_sums{1 << 13, 1 << 20};
 
 /// The mapping of a norm, whose data all lie alike and whose other arrays are f32 vectors.
 class NormMapping : public Mapping {
@@ -92,6 +96,7 @@ NormMapping by_channel(const Call& call, const NormGeometry& geometry, const Des
 }
 
 NormMapping by_row(const Call& call, const NormGeometry& geometry, const Desc& x) {
+  require_short_sums(geometry.channels, x.dtype, lane_sums);
   return {call, geometry, Desc({geometry.outer, geometry.channels}, x.dtype),
           Layout::row_major(x.shape)};
 }
@@ -112,6 +117,7 @@ Kernel prepare_inference(const BatchNorm& op, const Call& call) {
 Kernel prepare_training(const BatchNormTraining& op, const Call& call) {
   const Desc& x = call.inputs[0];
   const NormGeometry geometry = op.geometry(x.shape);
+  require_short_sums(geometry.set_size(), x.dtype, batch_sums);
   NormMapping mapping = by_channel(call, geometry, x, op.options.axis);
   const Flags flags = mapping.map_forward(true);
   mapping.vector_output(DNNL_ARG_MEAN, 1);
@@ -132,6 +138,7 @@ Kernel prepare_training(const BatchNormTraining& op, const Call& call) {
 
 Kernel prepare_batch_backward(const BatchNormBackward& op, const Call& call) {
   const Desc& x = call.inputs[1];
+  require_short_sums(op.geometry(x.shape).set_size(), x.dtype, batch_sums);
   NormMapping mapping = by_channel(call, op.geometry(x.shape), x, op.axis);
   const Flags flags =
       mapping.map_backward() | (op.training ? Flags::none : Flags::use_global_stats);
@@ -147,6 +154,7 @@ Kernel prepare_batch_backward(const BatchNormBackward& op, const Call& call) {
 
 Kernel prepare_groups(const GroupNorm& op, const Call& call) {
   const Desc& x = call.inputs[0];
+  require_short_sums(op.geometry(x.shape).set_size(), x.dtype, {lane_sums.in_f32, 1 << 20});
   NormMapping mapping = by_channel(call, op.geometry(x.shape), x, 1);
   const Flags flags = mapping.map_forward(true);
   return mapping.kernel(dnnl::group_normalization_forward::primitive_desc(
@@ -189,6 +197,7 @@ Kernel exact_moments(const NormGeometry& geometry) {
 
 Kernel prepare_rows_backward(const LayerNormBackward& op, const Call& call) {
   const NormGeometry geometry = op.geometry(call.inputs[1].shape);
+  require_short_sums(geometry.outer, call.inputs[1].dtype, batch_sums);
   NormMapping mapping = by_row(call, geometry, call.inputs[1]);
   NormMapping replay = by_row(call, geometry, call.inputs[1]);
   const MemoryDesc& data = mapping.data;

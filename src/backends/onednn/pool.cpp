@@ -2,6 +2,7 @@
 
 #include "backends/onednn/mapping.hpp"
 #include "backends/onednn/replay.hpp"
+#include "backends/onednn/sums.hpp"
 #include "backends/onednn/window.hpp"
 #include "core/elements.hpp"
 #include "core/parallel.hpp"
@@ -87,6 +88,7 @@ class Pooling {
 
 Kernel forward_kernel(const PoolGeometry& geometry, bool is_max, const Call& call) {
   const Pooling pooling(geometry, is_max, call.inputs[0], call);
+  if (!is_max) require_short_sums(geometry.window->kernel.product(), call.inputs[0].dtype, one_sum);
   const auto descriptor = pooling.forward(dnnl::prop_kind::forward_inference);
   Mapping mapping(call);
   // Not even a compiled model may skip the scan: the maximum of -inf would come out finite.

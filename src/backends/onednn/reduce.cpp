@@ -1,6 +1,7 @@
 #include "ops/reduce.hpp"
 
 #include "backends/onednn/mapping.hpp"
+#include "backends/onednn/sums.hpp"
 
 namespace tenon::onednn {
 namespace {
@@ -14,8 +15,7 @@ Kernel prepare_reduction(const Reduction& op, Algorithm algorithm, const Call& c
   decline_unless(terms > 1, "there is nothing to reduce");
   decline_unless(!x.layout.is_blocked(), "x is blocked");
   const bool compares = op.kind == Reduction::Kind::max || op.kind == Reduction::Kind::min;
-  constexpr int64_t most_terms = 1 << 14;
-  decline_unless(compares || terms <= most_terms, "its error grows with the ", terms, " terms");
+  if (!compares) require_short_sums(terms, x.dtype, {lane_sums.in_f32, lane_sums.in_f32});
 
   const MemoryDesc source = describe(x);
   const MemoryDesc result = describe(op.kept_shape(x.shape), x.dtype);

@@ -1,6 +1,7 @@
 #include "ops/softmax.hpp"
 
 #include "backends/onednn/mapping.hpp"
+#include "backends/onednn/sums.hpp"
 #include "core/shapes.hpp"
 
 namespace tenon::onednn {
@@ -13,6 +14,8 @@ Kernel prepare_slices(const Call& call, int64_t given_axis, bool logarithm) {
   if (desc.is_padded()) desc.layout = Layout::channels_last(desc.shape);
   const MemoryDesc data = describe(desc);
   const auto axis = static_cast<int>(normalize_axis(given_axis, desc.rank()));
+  require_short_sums(desc.shape[axis], desc.dtype,
+                     desc.layout.strides[axis] == 1 ? lane_sums : one_sum);
   const auto algorithm =
       logarithm ? dnnl::algorithm::softmax_log : dnnl::algorithm::softmax_accurate;
   const dnnl::softmax_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training,

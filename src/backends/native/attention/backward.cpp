@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/native/attention/problem.hpp"
+#include "backends/native/long_gemm.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 
@@ -107,8 +108,8 @@ struct Backward {
 
     const Into into = first_query == 0 && head % sizes.group() == 0 ? Into::overwrite : Into::add;
     if (float* to = buffers.out(0)) {
-      gemm({rows, sizes.key_size, keys}, {gradients, stride()}, key,
-           to + query_row * sizes.key_size, sizes.key_size);
+      long_gemm({rows, sizes.key_size, keys}, {gradients, stride()}, key,
+                to + query_row * sizes.key_size, sizes.key_size);
     }
     if (float* to = buffers.out(1)) {
       gemm({keys, sizes.key_size, rows}, {gradients, 1, stride()}, query,

@@ -33,10 +33,7 @@ HWY_INLINE void multiply_in_registers(const Product& product, int64_t row, int64
   float* y = product.y + row * product.y_stride + column;
   V sums[Rows * Vectors];
 #pragma GCC unroll 32
-  for (int i = 0; i < Rows * Vectors; ++i) {
-    const float* old = y + i / Vectors * product.y_stride + i % Vectors * lanes;
-    sums[i] = product.adds ? hn::LoadU(d, old) : hn::Zero(d);
-  }
+  for (int i = 0; i < Rows * Vectors; ++i) sums[i] = hn::Zero(d);
   int64_t k = 0;
   do {
     meanwhile();
@@ -47,9 +44,12 @@ HWY_INLINE void multiply_in_registers(const Product& product, int64_t row, int64
     }
     b += product.b_stride;
   } while (++k < product.terms);
+  // Earlier sums join last, since each term would otherwise be rounded beside them.
+  const bool adds = product.adds;
 #pragma GCC unroll 32
   for (int i = 0; i < Rows * Vectors; ++i) {
-    hn::StoreU(sums[i], d, y + i / Vectors * product.y_stride + i % Vectors * lanes);
+    float* const to = y + i / Vectors * product.y_stride + i % Vectors * lanes;
+    hn::StoreU(adds ? hn::Add(sums[i], hn::LoadU(d, to)) : sums[i], d, to);
   }
 }
 

@@ -79,10 +79,10 @@ HWY_NOINLINE void add_block(const Block& block) {
 
 class Tile {
  public:
-  Tile(const Patches& patches, int64_t first_row, float* panel)
+  Tile(const Patches& patches, int64_t first_row, int64_t end_row, float* panel)
       : patches_(patches),
         first_row_(first_row),
-        rows_(std::min(tile_pixels, patches.row_count - first_row)),
+        rows_(std::min(tile_pixels, end_row - first_row)),
         panel_(panel) {
     for (int64_t row = 0; row < rows_; row += lines_[line_count_++].count) {
       Line& line = lines_[line_count_];
@@ -141,8 +141,8 @@ class Tile {
 
 }  // namespace
 
-void correlate_share(const Patches& patches, const float* x, const float* y, float* sums,
-                     float* scratch, int thread, int team) {
+void correlate_share(const Patches& patches, Share rows, const float* x, const float* y,
+                     float* sums, float* scratch, int thread, int team) {
   constexpr std::array by_channels{add_block<1>, add_block<2>, add_block<3>,
                                    add_block<4>, add_block<5>, add_block<6>};
   const int64_t channels = patches.group_inputs;
@@ -151,8 +151,8 @@ void correlate_share(const Patches& patches, const float* x, const float* y, flo
   const int64_t blocks = ceil_div(channels, block_channels);
   const Share own = share_of(patches.groups * panels * taps * blocks, thread, team);
   Run runs[tile_pixels];
-  for (int64_t first_row = 0; first_row < patches.row_count; first_row += tile_pixels) {
-    const Tile tile(patches, first_row, scratch);
+  for (int64_t first_row = rows.begin; first_row < rows.end; first_row += tile_pixels) {
+    const Tile tile(patches, first_row, rows.end, scratch);
     for (int64_t task = own.begin; task < own.end;) {
       const int64_t tap = task / blocks % taps;
       const int64_t panel = task / blocks / taps;
@@ -181,9 +181,9 @@ namespace tenon::native {
 
 HWY_EXPORT(correlate_share);
 
-void correlate(const Patches& patches, const float* x, const float* y, float* sums, float* scratch,
-               int thread, int team) {
-  HWY_DYNAMIC_DISPATCH(correlate_share)(patches, x, y, sums, scratch, thread, team);
+void correlate(const Patches& patches, Share rows, const float* x, const float* y, float* sums,
+               float* scratch, int thread, int team) {
+  HWY_DYNAMIC_DISPATCH(correlate_share)(patches, rows, x, y, sums, scratch, thread, team);
 }
 
 }  // namespace tenon::native

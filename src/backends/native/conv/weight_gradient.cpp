@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <utility>
 
 #include "backends/native/conv/correlate.hpp"
 #include "backends/native/conv/depthwise.hpp"
 #include "backends/native/conv/kernels.hpp"
+#include "backends/native/parts.hpp"
 #include "core/copy.hpp"
 #include "core/shapes.hpp"
 
@@ -22,6 +24,24 @@ void sum_rows(const float* rows, int64_t count, int64_t width, int64_t stride, f
   }
 }
 
+/// Has `add` sum one stretch of `rows` after another into `sums`, and leaves their total there.
+/// `totals` is used only if there are several.
+void sum_stretches(Share rows, int64_t stretch, std::span<float> sums, double* totals,
+                   FunctionRef<void(Share)> add) {
+  std::ranges::fill(sums, 0.0F);
+  if (rows.end - rows.begin <= stretch) return add(rows);
+  std::fill_n(totals, sums.size(), 0.0);
+  for (int64_t row = rows.begin; row < rows.end; row += stretch) {
+    add({row, std::min(row + stretch, rows.end)});
+    for (size_t i = 0; i < sums.size(); ++i) totals[i] += std::exchange(sums[i], 0.0F);
+  }
+  std::copy_n(totals, sums.size(), sums.begin());
+}
+
+/// The pixels that are summed in f32: one by one in a depthwise layer, else in tiles of 128.
+constexpr int64_t depthwise_stretch = 1 << 10;
+constexpr int64_t dense_stretch = 1 << 16;
+
 /// A depthwise weight is small, so there threads share out the pixels and each has sums of its own.
 class WeightGradient {
  public:
@@ -34,7 +54,9 @@ class WeightGradient {
         thread_floats_(patches.is_depthwise ? weight_floats_ : correlate_scratch) {}
 
   size_t scratch_bytes() const {
-    return (weight_floats_ + threads_ * thread_floats_) * sizeof(float);
+    const int64_t totals = patches_.is_depthwise ? threads_ : patches_.row_count > dense_stretch;
+    return (weight_floats_ + threads_ * thread_floats_) * sizeof(float) +
+           totals * weight_floats_ * sizeof(double);
   }
 
   void operator()(const Buffers& buffers) const {
@@ -52,18 +74,23 @@ class WeightGradient {
   void write_weight(const Buffers& buffers) const {
     auto* sums = static_cast<float*>(buffers.scratch);
     float* of_threads = sums + weight_floats_;
+    auto* const totals = reinterpret_cast<double*>(of_threads + threads_ * thread_floats_);
+    const auto size = static_cast<size_t>(weight_floats_);
     if (patches_.is_depthwise) {
-      std::fill_n(of_threads, threads_ * thread_floats_, 0.0F);
-      parallel(threads_, [&](int thread, int team) {
-        depthwise_correlate(patches_, share_of(patches_.row_count, thread, team), buffers.in(1),
-                            buffers.in(0), of_threads + thread * thread_floats_);
+      for_each_part(threads_, [&](int part) {
+        float* const own = of_threads + part * thread_floats_;
+        sum_stretches(share_of(patches_.row_count, part, threads_), depthwise_stretch, {own, size},
+                      totals + part * weight_floats_, [&](Share rows) {
+                        depthwise_correlate(patches_, rows, buffers.in(1), buffers.in(0), own);
+                      });
       });
       sum_rows(of_threads, threads_, result_.size(), thread_floats_, sums);
     } else {
-      std::fill_n(sums, weight_floats_, 0.0F);
-      parallel(threads_, [&](int thread, int team) {
-        correlate(patches_, buffers.in(1), buffers.in(0), sums,
-                  of_threads + thread * thread_floats_, thread, team);
+      sum_stretches({0, patches_.row_count}, dense_stretch, {sums, size}, totals, [&](Share rows) {
+        parallel(threads_, [&](int thread, int team) {
+          correlate(patches_, rows, buffers.in(1), buffers.in(0), sums,
+                    of_threads + thread * thread_floats_, thread, team);
+        });
       });
     }
     copy_elements(summed_, sums, result_, buffers.out(0));

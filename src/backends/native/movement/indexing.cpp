@@ -121,10 +121,10 @@ Kernel prepare_gather(const Op& op, const Call& call) {
 
 /// Applies the updates that land in elements [begin, end) of y. As each thread owns such a range,
 /// every element meets its updates in their order.
-template <class T, ScatterReduction Reduction>
+template <class T, ScatterReduction Reduction, class Total = T>
 void scatter_range(const Picks& picks, const int64_t* offsets, const void* source, void* target,
                    int64_t begin, int64_t end) {
-  T* y = static_cast<T*>(target);
+  auto* y = static_cast<Total*>(target);
   const int64_t slice = picks.slice;
   const Share near = picks.reaching(begin, end);
   for (int64_t outer = begin / picks.block; outer * picks.block < end; ++outer) {
@@ -133,12 +133,13 @@ void scatter_range(const Picks& picks, const int64_t* offsets, const void* sourc
     for (int64_t pick = near.begin; pick < near.end; ++pick, updates += slice) {
       const int64_t start = block_start + offsets[pick];
       if (slice == 1) {
-        if (start >= begin && start < end) y[start] = scattered(Reduction, y[start], *updates);
+        if (start >= begin && start < end)
+          y[start] = scattered(Reduction, y[start], Total{*updates});
         continue;
       }
       const int64_t stop = std::min(start + slice, end);
       for (int64_t i = std::max(start, begin); i < stop; ++i) {
-        y[i] = scattered(Reduction, y[i], updates[i - start]);
+        y[i] = scattered(Reduction, y[i], Total{updates[i - start]});
       }
     }
   }
@@ -164,6 +165,13 @@ ScatterRange scatter_function(DType dtype, ScatterReduction reduction) {
   });
 }
 
+/// Whether each f32 element gets so many terms, on average, that they are better summed in f64.
+bool has_long_sums(const Picks& picks, ScatterReduction reduction, const Desc& updates,
+                   const Desc& y) {
+  return reduction == ScatterReduction::add && y.dtype == DType::f32 && picks.count > 2048 &&
+         updates.size() >= 32 * y.size();
+}
+
 /// Scatters input `updates` onto a copy of input 0, or onto zeros if that is input 0 itself.
 Kernel scatter_kernel(const Selection& selection, ScatterReduction reduction, size_t updates,
                       const Call& call) {
@@ -176,7 +184,9 @@ Kernel scatter_kernel(const Selection& selection, ScatterReduction reduction, si
   const bool shares_updates = picks.slice > 1 || picks.outer > 1 || picks.follows_first_axis();
   const int64_t size = y.size();
   const int64_t grain = grain_for(1 + (shares_updates ? call.inputs[updates].size() / size : 0));
-  kernel.run = [picks, updates, size, grain, width = size_of(y.dtype),
+  const bool is_long = has_long_sums(picks, reduction, call.inputs[updates], y);
+  if (is_long) kernel.scratch_bytes += size * sizeof(double);
+  kernel.run = [picks, updates, size, grain, is_long, width = size_of(y.dtype),
                 apply_updates = scatter_function(y.dtype, reduction)](const Buffers& buffers) {
     const int64_t* offsets = picks.locate(buffers);
     parallel_for(size, grain, [&](int64_t begin, int64_t end) {
@@ -186,7 +196,14 @@ Kernel scatter_kernel(const Selection& selection, ScatterReduction reduction, si
       } else if (buffers.inputs[0] != buffers.outputs[0]) {
         std::memcpy(own, buffers.in<char>(0) + begin * width, (end - begin) * width);
       }
-      apply_updates(picks, offsets, buffers.inputs[updates], buffers.outputs[0], begin, end);
+      if (!is_long)
+        return apply_updates(picks, offsets, buffers.inputs[updates], buffers.outputs[0], begin,
+                             end);
+      double* const totals = static_cast<double*>(buffers.scratch) + picks.count;
+      std::copy(buffers.out() + begin, buffers.out() + end, totals + begin);
+      scatter_range<float, ScatterReduction::add, double>(picks, offsets, buffers.inputs[updates],
+                                                          totals, begin, end);
+      std::copy(totals + begin, totals + end, buffers.out() + begin);
     });
   };
   return kernel;

@@ -5,6 +5,7 @@
 
 #include "backends/native/gemm.hpp"
 #include "backends/native/movement/layouts.hpp"
+#include "backends/native/parts.hpp"
 #include "backends/native/recurrent/cells.hpp"
 #include "core/parallel.hpp"
 #include "ops/recurrent.hpp"
@@ -141,10 +142,10 @@ class Walk {
   int64_t time_ = 0;
 };
 
-void project_inputs(const Layer& layer, const Buffers& buffers, int thread, int team) {
+void project_inputs(const Layer& layer, const Buffers& buffers, int part) {
   const RecurrentGeometry& g = layer.g;
   const int64_t rows = g.steps * g.items;
-  const GemmBlock block = block_of({rows, g.width, g.inputs}, thread, team);
+  const GemmBlock block = block_of({rows, g.width, g.inputs}, part, layer.threads);
   for (int64_t pass = 0; pass < g.passes && block.size.multiply_adds() > 0; ++pass) {
     const float* bias = buffers.in(In::bias);
     project(
@@ -162,10 +163,9 @@ void run_layer(const Op& op, const Layer& layer, const Buffers& buffers) {
   for (int64_t item = 0; item < g.items && buffers.inputs[In::lengths] != nullptr; ++item) {
     g.checked_length(read_index(buffers.inputs[In::lengths], layer.length_dtype, item));
   }
-  parallel(layer.threads,
-           [&](int thread, int team) { project_inputs(layer, buffers, thread, team); });
-  parallel(layer.threads, [&](int thread, int team) {
-    const Share states = share_of(g.passes * g.items, thread, team);
+  for_each_part(layer.threads, [&](int part) { project_inputs(layer, buffers, part); });
+  for_each_part(layer.threads, [&](int part) {
+    const Share states = share_of(g.passes * g.items, part, layer.threads);
     for (int64_t pass = 0; pass < g.passes; ++pass) {
       const Share items{std::max<int64_t>(states.begin - pass * g.items, 0),
                         std::min(states.end - pass * g.items, g.items)};
