@@ -119,9 +119,14 @@ Buffer Constant::form(const std::string& format,
                       const std::function<Buffer(const void*)>& convert) {
   std::weak_ptr<std::byte>& remembered = forms_[format];
   if (Buffer known = remembered.lock()) return known;
-  Buffer converted = convert(elements_of(evaluate()).data);
+  Buffer converted = convert(plain().get());
   remembered = converted;
   return converted;
+}
+
+bool Constant::answer(const std::string& question, FunctionRef<bool()> test) {
+  if (const auto known = answers_.find(question); known != answers_.end()) return known->second;
+  return answers_[question] = test();
 }
 
 void Constant::sign(Signature& signature) const {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/buffer.hpp"
+#include "core/function_ref.hpp"
 #include "runtime/op.hpp"
 
 namespace tenon {
@@ -47,6 +48,8 @@ class Constant {
   Buffer plain();
   /// What `convert` makes of them, shared likewise under the name `format`.
   Buffer form(const std::string& format, const std::function<Buffer(const void*)>& convert);
+  /// What `test` says, which is asked once for each `question` about this constant.
+  bool answer(const std::string& question, FunctionRef<bool()> test);
 
   /// Equal for constants that are sure to be equal, while both live.
   void sign(Signature& signature) const;
@@ -66,6 +69,7 @@ class Constant {
   size_t output_ = 0;
   int depth_ = 0;
   std::map<std::string, std::weak_ptr<std::byte>> forms_;
+  std::map<std::string, bool> answers_;
 };
 
 /// Makes equal recipes one Constant, so that the programs of a function share their weights.

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compile/entrances.hpp"
 #include "compile/placement.hpp"
 #include "core/parallel.hpp"
 #include "ops/concat.hpp"
 #include "runtime/copy_op.hpp"
 #include "runtime/execute.hpp"
+#include "runtime/hazards.hpp"
 #include "runtime/observers.hpp"
 #include "runtime/tuning/trial.hpp"
 #include "tenon/cancel.hpp"
@@ -30,10 +32,25 @@ size_t constant_bytes(const Graph& graph) {
   return bytes;
 }
 
+/// What the step's kernel avoids and finds in a constant. The elements that were read for this go
+/// into `evaluated`, so that packing them need not follow the recipe again.
+Hazard hazard_in_constants(const Step& step, std::vector<Buffer>& evaluated) {
+  for (size_t i = 0; i < step.operands.size(); ++i) {
+    const Hazard hazard = step.plan->kernel.inputs[i].avoids;
+    Constant* const constant = step.operands[i].constant.get();
+    if (hazard == Hazard::none || constant == nullptr) continue;
+    const auto scan = [&] {
+      return has_hazard(hazard, constant->desc(), evaluated.emplace_back(constant->plain()).get());
+    };
+    if (constant->answer(reason_for(hazard), scan)) return hazard;
+  }
+  return Hazard::none;
+}
+
 class Lowering {
  public:
   Lowering(const Graph& graph, const CompileOptions& options)
-      : graph_(graph), options_(options), layouts_(graph) {}
+      : graph_(graph), options_(options), layouts_(graph), entrances_(find_entrances(graph)) {}
 
   Program run() {
     std::vector<Place> outputs;
@@ -52,6 +69,9 @@ class Lowering {
       }
     }
     for (size_t i = 0; i < outputs.size(); ++i) deliver(graph_.outputs()[i], outputs[i], {});
+    // No one asks about outliers after the last kernel that minds them.
+    for (size_t i = program_.steps.size(); i-- > 0 && !program_.steps[i].is_guarded;)
+      program_.steps[i].inspected.clear();
     return std::move(program_);
   }
 
@@ -87,6 +107,8 @@ class Lowering {
 
     Step step{.label = node.label};
     for (const Value* input : node.inputs) step.operands.push_back(operand(input));
+    if (const auto entrance = entrances_.find(&node); entrance != entrances_.end())
+      step.inspected = entrance->second;
     std::vector<std::optional<Place>> targets;
     std::vector<bool> wanted;
     for (const Value* output : node.outputs) {
@@ -150,13 +172,22 @@ class Lowering {
     for (size_t i = 0; i < targets.size(); ++i) {
       outputs.push_back({targets[i] ? &targets[i]->desc : nullptr, wanted[i]});
     }
-    // Runs scan for nothing, so each kernel must be as exact as the options ask on any values.
-    step.plan = find_plan({.op = op,
-                           .inputs = inputs,
-                           .outputs = outputs,
-                           .settings = settings,
-                           .relaxed_nan = !options_.exact_nan,
-                           .non_finite = true});
+    // Runs do not scan for NaN, so each kernel must be as exact as the options ask on any values.
+    Query query{.op = op,
+                .inputs = inputs,
+                .outputs = outputs,
+                .settings = settings,
+                .relaxed_nan = !options_.exact_nan,
+                .non_finite = true,
+                .in_program = true};
+    step.plan = find_plan(query);
+    std::vector<Buffer> evaluated;
+    query.hazard = hazard_in_constants(step, evaluated);
+    if (query.hazard != Hazard::none) step.plan = find_plan(query);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const bool minds = step.plan->kernel.inputs[i].avoids != Hazard::none;
+      step.is_guarded = step.is_guarded || (minds && !step.operands[i].constant);
+    }
     police_fallback(*step.plan, settings);
 
     for (size_t i = 0; i < inputs.size(); ++i) step.inputs.push_back(kernel_input(step, i));
@@ -177,9 +208,8 @@ class Lowering {
     const size_t bytes = input.packing ? input.packing->bytes : input.desc.span_bytes();
     if (!input.packing && !plan.input_conversions[i])
       return add_fixed(constant.plain(), bytes, input.desc);
-    const std::string format = input.packing ? input.packing->format : to_string(input.desc);
     const auto convert = [&](const void* data) { return prepare_input(plan, i, data); };
-    return add_fixed(constant.form(format, convert), bytes, input.desc);
+    return add_fixed(constant.form(form_name(input), convert), bytes, input.desc);
   }
 
   Place kernel_input(Step& step, size_t i) {
@@ -232,6 +262,7 @@ class Lowering {
   const Graph& graph_;
   const CompileOptions& options_;
   const LayoutChoice layouts_;
+  const Entrances entrances_;
   const ActiveSettings settings_ = active_settings();
   const ThreadGuard threads_{settings_.threads};
   Program program_;

@@ -4,9 +4,12 @@
 #include <cstring>
 
 #include "compile/arena.hpp"
+#include "core/copy.hpp"
 #include "core/denormals.hpp"
 #include "core/parallel.hpp"
 #include "runtime/check.hpp"
+#include "runtime/execute.hpp"
+#include "runtime/hazards.hpp"
 #include "runtime/observers.hpp"
 #include "tenon/cancel.hpp"
 
@@ -24,9 +27,10 @@ class Run {
         settings_(settings),
         arena_(program.arena_bytes) {}
 
-  void run(const Step& step, bool is_last) const {
+  void run(const Step& step, bool is_last) {
     try {
       police_fallback(*step.plan, settings_);
+      if (meets_hazard(step)) return run_eagerly(step);
       if (settings_.check || settings_.log != Log::warnings || is_observed())
         return run_observed(step);
       compute(step, nullptr);
@@ -52,16 +56,66 @@ class Run {
     }
   }
 
-  void compute(const Step& step, const Check* check) const {
+  /// An outlier passes from layer to layer, so once the caller's data has shown one, every kernel
+  /// that minds it looks at its own operands.
+  bool meets_hazard(const Step& step) {
+    const auto has = [&](Hazard hazard, size_t i) {
+      const Step::Operand& operand = step.operands[i];
+      return !operand.constant && has_hazard(hazard, operand.place.desc, address(operand.place));
+    };
+    for (const size_t i : step.inspected) is_wary_ = is_wary_ || has(Hazard::outlier, i);
+    for (size_t i = 0; step.is_guarded && i < step.operands.size(); ++i) {
+      const Hazard hazard = step.plan->kernel.inputs[i].avoids;
+      if ((is_wary_ || !needs_scan(hazard)) && has(hazard, i)) return true;
+    }
+    return false;
+  }
+
+  /// Leaves the choice of kernel to an eager call, so that a program holds nothing for this case.
+  void run_eagerly(const Step& step) const {
+    const Call& call = step.plan->call;
+    const Arrays operands = operands_of(step);
+    std::vector<Output> requests;
+    for (const bool wanted : call.wanted)
+      requests.emplace_back(wanted ? Request::write : Request::skip);
+    const Scope named = Scope::named(step.label.name, step.label.tag);
+    const Scope scope({.backend = call.settings.backend,
+                       .threads = settings_.threads,
+                       .check = settings_.check,
+                       .strict = settings_.strict,
+                       .log = settings_.log,
+                       .flush_denormals = settings_.flush_denormals,
+                       .winograd = call.settings.winograd});
+    const Arrays results = execute(*step.plan->op, operands, requests, false);
+
+    // Later steps may share what this one converts.
+    prepare(step);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!call.wanted[i]) continue;
+      const Elements result = elements_of(results[i]);
+      copy_elements(result.desc, result.data, step.outputs[i].desc, address(step.outputs[i]));
+    }
+    move(step.after);
+  }
+
+  void move(const std::vector<Move>& moves) const {
+    for (const Move& each : moves) each.run(address(each.from), address(each.to));
+  }
+
+  void prepare(const Step& step) const {
     for (const Place& place : step.padded) std::memset(address(place), 0, place.desc.span_bytes());
-    for (const Move& move : step.before) move.run(address(move.from), address(move.to));
+    move(step.before);
+  }
+
+  void compute(const Step& step, const Check* check) const {
+    prepare(step);
     InlineVector<const void*, 16> inputs(step.inputs.size());
     for (const Place& place : step.inputs) inputs.push_back(address(place));
     InlineVector<void*> outputs(step.outputs.size());
     for (const Place& place : step.outputs) outputs.push_back(address(place));
     step.plan->kernel.run({inputs.data(), outputs.data(), address(step.scratch)});
     if (check != nullptr) check->compare(outputs.data());
-    for (const Move& move : step.after) move.run(address(move.from), address(move.to));
+    move(step.after);
   }
 
   NDArray array_at(const Place& place) const {
@@ -110,6 +164,7 @@ class Run {
   void* const* outputs_;
   const ActiveSettings& settings_;
   const Arena arena_;
+  bool is_wary_ = false;
 };
 
 }  // namespace
@@ -118,7 +173,7 @@ void Program::run(const void* const* inputs, void* const* results,
                   const ActiveSettings& settings) const {
   const ThreadGuard threads(settings.threads);
   const DenormalGuard denormals(settings.flush_denormals);
-  const Run run(*this, inputs, results, settings);
+  Run run(*this, inputs, results, settings);
   for (const Step& step : steps) {
     throw_if_cancelled();
     run.run(step, &step == &steps.back());

@@ -56,6 +56,11 @@ struct Step {
   std::vector<Place> results;
   /// Places whose padding lanes must be zeroed first.
   std::vector<Place> padded;
+  /// The operands in which the caller's data first meets a layer. Each run looks for outliers
+  /// there.
+  std::vector<size_t> inspected;
+  /// Whether the kernel avoids some hazard in an operand that is no constant.
+  bool is_guarded = false;
   size_t bytes_reordered = 0;
   bool overwrites_input = false;
 };

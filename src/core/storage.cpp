@@ -136,7 +136,10 @@ void Storage::remember_packed(const View& view, const std::string& format, Packe
   for (size_t i = packed_.size(); i-- > 0;) {
     const Packed& old = packed_[i];
     room -= std::max(old.copy.buffer ? old.view.shape.product() : 0, least_copy);
-    if (old.view == view ? old.format == format || ++others == most_formats_per_view : room < 0) {
+    // What a scan found takes no memory, and so displaces no copy.
+    const bool competes = old.view == view && old.copy.buffer && copy.buffer;
+    const bool is_surplus = competes && old.format != format && ++others == most_formats_per_view;
+    if (old.view == view ? old.format == format || is_surplus : room < 0) {
       packed_.erase(packed_.begin() + static_cast<ptrdiff_t>(i));
     }
   }

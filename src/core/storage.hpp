@@ -21,8 +21,8 @@ struct Elements {
 /// A weight in the form that some kernel wants.
 struct PackedCopy {
   Buffer buffer;
-  /// Whether the weight holds no NaN or infinity, if a kernel has asked.
-  std::optional<bool> finite;
+  /// In place of a buffer: the answer of a scan, such as whether all elements are finite.
+  std::optional<bool> answer;
 };
 
 /// The elements behind an array and all its views.

@@ -8,6 +8,7 @@
 #include "core/parallel.hpp"
 #include "runtime/check.hpp"
 #include "runtime/finite.hpp"
+#include "runtime/hazards.hpp"
 #include "runtime/observers.hpp"
 
 namespace tenon {
@@ -38,8 +39,7 @@ class Execution {
     Arrays results;
     {
       const ThreadGuard threads(settings_.threads);
-      find(false);
-      if (meets_non_finite()) find(true);
+      find_suited_plan();
       try {
         police_fallback(*plan_, settings_);
         results = run_plan();
@@ -57,38 +57,64 @@ class Execution {
     return i < requests_.size() ? requests_[i].request : Request::write;
   }
 
-  void find(bool non_finite) {
+  void find(bool non_finite, Hazard hazard) {
     InlineVector<const Desc*> inputs(input_count_);
     for (const Elements& input : inputs_) inputs.push_back(&input.desc);
     InlineVector<OutputQuery> outputs(given_.size());
     for (size_t i = 0; i < given_.size(); ++i) {
       outputs.push_back({given_[i].desc ? &given_[i].desc : nullptr, request(i) != Request::skip});
     }
-    plan_ = find_plan({op_, inputs, outputs, settings_, training_, false, non_finite},
+    plan_ = find_plan({.op = op_,
+                       .inputs = inputs,
+                       .outputs = outputs,
+                       .settings = settings_,
+                       .training = training_,
+                       .non_finite = non_finite,
+                       .hazard = hazard},
                       &facts_.cache_hit);
   }
 
-  bool meets_non_finite() const {
-    for (size_t i = 0; i < input_count_; ++i) {
-      if (plan_->kernel.inputs[i].needs_finite && inputs_[i].desc && !is_finite(i)) return true;
+  /// The usual plan, unless the values of the inputs do not suit its kernel.
+  void find_suited_plan() {
+    find(false, Hazard::none);
+    Hazard hazard = Hazard::none;
+    for (size_t i = 0; i < input_count_ && hazard == Hazard::none; ++i) {
+      if (!meets_hazard(i)) continue;
+      if (!is_finite(i)) return find(true, Hazard::none);
+      hazard = plan_->kernel.inputs[i].avoids;
+      find(false, hazard);
     }
-    return false;
+    for (size_t i = 0; i < input_count_; ++i) {
+      const KernelInput& input = plan_->kernel.inputs[i];
+      const bool is_scanned = hazard == Hazard::none && needs_scan(input.avoids);
+      if (input.needs_finite && inputs_[i].desc && !is_scanned && !is_finite(i))
+        return find(true, hazard);
+    }
+  }
+
+  bool meets_hazard(size_t i) const {
+    const Hazard hazard = plan_->kernel.inputs[i].avoids;
+    const auto scan = [&] { return has_hazard(hazard, inputs_[i].desc, inputs_[i].data); };
+    return hazard != Hazard::none && ask(i, reason_for(hazard), scan);
+  }
+
+  bool is_finite(size_t i) const {
+    return ask(i, "finite", [&] { return all_finite(inputs_[i].desc, inputs_[i].data); });
   }
 
   /// A weight is scanned once per version, like its packing. So is a large array, which in
   /// training meets several kernels, but not each of the countless slices of a data set.
-  bool is_finite(size_t i) const {
+  bool ask(size_t i, const char* question, FunctionRef<bool()> scan) const {
     constexpr int64_t large = 65536;
     const View& view = inside(arrays_[i]).view;
-    if (plan_->weight_formats[i].empty() && (inputs_[i].desc.size() < large || view.offset != 0)) {
-      return all_finite(inputs_[i].desc, inputs_[i].data);
-    }
-    const std::string format = "finite";
+    if (plan_->weight_formats[i].empty() && (inputs_[i].desc.size() < large || view.offset != 0))
+      return scan();
+    const std::string format = question;
     Storage& storage = storage_of(arrays_[i]);
-    if (const std::optional<bool> known = storage.find_packed(view, format).finite) return *known;
-    const bool finite = all_finite(inputs_[i].desc, inputs_[i].data);
-    storage.remember_packed(view, format, {nullptr, finite});
-    return finite;
+    if (const std::optional<bool> known = storage.find_packed(view, format).answer) return *known;
+    const bool answer = scan();
+    storage.remember_packed(view, format, {nullptr, answer});
+    return answer;
   }
 
   /// The input as the kernel wants it; null if that is as it lies.

@@ -31,11 +31,20 @@ struct Buffers {
 
 /// Turns a weight into a form of the kernel's own.
 struct Packing {
-  /// Equal for two packings exactly if they turn the same weight into the same bytes.
+  /// Names all that decides the bytes, but for the KernelInput's `desc`, which the runtime adds.
   std::string format;
   size_t bytes = 0;
   /// Writes all of `packed`, which is aligned, from the weight as the KernelInput describes it.
   std::function<void(const void* weight, void* packed)> pack;
+};
+
+/// Values that do not suit a kernel whose rounding errors pass from one result to its neighbours.
+enum class Hazard : uint8_t {
+  none,
+  outlier,           ///< Some elements dwarf the rest, or are not finite.
+  gradient_outlier,  ///< The same where magnitudes differ widely as a rule.
+  one_sign,          ///< A slice of axis 0 has one sign, as a filter that counts or sums does.
+  one_sign_axis_1,   ///< The same for axis 1.
 };
 
 struct KernelInput {
@@ -47,6 +56,8 @@ struct KernelInput {
   bool is_weight = false;
   /// The kernel is wrong on NaN or infinity here. The runtime scans, and picks another if need be.
   bool needs_finite = false;
+  /// The runtime looks for such values here, and picks another kernel if there are any.
+  Hazard avoids = Hazard::none;
 };
 
 struct KernelOutput {
@@ -89,6 +100,10 @@ struct Call {
   bool training = false;
   /// In a compiled model: ReLU, clip and max pooling may drop a NaN, and Winograd may spread one.
   bool relaxed_nan = false;
+  /// It is a step of a compiled function, whose runs do not scan for NaN.
+  bool in_program = false;
+  /// What was found in an input. The runtime passes over the kernels that avoid it.
+  Hazard hazard = Hazard::none;
   /// Set by the tuner: all of `settings.threads` are wanted, however small the work is.
   bool all_threads = false;
   /// Set by the tuner: from 1 on, an offer with several kernels gives each in turn, fast or not.

@@ -42,13 +42,19 @@ void require_room_for_results(const Call& call) {
   }
 }
 
-std::string weight_format(const KernelInput& input) {
-  if (input.packing) return input.packing->format;
-  const Layout& layout = input.desc.layout;
-  return text(input.desc.dtype, layout.strides, layout.block_axis, "/", layout.block_size);
-}
-
 }  // namespace
+
+std::string form_name(const KernelInput& input) {
+  const Desc& desc = input.desc;
+  Dims strides = desc.layout.strides;
+  for (size_t axis = 0; axis < desc.rank(); ++axis) {
+    if (desc.shape[axis] == 1) strides[axis] = 0;
+  }
+  const std::string source =
+      text(desc.dtype, desc.shape, strides, desc.layout.block_axis, "/", desc.layout.block_size);
+  if (!input.packing) return source;
+  return text(source, " as ", input.packing->bytes, " bytes of ", input.packing->format);
+}
 
 void plan_conversions(Plan& plan) {
   Call& call = plan.call;
@@ -65,8 +71,7 @@ void plan_conversions(Plan& plan) {
     const bool converts = input.desc != call.inputs[i];
     if (converts)
       plan.input_conversions[i] = plan_conversion(call.inputs[i], input.desc, call.settings);
-    if (input.packing || (converts && input.is_weight))
-      plan.weight_formats[i] = weight_format(input);
+    if (input.packing || (converts && input.is_weight)) plan.weight_formats[i] = form_name(input);
   }
 
   plan.output_conversions.resize(call.outputs.size());
@@ -112,6 +117,8 @@ PlanPointer make_plan(const Query& query, void (*select)(Plan& plan, bool non_fi
   call.settings = query.settings;
   call.training = query.training;
   call.relaxed_nan = query.relaxed_nan;
+  call.in_program = query.in_program;
+  call.hazard = query.hazard;
   for (const Desc* input : query.inputs) call.inputs.push_back(*input);
   call.outputs = infer_outputs(query.op, call.inputs);
   try {

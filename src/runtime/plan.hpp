@@ -23,6 +23,8 @@ struct Query {
   bool relaxed_nan = false;
   /// Passes over kernels that need finite inputs.
   bool non_finite = false;
+  bool in_program = false;
+  Hazard hazard = Hazard::none;
 };
 
 /// Copies elements from one layout and dtype to another.
@@ -36,6 +38,9 @@ struct Conversion {
 
 /// The fastest way from `from` to `to`. Padding lanes of the destination must be zero already.
 Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings);
+
+/// Equal for two inputs of kernels only if the same array reaches both as the same bytes.
+std::string form_name(const KernelInput& input);
 
 /// A kernel, with the conversions around it and the story of its choice.
 struct Plan {

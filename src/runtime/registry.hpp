@@ -22,8 +22,8 @@ inline bool always(const Call& /*call*/) { return true; }
 /// What the backends do besides preparing kernels.
 struct BackendHooks {
   std::vector<void (*)(SystemInfo&)> describe;
-  /// Whether `count` consecutive floating elements hold no NaN or infinity.
-  bool (*all_finite)(const void* data, int64_t count, DType dtype) = nullptr;
+  /// The largest magnitude of `count` consecutive floating elements; NaN if one of them is.
+  double (*largest)(const void* data, int64_t count, DType dtype) = nullptr;
   void (*resize_own_cache)(size_t entries) = nullptr;
 };
 

@@ -6,6 +6,7 @@
 #include "core/elements.hpp"
 #include "runtime/copy_op.hpp"
 #include "runtime/exit_watch.hpp"
+#include "runtime/hazards.hpp"
 #include "runtime/reference.hpp"
 #include "runtime/registry.hpp"
 
@@ -62,17 +63,32 @@ Kernel prepare(const Attempt& attempt, const Op& op, const Call& call, bool non_
     watch.emplace();
   }
   Kernel kernel = attempt.offer->prepare(op, attempt.as_f32 ? as_f32(call) : call);
-  decline_unless(!non_finite || !std::ranges::any_of(kernel.inputs, &KernelInput::needs_finite),
-                 kernel.name, " is not exact for NaN and infinity");
+  decline_unless(
+      !non_finite || !std::ranges::any_of(kernel.inputs, &KernelInput::needs_finite), kernel.name,
+      call.in_program ? " needs finite inputs, and a compiled function does not scan for them"
+                      : " is not exact for NaN and infinity");
+  if (call.hazard != Hazard::none) {
+    decline_unless(std::ranges::count(kernel.inputs, call.hazard, &KernelInput::avoids) == 0,
+                   kernel.name, " ", reason_for(call.hazard));
+  }
   if (attempt.as_f32) kernel.name += " in f32";
   return kernel;
+}
+
+/// Several offers, or a call and its f32 form, may be declined for one reason.
+void note_refusal(Plan& plan, Backend backend, std::string reason) {
+  const auto is_same = [&](const Refusal& known) {
+    return known.backend == backend && known.reason == reason;
+  };
+  if (std::ranges::none_of(plan.refusals, is_same))
+    plan.refusals.push_back({backend, std::move(reason)});
 }
 
 void note_if_missing(Plan& plan, const std::vector<Offer>& offers, Backend backend) {
   if (std::ranges::count(offers, backend, &Offer::backend) > 0) return;
   const bool left_out = backend == Backend::onednn && !Registry::instance().hooks.resize_own_cache;
-  plan.refusals.push_back(
-      {backend, left_out ? "is not part of this build" : "has no kernel for this operator"});
+  note_refusal(plan, backend,
+               left_out ? "is not part of this build" : "has no kernel for this operator");
 }
 
 bool ask_backends(Plan& plan, bool non_finite) {
@@ -85,7 +101,7 @@ bool ask_backends(Plan& plan, bool non_finite) {
       plan.backend = attempt.offer->backend;
       return true;
     } catch (Declined& declined) {
-      plan.refusals.push_back({attempt.offer->backend, std::move(declined.reason)});
+      note_refusal(plan, attempt.offer->backend, std::move(declined.reason));
     }
   }
   if (asked != Backend::native) note_if_missing(plan, offers, Backend::native);

@@ -5,7 +5,7 @@
 
 namespace tenon::native {
 
-bool all_finite(const void* data, int64_t count, DType dtype);
+double largest_of_run(const void* data, int64_t count, DType dtype);
 
 void implement_attention(Registry& registry);
 void implement_direct_conv(Registry& registry);
@@ -45,7 +45,7 @@ void implement_winograd(Registry& registry);
 
 void add_backend(Registry& registry) {
   choose_simd_target();
-  registry.hooks.all_finite = all_finite;
+  registry.hooks.largest = largest_of_run;
   registry.hooks.describe.push_back([](SystemInfo& info) {
     info.blas = blas_description();
     info.simd = choose_simd_target();

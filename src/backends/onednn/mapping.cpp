@@ -131,6 +131,11 @@ std::shared_ptr<const Packing> reorder_packing(const MemoryDesc& plain, const Me
                            Dims::of(desc.get_inner_blks()), Dims::of(desc.get_inner_idxs()),
                            static_cast<int>(desc.get_data_type()), "/", desc.get_size());
   }
+  // An opaque format has no strides or blocks to tell it by.
+  if (packed.get_format_kind() != dnnl::memory::format_kind::blocked) {
+    const std::vector<uint8_t> blob = MemoryDesc(packed).get_blob();
+    packing.format.append(blob.begin(), blob.end());
+  }
   packing.pack = [reorder, threads = available_threads()](const void* weight, void* destination) {
     const ThreadGuard guard(threads);
     const Buffer scratch =

@@ -140,6 +140,8 @@ Kernel prepare_forward(const Conv& op, const Call& call) {
     residual = kernel.inputs[3].desc = with_adjacent_channels(call.inputs[3]);
     kernel.outputs[0].in_place = {3};
   }
+  kernel.inputs[0].avoids = Hazard::outlier;
+  kernel.inputs[1].avoids = Hazard::one_sign;
   kernel.inputs[1].is_weight = true;
   if (schedule.weights == WeightTiming::ahead) {
     kernel.inputs[1].packing = packing(geometry, schedule, routines, threads);
@@ -170,6 +172,8 @@ Kernel prepare_backward_data(const ConvBackwardData& op, const Call& call) {
   Kernel kernel = base_kernel(call, schedule.variant, convolution.scratch_floats());
   const Desc dy = kernel.inputs[0].desc = with_adjacent_channels(call.inputs[0]);
   const Desc dx = kernel.outputs[0].desc = with_adjacent_channels(call.outputs[0]);
+  kernel.inputs[0].avoids = Hazard::gradient_outlier;
+  kernel.inputs[1].avoids = Hazard::one_sign_axis_1;
   kernel.inputs[1].is_weight = true;
   kernel.run = [=](const Buffers& buffers) {
     convolution.run(
@@ -194,6 +198,8 @@ Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call)
   Kernel kernel = base_kernel(call, schedule.variant, gradient.scratch_floats());
   const Desc dy = kernel.inputs[0].desc = with_adjacent_channels(call.inputs[0]);
   const Desc x = kernel.inputs[1].desc = input_desc(geometry, call.inputs[1]);
+  kernel.inputs[0].avoids = Hazard::gradient_outlier;
+  kernel.inputs[1].avoids = Hazard::outlier;
   kernel.held_bytes = gradient.held_bytes();
   kernel.outputs[1].skipped = !call.wanted[1];
   kernel.run = [=](const Buffers& buffers) {
