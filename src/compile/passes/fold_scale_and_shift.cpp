@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <cmath>
 
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
+#include "compile/passes/ranges.hpp"
 #include "core/elements.hpp"
 #include "core/shapes.hpp"
 #include "ops/batch_norm.hpp"
@@ -80,25 +80,22 @@ std::optional<Affine> affine_of(Graph& graph, const Node& node, size_t side, siz
   return Affine{name == "multiply" ? operand : 1 / operand, {}};
 }
 
-bool is_finite(const NDArray& constant) {
-  const std::vector<double> values = constant.astype(DType::f64).to_vector<double>();
-  return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
-}
-
 NDArray fold_into(Graph& graph, const Layer& layer, const Affine& affine) {
   Value* const weight = layer.node->inputs[1];
   Arrays inputs = graph.arrays(layer.node->inputs);
   NDArray bias = precise(graph, layer.node->inputs[2]);
   if (affine.scale.defined()) {
-    // An infinite scale would turn the terms of a finite sum into inf - inf.
-    if (!weight->constant || !is_finite(affine.scale)) return {};
+    if (!weight->constant) return {};
     Shape shape = Shape::filled(weight->desc.rank(), 1);
     shape[layer.weight_axis] = affine.scale.size();
     inputs[1] = (precise(graph, weight) * reshape(affine.scale, shape)).astype(weight->desc.dtype);
+    if (!keeps_range(inputs[1], graph.array(weight), affine.scale, layer.weight_axis)) return {};
     if (bias.defined()) bias = bias * affine.scale;
   }
   if (affine.shift.defined()) bias = bias.defined() ? bias + affine.shift : affine.shift;
   if (bias.defined()) inputs[2] = bias.astype(weight->desc.dtype);
+  // The layer's sums may cancel a bias that is out of range by itself.
+  if (bias.defined() && !is_finite(inputs[2])) return {};
   graph.include_name(*layer.node);
   return dispatch_one(*layer.node->op, inputs);
 }

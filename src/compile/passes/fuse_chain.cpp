@@ -1,6 +1,12 @@
+#include <algorithm>
+
 #include "compile/passes.hpp"
+#include "compile/passes/ranges.hpp"
+#include "ops/batch_norm.hpp"
 #include "runtime/chain.hpp"
 #include "runtime/plan.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/unary.hpp"
 
 namespace tenon {
 namespace {
@@ -30,6 +36,15 @@ bool is_taken(const Chain& chain, const std::vector<Value*>& inputs,
   return make_plan(query)->backend != Backend::reference;
 }
 
+/// A chain applies a batch norm as x * gain + shift, which overflows if mean * gain does.
+bool has_finite_shift(Graph& graph, const Node& node) {
+  const auto is_known = [](const Value* value) { return value == nullptr || value->constant; };
+  if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_known)) return true;
+  const Arrays in = graph.arrays(node.inputs);
+  const NDArray deviation = sqrt(in[4] + node.op->as<BatchNorm>()->epsilon);
+  return is_finite(in[3] * (in[1].defined() ? in[1] / deviation : 1 / deviation));
+}
+
 }  // namespace
 
 NDArray fuse_chain(Graph& graph, const Node& node) {
@@ -50,6 +65,7 @@ NDArray fuse_chain(Graph& graph, const Node& node) {
   links.append(node);
   const Chain chain(links.stages);
   if (!is_taken(chain, links.inputs, node.settings)) return {};
+  if (before->op->as<BatchNorm>() != nullptr && !has_finite_shift(graph, *before)) return {};
   graph.include_name(*before);
   return dispatch_one(chain, graph.arrays(links.inputs));
 }

@@ -1,5 +1,6 @@
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
+#include "compile/passes/ranges.hpp"
 #include "compile/quantized.hpp"
 #include "ops/elementwise.hpp"
 #include "tenon/ops/binary.hpp"
@@ -56,7 +57,8 @@ NDArray fuse_addend(Graph& graph, const Value* result, Value* addend) {
   if (shift.defined()) {
     const NDArray bias = broadcast_to(shift, {result->shape()[layer->channel_axis()]});
     inputs[slot::bias] = layer->has(slot::bias) ? inputs[slot::bias] + bias : bias;
-    return layer->make(graph);
+    const bool overflows = constant_behind(inputs[slot::bias]) && !is_finite(inputs[slot::bias]);
+    return overflows ? NDArray() : layer->make(graph);
   }
   if (layer->has(slot::residual) || addend->shape() != result->shape()) return {};
   const Dequantized residual =

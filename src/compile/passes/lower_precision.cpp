@@ -5,7 +5,9 @@
 #include <unordered_set>
 #include <utility>
 
+#include "compile/passes/ranges.hpp"
 #include "core/errors.hpp"
+#include "ops/pad.hpp"
 #include "runtime/precision.hpp"
 
 namespace tenon {
@@ -14,6 +16,24 @@ namespace {
 /// Whether `name` is that of the call or of a scope around it.
 bool is_within(std::string_view call, std::string_view name) {
   return call.starts_with(name) && (call.size() == name.size() || call[name.size()] == '/');
+}
+
+/// Whether a number that the node is given, such as the lowest float in a mask, would turn infinite
+/// in these dtypes. A layer's large weight is not read for this.
+bool would_overflow(const Node& node, const std::vector<DType>& dtypes) {
+  if (const auto* pad = node.op->as<Pad>(); pad != nullptr && overflows_bf16(pad->options.value))
+    return true;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const Value* input = node.inputs[i];
+    if (input == nullptr || !input->constant || input->desc.dtype != DType::f32 ||
+        dtypes[i] != DType::bf16) {
+      continue;
+    }
+    const bool is_large_weight =
+        input->desc.size() > cheap_to_read && node.op->names().inputs[i] == "weight";
+    if (!is_large_weight && overflows_bf16(*input->constant)) return true;
+  }
+  return false;
 }
 
 /// Each lowered node is followed by a cast back to f32. Later ones read from before that cast, and
@@ -33,6 +53,7 @@ class Lowering {
       descs.push_back(source != nullptr ? source->desc : Desc());
     }
     const std::vector<DType> dtypes = mixed_dtypes(*node.op, descs);
+    if (would_overflow(node, dtypes)) return {};
     bool changes = false;
     Arrays inputs = graph.arrays(node.inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {

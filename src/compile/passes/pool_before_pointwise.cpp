@@ -1,5 +1,6 @@
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
+#include "core/elements.hpp"
 #include "ops/conv.hpp"
 #include "ops/pool.hpp"
 
@@ -9,6 +10,8 @@ NDArray pool_before_pointwise(Graph& graph, const Node& node) {
   const auto* pool = node.op->as<AvgPool>();
   const Node* layer = pool != nullptr ? solely_made_by(node.inputs[0], "conv") : nullptr;
   if (!is_bare_layer(layer) || node.output()->desc.size() >= node.inputs[0]->desc.size()) return {};
+  // An average that is rounded to 16 bits may vanish, or lose the differences that weights magnify.
+  if (is_half(node.output()->desc.dtype)) return {};
 
   const Window window = ConvGeometry(layer->inputs[0]->shape(), layer->inputs[1]->shape(),
                                      layer->op->as<Conv>()->options)

@@ -3,6 +3,7 @@
 
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
+#include "compile/passes/ranges.hpp"
 #include "core/shapes.hpp"
 #include "ops/softmax.hpp"
 #include "tenon/ops/attention.hpp"
@@ -79,7 +80,8 @@ NDArray recognize_attention(Graph& graph, const Node& node) {
   const size_t rank = node.output()->desc.rank();
   if (softmax == nullptr || rank < 2 || rank > 4 || node.output()->desc.size() == 0) return {};
   const std::optional<Scores> scores = match_scores(softmax->inputs[0]);
-  if (!scores || !std::isfinite(scores->scale)) return {};
+  // The kernel multiplies the queries by all factors at once, in f32.
+  if (!scores || !is_moderate(scores->scale)) return {};
 
   const Shape batch = node.output()->shape().slice(0, rank - 2);
   for (const Value* part : {scores->query, scores->transposed_key, node.inputs[1]}) {
