@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/errors.hpp"
 #include "core/log.hpp"
+#include "core/settings.hpp"
 #include "runtime/copy_op.hpp"
 #include "runtime/recording.hpp"
 #include "runtime/registry.hpp"
@@ -93,6 +95,13 @@ NDArray remembered_cast(const NDArray& weight) {
 }  // namespace
 
 bool can_lower_precision() {
+  static const bool is_forced = [] {
+    const std::string_view value = environment_variable("TENON_FORCE_BF16");
+    require(value.empty() || value == "0" || value == "1",
+            "TENON_FORCE_BF16 must be 0 or 1, but is '", value, "'");
+    return value == "1";
+  }();
+  if (is_forced) return true;
   static const bool in_hardware = [] {
     SystemInfo info;
     for (const auto describe : Registry::instance().hooks.describe) describe(info);

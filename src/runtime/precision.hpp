@@ -7,7 +7,8 @@
 
 namespace tenon {
 
-/// Whether the CPU computes in bf16. If it does not, this says so once, and calls stay in f32.
+/// Whether the CPU computes in bf16, or TENON_FORCE_BF16 is set. If not, this says so once, and
+/// calls stay in f32.
 bool can_lower_precision();
 
 /// The dtype in which each input should reach `op`. Only f32 and bf16 ever turn into each other.

@@ -1,17 +1,21 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <cstdlib>
 
 #include "support/support.hpp"
 #include "tenon/tenon.hpp"
 
-// CTest also runs these with oneDNN held to AVX2 and to plain AVX-512, where bf16 must be f32.
+// CTest also runs these with oneDNN held to AVX2 and to plain AVX-512, where bf16 must be f32,
+// and with TENON_FORCE_BF16, which lowers calls on any CPU.
 
 namespace tenon::testing {
 namespace {
 
 constexpr Settings bf16{.precision = Precision::bf16};
-const bool is_lowered = system_info().fast_bf16;
+const char* const forcing = std::getenv("TENON_FORCE_BF16");
+const bool in_hardware = system_info().fast_bf16;
+const bool is_lowered = in_hardware || (forcing != nullptr && std::string_view(forcing) == "1");
 const DType low = is_lowered ? DType::bf16 : DType::f32;
 const double tolerance = is_lowered ? 3e-2 : 1e-4;
 /// An Intel CPU that has AMX, but may not use it.
@@ -68,10 +72,12 @@ TEST(Bf16, SaysOnceWhenTheCpuLacksIt) {
   const Scope scope(bf16);
   network(image);
   set_log_handler({});
-  ASSERT_EQ(lines.size(), is_lowered && !has_slow_products ? 0 : 1);
-  if (!lines.empty()) {
-    EXPECT_TRUE(mentions(lines[0], is_lowered ? "more slowly than f32" : "AVX512-BF16 or AMX"));
-  }
+  const bool is_silent = is_lowered && (in_hardware ? !has_slow_products : !has_onednn());
+  ASSERT_EQ(lines.size(), is_silent ? 0 : 1);
+  if (is_silent) return;
+  EXPECT_TRUE(mentions(lines[0], in_hardware  ? "more slowly than f32"
+                                 : is_lowered ? "no bf16 instructions"
+                                              : "AVX512-BF16 or AMX"));
 }
 
 TEST(Bf16, AProgramCastsOnlyAtItsEnds) {
@@ -118,6 +124,22 @@ TEST(Bf16, TheLowestFloatStillMasks) {
     EXPECT_TRUE(near(compile(function, {.settings = bf16})({x, mask})[0], expected, tolerance));
     const Scope scope(bf16);
     EXPECT_TRUE(near(function({x, mask}).astype(DType::f32), expected, tolerance));
+  }
+}
+
+TEST(Bf16, AProgramKeepsConstantsThatWouldTurnInfinite) {
+  const NDArray weight = randn({4, 4}, 1);
+  const NDArray lowest = full({4, 4}, -FLT_MAX);
+  const std::function<NDArray(const Arrays&)> functions[] = {
+      [&](const Arrays& in) { return softmax(matmul(in[0], in[0]) + lowest); },
+      [&](const Arrays& in) { return softmax(linear(in[0], weight) - FLT_MAX); },
+      [&](const Arrays& in) { return sigmoid(relu(linear(in[0], weight)) * -FLT_MAX); },
+      [&](const Arrays& in) {
+        return softmax(pad(linear(in[0], weight), {.padding = {1, 0}, .value = -FLT_MAX}));
+      }};
+  const Arrays x = {randn({4, 4}, 2)};
+  for (const auto& function : functions) {
+    EXPECT_TRUE(near(compile(function, {.settings = bf16})(x)[0], function(x), tolerance));
   }
 }
 
@@ -214,7 +236,7 @@ TEST(Bf16, TrainingUsesWinogradUnlessThereIsAmx) {
 TEST(Bf16, InferenceAsksOnednnBeforeWinograd) {
   const NDArray x = seeded({6, 64, 20, 21}, 1, DType::bf16);
   EXPECT_EQ(convolution_calls(x, false)[0].implementation.starts_with("winograd"),
-            !is_lowered || has_slow_products);
+            !in_hardware || has_slow_products);
 
   const Arrays in{x, seeded({64, 64, 3, 3}, 2, DType::bf16), seeded({64}, 3, DType::bf16), x};
   const Scope native({.backend = Backend::native, .threads = 2, .check = true});
@@ -233,10 +255,10 @@ TEST(Bf16, LargeLayersRunInF32WhereThatIsFasterUnlessOnednnIsAskedFor) {
     EXPECT_EQ(linear(seeded({rows, 64}, 2, DType::bf16), weight).dtype(), DType::bf16);
     return last_call().implementation.ends_with(" in f32");
   };
-  EXPECT_EQ(runs_in_f32(64, Backend::automatic), !is_lowered || has_slow_products);
+  EXPECT_EQ(runs_in_f32(64, Backend::automatic), !in_hardware || has_slow_products);
   EXPECT_EQ(mentions(to_string(last_call()), "more slowly than f32"), has_slow_products);
-  EXPECT_EQ(runs_in_f32(1, Backend::automatic), !is_lowered);
-  EXPECT_EQ(runs_in_f32(64, Backend::onednn), !is_lowered);
+  EXPECT_EQ(runs_in_f32(1, Backend::automatic), !in_hardware);
+  EXPECT_EQ(runs_in_f32(64, Backend::onednn), !in_hardware);
 }
 
 TEST(Bf16, ANanKeepsAConvolutionFromWinograd) {
