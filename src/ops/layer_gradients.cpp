@@ -76,7 +76,11 @@ void require_epilogue(DescSpan in, const Shape& y, int64_t channels) {
 
 Rounding layer_rounding(double terms, Inputs in, const Activation& activation) {
   Rounding allowed = Rounding::of_products(terms + 1, in[0], in[1]);
-  allowed.magnitude += largest_magnitude(in[2]) + largest_magnitude(in[3]) + (activation ? 1 : 0);
+  // A curved activation computes with numbers near 1, however small its result is.
+  using enum Activation::Kind;
+  const Activation::Kind kind = activation.kind;
+  const bool is_curved = activation && kind != relu && kind != leaky_relu && kind != clip;
+  allowed.magnitude += largest_magnitude(in[2]) + largest_magnitude(in[3]) + (is_curved ? 1 : 0);
   return allowed;
 }
 

@@ -154,7 +154,7 @@ TEST_P(Operator, GradientAgreesOnEveryBackend) {
     if (expected.empty()) continue;
     for (const Backend forward : backends) {
       const Arrangement arrangement = arrangements[turn++ % arrangements.size()];
-      const Scope forward_scope({.backend = forward, .threads = 2});
+      const Scope forward_scope({.backend = forward, .threads = 2, .check = true});
       const Recorded recorded(sample, arrangement);
       for (const Backend backward : backends) {
         if (sample.is_large && backward != forward) continue;

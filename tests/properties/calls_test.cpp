@@ -147,6 +147,7 @@ void try_call(Dice& dice) {
       draw_inputs(dice, drawn, dice.one_in(2) ? dice.pick(row.dtypes) : row.dtypes.front());
   Arrays unchanged;
   for (const NDArray& input : inputs) unchanged.push_back(plain(input));
+  const Arrays originals = unchanged;
   const Scope scope(dice.settings());
 
   Arrays expected;
@@ -163,7 +164,13 @@ void try_call(Dice& dice) {
   if (!is_view) dice.note(to_string(last_call()));
   classify(is_view ? "view" : std::string(to_string(last_call().backend)));
   for (size_t i = 0; i < expected.size(); ++i) {
-    demand(near(results[i], expected[i]), "output " + std::to_string(i));
+    const double tolerance = tolerance_of(expected[i].dtype());
+    if (near(results[i], expected[i], tolerance)) continue;
+    demand(near_after_cancelling(results[i], expected[i], tolerance, originals),
+           "output " + std::to_string(i));
+    // Check mode knows how far this operator's terms can cancel, and throws if not as far.
+    const Scope checked({.check = true});
+    call(row.op, originals, drawn.attributes);
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (unchanged[i].defined()) demand(same(inputs[i], unchanged[i]), "an input changed");

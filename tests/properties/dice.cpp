@@ -2,6 +2,8 @@
 
 #include <rapidcheck.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <sstream>
 
@@ -51,6 +53,21 @@ Settings Dice::settings() {
 
 void demand(const Verdict& verdict, const std::string& what) {
   if (!verdict) throw std::logic_error(what + ": " + verdict.message());
+}
+
+Verdict near_after_cancelling(const NDArray& actual, const NDArray& expected, double tolerance,
+                              const Arrays& operands) {
+  const Verdict verdict = near(actual, expected, tolerance);
+  if (verdict || actual.shape() != expected.shape() || actual.dtype() != expected.dtype())
+    return verdict;
+  double scale = 0;
+  for (const NDArray& operand : operands) {
+    if (!operand.defined()) continue;
+    for (const double value : values_of(operand)) scale = std::max(scale, std::abs(value));
+  }
+  const bool is_rounding =
+      tolerance > 0 && holds(actual, values_of(expected), tolerance * std::min(scale, 1.0));
+  return is_rounding ? Verdict(true) : verdict;
 }
 
 void classify(const std::string& kind) { RC_TAG(kind); }

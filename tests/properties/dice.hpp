@@ -46,4 +46,9 @@ void classify(const std::string& kind);
 /// Tries `cases` cases from a fixed seed, or what RC_PARAMS says: "seed=7 max_success=100000".
 void for_all(int cases, void (*property)(Dice&));
 
+/// As `near`, for random cases, whose terms may cancel and leave nothing but their rounding. The
+/// `operands` that a result came from also set its scale, up to 1.
+Verdict near_after_cancelling(const NDArray& actual, const NDArray& expected, double tolerance,
+                              const Arrays& operands);
+
 }  // namespace tenon::testing

@@ -265,7 +265,7 @@ void try_graph(Dice& dice) {
   for (int run = 0; run < 2; ++run) {
     const Arrays actual = compiled.run(inputs, outputs);
     for (size_t i = 0; i < results.size(); ++i) {
-      const Verdict verdict = near(actual[i], values[results[i]], 5e-4);
+      const Verdict verdict = near_after_cancelling(actual[i], values[results[i]], 5e-4, values);
       if (!verdict) dice.note(compiled.graphviz(inputs));
       demand(verdict, "value " + std::to_string(results[i]));
     }

@@ -16,6 +16,12 @@ bool matches(double actual, double expected, double tolerance) {
   return actual == expected || std::abs(actual - expected) <= tolerance;
 }
 
+/// Below this a dtype's numbers are evenly spaced.
+double smallest_normal(DType dtype) {
+  if (dtype == DType::f16) return 0x1p-14;
+  return dtype == DType::f64 ? 0x1p-1022 : 0x1p-126;
+}
+
 Dims index_of(int64_t position, const Shape& shape) {
   Dims index = shape;
   for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis]) {
@@ -66,7 +72,7 @@ Verdict near(const NDArray& actual, const NDArray& expected, double tolerance) {
     return AssertionFailure() << "expected " << expected << ", got " << actual;
   }
   const std::vector<double> values = values_of(expected);
-  double largest = 1;
+  double largest = smallest_normal(expected.dtype());
   for (const double value : values) {
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }

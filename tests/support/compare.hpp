@@ -18,7 +18,7 @@ using Verdict = ::testing::AssertionResult;
 double tolerance_of(DType dtype);
 
 /// Same shape and dtype, and no element further off than `tolerance` times the largest finite
-/// expected magnitude, or times 1 if that is smaller.
+/// expected magnitude, however small that is.
 Verdict near(const NDArray& actual, const NDArray& expected, double tolerance);
 /// The same with the dtype's tolerance.
 Verdict near(const NDArray& actual, const NDArray& expected);
