@@ -167,7 +167,9 @@ TEST(Bf16, AWeightIsCastOncePerWrite) {
       y = linear(x, weight);
       EXPECT_EQ(casts_in(profiler), is_lowered ? casts : 0);
       if (casts == 0) {
-        EXPECT_EQ(profiler.calls().back().bytes_reordered, 0);
+        // An f32 kernel has x widened and y narrowed, but the weight is never read again.
+        const int64_t widened = is_lowered && !in_hardware ? 2 * x.size() + 4 * y.size() : 0;
+        EXPECT_EQ(profiler.calls().back().bytes_reordered, widened);
       }
     }
     EXPECT_TRUE(near(y.astype(DType::f32), expected, tolerance));
