@@ -1,12 +1,10 @@
 #include <algorithm>
+#include <cmath>
 
 #include "compile/passes.hpp"
-#include "compile/passes/ranges.hpp"
 #include "ops/batch_norm.hpp"
 #include "runtime/chain.hpp"
 #include "runtime/plan.hpp"
-#include "tenon/ops/binary.hpp"
-#include "tenon/ops/unary.hpp"
 
 namespace tenon {
 namespace {
@@ -38,11 +36,19 @@ bool is_taken(const Chain& chain, const std::vector<Value*>& inputs,
 
 /// A chain applies a batch norm as x * gain + shift, which overflows if mean * gain does.
 bool has_finite_shift(Graph& graph, const Node& node) {
-  const auto is_known = [](const Value* value) { return value == nullptr || value->constant; };
+  const auto is_known = [](const Value* value) {
+    return value == nullptr || (value->constant && value->desc.dtype == DType::f32);
+  };
   if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_known)) return true;
-  const Arrays in = graph.arrays(node.inputs);
-  const NDArray deviation = sqrt(in[4] + node.op->as<BatchNorm>()->epsilon);
-  return is_finite(in[3] * (in[1].defined() ? in[1] / deviation : 1 / deviation));
+  const auto elements = [&](size_t i) { return graph.array(node.inputs[i]).to_vector<float>(); };
+  const std::vector<float> mean = elements(3);
+  const std::vector<float> variance = elements(4);
+  const std::vector<float> scale = node.inputs[1] ? elements(1) : std::vector(mean.size(), 1.0F);
+  const auto epsilon = static_cast<float>(node.op->as<BatchNorm>()->epsilon);
+  for (size_t i = 0; i < mean.size(); ++i) {
+    if (!std::isfinite(mean[i] * (scale[i] / std::sqrt(variance[i] + epsilon)))) return false;
+  }
+  return true;
 }
 
 }  // namespace
