@@ -153,6 +153,19 @@ TEST(LongSums, GradientsOfLayers) {
   });
 }
 
+TEST(LongSums, ALargeBatchIsSummedInParts) {
+  const NDArray x = seeded({5, 2, 257, 257}, 1);
+  const NDArray dy = seeded({5, 3, 256, 256}, 2);
+  const NDArray weight = ones({3, 2, 2, 2});
+  const Scope checked({.backend = Backend::onednn, .threads = 2, .check = true});
+  for (const Arrangement arrangement : {Arrangement::row_major, Arrangement::blocked_16}) {
+    for (const Request bias : {Request::write, Request::skip}) {
+      EXPECT_NO_THROW(conv_backward(arranged(dy, arrangement), x, weight, {},
+                                    {Request::skip, Request::write, bias}));
+    }
+  }
+}
+
 TEST(LongSums, ProductsAndScatters) {
   in_every_way([](const auto& filled) {
     for (const int64_t columns : {1, 5}) {

@@ -72,6 +72,17 @@ struct Loops {
   static HWY_FLATTEN void columns(const float* x, int64_t rows, int64_t step, int64_t width,
                                   const float* shifts, float* results) {
     std::fill_n(results, width, static_cast<float>(identity));
+    // Few columns would each wait for their own last store, so they stay in a register for longer.
+    constexpr int64_t tall = 16;
+    for (; width <= 8 * lanes && rows >= tall; rows -= tall, x += tall * step) {
+      for_vectors(width, [&](int64_t i, int64_t count) HWY_ATTR {
+        const V shift = K == Kind::exp_sum ? load(shifts + i, count) : all(0);
+        V part = four(x + i, step, count, shift);
+        for (int64_t row = 4; row < tall; row += 4)
+          part = join(part, four(x + row * step + i, step, count, shift));
+        store(join(load(results + i, count), part), results + i, count);
+      });
+    }
     while (rows > 0) {
       const int64_t taken = rows >= 4 ? 4 : 1;
       for_vectors(width, [&](int64_t i, int64_t count) HWY_ATTR {

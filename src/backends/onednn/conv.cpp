@@ -165,7 +165,7 @@ PlanPointer plan_bias_gradient(const Desc& dy, const Call& call) {
   return make_plan({.op = *make_op(Sum{{.axes = axes}}), .inputs = operands, .settings = settings});
 }
 
-Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call) {
+Kernel weight_gradient_kernel(const ConvBackwardWeights& op, const Call& call) {
   decline_unless(call.wanted[0], "cannot give the gradient of the bias alone");
   const ConvGeometry sizes = op.geometry(call.inputs);
   decline_unless(
@@ -173,10 +173,10 @@ Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call)
       "is wrong in 16 bits where x is narrower than the stride");
   const Desc& dy = call.inputs[0];
   const int64_t pixels = dy.size() / sizes.out_channels;
-  require_short_sums(pixels, dy.dtype, {1 << 18, 1 << 20});
-  // The terms of a bias gradient are often alike, which is when a running sum drifts most.
+  // The terms of a bias gradient are often alike, which is when a running sum drifts most. A
+  // grouped layer does too little work to pay for another pass over dy.
   const PlanPointer bias_sum =
-      call.wanted[1] && pixels > one_sum.in_f32
+      call.wanted[1] && sizes.groups == 1 && pixels > one_sum.in_f32
           ? plan_bias_gradient(dy.with(layout_of(activations(call, dy.shape))), call)
           : nullptr;
   const bool sums_bias = call.wanted[1] && !bias_sum;
@@ -212,6 +212,21 @@ Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call)
     if (bias_sum) bias_sum->kernel.run({buffers.inputs, buffers.outputs + 1, buffers.scratch});
   };
   return kernel;
+}
+
+/// A large batch is taken a few images at a time, so that no running sum gets long.
+Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call) {
+  const Desc& dy = call.inputs[0];
+  const int64_t pixels = dy.shape.slice(2).product();
+  require_short_sums(pixels, dy.dtype, {1 << 19, 1 << 20});
+  const int64_t most_pixels = dy.dtype == DType::f32 ? 1 << 18 : 1 << 20;
+  const int64_t images = std::max<int64_t>(most_pixels / pixels, 1);
+  if (dy.shape[0] <= images) return weight_gradient_kernel(op, call);
+
+  Call arranged = call;
+  for (Desc& input : arranged.inputs) input.layout = layout_of(activations(call, input.shape));
+  return sum_over_batch(arranged, images,
+                        [&](const Call& part) { return weight_gradient_kernel(op, part); });
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/function_ref.hpp"
 #include "runtime/kernel.hpp"
 
 namespace tenon::onednn {
@@ -21,5 +22,10 @@ inline void require_short_sums(int64_t terms, DType dtype, SumLimit limit) {
   decline_unless(terms <= (dtype == DType::f32 ? limit.in_f32 : limit.in_16_bits),
                  "its error grows with the ", terms, " terms of each sum");
 }
+
+/// A kernel whose results are the totals, in f64, of what `prepare`'s kernels give for parts of the
+/// batch of at most `most_images`. Those must take the inputs in the layouts that `call` has.
+Kernel sum_over_batch(const Call& call, int64_t most_images,
+                      FunctionRef<Kernel(const Call& part)> prepare);
 
 }  // namespace tenon::onednn
