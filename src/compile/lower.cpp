@@ -70,8 +70,10 @@ class Lowering {
     }
     for (size_t i = 0; i < outputs.size(); ++i) deliver(graph_.outputs()[i], outputs[i], {});
     // No one asks about outliers after the last kernel that minds them.
-    for (size_t i = program_.steps.size(); i-- > 0 && !program_.steps[i].is_guarded;)
+    for (size_t i = program_.steps.size(); i-- > 0;) {
+      if (program_.steps[i].is_guarded) break;
       program_.steps[i].inspected.clear();
+    }
     return std::move(program_);
   }
 

@@ -50,7 +50,7 @@ std::string form_name(const KernelInput& input) {
   for (size_t axis = 0; axis < desc.rank(); ++axis) {
     if (desc.shape[axis] == 1) strides[axis] = 0;
   }
-  const std::string source =
+  std::string source =
       text(desc.dtype, desc.shape, strides, desc.layout.block_axis, "/", desc.layout.block_size);
   if (!input.packing) return source;
   return text(source, " as ", input.packing->bytes, " bytes of ", input.packing->format);

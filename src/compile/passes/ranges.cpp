@@ -3,15 +3,26 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/array.hpp"
+#include "core/copy.hpp"
 #include "core/elements.hpp"
+#include "core/parallel.hpp"
 #include "core/shapes.hpp"
-#include "runtime/observers.hpp"
 
 namespace tenon {
 namespace {
 
+/// It widens them itself, since a call would be one more kernel to prepare, and perhaps to tune.
+std::vector<double> values_of(const Constant& constant) {
+  const Elements elements = elements_of(constant.evaluate());
+  const ThreadGuard threads(active_settings().threads);
+  std::vector<double> values(elements.desc.size());
+  copy_elements(elements.desc, elements.data, {elements.desc.shape, DType::f64}, values.data());
+  return values;
+}
+
 std::vector<double> values_of(const NDArray& constant) {
-  return constant.astype(DType::f64).to_vector<double>();
+  return values_of(*constant_behind(constant));
 }
 
 /// The magnitudes between which a dtype has all its digits.
@@ -80,10 +91,7 @@ bool overflows_bf16(double value) {
 
 bool overflows_bf16(Constant& constant) {
   return constant.answer("overflows bf16", [&] {
-    const TracerScope untraced(nullptr);
-    const Unobserved unobserved;
-    return std::ranges::any_of(constant.evaluate().to_vector<float>(),
-                               [](float value) { return overflows_bf16(value); });
+    return std::ranges::any_of(values_of(constant), [](double x) { return overflows_bf16(x); });
   });
 }
 
