@@ -32,7 +32,7 @@ ValueTypes types_in(proto::ModelProto model) {
   graph.clear_output();
   try {
     proto::shape_inference::InferShapes(model);
-  } catch (const std::runtime_error&) {
+  } catch (const std::exception&) {
     graph.clear_value_info();
   }
   ValueTypes types;
