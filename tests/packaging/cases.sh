@@ -93,7 +93,8 @@ case_rival_libraries() {
   build consumer -DCMAKE_PREFIX_PATH="$prefix"
   local name
   for name in dnnl openblas hwy onnx protobuf absl_base; do
-    nm -D --defined-only --just-symbols "$TENON_DEPENDENCY_DIR"/environment-*/lib/lib$name.so
+    nm -D --defined-only --just-symbols --without-symbol-versions \
+      "$TENON_DEPENDENCY_DIR"/environment-*/lib/lib$name.so
   done | grep -E '^(dnnl_|cblas_|openblas_|[sd]gemm|Absl|_ZNK?(4dnnl|3hwy|4onnx|6google|4absl))' |
     sort -u | sed 's/.*/.globl &\n&: .quad 0/' >rival.s
   grep -q cblas_dgemm rival.s || fail "found no symbols to rival"
