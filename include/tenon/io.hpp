@@ -24,13 +24,14 @@ TENON_API void save_npy(const std::string& path, const NDArray& array);
 /// The free text that a safetensors file holds beside its arrays.
 using Metadata = std::map<std::string, std::string>;
 
-/// The arrays of a safetensors file, in the order of their data. Sets `metadata` if it is given.
+/// The arrays of a safetensors file, in the order in which Tenon saved them, or else in that of
+/// their data. Sets `metadata` if it is given.
 TENON_API NamedArrays load_safetensors(const std::string& path, Metadata* metadata = nullptr);
 
 /// The arrays in the bytes of a safetensors file.
 TENON_API NamedArrays parse_safetensors(std::string_view bytes, Metadata* metadata = nullptr);
 
-/// Saves arrays of any layout and dtype as a safetensors file, in their order.
+/// Saves arrays of any layout and dtype as a safetensors file, each aligned, keeping their order.
 TENON_API void save_safetensors(const std::string& path, const NamedArrays& arrays,
                                 const Metadata& metadata = {});
 

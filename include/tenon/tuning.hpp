@@ -21,7 +21,7 @@ struct TuningOptions {
 /// timed before it runs. One may live at a time.
 class TENON_API Tuner {
  public:
-  [[nodiscard]] explicit Tuner(const TuningOptions& options = {});
+  explicit Tuner(const TuningOptions& options = {});
   Tuner(const Tuner&) = delete;
   Tuner& operator=(const Tuner&) = delete;
   ~Tuner();
