@@ -5,6 +5,9 @@
 #include <limits>
 
 // The vector loops of direct convolution. Pixels hold their channels side by side.
+//
+// Products are computed in full. A level of Strassen's method would save 7 to 8% of a large one,
+// but its weights take 1.75 times the memory, and it mixes the rounding errors of a batch's items.
 
 namespace tenon::native::direct {
 

@@ -56,6 +56,9 @@ struct Tile {
   const int32_t* order = nullptr;  ///< Of the first segment.
 };
 
+/// Without VNNI, x stays in bytes: widened beforehand, for `vpmaddwd` alone or for Winograd's inner
+/// product, the loop has under four fifths of the speed on Zen 3. With VNNI, giving `vpmaddwd` some
+/// of the 16-bit products gains at most 3% on Zen 4.
 enum class Method : uint8_t {
   vnni,
   widening,   ///< Through 16 bits, since the quicker instruction for bytes saturates.
