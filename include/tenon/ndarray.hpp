@@ -41,11 +41,8 @@ class TENON_API NDArray {
   /// Makes this stand for the other array. No element is written.
   NDArray& operator=(const NDArray& other) & = default;
   NDArray& operator=(NDArray&& other) & noexcept = default;
-  // NOLINTNEXTLINE(misc-unconventional-assign-operator): it is here to be warned about.
   [[deprecated("assigning to a temporary array writes nothing; use copy_from")]]
-  NDArray& operator=(const NDArray& other) && noexcept {
-    return *this = other;
-  }
+  NDArray& operator=(const NDArray& other) && noexcept = default;
 
   /// Whether this is an array. Every other member throws if it is not.
   bool defined() const { return array_ != nullptr; }
