@@ -77,6 +77,8 @@ function(tenon_choose_private_symbols environment map)
   set(blas_functions "^(cblas_|openblas_|blas_memory_)")
   set(onnx_functions "^Absl")
   set(highway_functions "^hwy_")
+  # Only its headers use this one, but a static link would merge their inline functions.
+  set(onednn_namespaces dnnl)
   set(onnx_namespaces google absl onnx)
   set(highway_namespaces hwy)
   foreach(name IN ITEMS onednn blas onnx highway)

@@ -38,7 +38,8 @@ TENON_API void throw_if_cancelled();
 class TENON_API CancelScope {
  public:
   [[nodiscard]] explicit CancelScope(const CancelToken& token);
-  /// Asks `should_stop` before each step, so it must be quick. What it throws reaches the caller.
+  /// Asks `should_stop` before each step that runs, so it must be quick. What it throws reaches the
+  /// caller.
   [[nodiscard]] explicit CancelScope(std::function<bool()> should_stop);
 
   CancelScope(const CancelScope&) = delete;

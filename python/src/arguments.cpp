@@ -102,9 +102,9 @@ void Arguments::convert(nb::handle from, size_t& to) const {
 void Arguments::convert(nb::handle from, double& to) const {
   to = PyFloat_AsDouble(from.ptr());
   if (to == -1 && PyErr_Occurred() != nullptr) refuse(from, "a number");
-  // The largest i64 is safe: it rounds up, and saturates on its way back.
+  // Those at the ends of the range pass: they stand for no bound, and saturate on their way back.
   if (has_i64_ && PyIndex_Check(from.ptr()) != 0 && !nb::int_(from).equal(nb::float_(to)) &&
-      !nb::int_(from).equal(nb::int_(INT64_MAX)) && std::abs(to) <= 0x1p63) {
+      std::abs(to) < 0x1p63) {
     refuse(from,
            "a number that f64 holds exactly (for other integers use where, minimum or maximum)");
   }

@@ -167,8 +167,9 @@ NDArray seed_for(const NDArray& output, const NDArray& given) {
 }
 
 void require_uncut(const NDArray& output, const Arrays& inputs) {
+  const Cut cut = cut_on(output);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    require(!inside(output).cut.contains(inside(inputs[i]).origin), "input ", i,
+    require(!cut.contains(inside(inputs[i]).origin), "input ", i,
             " reaches the output through a compiled function or a model, which passes no gradient; "
             "call the function uncompiled, or detach its results if they are meant as constants");
   }

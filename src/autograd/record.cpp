@@ -1,5 +1,5 @@
 #include <atomic>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 
 #include "autograd/node.hpp"
@@ -87,16 +87,21 @@ std::shared_ptr<GradientNode> make_leaf() { return std::make_shared<GradientNode
 
 Cut cut_behind(const NDArray& array) {
   const detail::Array& self = inside(array);
-  if (!self.origin) return self.cut;
-  std::vector<std::weak_ptr<const GradientNode>> nodes = {self.origin};
-  std::unordered_set<const GradientNode*> seen;
-  for (size_t next = 0; next < nodes.size(); ++next) {
-    for (const GradientNode::Edge& edge : nodes[next].lock()->inputs) {
-      if (edge.node && seen.insert(edge.node.get()).second) nodes.emplace_back(edge.node);
+  Cut cut = cut_on(array);
+  if (!self.origin) return cut;
+  std::vector<const std::shared_ptr<GradientNode>*> found = {&self.origin};
+  std::unordered_map<const GradientNode*, int64_t> edges_to;
+  for (size_t next = 0; next < found.size(); ++next) {
+    for (const GradientNode::Edge& edge : (*found[next])->inputs) {
+      if (edge.node && edges_to[edge.node.get()]++ == 0) found.push_back(&edge.node);
     }
   }
-  Cut cut(std::move(nodes));
-  cut.join(self.cut);
+  // No one can ask for the gradient at a node that only these edges hold.
+  std::vector<std::weak_ptr<const GradientNode>> held;
+  for (const auto* node : found) {
+    if (node->use_count() > edges_to[node->get()]) held.emplace_back(*node);
+  }
+  cut.join(Cut(std::move(held)));
   return cut;
 }
 
@@ -107,6 +112,7 @@ NDArray& NDArray::set_requires_grad(bool required) {
   if (!required) {
     self.origin = nullptr;
     self.cut = {};
+    if (self.storage) self.detached_from = self.storage->written_cut();
   } else if (!self.origin) {
     self.origin = make_leaf();
     self.origin_output = 0;

@@ -93,15 +93,17 @@ std::vector<Dependence> trace_into(Graph& graph, const Compiled::Function& funct
   return dependences;
 }
 
-void mark_cuts(const std::vector<Dependence>& dependences, const Arrays& inputs,
-               const Arrays& results) {
-  InlineVector<Cut> behind(inputs.size());
-  for (const NDArray& input : inputs) behind.push_back(cut_behind(input));
-  for (size_t i = 0; i < results.size(); ++i) {
+/// Empty if none has any.
+std::vector<Cut> cuts_of_results(const std::vector<Dependence>& dependences, const Arrays& inputs) {
+  std::vector<Cut> cuts;
+  for (size_t i = 0; is_recording_gradients() && i < dependences.size(); ++i) {
     Cut cut = dependences[i].captured;
-    for (const size_t input : dependences[i].inputs) cut.join(behind[input]);
-    inside(results[i]).cut = std::move(cut);
+    for (const size_t input : dependences[i].inputs) cut.join(cut_behind(inputs[input]));
+    if (!cut) continue;
+    cuts.resize(dependences.size());
+    cuts[i] = std::move(cut);
   }
+  return cuts;
 }
 
 }  // namespace
@@ -213,6 +215,7 @@ Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
   const ProgramPointer program = state_->program_for(arguments);
   require_outputs(outputs, program->outputs);
 
+  const std::vector<Cut> cuts = cuts_of_results(program->dependences, inputs);
   const size_t count = program->outputs.size();
   Arrays results(count);
   InlineVector<Elements> written(count);
@@ -234,7 +237,13 @@ Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
     const NDArray computed = std::exchange(results[i], outputs[i]);
     results[i].copy_from(computed);
   }
-  if (is_recording_gradients()) mark_cuts(program->dependences, inputs, results);
+  for (size_t i = 0; i < count; ++i) {
+    const Cut cut = cuts.empty() ? Cut() : cuts[i];
+    if (i < outputs.size() && outputs[i].defined())
+      note_written_cut(results[i], cut, false);
+    else
+      inside(results[i]).cut = cut;
+  }
   return results;
 }
 

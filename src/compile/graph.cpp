@@ -16,6 +16,15 @@ void follow_replacements(std::vector<Value*>& values) {
 
 }  // namespace
 
+bool Watch::holds() const {
+  const auto has_new_origin = [](const Handle& handle) {
+    const auto array = handle.array.lock();
+    return array && array->origin && array->origin != handle.origin.lock();
+  };
+  return storage->version() == version && storage->is_exposed() == is_exposed &&
+         (storage->leaves() == leaves || std::ranges::none_of(handles, has_new_origin));
+}
+
 Graph::Graph(ConstantTable& table) : table_(table), outer_name_size_(current_label().name.size()) {}
 
 NDArray Graph::add_input(const Desc& desc) {

@@ -44,15 +44,19 @@ struct Node {
 
 /// A captured array, with what the graph assumes of it.
 struct Watch {
-  bool holds() const {
-    return storage->version() == version && storage->is_exposed() == is_exposed &&
-           storage->leaves() == leaves;
-  }
+  /// An array over the storage, and the node from which it required gradients, if it did.
+  struct Handle {
+    std::weak_ptr<const detail::Array> array;
+    std::weak_ptr<const GradientNode> origin;
+  };
+
+  bool holds() const;
 
   std::shared_ptr<Storage> storage;
   uint64_t version;
   bool is_exposed;
   uint64_t leaves;
+  std::vector<Handle> handles;
 };
 
 /// The options of inner compiled functions that can hold only for a whole program.

@@ -6,7 +6,7 @@
 namespace tenon {
 
 void optimize(Graph& graph, const CompileOptions& options) {
-  keep_in_f32(graph.nodes(), options.keep_f32);
+  keep_in_f32(graph, options.keep_f32);
   if (!options.fuse) return lower_precision(graph);
   const auto run = [&](NDArray (*pass)(Graph&, const Node&)) { graph.rewrite(pass); };
   run(simplify);

@@ -84,8 +84,10 @@ Value* Graph::value_of(const NDArray& array) {
   if (ConstantPointer constant = constant_behind(array)) return value_of(std::move(constant));
 
   const std::shared_ptr<Storage>& storage = inside(array).storage;
-  watches_.insert_or_assign(
-      storage.get(), Watch{storage, storage->version(), storage->is_exposed(), storage->leaves()});
+  Watch& watch = watches_[storage.get()];
+  watch = {storage, storage->version(), storage->is_exposed(), storage->leaves(),
+           std::move(watch.handles)};
+  watch.handles.push_back({detail::Access::get(array), inside(array).origin});
   if (array.dtype() == DType::boolean && storage->was_exposed()) {
     // Any byte but 0 is true.
     const Elements elements = elements_of(array);

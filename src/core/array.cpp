@@ -64,9 +64,12 @@ Elements readable_elements(const NDArray& array) {
   const Desc& desc = elements.desc;
   if (!desc || desc.dtype != DType::boolean || !storage_of(array).was_exposed()) return elements;
   const auto* const bytes = static_cast<const uint8_t*>(elements.data);
-  uint8_t seen = 0;
-  for (size_t i = 0, count = desc.span_bytes(); i < count; ++i) seen |= bytes[i];
-  if (seen <= 1) return elements;
+  // A view with wide gaps is quicker copied than scanned.
+  if (const auto span = static_cast<int64_t>(desc.span_bytes()); span <= 16 * desc.size()) {
+    uint8_t seen = 0;
+    for (int64_t i = 0; i < span; ++i) seen |= bytes[i];
+    if (seen <= 1) return elements;
+  }
   const Desc dense(desc.shape, desc.dtype);
   Buffer corrected = allocate_for(dense);
   copy_elements(desc.with(DType::u8), bytes, dense, corrected.get());
@@ -76,6 +79,24 @@ Elements readable_elements(const NDArray& array) {
 Desc desc_of(const NDArray& array) {
   if (array.defined() && !inside(array).storage) return {array.shape(), array.dtype()};
   return elements_of(array).desc;
+}
+
+Cut cut_on(const NDArray& array) {
+  const detail::Array& self = inside(array);
+  Cut cut = self.cut;
+  if (self.storage && self.storage->written_cut() != self.detached_from)
+    cut.join(self.storage->written_cut());
+  return cut;
+}
+
+void note_written_cut(const NDArray& array, const Cut& cut, bool adds) {
+  detail::Array& self = inside(array);
+  if (!adds) self.cut = {};
+  if (!self.storage) return self.cut.join(cut);
+  Cut& written = self.storage->written_cut();
+  if (!adds && array.size() == self.storage->size()) written = {};
+  // A write to a parameter updates it, and its gradient starts afresh.
+  if (self.storage->leaves() == 0) written.join(cut);
 }
 
 void require_writable(const NDArray& array) {
@@ -113,6 +134,7 @@ NDArray make_view(const NDArray& base, const View& view) {
   NDArray result =
       make_array(is_empty ? View::whole(view.shape) : view, self.dtype, shared_storage(base));
   inside(result).read_only_reason = self.read_only_reason;
+  inside(result).detached_from = self.detached_from;
   if (desc.overlaps_itself()) {
     inside(result).read_only_reason = "several of its elements share one place, as in a broadcast";
   }

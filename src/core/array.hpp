@@ -26,6 +26,8 @@ struct Array {
   size_t origin_output = 0;
   uint64_t origin_version = 0;
   Cut cut;
+  /// The storage's own cut when the array was detached, which does not count for it.
+  Cut detached_from;
 
   std::shared_ptr<TracedValue> traced;
 };
@@ -62,6 +64,13 @@ Elements readable_elements(const NDArray& array);
 
 /// As `elements_of(array).desc`; row-major for a placeholder.
 Desc desc_of(const NDArray& array);
+
+/// All that the array's elements were cut off from, whichever view wrote them.
+Cut cut_on(const NDArray& array);
+
+/// Notes what the elements that were just written into an array are cut off from. Unless the write
+/// `adds`, that replaces what the array's own elements had.
+void note_written_cut(const NDArray& array, const Cut& cut, bool adds);
 
 /// Throws, with the reason, unless the array may be written.
 void require_writable(const NDArray& array);

@@ -7,7 +7,10 @@
 #include <limits>
 #include <utility>
 
+#include "core/denormals.hpp"
 #include "core/errors.hpp"
+#include "core/locks.hpp"
+#include "core/settings.hpp"
 
 namespace tenon {
 namespace {
@@ -18,6 +21,15 @@ constinit thread_local CancelScope* innermost = nullptr;
 
 double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// The function is the host's code, and may call Tenon. So it sees nothing of the run's settings,
+/// and is not called while a function is traced or a lock is held.
+bool ask(const std::function<bool()>& should_stop) {
+  if (!should_stop || is_compiling()) return false;
+  const ScopePause scopes;
+  const DenormalPause denormals;
+  return should_stop();
 }
 
 }  // namespace
@@ -58,8 +70,7 @@ CancelScope::~CancelScope() {
 void throw_if_cancelled() {
   for (const CancelScope* scope = innermost; scope != nullptr; scope = scope->outer_) {
     const detail::CancelState* const token = scope->token_.get();
-    const bool stops = token != nullptr ? token->is_cancelled.load()
-                                        : scope->should_stop_ && scope->should_stop_();
+    const bool stops = token != nullptr ? token->is_cancelled.load() : ask(scope->should_stop_);
     require<Cancelled>(!stops, "the run was cancelled");
     require<Cancelled>(token == nullptr || !token->is_overdue(), "the run passed its deadline");
   }

@@ -19,6 +19,8 @@ class Cut {
   explicit Cut(std::vector<std::weak_ptr<const GradientNode>> nodes);
 
   explicit operator bool() const { return nodes_ != nullptr; }
+  /// Whether one is a copy of the other.
+  bool operator==(const Cut&) const = default;
   bool contains(const std::shared_ptr<const GradientNode>& node) const;
   /// Adds those of `other`. Nodes that have died go, so a long loop accumulates nothing.
   void join(const Cut& other);

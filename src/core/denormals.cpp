@@ -1,5 +1,7 @@
 #include "core/denormals.hpp"
 
+#include <utility>
+
 #include "core/float_mode.hpp"
 #include "core/parallel.hpp"
 #include "core/thread_runtime.hpp"
@@ -21,6 +23,17 @@ DenormalGuard::DenormalGuard(bool flush) {
     saved_mode = float_mode();
     set_float_mode(saved_mode | flush_bits);
   });
+}
+
+DenormalPause::DenormalPause() : depth_(std::exchange(depth, 0)) {
+  if (depth_ > 0) set_float_mode(saved_mode);
+}
+
+DenormalPause::~DenormalPause() {
+  depth = depth_;
+  if (depth_ == 0) return;
+  saved_mode = float_mode();
+  set_float_mode(saved_mode | flush_bits);
 }
 
 DenormalGuard::~DenormalGuard() {

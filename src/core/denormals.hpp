@@ -14,4 +14,16 @@ class DenormalGuard {
   int threads_ = 0;
 };
 
+/// Gives this thread its own mode back from a DenormalGuard, for as long as it lives.
+class DenormalPause {
+ public:
+  DenormalPause();
+  DenormalPause(const DenormalPause&) = delete;
+  DenormalPause& operator=(const DenormalPause&) = delete;
+  ~DenormalPause();
+
+ private:
+  int depth_;
+};
+
 }  // namespace tenon

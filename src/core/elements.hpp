@@ -68,6 +68,11 @@ decltype(auto) with_element_bits(DType dtype, const Visit& visit) {
   }
 }
 
+/// Whether the integer changes on its way through a double.
+inline bool rounds_in_double(int64_t value) {
+  return static_cast<__int128_t>(static_cast<double>(value)) != value;
+}
+
 /// Whether the dtype is bf16 or f16.
 constexpr bool is_half(DType dtype) { return dtype == DType::bf16 || dtype == DType::f16; }
 

@@ -30,6 +30,8 @@ constexpr std::array<Slot, lock_count> fresh_slots() {
 
 constinit std::array<Slot, lock_count> slots = fresh_slots();
 constinit bool forked = false;
+constexpr const void* compilation_mutex = &slots[static_cast<size_t>(Guarded::compilation)].mutex;
+constinit thread_local int compilations = 0;
 
 void lock_all() {
   for (Slot& slot : slots) pthread_mutex_lock(&slot.mutex);
@@ -75,9 +77,15 @@ size_t slot_of(Guarded what, const void* object) {
 
 Lock::Lock(Guarded what, const void* object) : mutex_(&slots[slot_of(what, object)].mutex) {
   pthread_mutex_lock(static_cast<pthread_mutex_t*>(mutex_));
+  if (mutex_ == compilation_mutex) ++compilations;
 }
 
-Lock::~Lock() { pthread_mutex_unlock(static_cast<pthread_mutex_t*>(mutex_)); }
+Lock::~Lock() {
+  if (mutex_ == compilation_mutex) --compilations;
+  pthread_mutex_unlock(static_cast<pthread_mutex_t*>(mutex_));
+}
+
+bool is_compiling() { return compilations > 0; }
 
 bool is_forked_child() { return forked; }
 

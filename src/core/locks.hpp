@@ -29,6 +29,9 @@ class Lock {
   void* mutex_;
 };
 
+/// Whether this thread holds the compilation lock.
+bool is_compiling();
+
 /// Whether this process is a forked child, which runs on one thread.
 bool is_forked_child();
 

@@ -21,7 +21,13 @@ NamedArrays::NamedArrays(const NamedArrays& other)
       by_name_(other.by_name_) {}
 
 NamedArrays& NamedArrays::operator=(const NamedArrays& other) {
-  if (this != &other) *this = NamedArrays(other);
+  if (this == &other) return *this;
+  NamedArrays copy(other);
+  if (!entries_ || !copy.entries_) return *this = std::move(copy);
+  // Entry by entry, so that references see the new arrays. Only growing can fail.
+  entries_->resize(copy.size());
+  std::ranges::move(*copy.entries_, entries_->begin());
+  by_name_ = std::move(copy.by_name_);
   return *this;
 }
 

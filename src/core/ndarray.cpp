@@ -80,6 +80,7 @@ NDArray NDArray::detach() const {
   auto detached = std::make_shared<detail::Array>(inside(*this));
   detached->origin = nullptr;
   detached->cut = {};
+  if (detached->storage) detached->detached_from = detached->storage->written_cut();
   return detail::Access::wrap(std::move(detached));
 }
 

@@ -167,6 +167,10 @@ const Label& current_label() {
   return innermost != nullptr ? innermost->label : *none;
 }
 
+ScopePause::ScopePause() : paused_(std::exchange(innermost, nullptr)) {}
+
+ScopePause::~ScopePause() { innermost = paused_; }
+
 Scope::Scope(const Settings& settings) : Scope(settings, {}, {}) {}
 
 Scope Scope::named(std::string_view name, std::string_view tag) { return {{}, name, tag}; }

@@ -28,6 +28,18 @@ struct alignas(8) ActiveSettings {
 /// parallel region or a forked child.
 ActiveSettings active_settings(const Settings* overrides = nullptr);
 
+/// Sets this thread's scopes aside for as long as it lives.
+class ScopePause {
+ public:
+  ScopePause();
+  ScopePause(const ScopePause&) = delete;
+  ScopePause& operator=(const ScopePause&) = delete;
+  ~ScopePause();
+
+ private:
+  const detail::ScopeState* paused_;
+};
+
 /// Throws if a field is out of range.
 void validate(const Settings& settings);
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "core/cut.hpp"
 #include "core/desc.hpp"
 #include "core/view.hpp"
 
@@ -32,6 +33,8 @@ struct PackedCopy {
 class Storage {
  public:
   Storage(const Desc& desc, Buffer buffer);
+
+  int64_t size() const { return desc_.size(); }
 
   /// Where the elements of `view` lie, after converting the storage if its layout cannot say.
   Elements locate(const View& view);
@@ -62,6 +65,9 @@ class Storage {
   uint64_t leaves() const { return leaves_.load(std::memory_order_relaxed); }
   void count_leaf() { leaves_.fetch_add(1, std::memory_order_relaxed); }
 
+  /// What calls have written into it from behind a compiled function. Only a write changes it.
+  Cut& written_cut() { return written_cut_; }
+
   /// The copy of `view` that was remembered under `format`; its buffer is null if there is none.
   PackedCopy find_packed(const View& view, const std::string& format) const;
   /// Keeps a copy until the next write, unless the storage is exposed.
@@ -87,6 +93,7 @@ class Storage {
   Buffer buffer_;
   std::vector<Packed> packed_;
   std::atomic<uint64_t> version_ = 0;
+  Cut written_cut_;
   uint64_t last_write_ = 0;
   std::optional<Fingerprint> fingerprint_;
   std::atomic<uint64_t> leaves_ = 0;

@@ -92,7 +92,7 @@ NDArray read_elements(const Desc& stored, std::string_view bytes, bool big_endia
 }
 
 void write_elements(AtomicFile& file, const NDArray& array) {
-  Elements elements = elements_of(array);
+  Elements elements = readable_elements(array);
   if (!elements.desc.is_row_major()) {
     elements.buffer = to_row_major(elements.desc, elements.data);
     elements.data = elements.buffer.get();

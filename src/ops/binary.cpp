@@ -12,11 +12,16 @@
 namespace tenon {
 
 struct detail::Operands {
+  static bool needs_i64(const Operand& operand) {
+    return operand.integer_ && rounds_in_double(*operand.integer_);
+  }
+
   /// The array, or the number as an array of rank 0 with the dtype of `other`.
   static NDArray array_of(const Operand& operand, const Operand& other) {
     const std::optional<double>& number = operand.number_;
     if (!number) return operand.array_;
-    const DType dtype = other.array_.defined() ? other.array_.dtype() : DType::f32;
+    const DType of_numbers = needs_i64(operand) || needs_i64(other) ? DType::i64 : DType::f32;
+    const DType dtype = other.array_.defined() ? other.array_.dtype() : of_numbers;
     if (dtype == DType::i64 && operand.integer_) return full({}, *operand.integer_, dtype);
     const double held =
         with_element_type(dtype, [&]<class T>() { return convert<double>(convert<T>(*number)); });

@@ -89,7 +89,7 @@ Arrays run_at_precision(const Op& op, ArraySpan inputs, std::span<const Output> 
 Cut cut_of(ArraySpan inputs) {
   Cut cut;
   for (const NDArray& input : inputs) {
-    if (input.defined()) cut.join(tracer != nullptr ? cut_behind(input) : inside(input).cut);
+    if (input.defined()) cut.join(tracer != nullptr ? cut_behind(input) : cut_on(input));
   }
   return cut;
 }
@@ -99,8 +99,8 @@ void pass_on(const Cut& cut, const Op& op, const Arrays& results,
   for (size_t i = 0; i < results.size(); ++i) {
     const Request request = i < requests.size() ? requests[i].request : Request::write;
     if (request == Request::skip || !carries_gradient(op, i, results[i])) continue;
-    if (request == Request::add)
-      inside(results[i]).cut.join(cut);
+    if (i < requests.size() && requests[i].array.defined())
+      note_written_cut(results[i], cut, request == Request::add);
     else
       inside(results[i]).cut = cut;
   }
@@ -140,7 +140,7 @@ Arrays dispatch(const Op& op, ArraySpan inputs, std::span<const Output> outputs)
   const Cut cut = records_gradients ? cut_of(inputs) : Cut();
   Arrays results = tracer != nullptr ? tracer->trace(op, inputs, requests)
                                      : run_at_precision(op, inputs, requests);
-  if (cut || (records_gradients && !outputs.empty())) pass_on(cut, op, results, requests);
+  if (cut || !outputs.empty()) pass_on(cut, op, results, requests);
   warn_of_unassigned(op, inputs);
   return results;
 }

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cmath>
 
+#include "core/elements.hpp"
 #include "runtime/apply.hpp"
 #include "runtime/chain.hpp"
 #include "runtime/registry.hpp"
@@ -31,6 +33,16 @@ OperatorInfo info_of(const Registry::Entry& entry) {
   return info;
 }
 
+/// Refuses an integer that the operator has stored in a double, and so changed. Those at the ends
+/// of the range pass: they stand for no bound, and saturate on their way back.
+void require_exact(const Op& op, const Attribute& given) {
+  if (given.kind() != Attribute::Kind::integer || !rounds_in_double(given.integer())) return;
+  const Attributes held = op.attributes();
+  require(find_attribute(held, given.name()).kind() != Attribute::Kind::real ||
+              std::fabs(given.real()) == 0x1p63,
+          to_string(given), " would be rounded to f64; use where, minimum or maximum");
+}
+
 }  // namespace
 
 std::vector<OperatorInfo> operators() {
@@ -49,7 +61,11 @@ Arrays call(std::string_view name, const Arrays& inputs, const Attributes& attri
             const std::vector<Output>& outputs) {
   const std::shared_ptr<Op> op = Registry::instance().find(name).prototype->clone();
   try {
-    for (const Attribute& attribute : attributes) op->set(attribute);
+    for (const Attribute& attribute : attributes) {
+      op->set(attribute);
+      if (!inputs.empty() && inputs[0].defined() && inputs[0].dtype() == DType::i64)
+        require_exact(*op, attribute);
+    }
   } catch (...) {
     rethrow_within(name);
   }

@@ -43,6 +43,38 @@ TEST(Cut, FromACapturedArrayIsNamedWheneverItBeganToRequireGradients) {
   EXPECT_TRUE(is_cut(sum(function({x})[0] + w), w));
 }
 
+TEST(Cut, FollowsAWriteThroughAnyView) {
+  const NDArray w = leaf();
+  const NDArray batch = zeros({2, 2});
+  const NDArray flat = reshape(batch, {4});
+  select(batch, 0, 0).copy_from(twice()({w})[0]);
+  EXPECT_TRUE(is_cut(sum(flat) + sum(w), w));
+  const NDArray detached = select(batch.detach(), 0, 0);
+  EXPECT_TRUE(holds(grad(sum(detached * w), {w})[0], {2, 4}));
+  twice().run({w}, {select(batch, 0, 1)});
+  EXPECT_TRUE(is_cut(sum(batch) + sum(w), w));
+  {
+    const NoGrad no_grad;
+    twice().run({ones({2, 2})}, {batch});
+  }
+  EXPECT_TRUE(holds(grad(sum(batch * w), {w})[0], {4, 4}));
+}
+
+TEST(Cut, SparesAParameterThatACompiledStepUpdates) {
+  const Compiled step = compile([](const Arrays& in) { return in[0] - in[1] * 0.25; });
+  const NDArray w = leaf();
+  for (int i = 0; i < 2; ++i) step.run({w, grad(sum(w * w), {w})[0]}, {w});
+  EXPECT_TRUE(holds(w, {0.25, 0.5}));
+}
+
+TEST(Cut, AnotherLeafOnACapturedArrayCausesNoTrace) {
+  const NDArray w = ones({2});
+  int traces = 0;
+  const Compiled function = compile([&](const Arrays& in) { return in[0] * w + ++traces; });
+  for (int i = 0; i < 3; ++i) function({w.detach().set_requires_grad()});
+  EXPECT_EQ(traces, 1);
+}
+
 TEST(Cut, OffThePathIsNoError) {
   const NDArray w = leaf();
   const NDArray head = leaf();

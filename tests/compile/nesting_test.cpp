@@ -42,7 +42,8 @@ TEST(Nesting, KeepsNamedCallsInF32) {
       },
       {.settings = {.precision = Precision::bf16}});
   EXPECT_TRUE(same(outer({x})[0], layer({})({x})[0]));
-  EXPECT_TRUE(throws([&] { around(layer({.keep_f32 = {"typo"}}))({x}); }, "'typo'"));
+  const Compiled folded = compile([&](const Arrays& in) { return in[0] + inner({x})[0]; });
+  EXPECT_TRUE(near(folded({x})[0], x + inner({x})[0]));
 }
 
 TEST(Nesting, KeepsSettings) {

@@ -87,6 +87,15 @@ TEST(Guest, ACallInsideAnOpenMpRegionUsesOneThread) {
   EXPECT_EQ(total, 2);
 }
 
+TEST(Guest, SmallCallsStartNoThreads) {
+  std::thread([] {
+    const int64_t before = count_threads();
+    const Scope scope({.threads = 8});
+    on_each_backend([] { softmax(matmul(ones({2, 2}), ones({2, 2}))); });
+    EXPECT_LE(count_threads(), before);
+  }).join();
+}
+
 TEST(Guest, WorkersEndWithTheThreadThatTheyServe) {
   const auto work = [] {
     const Scope scope({.threads = 3});
@@ -126,17 +135,13 @@ class Cramped : public ::testing::Test {
   }
 };
 
-TEST_F(Cramped, AProductInF64GivesItsResultOrOutOfMemory) {
+TEST_F(Cramped, AProductInF64GivesItsResult) {
   expect_in_new_process([] {
     const NDArray a = ones({300, 300}, DType::f64);
     const NDArray expected = full({300, 300}, 300, DType::f64);
     for (const int64_t room : {60, 200, -1}) {
       leave_address_space(room * mebibyte);
-      try {
-        EXPECT_TRUE(same(matmul(a, a), expected));
-      } catch (const OutOfMemory& error) {
-        EXPECT_GT(room, 0) << error.what();
-      }
+      EXPECT_TRUE(same(matmul(a, a), expected));
     }
   });
 }

@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 #include <thread>
 
@@ -77,8 +78,38 @@ TEST(Cancel, AFunctionSurvivesAStopAtEveryPoint) {
       EXPECT_TRUE(same(function({x})[0], expected));
     }
   }
-  // Three steps at least, each prepared and run.
-  EXPECT_GT(stops, 6);
+  EXPECT_GT(stops, 3);
+}
+
+TEST(Cancel, ATokenStopsAPreparation) {
+  const CancelToken token;
+  const Compiled function = compile([&](const Arrays& in) {
+    token.cancel();
+    return exp(in[0]);
+  });
+  {
+    const CancelScope scope(token);
+    EXPECT_THROW(function({zeros({1})}), Cancelled);
+  }
+  EXPECT_EQ(function.programs(), 0);
+  EXPECT_TRUE(holds(function({zeros({1})})[0], {1}));
+}
+
+TEST(Cancel, TheHostsFunctionSeesNothingOfTheRun) {
+  const Model model = load_bytes(model_file("net (float[1] x) => (float[1] y) { y = Exp(x) }"),
+                                 {.flush_denormals = true, .winograd = false});
+  const NDArray x = zeros({1});
+  int asked = 0;
+  const CancelScope scope([&] {
+    const volatile float tiny = 1e-39F;
+    EXPECT_NE(std::bit_cast<uint32_t>(tiny * 2), 0);
+    EXPECT_EQ(current_settings().winograd, true);
+    NDArray own = zeros({1});
+    own.fill(++asked);
+    return false;
+  });
+  model.run({{"x", x}});
+  EXPECT_GT(asked, 0);
 }
 
 TEST(Cancel, LeavesEagerCallsWhole) {

@@ -22,6 +22,9 @@ TEST(WideIntegers, KeepEveryDigitInI64) {
   EXPECT_EQ(integers(maximum(x, uint64_t{odd})), Integers{odd});
   EXPECT_EQ(integers(x += 9007199254740995LL), Integers{2});
   EXPECT_FALSE(equal(full({}, odd - 1, DType::i64), odd).item<bool>());
+  EXPECT_EQ(integers(where(ones({1}, DType::boolean), odd, 0)), Integers{odd});
+  EXPECT_TRUE(throws([&] { call("clip", {x}, {{"max", odd}}); }, "clip", "rounded"));
+  EXPECT_EQ(integers(call("clip", {x}, {{"min", -INT64_MAX}})[0]), Integers{2});
   EXPECT_EQ(integers(arange(odd, odd + 3, 2, DType::i64)), (Integers{odd, odd + 2}));
   EXPECT_EQ(integers(arange(INT64_MAX, INT64_MIN, -INT64_MAX, DType::i64)),
             (Integers{INT64_MAX, 0, -INT64_MAX}));
@@ -67,6 +70,8 @@ TEST(Names, ReferencesOutliveInsertions) {
   NamedArrays copy = w;
   copy["a"] = zeros({2});
   EXPECT_TRUE(holds(*first, {1, 1}));
+  w = copy;
+  EXPECT_TRUE(holds(*first, {0, 0}));
   const NamedArrays none;
   EXPECT_EQ(none.end() - none.begin(), 0);
 }

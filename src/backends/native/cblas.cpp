@@ -6,8 +6,9 @@
 #include <array>
 #include <atomic>
 #include <sstream>
+#include <thread>
+#include <vector>
 
-#include "core/errors.hpp"
 #include "core/locks.hpp"
 
 namespace tenon::native {
@@ -55,8 +56,7 @@ bool has_room_for_a_buffer() {
 
 /// OpenBLAS maps a buffer for each call in progress, and keeps them for good. It makes a new one
 /// when all are taken, so this takes them until `count` different ones have been seen.
-void make_buffers(size_t count) {
-  const Lock lock(Guarded::pool);
+size_t make_buffers(size_t count) {
   static auto* const seen = new std::vector<void*>;
   seen->reserve(count);
   std::vector<void*> taken;
@@ -66,9 +66,15 @@ void make_buffers(size_t count) {
     if (std::ranges::find(*seen, buffer) == seen->end()) seen->push_back(buffer);
   }
   for (void* const buffer : taken) blas_memory_free(buffer);
-  buffers_made = seen->size();
-  require<OutOfMemory>(seen->size() >= count,
-                       "out of memory: OpenBLAS needs 128 MiB of address space for each thread");
+  return seen->size();
+}
+
+/// Counts a call, if there is a buffer for it. Otherwise gives the number that it would need.
+size_t try_to_begin() {
+  const size_t count = ++calls_in_progress;
+  if (count <= buffers_made) return 0;
+  --calls_in_progress;
+  return count;
 }
 
 const char* threading() {
@@ -82,16 +88,23 @@ const char* threading() {
 }  // namespace
 
 BlasCall::BlasCall() {
-  const size_t count = ++calls_in_progress;
-  try {
-    if (count > buffers_made) make_buffers(count);
-  } catch (...) {
-    --calls_in_progress;
-    throw;
-  }
+  if (try_to_begin() == 0) return;
+  const Lock lock(Guarded::pool);
+  const size_t needed = try_to_begin();
+  if (needed == 0) return;
+  // A call that found all buffers taken meanwhile would make one unchecked. Those that a forked
+  // child still counts never end.
+  buffers_made = 0;
+  while (calls_in_progress > 0 && !is_forked_child()) std::this_thread::yield();
+  const size_t made = make_buffers(needed);
+  has_room_ = made > 0;
+  if (has_room_) ++calls_in_progress;
+  buffers_made = made;
 }
 
-BlasCall::~BlasCall() { --calls_in_progress; }
+BlasCall::~BlasCall() {
+  if (has_room_) --calls_in_progress;
+}
 
 std::string blas_description() {
   std::string name;

@@ -9,8 +9,8 @@
 
 namespace tenon::native {
 
-/// Surrounds each call of the BLAS. It keeps that on this thread, and throws OutOfMemory where the
-/// BLAS would end the process for want of its working memory.
+/// Surrounds each call of the BLAS. It keeps that on this thread, and sees to its working memory,
+/// for want of which it would end the process.
 class BlasCall {
  public:
   BlasCall();
@@ -18,7 +18,11 @@ class BlasCall {
   BlasCall& operator=(const BlasCall&) = delete;
   ~BlasCall();
 
+  /// If false, the BLAS must not be called.
+  bool has_room() const { return has_room_; }
+
  private:
+  bool has_room_ = true;
   SerialOpenMp serial_;
 };
 

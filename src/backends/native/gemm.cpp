@@ -4,6 +4,7 @@
 
 #include "backends/native/cblas.hpp"
 #include "backends/native/epilogue.hpp"
+#include "core/log.hpp"
 #include "core/shapes.hpp"
 
 namespace tenon::native {
@@ -46,6 +47,21 @@ void gemv(int64_t rows, int64_t terms, const Operand<T>& matrix, const T* x, int
                                        terms == 1 ? 1 : x_step, 1, y, rows == 1 ? 1 : y_step);
 }
 
+template <class T>
+void plain_gemm(const GemmSize& size, Operand<T> a, Operand<T> b, T* y, int64_t y_stride,
+                Into into) {
+  warn_once("no room for the BLAS",
+            "there are not 128 MiB of address space for OpenBLAS, so products run on a slow loop");
+  for (int64_t row = 0; row < size.rows; ++row, y += y_stride) {
+    for (int64_t column = 0; column < size.columns; ++column) {
+      double sum = into == Into::add ? y[column] : 0;
+      for (int64_t term = 0; term < size.terms; ++term)
+        sum += double{*a.from(row, term).data} * *b.from(term, column).data;
+      y[column] = static_cast<T>(sum);
+    }
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -53,6 +69,7 @@ void gemm(const GemmSize& size, Operand<T> a, Operand<T> b, T* y, int64_t y_stri
   const auto [rows, columns, terms] = size;
   if (rows == 0 || columns == 0) return;
   const BlasCall call;
+  if (!call.has_room()) return plain_gemm(size, a, b, y, y_stride, into);
   if (rows == 1) return gemv(columns, terms, b.transposed(), a.data, a.column_stride, y, 1, into);
   if (columns == 1) return gemv(rows, terms, a, b.data, b.row_stride, y, y_stride, into);
   const BlasForm left = form_of(a, rows, terms);

@@ -26,6 +26,24 @@ size_t typical_bytes(dnnl::primitive::kind kind) {
   }
 }
 
+/// Threads that add up each other's partial sums wait for each other, so they must all exist.
+bool may_have_barriers(dnnl::primitive::kind kind) {
+  using Kind = dnnl::primitive::kind;
+  switch (kind) {
+    case Kind::binary:
+    case Kind::concat:
+    case Kind::eltwise:
+    case Kind::lrn:
+    case Kind::pooling:
+    case Kind::reduction:
+    case Kind::reorder:
+    case Kind::resampling:
+    case Kind::softmax:
+    case Kind::sum: return false;
+    default: return true;
+  }
+}
+
 /// An exception leaves an entry in oneDNN's cache that fails every later attempt, and whose key
 /// points into `descriptor`. So the cache is emptied while that still lives.
 dnnl::primitive create(const dnnl::primitive_desc_base& descriptor) {
@@ -65,7 +83,8 @@ Primitive::Primitive(const dnnl::primitive_desc_base& descriptor, std::vector<Ar
     : arguments_(std::move(arguments)),
       name_(descriptor.impl_info_str()),
       scratch_bytes_(descriptor.scratchpad_desc().get_size()),
-      held_bytes_(typical_bytes(descriptor.get_kind())) {
+      held_bytes_(typical_bytes(descriptor.get_kind())),
+      threads_meet_(may_have_barriers(descriptor.get_kind())) {
   decline_unless(name_.find("ref") == std::string::npos, "has only the slow implementation ",
                  name_);
   decline_unless(
@@ -84,7 +103,7 @@ void Primitive::run(const void* const* pointers, void* scratch) const {
   if (is_onednn_gone() && name_.find("gemm") != std::string::npos && !name_.starts_with("brg")) {
     fail<Unsupported>("oneDNN's ", name_, " cannot run, since the process is ending");
   }
-  require_threads(available_threads());
+  if (threads_meet_) require_threads(available_threads());
   std::unique_ptr<Bindings> bindings;
   for (size_t i = 0; i < idle_.size() && !bindings; ++i) bindings.reset(idle_[i].exchange(nullptr));
   try {

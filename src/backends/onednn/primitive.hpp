@@ -44,6 +44,7 @@ class Primitive {
   std::string name_;
   size_t scratch_bytes_;
   size_t held_bytes_;
+  bool threads_meet_;
   /// Memory objects between runs. A run takes one set and only points it at new data.
   mutable std::array<std::atomic<Bindings*>, 16> idle_{};
 };

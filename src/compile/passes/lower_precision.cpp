@@ -72,30 +72,44 @@ class Lowering {
   std::unordered_set<const Value*> widened_;
 };
 
-}  // namespace
-
-void keep_in_f32(std::span<Node* const> nodes, const std::vector<std::string>& names,
-                 const std::string& scope) {
-  const std::string prefix = scope.empty() ? scope : scope + '/';
-  const auto keep = [&](std::string_view name) {
+/// Gives a name that fits no node, if there is one.
+std::optional<std::string> keep_named(std::span<Node* const> nodes,
+                                      const std::vector<std::string>& names,
+                                      const std::string& prefix) {
+  const auto keep = [&](const std::string& name) {
     bool is_found = false;
     for (Node* node : nodes) {
-      if (name.empty() || !is_within(node->label.name, text(prefix, name))) continue;
+      if (name.empty() || !is_within(node->label.name, prefix + name)) continue;
       node->settings.precision = Precision::f32;
       is_found = true;
     }
     return is_found;
   };
+  std::optional<std::string> unknown;
   for (const std::string& name : names) {
     if (keep(name)) continue;
     // The name of a fused step, as a profile shows it.
     for (size_t begin = 0; begin <= name.size();) {
       const size_t end = std::min(name.find('+', begin), name.size());
       const std::string part = name.substr(begin, end - begin);
-      require(keep(part), "keep_f32: no call or scope of the function is named '", part, "'");
+      if (!keep(part) && !unknown) unknown = part;
       begin = end + 1;
     }
   }
+  return unknown;
+}
+
+}  // namespace
+
+void keep_in_f32(Graph& graph, const std::vector<std::string>& names) {
+  const std::optional<std::string> unknown = keep_named(graph.nodes(), names, "");
+  require(!unknown, "keep_f32: no call or scope of the function is named '", unknown.value_or(""),
+          "'");
+}
+
+void keep_in_f32(std::span<Node* const> nodes, const std::vector<std::string>& names,
+                 const std::string& scope) {
+  keep_named(nodes, names, scope.empty() ? scope : scope + '/');
 }
 
 void lower_precision(Graph& graph) {
