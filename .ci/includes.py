@@ -35,6 +35,10 @@ OWNERS = {
     r"(onnx/|google/protobuf/)": "onnx",
 }
 
+# The operating system's headers, and the only folders of src/ that may include them.
+SYSTEM_HEADERS = r"(sys/|linux/|(unistd|fcntl|sched|malloc|dlfcn)\.h)"
+SYSTEM_CALLERS = ("core/platform", "threads", "cli")
+
 
 @functools.cache
 def includes(file: Path) -> list[tuple[str, Path | None]]:
@@ -46,6 +50,10 @@ def includes(file: Path) -> list[tuple[str, Path | None]]:
         paths = (Path(os.path.normpath(folder / name)) for folder in folders)
         result.append((name, next((path for path in paths if path.is_file()), None)))
     return result
+
+
+def may_call_the_system(file: Path) -> bool:
+    return any(file.is_relative_to(Path("src", name)) for name in SYSTEM_CALLERS)
 
 
 def layer(file: Path) -> str | None:
@@ -62,6 +70,8 @@ def faults(file: Path) -> Iterator[str]:
     allowed = {own} | MAY_INCLUDE[own] if own else set()
     for name, path in includes(file):
         if path is None:
+            if re.match(SYSTEM_HEADERS, name) and not may_call_the_system(file):
+                yield f"only src/core/platform may include {name}"
             for pattern, owner in OWNERS.items():
                 if re.match(pattern, name) and own != owner:
                     yield f"only src/{owner} may include {name}"

@@ -8,7 +8,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "agreement.hpp"
-#include "core/thread_runtime.hpp"
+#include "core/platform/thread_runtime.hpp"
 
 namespace tenon {
 namespace {

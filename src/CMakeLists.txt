@@ -9,8 +9,8 @@ set_source_files_properties(${native_sources} PROPERTIES
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS "$<${tenon_optimised}:-O1>")
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   # With a check at every access, optimising their unrolled tiles takes minutes.
-  set_property(SOURCE backends/native/direct/routines.cpp backends/native/int8/loops.cpp
-    backends/native/winograd/routines.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
+  set_property(SOURCE backends/native/conv/direct/routines.cpp backends/native/int8/loops.cpp
+    backends/native/conv/winograd/routines.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
 endif()
 tenon_glob_sources(reader_sources io runtime/tuning)
 set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS ${tenon_branch_coverage})

@@ -136,7 +136,7 @@ endfunction()
 function(tenon_stage_libraries result environment)
   file(GLOB recipe "${CMAKE_CURRENT_FUNCTION_LIST_FILE}"
     "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cxxabi_shim.cpp" "${PROJECT_SOURCE_DIR}/src/threads/*"
-    "${PROJECT_SOURCE_DIR}/src/core/float_mode.hpp")
+    "${PROJECT_SOURCE_DIR}/src/core/platform/float_mode.hpp")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${recipe})
   set(key "")
   foreach(file IN LISTS recipe)

@@ -4,7 +4,7 @@
 
 #include "autograd/node.hpp"
 #include "core/errors.hpp"
-#include "runtime/recording.hpp"
+#include "runtime/dispatch/recording.hpp"
 #include "tenon/autograd.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"

@@ -9,7 +9,7 @@
 #include "ops/checks.hpp"
 #include "ops/loss.hpp"
 #include "ops/update.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/autograd.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/activations.hpp"

@@ -7,7 +7,7 @@
 #include "core/errors.hpp"
 #include "core/parallel.hpp"
 #include "core/settings.hpp"
-#include "runtime/recording.hpp"
+#include "runtime/dispatch/recording.hpp"
 
 namespace tenon {
 namespace {

@@ -33,9 +33,9 @@
 #include "ops/top_k.hpp"
 #include "ops/update.hpp"
 #include "ops/views.hpp"
-#include "runtime/chain.hpp"
-#include "runtime/copy_op.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
+#include "runtime/operator/chain.hpp"
+#include "runtime/operator/copy_op.hpp"
 #include "tenon/system.hpp"
 
 namespace tenon {

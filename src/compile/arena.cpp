@@ -7,7 +7,7 @@
 
 #include "core/locks.hpp"
 #include "core/shapes.hpp"
-#include "runtime/cache.hpp"
+#include "runtime/dispatch/cache.hpp"
 
 namespace tenon {
 namespace {

@@ -6,9 +6,9 @@
 #include "core/copy.hpp"
 #include "core/locks.hpp"
 #include "core/traced_value.hpp"
-#include "runtime/observers.hpp"
-#include "runtime/recording.hpp"
-#include "runtime/signature.hpp"
+#include "runtime/dispatch/recording.hpp"
+#include "runtime/dispatch/signature.hpp"
+#include "runtime/observe/observers.hpp"
 #include "tenon/autograd.hpp"
 
 namespace tenon {

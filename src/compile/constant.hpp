@@ -6,7 +6,7 @@
 
 #include "core/buffer.hpp"
 #include "core/function_ref.hpp"
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 
 namespace tenon {
 

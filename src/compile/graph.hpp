@@ -5,7 +5,7 @@
 #include "compile/constant.hpp"
 #include "core/function_ref.hpp"
 #include "core/settings.hpp"
-#include "runtime/recording.hpp"
+#include "runtime/dispatch/recording.hpp"
 
 namespace tenon {
 

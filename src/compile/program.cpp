@@ -7,10 +7,10 @@
 #include "core/copy.hpp"
 #include "core/denormals.hpp"
 #include "core/parallel.hpp"
-#include "runtime/check.hpp"
-#include "runtime/execute.hpp"
-#include "runtime/hazards.hpp"
-#include "runtime/observers.hpp"
+#include "runtime/dispatch/execute.hpp"
+#include "runtime/dispatch/hazards.hpp"
+#include "runtime/observe/check.hpp"
+#include "runtime/observe/observers.hpp"
 #include "tenon/cancel.hpp"
 
 namespace tenon {

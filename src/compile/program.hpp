@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compile/graph.hpp"
-#include "runtime/plan.hpp"
+#include "runtime/dispatch/plan.hpp"
 
 namespace tenon {
 

@@ -2,7 +2,7 @@
 
 #include "compile/match.hpp"
 #include "ops/views.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon {

@@ -1,13 +1,12 @@
 #include "core/buffer.hpp"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <atomic>
 #include <new>
 
 #include "core/errors.hpp"
 #include "core/locks.hpp"
+#include "core/platform/pages.hpp"
 #include "core/pool.hpp"
 #include "core/sanitizers.hpp"
 #include "core/small_blocks.hpp"
@@ -130,9 +129,7 @@ void release_pool() {
   release_idle_blocks();
   release_small_blocks();
   peak_bytes = live_bytes.load();
-#if defined(__GLIBC__)
-  malloc_trim(0);
-#endif
+  trim_heap();
 }
 
 void fail_allocation_after(int64_t count) { until_failure = count; }

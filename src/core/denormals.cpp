@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "core/float_mode.hpp"
 #include "core/parallel.hpp"
-#include "core/thread_runtime.hpp"
+#include "core/platform/float_mode.hpp"
+#include "core/platform/thread_runtime.hpp"
 
 namespace tenon {
 namespace {

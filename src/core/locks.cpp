@@ -4,10 +4,9 @@
 
 #include <array>
 #include <cstddef>
-#include <fstream>
-#include <sstream>
 
-#include "core/thread_runtime.hpp"
+#include "core/platform/machine.hpp"
+#include "core/platform/thread_runtime.hpp"
 
 namespace tenon {
 namespace {
@@ -47,24 +46,10 @@ void start_child() {
   forked = true;
 }
 
-/// Whether the process was forked and has started no other program since, by the kernel's flag.
-bool was_forked_before_loading() {
-  constexpr unsigned forked_without_exec = 0x40;
-  std::string status;
-  std::getline(std::ifstream("/proc/self/stat"), status, '\0');
-  // The flags are the seventh field after the program's name.
-  std::istringstream fields(status.substr(status.rfind(')') + 1));
-  std::string skipped;
-  for (int field = 0; field < 6; ++field) fields >> skipped;
-  unsigned flags = 0;
-  fields >> flags;
-  return (flags & forked_without_exec) != 0;
-}
-
 [[gnu::constructor]] void watch_for_forks() {
   pthread_atfork(lock_all, unlock_all, start_child);
   // OpenMP would wait for the threads that it had in the parent.
-  if (!has_own_threads) forked = was_forked_before_loading();
+  if (!has_own_threads) forked = was_forked_without_exec();
 }
 
 size_t slot_of(Guarded what, const void* object) {

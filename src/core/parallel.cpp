@@ -6,8 +6,8 @@
 
 #include "core/errors.hpp"
 #include "core/locks.hpp"
+#include "core/platform/thread_runtime.hpp"
 #include "core/sanitizers.hpp"
-#include "core/thread_runtime.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming,bugprone-reserved-identifier)
 extern "C" {

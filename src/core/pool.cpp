@@ -1,8 +1,5 @@
 #include "core/pool.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -10,6 +7,7 @@
 #include <utility>
 
 #include "core/locks.hpp"
+#include "core/platform/pages.hpp"
 
 namespace tenon {
 namespace {
@@ -27,18 +25,16 @@ size_t past_huge_page(const char* address) {
 
 /// Whole huge pages, so that few faults and TLB entries cover them. The system maps from the top
 /// down, so keeping the upper part makes one mapping adjoin the last.
-Block map_pages(size_t at_least) {
+Block map_block(size_t at_least) {
   const size_t bytes = round_to(at_least, huge_page);
-  const size_t slack = huge_page - getpagesize();
-  void* mapped =
-      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return {};
-  char* const first = static_cast<char*>(mapped);
+  const size_t slack = huge_page - page_bytes();
+  char* const first = static_cast<char*>(map_pages(bytes + slack));
+  if (first == nullptr) return {};
   const size_t trail = past_huge_page(first + slack);
   char* const start = first + slack - trail;
-  if (start > first) munmap(first, start - first);
-  if (trail > 0) munmap(start + bytes, trail);
-  madvise(start, bytes, MADV_HUGEPAGE);
+  if (start > first) unmap_pages(first, start - first);
+  if (trail > 0) unmap_pages(start + bytes, trail);
+  prefer_huge_pages(start, bytes);
   return {start, bytes};
 }
 
@@ -69,7 +65,7 @@ class IdleRanges {
     }
     if (count_ == ranges_.size()) {
       const Block smallest = remove(*std::ranges::min_element(ranges(), {}, &Block::bytes));
-      munmap(smallest.data, smallest.bytes);
+      unmap_pages(smallest.data, smallest.bytes);
     }
     append(block);
   }
@@ -82,7 +78,7 @@ class IdleRanges {
       const Block range = remove(*std::ranges::max_element(ranges(), {}, &Block::bytes));
       size_t kept = range.bytes - std::min(excess, range.bytes);
       kept -= std::min(kept, past_huge_page(begin_of(range) + kept));
-      munmap(begin_of(range) + kept, range.bytes - kept);
+      unmap_pages(begin_of(range) + kept, range.bytes - kept);
       append({range.data, kept});
     }
     return before - bytes_;
@@ -141,10 +137,10 @@ class Pool {
     const size_t ceiling = peak + base_allowance + std::min(earned_, peak / 8);
     learn_from_miss(bytes, ceiling);
     dropped_ += idle_.shrink_to(ceiling - in_use_ - bytes);
-    Block fresh = map_pages(bytes);
+    Block fresh = map_block(bytes);
     if (fresh.data == nullptr) {
       idle_.shrink_to(0);
-      fresh = map_pages(bytes);
+      fresh = map_block(bytes);
     }
     if (fresh.data == nullptr) return {};
     idle_.put(fresh);
@@ -177,7 +173,7 @@ constinit Pool pool;
 }  // namespace
 
 Block take_block(size_t bytes) {
-  const size_t whole_pages = round_to(bytes, getpagesize());
+  const size_t whole_pages = round_to(bytes, page_bytes());
   const Lock lock(Guarded::pool);
   return pool.take(whole_pages);
 }

@@ -6,10 +6,10 @@
 #include <span>
 #include <utility>
 
-#include "core/cpu_count.hpp"
 #include "core/errors.hpp"
 #include "core/locks.hpp"
 #include "core/parallel.hpp"
+#include "core/platform/cpu_count.hpp"
 
 namespace tenon {
 

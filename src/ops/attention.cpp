@@ -5,7 +5,7 @@
 
 #include "core/elements.hpp"
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/reduce.hpp"
 
 namespace tenon {

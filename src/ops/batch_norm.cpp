@@ -2,8 +2,8 @@
 
 #include "core/elements.hpp"
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
-#include "runtime/kernel.hpp"
+#include "runtime/dispatch/apply.hpp"
+#include "runtime/dispatch/kernel.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/unary.hpp"
 

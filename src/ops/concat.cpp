@@ -4,7 +4,7 @@
 
 #include "core/array.hpp"
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/views.hpp"
 

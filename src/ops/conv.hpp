@@ -3,7 +3,7 @@
 #include "core/function_ref.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/window.hpp"
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 #include "tenon/ops/conv.hpp"
 
 namespace tenon {

@@ -2,7 +2,7 @@
 
 #include "ops/checks.hpp"
 #include "ops/layer_gradients.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 
 namespace tenon {
 

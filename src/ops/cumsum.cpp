@@ -1,7 +1,7 @@
 #include "ops/cumsum.hpp"
 
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 
 namespace tenon {
 

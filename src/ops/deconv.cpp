@@ -5,7 +5,7 @@
 #include "ops/checks.hpp"
 #include "ops/conv_backward.hpp"
 #include "ops/layer_gradients.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/reduce.hpp"
 #include "tenon/ops/views.hpp"
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/dropout.hpp"
 

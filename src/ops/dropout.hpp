@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/random_bits.hpp"
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 
 namespace tenon {
 

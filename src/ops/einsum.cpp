@@ -4,8 +4,8 @@
 
 #include "ops/checks.hpp"
 #include "ops/einsum_equation.hpp"
-#include "runtime/apply.hpp"
-#include "runtime/copy_op.hpp"
+#include "runtime/dispatch/apply.hpp"
+#include "runtime/operator/copy_op.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/linear.hpp"
 #include "tenon/ops/reduce.hpp"

@@ -5,7 +5,7 @@
 
 #include "core/elements.hpp"
 #include "ops/checks.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 #include "tenon/ops/reduce.hpp"
 
 namespace tenon {

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "ops/epilogue.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 
 // Elementwise operators share one class and differ in a Formula, which is a row of a table in
 // activations.cpp, unary.cpp or binary.cpp. Tell them apart by `Op::name`.

@@ -2,7 +2,7 @@
 
 #include "ops/checks.hpp"
 #include "ops/scatter.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/creation.hpp"
 
 namespace tenon {

@@ -3,7 +3,7 @@
 #include "core/function_ref.hpp"
 #include "ops/checks.hpp"
 #include "ops/grid_taps.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 
 namespace tenon {
 namespace {

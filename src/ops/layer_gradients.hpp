@@ -2,7 +2,7 @@
 
 #include "core/function_ref.hpp"
 #include "ops/epilogue.hpp"
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 #include "tenon/ops/layer_gradients.hpp"
 
 // What linear layers, convolutions and deconvolutions share in their backward passes.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/binary.hpp"
 
 namespace tenon {

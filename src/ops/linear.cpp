@@ -2,7 +2,7 @@
 
 #include "ops/checks.hpp"
 #include "ops/layer_gradients.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/linear.hpp"
 #include "tenon/ops/reduce.hpp"
 #include "tenon/ops/views.hpp"

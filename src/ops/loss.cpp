@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/unary.hpp"
 
 namespace tenon {

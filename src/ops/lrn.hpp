@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 #include "tenon/ops/norm.hpp"
 
 namespace tenon {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/linear.hpp"
 #include "tenon/ops/reduce.hpp"
 #include "tenon/ops/views.hpp"

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 
 namespace tenon {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 #include "tenon/ops/norm.hpp"
 
 // What batch, layer, RMS and group norm share. They differ in which elements form a set, over which

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/pool_geometry.hpp"
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 
 namespace tenon {
 

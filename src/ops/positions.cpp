@@ -1,7 +1,7 @@
 #include "ops/positions.hpp"
 
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon {

@@ -3,7 +3,7 @@
 #include "core/shapes.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/pool.hpp"
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 #include "tenon/ops/quantized.hpp"
 
 namespace tenon {

@@ -1,7 +1,7 @@
 #include "ops/rearrange.hpp"
 
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/pad.hpp"
 #include "tenon/ops/views.hpp"
 

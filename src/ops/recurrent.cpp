@@ -5,7 +5,7 @@
 
 #include "core/function_ref.hpp"
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon {

@@ -7,7 +7,7 @@
 
 #include "core/elements.hpp"
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/unary.hpp"
 #include "tenon/ops/views.hpp"

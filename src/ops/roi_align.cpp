@@ -5,7 +5,7 @@
 
 #include "ops/checks.hpp"
 #include "ops/selection.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 
 namespace tenon {
 namespace {

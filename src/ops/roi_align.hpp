@@ -3,7 +3,7 @@
 #include <array>
 
 #include "core/function_ref.hpp"
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 #include "tenon/ops/detection.hpp"
 
 namespace tenon {

@@ -2,7 +2,7 @@
 
 #include "core/function_ref.hpp"
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/views.hpp"

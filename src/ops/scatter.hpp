@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/selection.hpp"
-#include "runtime/op.hpp"
+#include "runtime/operator/op.hpp"
 #include "tenon/ops/indexing.hpp"
 
 namespace tenon {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/desc.hpp"
-#include "runtime/values.hpp"
+#include "runtime/operator/values.hpp"
 
 namespace tenon {
 

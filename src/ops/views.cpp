@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ops/checks.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/reduce.hpp"
 #include "tenon/ops/views.hpp"

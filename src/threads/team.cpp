@@ -22,7 +22,7 @@
 #include <new>
 #include <utility>
 
-#include "core/float_mode.hpp"
+#include "core/platform/float_mode.hpp"
 #include "threads/entry_points.hpp"
 #include "threads/waiting.hpp"
 

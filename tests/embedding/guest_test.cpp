@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "core/parallel.hpp"
-#include "core/thread_runtime.hpp"
+#include "core/platform/thread_runtime.hpp"
 #include "embedding/host.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming,readability-redundant-declaration)

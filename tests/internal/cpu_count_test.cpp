@@ -1,4 +1,4 @@
-#include "core/cpu_count.hpp"
+#include "core/platform/cpu_count.hpp"
 #include "support/support.hpp"
 #include "tenon/tenon.hpp"
 

@@ -1,11 +1,11 @@
-#include "backends/native/epilogue.hpp"
+#include "backends/native/matmul/epilogue.hpp"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
 #include "ops/elementwise.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon {
 namespace {

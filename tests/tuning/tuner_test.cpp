@@ -6,8 +6,8 @@
 
 #include "core/parallel.hpp"
 #include "ops/conv_backward.hpp"
-#include "runtime/registry.hpp"
-#include "runtime/selection.hpp"
+#include "runtime/dispatch/registry.hpp"
+#include "runtime/dispatch/selection.hpp"
 #include "runtime/tuning/choices.hpp"
 #include "tenon/compile.hpp"
 #include "tenon/ops/binary.hpp"

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
-#include "backends/native/winograd/cost_model.hpp"
+#include "backends/native/conv/winograd/cost_model.hpp"
 #include "core/buffer.hpp"
 #include "core/errors.hpp"
 #include "support/support.hpp"

@@ -1,6 +1,6 @@
-#include "backends/native/cblas.hpp"
-#include "backends/native/simd.hpp"
-#include "runtime/registry.hpp"
+#include "backends/native/matmul/cblas.hpp"
+#include "backends/native/simd/simd.hpp"
+#include "runtime/dispatch/registry.hpp"
 #include "tenon/system.hpp"
 
 namespace tenon::native {

@@ -8,7 +8,7 @@
 #include "ops/conv_backward.hpp"
 #include "ops/deconv.hpp"
 #include "ops/reduce.hpp"
-#include "runtime/plan.hpp"
+#include "runtime/dispatch/plan.hpp"
 
 namespace tenon::onednn {
 namespace {

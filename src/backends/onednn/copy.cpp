@@ -1,6 +1,6 @@
 #include "backends/onednn/mapping.hpp"
 #include "core/elements.hpp"
-#include "runtime/copy_op.hpp"
+#include "runtime/operator/copy_op.hpp"
 
 namespace tenon::onednn {
 namespace {

@@ -1,7 +1,7 @@
 #include "backends/onednn/descs.hpp"
 
 #include "core/log.hpp"
-#include "runtime/kernel.hpp"
+#include "runtime/dispatch/kernel.hpp"
 
 namespace tenon::onednn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "backends/onednn/primitive.hpp"
 #include "ops/epilogue.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::onednn {
 

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "core/parallel.hpp"
-#include "runtime/exit_watch.hpp"
-#include "runtime/kernel.hpp"
+#include "runtime/dispatch/exit_watch.hpp"
+#include "runtime/dispatch/kernel.hpp"
 
 namespace tenon::onednn {
 namespace {

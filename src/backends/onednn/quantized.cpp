@@ -2,7 +2,7 @@
 #include "backends/onednn/window.hpp"
 #include "core/parallel.hpp"
 #include "ops/quantized_layers.hpp"
-#include "runtime/plan.hpp"
+#include "runtime/dispatch/plan.hpp"
 
 namespace tenon::onednn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/kernel.hpp"
+#include "runtime/dispatch/kernel.hpp"
 
 namespace tenon::onednn {
 

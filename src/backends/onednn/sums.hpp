@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/function_ref.hpp"
-#include "runtime/kernel.hpp"
+#include "runtime/dispatch/kernel.hpp"
 
 namespace tenon::onednn {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/window.hpp"
-#include "runtime/kernel.hpp"
+#include "runtime/dispatch/kernel.hpp"
 
 namespace tenon::onednn {
 

@@ -3,8 +3,8 @@
 
 #include "compile/passes.hpp"
 #include "ops/batch_norm.hpp"
-#include "runtime/chain.hpp"
-#include "runtime/plan.hpp"
+#include "runtime/dispatch/plan.hpp"
+#include "runtime/operator/chain.hpp"
 
 namespace tenon {
 namespace {

@@ -5,7 +5,7 @@
 #include "compile/passes.hpp"
 #include "compile/quantized.hpp"
 #include "ops/elementwise.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 
 namespace tenon {
 namespace {

@@ -8,7 +8,7 @@
 #include "compile/passes/ranges.hpp"
 #include "core/errors.hpp"
 #include "ops/pad.hpp"
-#include "runtime/precision.hpp"
+#include "runtime/dispatch/precision.hpp"
 
 namespace tenon {
 namespace {

@@ -13,8 +13,8 @@ void keep_in_f32(Graph& graph, const std::vector<std::string>& names);
 void keep_in_f32(std::span<Node* const> nodes, const std::vector<std::string>& names,
                  const std::string& scope);
 
-/// Applies the rule of runtime/precision.hpp to the nodes whose settings ask for bf16. Every value
-/// keeps its dtype for the readers that need it, the graph's outputs among them.
+/// Applies the rule of runtime/dispatch/precision.hpp to the nodes whose settings ask for bf16.
+/// Every value keeps its dtype for the readers that need it, the graph's outputs among them.
 void lower_precision(Graph& graph);
 
 }  // namespace tenon

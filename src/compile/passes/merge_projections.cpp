@@ -3,7 +3,7 @@
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
 #include "compile/quantized.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/linear.hpp"

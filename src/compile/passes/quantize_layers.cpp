@@ -3,7 +3,7 @@
 #include "compile/passes.hpp"
 #include "compile/quantized.hpp"
 #include "ops/linear.hpp"
-#include "runtime/apply.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon {

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "runtime/plan.hpp"
+#include "runtime/dispatch/plan.hpp"
 #include "tenon/tuning.hpp"
 
 // The process's tuning choices.

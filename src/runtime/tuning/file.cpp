@@ -1,11 +1,10 @@
 // The tuning file, which docs/tuning.md describes.
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "core/log.hpp"
+#include "core/platform/machine.hpp"
 #include "runtime/tuning/choices.hpp"
 #include "tenon/files.hpp"
 #include "tenon/system.hpp"
@@ -25,13 +24,9 @@ constexpr size_t max_name_length = 256;
 constexpr int max_threads = 1024;
 
 /// Virtual machines give several generations of a CPU one name, but these tell them apart.
-std::string cache_sizes() {
-#ifdef _SC_LEVEL3_CACHE_SIZE
-  return text(sysconf(_SC_LEVEL1_DCACHE_SIZE), " ", sysconf(_SC_LEVEL2_CACHE_SIZE), " ",
-              sysconf(_SC_LEVEL3_CACHE_SIZE));
-#else
-  return "unknown";
-#endif
+std::string cache_text() {
+  const CacheSizes caches = cache_sizes();
+  return text(caches.first, " ", caches.second, " ", caches.last);
 }
 
 /// All that timings and the names of kernels depend on. The version comes first, since another one
@@ -41,7 +36,7 @@ std::vector<std::pair<std::string, std::string>> this_machine() {
   return {{"tenon", info.version},
           {"cpu", info.cpu},
           {"features", listed(info.cpu_features, " ")},
-          {"caches", cache_sizes()},
+          {"caches", cache_text()},
           {"onednn", info.onednn},
           {"blas", info.blas},
           {"simd", info.simd}};

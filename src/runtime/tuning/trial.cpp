@@ -1,7 +1,5 @@
 #include "runtime/tuning/trial.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -12,10 +10,11 @@
 #include "core/denormals.hpp"
 #include "core/elements.hpp"
 #include "core/parallel.hpp"
+#include "core/platform/machine.hpp"
 #include "core/random_bits.hpp"
-#include "runtime/execute.hpp"
-#include "runtime/finite.hpp"
-#include "runtime/observers.hpp"
+#include "runtime/dispatch/execute.hpp"
+#include "runtime/dispatch/finite.hpp"
+#include "runtime/observe/observers.hpp"
 
 namespace tenon::tuning {
 namespace {
@@ -26,11 +25,7 @@ constexpr size_t line_bytes = 64;
 
 /// Reading more than this makes nothing colder.
 size_t bytes_that_empty_the_caches() {
-  int64_t last_level = 0;
-#ifdef _SC_LEVEL3_CACHE_SIZE
-  last_level = sysconf(_SC_LEVEL3_CACHE_SIZE);
-#endif
-  return std::clamp<int64_t>(2 * last_level, int64_t{32} << 20, int64_t{256} << 20);
+  return std::clamp<int64_t>(2 * cache_sizes().last, int64_t{32} << 20, int64_t{256} << 20);
 }
 
 /// Brings memory into the caches of the threads that would share it, as its reader or its writer.

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/buffer.hpp"
-#include "runtime/plan.hpp"
+#include "runtime/dispatch/plan.hpp"
 
 namespace tenon::tuning {
 

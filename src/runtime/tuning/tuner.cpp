@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/parallel.hpp"
-#include "runtime/observers.hpp"
-#include "runtime/registry.hpp"
-#include "runtime/selection.hpp"
+#include "runtime/dispatch/registry.hpp"
+#include "runtime/dispatch/selection.hpp"
+#include "runtime/observe/observers.hpp"
 #include "runtime/tuning/choices.hpp"
 #include "runtime/tuning/race.hpp"
 #include "runtime/tuning/trial.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/plan.hpp"
+#include "runtime/dispatch/plan.hpp"
 
 namespace tenon::tuning {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "backends/native/attention/problem.hpp"
-#include "backends/native/long_gemm.hpp"
+#include "backends/native/matmul/long_gemm.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 

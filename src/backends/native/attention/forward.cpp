@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "backends/native/attention/problem.hpp"
-#include "backends/native/bf16.hpp"
-#include "backends/native/tasks.hpp"
+#include "backends/native/simd/bf16.hpp"
+#include "backends/native/simd/tasks.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 

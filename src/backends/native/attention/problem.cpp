@@ -1,9 +1,9 @@
 #include "backends/native/attention/problem.hpp"
 
-#include "backends/native/bf16.hpp"
+#include "backends/native/simd/bf16.hpp"
 #include "core/shapes.hpp"
 #include "ops/matmul.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 

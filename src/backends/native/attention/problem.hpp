@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/native/gemm.hpp"
+#include "backends/native/matmul/gemm.hpp"
 #include "ops/attention.hpp"
 
 namespace tenon::native {

@@ -13,7 +13,7 @@
 
 #include "backends/native/attention/problem.hpp"
 #include "backends/native/attention/tiles-inl.hpp"
-#include "backends/native/math-inl.hpp"
+#include "backends/native/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE::scores {

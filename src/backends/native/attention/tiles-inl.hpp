@@ -7,7 +7,7 @@
 #define TENON_NATIVE_ATTENTION_TILES_INL_HPP
 #endif
 
-#include "backends/native/lanes-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE::tiles {

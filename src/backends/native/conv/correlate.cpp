@@ -9,7 +9,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 // Per-target headers follow highway.h.
-#include "backends/native/lanes-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
 
 // The unit of work is a block of sums that fits the registers: a panel of filters times a few
 // channels under one tap. Each thread takes its blocks through one tile of pixels after another.

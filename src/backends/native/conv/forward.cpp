@@ -2,9 +2,9 @@
 
 #include "backends/native/conv/depthwise.hpp"
 #include "backends/native/conv/kernels.hpp"
-#include "backends/native/gemm.hpp"
+#include "backends/native/matmul/gemm.hpp"
 #include "core/shapes.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "backends/native/conv/kernels.hpp"
 #include "backends/native/conv/patches.hpp"
-#include "backends/native/tasks.hpp"
+#include "backends/native/simd/tasks.hpp"
 #include "core/buffer.hpp"
 #include "core/shapes.hpp"
 

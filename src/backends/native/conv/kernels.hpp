@@ -2,7 +2,7 @@
 
 #include "ops/conv_backward.hpp"
 #include "ops/deconv.hpp"
-#include "runtime/kernel.hpp"
+#include "runtime/dispatch/kernel.hpp"
 
 namespace tenon::native {
 

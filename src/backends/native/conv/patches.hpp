@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "backends/native/gemm.hpp"
+#include "backends/native/matmul/gemm.hpp"
 #include "core/parallel.hpp"
 #include "ops/conv.hpp"
 

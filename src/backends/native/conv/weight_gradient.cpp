@@ -4,7 +4,7 @@
 #include "backends/native/conv/correlate.hpp"
 #include "backends/native/conv/depthwise.hpp"
 #include "backends/native/conv/kernels.hpp"
-#include "backends/native/parts.hpp"
+#include "backends/native/simd/parts.hpp"
 #include "core/copy.hpp"
 #include "core/shapes.hpp"
 

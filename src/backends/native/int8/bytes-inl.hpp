@@ -13,7 +13,7 @@
 #include <cmath>
 
 #include "backends/native/int8/grid.hpp"
-#include "backends/native/lanes-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
 #include "ops/epilogue.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/native/channel_layout.hpp"
 #include "backends/native/int8/grid.hpp"
+#include "backends/native/simd/channel_layout.hpp"
 #include "ops/quantize.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/int8/elementwise.cpp"

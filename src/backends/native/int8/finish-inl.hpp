@@ -11,8 +11,8 @@
 
 #include <algorithm>
 
-#include "backends/native/epilogue.hpp"
 #include "backends/native/int8/tiles-inl.hpp"
+#include "backends/native/matmul/epilogue.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/kernel.hpp"
+#include "runtime/dispatch/kernel.hpp"
 
 namespace tenon::native {
 

@@ -4,10 +4,10 @@
 #include <numeric>
 #include <utility>
 
-#include "backends/native/gemm.hpp"
 #include "backends/native/int8/layer.hpp"
-#include "backends/native/tasks.hpp"
-#include "runtime/registry.hpp"
+#include "backends/native/matmul/gemm.hpp"
+#include "backends/native/simd/tasks.hpp"
+#include "runtime/dispatch/registry.hpp"
 #include "tenon/system.hpp"
 
 namespace tenon::native {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/native/channel_layout.hpp"
 #include "backends/native/int8/pool.hpp"
+#include "backends/native/simd/channel_layout.hpp"
 #include "ops/quantize.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/int8/pool.cpp"

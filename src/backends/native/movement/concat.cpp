@@ -7,7 +7,7 @@
 #include "core/copy.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {

@@ -11,7 +11,7 @@
 #include "core/strided_loop.hpp"
 #include "ops/gather.hpp"
 #include "ops/scatter.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/kernel.hpp"
+#include "runtime/dispatch/kernel.hpp"
 
 // What the kernels that move data share: their choice of layouts, and reading indices.
 

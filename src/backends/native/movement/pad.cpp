@@ -8,7 +8,7 @@
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 #include "ops/rearrange.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {

@@ -6,7 +6,7 @@
 #include "backends/native/movement/layouts.hpp"
 #include "core/copy.hpp"
 #include "core/parallel.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {

@@ -5,8 +5,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/native/lanes-inl.hpp"
-#include "backends/native/math-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
+#include "backends/native/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {

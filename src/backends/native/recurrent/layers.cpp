@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/native/gemm.hpp"
+#include "backends/native/matmul/gemm.hpp"
 #include "backends/native/movement/layouts.hpp"
-#include "backends/native/parts.hpp"
 #include "backends/native/recurrent/cells.hpp"
+#include "backends/native/simd/parts.hpp"
 #include "core/parallel.hpp"
 #include "ops/recurrent.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {

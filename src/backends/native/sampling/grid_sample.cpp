@@ -3,7 +3,7 @@
 #include "backends/native/sampling/images.hpp"
 #include "backends/native/sampling/taps.hpp"
 #include "ops/grid_taps.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {

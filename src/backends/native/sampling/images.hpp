@@ -4,7 +4,7 @@
 
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
-#include "runtime/kernel.hpp"
+#include "runtime/dispatch/kernel.hpp"
 
 namespace tenon::native {
 

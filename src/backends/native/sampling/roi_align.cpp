@@ -5,7 +5,7 @@
 #include "backends/native/movement/layouts.hpp"
 #include "backends/native/sampling/images.hpp"
 #include "backends/native/sampling/taps.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {

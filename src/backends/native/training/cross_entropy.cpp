@@ -6,15 +6,15 @@
 
 #include "core/parallel.hpp"
 #include "ops/loss.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/training/cross_entropy.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 // Per-target headers follow highway.h.
-#include "backends/native/lanes-inl.hpp"
-#include "backends/native/math-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
+#include "backends/native/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {

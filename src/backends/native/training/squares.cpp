@@ -7,14 +7,14 @@
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 #include "ops/loss.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/training/squares.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 // Per-target headers follow highway.h.
-#include "backends/native/lanes-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {

@@ -2,14 +2,14 @@
 
 #include "backends/native/training/flat_kernel.hpp"
 #include "core/parallel.hpp"
-#include "runtime/registry.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/training/update.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 // Per-target headers follow highway.h.
-#include "backends/native/lanes-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {

@@ -1,0 +1,75 @@
+// Direct convolution for inference. It generates no code, keeps one packing for every image size,
+// fetches weights ahead, and reads and writes slices of channels where they lie.
+
+#include "backends/native/conv/direct/schedule.hpp"
+#include "backends/native/conv/direct/sliding.hpp"
+#include "backends/native/matmul/gemm.hpp"
+#include "runtime/dispatch/registry.hpp"
+
+namespace tenon::native {
+namespace direct {
+namespace {
+
+Kernel prepare_depthwise(const Conv& op, const Call& call) {
+  const Sliding sliding(OpOf<Conv>{op}, call.inputs);
+  Kernel kernel = call.row_major_kernel("direct_depthwise");
+  const int64_t x_stride = pixel_stride(kernel.inputs[0].desc = evenly_spaced(call.inputs[0]));
+  const int64_t y_stride = pixel_stride(kernel.outputs[0].desc = evenly_spaced(call.outputs[0]));
+  Sliding::describe_weight(kernel.inputs[1]);
+  kernel.run = [=,
+                threads = threads_for(call, 2 * sliding.multiply_adds())](const Buffers& buffers) {
+    const Pixels<const float> x{buffers.in(0), x_stride};
+    const Pixels<float> y{buffers.out(), y_stride};
+    const auto input_row = [&](int64_t row) { return x + row * sliding.input()[3]; };
+    parallel(threads, [&](int thread, int team) {
+      const Share rows = share_of(sliding.output_rows(), thread, team);
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        sliding.run(row, input_row, buffers.in(1), buffers.in(2), y + row * sliding.output()[3]);
+      }
+    });
+  };
+  return kernel;
+}
+
+Kernel prepare_conv(const Conv& op, const Call& call) {
+  call.require_floats();
+  decline_unless(!call.training,
+                 "direct convolution would pack the weight at every step of training");
+  if (op.options.groups > 1) return prepare_depthwise(op, call);
+
+  const Dense dense(op, call.inputs);
+  Kernel kernel = call.row_major_kernel(dense.is_pointwise() ? "direct_pointwise" : "direct");
+  dense.describe(kernel.inputs[0], kernel.inputs[1]);
+  // The zeros of the border would spread a weight's NaN or infinity too far.
+  kernel.inputs[1].needs_finite = dense.geometry().has_padding() && !call.relaxed_nan;
+  const int64_t residual_stride =
+      pixel_stride(kernel.inputs[3].desc = evenly_spaced(call.inputs[3]));
+  const int64_t y_stride = pixel_stride(kernel.outputs[0].desc = evenly_spaced(call.outputs[0]));
+  kernel.outputs[0].in_place = {3};
+
+  const Schedule schedule(dense, threads_for(call, dense.geometry().multiply_adds()));
+  kernel.scratch_bytes = schedule.scratch_bytes();
+  kernel.run = [=](const Buffers& buffers) {
+    schedule.run({buffers.in(0), buffers.in(1), buffers.in(2)}, {buffers.out(), y_stride},
+                 {buffers.in(3), residual_stride}, buffers.scratch);
+  };
+  return kernel;
+}
+
+/// It wins in whole models, where weights arrive cold and outputs go into concatenations. It also
+/// wins on few positions and products, since oneDNN takes about a microsecond to start a primitive.
+bool beats_onednn(const Call& call) {
+  const Desc& y = call.outputs[0];
+  const int64_t positions = y.size() / y.shape[1];
+  const bool is_tiny = positions <= 64 && positions * call.inputs[1].size() <= 65536;
+  return y.dtype == DType::f32 && (call.relaxed_nan || is_tiny);
+}
+
+}  // namespace
+}  // namespace direct
+
+void implement_direct_conv(Registry& registry) {
+  registry.implement(Backend::native, direct::prepare_conv, direct::beats_onednn);
+}
+
+}  // namespace tenon::native

@@ -1,0 +1,241 @@
+#include "backends/native/conv/direct/routines.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/native/conv/direct/routines.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/native/simd/lanes-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::HWY_NAMESPACE {
+namespace {
+
+using direct::Bounds;
+using direct::Tiles;
+using direct::WindowRow;
+
+constexpr int most_vectors = has_32_registers ? 4 : 2;
+
+constexpr int line = 64 / sizeof(float);
+
+constexpr int most_pixels(int vectors) { return vectors == most_vectors ? 6 : 8; }
+
+/// On x86 these give their second operand if either is NaN, and elsewhere Highway may drop it.
+HWY_INLINE V bounded(V x, V low, V high) {
+#if HWY_ARCH_X86
+  return hn::Min(high, hn::Max(low, x));
+#else
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Min(high, hn::Max(low, x)));
+#endif
+}
+
+/// Takes the line away from other cores at once. Every x86-64 CPU accepts the instruction.
+HWY_INLINE void fetch_for_writing(const float* address) {
+#if HWY_ARCH_X86
+  asm("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+template <int Pixels, int Vectors>
+HWY_INLINE void add_products(Tiles& tiles, V (&sums)[Pixels][Vectors]) {
+  const float* x[Pixels];
+#pragma GCC unroll 8
+  for (int i = 0; i < Pixels; ++i) x[i] = tiles.pixels[i];
+  const float* weight = tiles.weight;
+  uintptr_t ahead = tiles.ahead;
+  int64_t run = 0;
+  do {
+    int64_t k = tiles.offset + run * tiles.run_stride;
+    const int64_t end = k + tiles.terms;
+    do {
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      ahead += tiles.ahead_step;
+#pragma GCC unroll 8
+      for (int i = 0; i < Pixels; ++i) {
+        const V factor = hn::Set(d, x[i][k]);
+#pragma GCC unroll 4
+        for (int v = 0; v < Vectors; ++v) {
+          sums[i][v] = hn::MulAdd(factor, hn::Load(d, weight + v * lanes), sums[i][v]);
+        }
+      }
+      weight += Vectors * lanes;
+    } while (++k < end);
+  } while (++run < tiles.runs);
+  tiles.ahead = ahead;
+  tiles.pixels += Pixels;
+}
+
+template <int Pixels, int Vectors>
+HWY_FLATTEN void multiply_tiles(int64_t tile_count, Tiles& tiles) {
+  const int64_t last_count = tiles.filters - (Vectors - 1) * lanes;
+  const auto count = [&](int vector) { return vector + 1 < Vectors ? lanes : last_count; };
+  for (; tile_count > 0; --tile_count) {
+    V sums[Pixels][Vectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      const V bias = tiles.bias != nullptr ? load(tiles.bias + v * lanes, count(v)) : hn::Zero(d);
+#pragma GCC unroll 8
+      for (int i = 0; i < Pixels; ++i) sums[i][v] = bias;
+    }
+    add_products(tiles, sums);
+
+    // Stores could alias `tiles`, but not these copies.
+    const V low = hn::Set(d, tiles.bounds.low);
+    const V high = hn::Set(d, tiles.bounds.high);
+    const int64_t y_stride = tiles.y_stride;
+    const int64_t to_next = tile_count > 1 ? Pixels : 0;
+    if (const float* addend = tiles.addend) {
+      const int64_t stride = tiles.addend_stride;
+#pragma GCC unroll 8
+      for (int i = 0; i < Pixels; ++i, addend += stride) {
+#pragma GCC unroll 4
+        for (int v = 0; v < Vectors; ++v) {
+          sums[i][v] = sums[i][v] + load(addend + v * lanes, count(v));
+          if (v * lanes % line == 0) __builtin_prefetch(addend + to_next * stride + v * lanes);
+        }
+      }
+      tiles.addend = addend;
+    }
+    float* y = tiles.y;
+#pragma GCC unroll 8
+    for (int i = 0; i < Pixels; ++i, y += y_stride) {
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) {
+        store(bounded(sums[i][v], low, high), y + v * lanes, count(v));
+        if (v * lanes % line == 0) fetch_for_writing(y + to_next * y_stride + v * lanes);
+      }
+    }
+    tiles.y = y;
+  }
+}
+
+using TileFunction = void (*)(int64_t, Tiles&);
+
+template <int Index>
+constexpr TileFunction tile_function() {
+  constexpr int vectors = Index / 8 + 1;
+  constexpr int pixels = Index % 8 + 1;
+  if constexpr (pixels <= most_pixels(vectors)) return multiply_tiles<pixels, vectors>;
+  return nullptr;
+}
+
+void multiply(int64_t pixels, int64_t vectors, int64_t count, Tiles& tiles) {
+  static constexpr auto table = []<int... Index>(std::integer_sequence<int, Index...>) {
+    return std::array{tile_function<Index>()...};
+  }(std::make_integer_sequence<int, 8 * most_vectors>());
+  table[(vectors - 1) * 8 + pixels - 1](count, tiles);
+}
+
+/// Each vector of x is loaded once per row of the window, and serves every output that it touches.
+template <int Width, int Stride>
+HWY_FLATTEN void depthwise_row(const WindowRow& given) {
+  constexpr int pixels = 7;
+  const WindowRow row = given;
+  const V low = all(row.bounds.low);
+  const V high = all(row.bounds.high);
+  for (int64_t first = 0; first < row.y_width; first += pixels) {
+    const int64_t left = first * Stride - row.padding;
+    const int64_t lowest = -left;
+    const int64_t beyond = row.x_width - left;
+    for_vectors(row.channels, [&](int64_t channel, int64_t count) HWY_ATTR {
+      V sums[pixels];
+      const V bias = row.bias != nullptr ? load(row.bias + channel, count) : hn::Zero(d);
+#pragma GCC unroll 8
+      for (V& sum : sums) sum = bias;
+#pragma GCC unroll 1
+      for (int64_t h = 0; h < row.kernel_height; ++h) {
+        if (row.x[h] == nullptr) continue;
+        V taps[Width];
+#pragma GCC unroll 8
+        for (int w = 0; w < Width; ++w)
+          taps[w] = load(row.weight + (h * Width + w) * row.channels + channel, count);
+        int64_t at = left * row.x_stride + channel;
+#pragma GCC unroll 32
+        for (int column = 0; column < (pixels - 1) * Stride + Width; ++column, at += row.x_stride) {
+          if (column >= beyond) break;
+          if (column < Width - 1 && column < lowest) continue;
+          const V x = load(row.x[h] + at, count);
+#pragma GCC unroll 8
+          for (int w = 0; w < Width; ++w) {
+            const int i = (column - w) / Stride;
+            if (column >= w && (column - w) % Stride == 0 && i < pixels)
+              sums[i] = hn::MulAdd(x, taps[w], sums[i]);
+          }
+        }
+      }
+      float* y = row.y + first * row.y_stride + channel;
+#pragma GCC unroll 8
+      for (int i = 0; i < pixels; ++i, y += row.y_stride) {
+        if (first + i >= row.y_width) break;
+        store(bounded(sums[i], low, high), y, count);
+      }
+    });
+  }
+}
+
+direct::RowFunction find_depthwise(int64_t width, int64_t stride) {
+  if (stride > 2) return nullptr;
+  switch (width) {
+    case 3: return stride == 1 ? depthwise_row<3, 1> : depthwise_row<3, 2>;
+    case 5: return stride == 1 ? depthwise_row<5, 1> : depthwise_row<5, 2>;
+    case 7: return stride == 1 ? depthwise_row<7, 1> : nullptr;
+    default: return nullptr;
+  }
+}
+
+HWY_FLATTEN void max_pool_row(const WindowRow& given) {
+  const WindowRow row = given;
+  for (int64_t i = 0; i < row.y_width; ++i) {
+    const int64_t left = i * row.stride - row.padding;
+    const int64_t first = std::max<int64_t>(left, 0);
+    const int64_t end = std::min(left + row.kernel_width, row.x_width);
+    for_vectors(row.channels, [&](int64_t channel, int64_t count) HWY_ATTR {
+      V largest = all(Bounds().low);
+      for (int64_t h = 0; h < row.kernel_height; ++h) {
+        for (int64_t column = first; row.x[h] != nullptr && column < end; ++column) {
+          largest = hn::Max(largest, load(row.x[h] + column * row.x_stride + channel, count));
+        }
+      }
+      store(largest, row.y + i * row.y_stride + channel, count);
+    });
+  }
+}
+
+HWY_FLATTEN void normalize(const float* x, const float* scale, const float* shift, int64_t channels,
+                           Bounds bounds, float* y) {
+  const V low = all(bounds.low);
+  const V high = all(bounds.high);
+  for_vectors(channels, [&](int64_t i, int64_t count) HWY_ATTR {
+    const V scaled = hn::MulAdd(load(x + i, count), load(scale + i, count), load(shift + i, count));
+    store(bounded(scaled, low, high), y + i, count);
+  });
+}
+
+}  // namespace
+
+const direct::Routines* direct_routines() {
+  static constexpr direct::Routines routines{
+      lanes,    most_vectors,   {0, most_pixels(1), most_pixels(2), most_pixels(3), most_pixels(4)},
+      multiply, find_depthwise, max_pool_row,
+      normalize};
+  return &routines;
+}
+
+}  // namespace tenon::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::native {
+
+HWY_EXPORT(direct_routines);
+
+const direct::Routines& direct::routines() { return *HWY_DYNAMIC_DISPATCH(direct_routines)(); }
+
+}  // namespace tenon::native
+#endif

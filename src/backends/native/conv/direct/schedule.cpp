@@ -1,0 +1,75 @@
+#include "backends/native/conv/direct/schedule.hpp"
+
+#include <algorithm>
+
+#include "backends/native/simd/tasks.hpp"
+#include "core/shapes.hpp"
+
+namespace tenon::native::direct {
+namespace {
+
+constexpr size_t resident_weights = size_t{320} << 10;
+/// With fewer pixels in a band, weights cannot arrive from memory as fast as they are used.
+constexpr int64_t fewest_pixels = 48;
+
+}  // namespace
+
+Schedule::Schedule(const Dense& dense, int threads)
+    : dense_(dense), threads_(threads), is_resident_(dense.weight_bytes() <= resident_weights) {
+  // Beside resident weights a band of x should fit the first-level cache, else the second.
+  const int64_t pixel_bytes = dense.bytes_per_pixel();
+  const int64_t band = is_resident_
+                           ? std::clamp<int64_t>((16 << 10) / pixel_bytes / 24 * 24, 24, 96)
+                           : std::clamp<int64_t>((416 << 10) / pixel_bytes, 64, 256);
+  const int64_t units = dense.pixels() / dense.unit();
+  bands_ = ceil_div(
+      units, ceil_div(dense.is_pointwise() ? band : std::max<int64_t>(band, 96), dense.unit()));
+  // Threads that keep to their own pixels find them in their own caches from layer to layer.
+  if (dense.pixels() >= fewest_pixels * threads || dense.panels() < threads) {
+    bands_ = std::min(round_up(bands_, threads), units);
+  }
+  groups_ = is_resident_ && bands_ >= 4 * threads ? 1 : dense.panels();
+  thread_scratch_ = dense.scratch_bytes(ceil_div(units, bands_) * dense.unit());
+}
+
+Share Schedule::pixels_of(int64_t task) const {
+  const Share units = share_of(dense_.pixels() / dense_.unit(), static_cast<int>(task / groups_),
+                               static_cast<int>(bands_));
+  return {units.begin * dense_.unit(), units.end * dense_.unit()};
+}
+
+Share Schedule::panels_of(int64_t task) const {
+  return groups_ == 1 ? Share{0, dense_.panels()} : Share{task % groups_, task % groups_ + 1};
+}
+
+void Schedule::run(const Dense::Operands& operands, Pixels<float> y, Pixels<const float> residual,
+                   void* scratch) const {
+  const int64_t count = bands_ * groups_;
+  Tasks tasks(count, threads_);
+  parallel(threads_, [&](int thread, int /*team*/) {
+    std::byte* const own = static_cast<std::byte*>(scratch) + thread * thread_scratch_;
+    int64_t staged = -1;
+    int64_t panels_seen = 0;
+    while (const std::optional<int64_t> task = tasks.next(thread)) {
+      const Share pixels = pixels_of(*task);
+      if (std::exchange(staged, pixels.begin) != pixels.begin) dense_.stage(operands, pixels, own);
+      const int64_t next = std::clamp<int64_t>(tasks.after(*task, thread), 0, count - 1);
+      const Share panels = panels_of(*task);
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        // While it multiplies, it fetches the next weights if they are cold, and else the next
+        // pixels.
+        const int64_t next_panel = panel + 1 < panels.end ? panel + 1 : panels_of(next).begin;
+        const bool is_cold = !is_resident_ || ++panels_seen < dense_.panels();
+        const Upcoming upcoming = is_cold
+                                      ? dense_.weights_of(operands, next_panel)
+                                      : dense_.inputs_of(operands, pixels_of(next))
+                                            .part(panel - panels.begin, panels.end - panels.begin);
+        dense_.multiply(operands,
+                        {pixels.end - pixels.begin, y + pixels.begin, residual + pixels.begin},
+                        panel, upcoming, own);
+      }
+    }
+  });
+}
+
+}  // namespace tenon::native::direct

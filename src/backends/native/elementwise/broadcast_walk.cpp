@@ -1,0 +1,198 @@
+#include "backends/native/elementwise/broadcast_walk.hpp"
+
+#include <cstring>
+
+#include "backends/native/simd/widen.hpp"
+#include "core/elements.hpp"
+#include "core/parallel.hpp"
+#include "core/shapes.hpp"
+
+namespace tenon::native {
+namespace {
+
+constexpr int64_t tile_elements = 1024;
+/// Up to this length a row does not pay for a stretch of its own.
+constexpr int64_t short_row = 128;
+
+/// Whether `input` can be read block by block beside a blocked `output`.
+bool follows_blocks(const Desc& input, const Desc& output) {
+  const int axis = output.layout.block_axis;
+  if (input.layout.is_blocked()) {
+    return input.rank() == output.rank() && input.layout.block_axis == axis &&
+           input.layout.block_size == output.layout.block_size &&
+           input.shape[axis] == output.shape[axis];
+  }
+  // It has no elements for the padding lanes, unless it is constant along the axis.
+  return !output.is_padded() ||
+         broadcast_strides(input.shape, input.layout.strides, output.shape)[axis] == 0;
+}
+
+Layout without_blocks(const Desc& desc) {
+  return desc.layout.is_blocked() ? Layout::channels_last(desc.shape) : desc.layout;
+}
+
+Desc choose_output(const Call& call) {
+  Desc output = call.outputs[0];
+  if (!call.given[0]) output.layout = result_layout(call);
+  if (output.layout.is_blocked()) {
+    const bool usable =
+        output.rank() < max_rank &&
+        std::ranges::all_of(
+            call.inputs, [&](const Desc& input) { return follows_blocks(input, output); });
+    return usable ? output : output.with(without_blocks(output));
+  }
+  const bool has_runs = StridedLoop(output.shape, {output.layout.strides}).steps()[0] == 1;
+  return has_runs ? output : output.with(output.dense_layout());
+}
+
+/// The strides with which `desc` reads in the output's shape; a block's lanes are a last axis.
+Dims strides_beside(const Desc& desc, const Desc& output) {
+  Dims strides = broadcast_strides(desc.shape, desc.layout.strides, output.shape);
+  if (!output.layout.is_blocked()) return strides;
+  const int axis = output.layout.block_axis;
+  strides.push_back(desc.layout.is_blocked() ? 1 : strides[axis]);
+  if (!desc.layout.is_blocked()) strides[axis] *= output.layout.block_size;
+  return strides;
+}
+
+Shape shape_with_lanes(const Desc& output) {
+  Shape shape = output.shape;
+  if (!output.layout.is_blocked()) return shape;
+  int64_t& blocks = shape[output.layout.block_axis];
+  blocks = ceil_div(blocks, output.layout.block_size);
+  shape.push_back(output.layout.block_size);
+  return shape;
+}
+
+bool pays_to_join_rows(const StridedLoop& loop) {
+  const int64_t width = loop.extent(0);
+  if (loop.rank() == 1 || loop.steps(1)[0] != width) return false;
+  // An input that is the same in every row is gathered just once, so longer rows gain too.
+  const bool gathers_once =
+      std::ranges::all_of(loop.steps(1), [&](int64_t step) { return step == 0 || step == width; });
+  return width <= (gathers_once ? tile_elements / 2 : short_row);
+}
+
+/// The same walk without its fastest axis.
+StridedLoop rows_of(const StridedLoop& loop, size_t operands) {
+  Shape shape;
+  std::vector<Dims> strides(operands);
+  for (size_t axis = loop.rank(); axis-- > 1;) {
+    shape.push_back(loop.extent(axis));
+    for (size_t i = 0; i < operands; ++i) strides[i].push_back(loop.steps(axis)[i]);
+  }
+  return {shape, strides};
+}
+
+template <class T>
+void gather(const T* from, int64_t rows, int64_t row_step, int64_t width, int64_t column_step,
+            T* __restrict to) {
+  if (width == 1) {
+    for (int64_t row = 0; row < rows; ++row) to[row] = from[row * row_step];
+    return;
+  }
+  for (int64_t row = 0; row < rows; ++row, from += row_step, to += width) {
+    if (column_step == 0)
+      std::fill_n(to, width, T{*from});
+    else
+      for (int64_t i = 0; i < width; ++i) to[i] = from[i * column_step];
+  }
+}
+
+}  // namespace
+
+Layout result_layout(const Call& call) {
+  const Shape& shape = call.outputs[0].shape;
+  for (const Desc& input : call.inputs) {
+    if (input.shape != shape || input.overlaps_itself()) continue;
+    const Layout& layout = input.layout;
+    return layout.is_blocked() ? Layout::blocked(shape, layout.block_size, layout.block_axis)
+                               : input.dense_layout();
+  }
+  return Layout::row_major(shape);
+}
+
+BroadcastWalk::BroadcastWalk(const Call& call, Kernel& kernel)
+    : output_(choose_output(call)), is_padded_(output_.is_padded()) {
+  kernel.outputs[0].desc = output_;
+  std::vector<Dims> strides = {strides_beside(output_, output_)};
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    Desc& input = kernel.inputs[i].desc;
+    if (!output_.layout.is_blocked()) input.layout = without_blocks(input);
+    if (input == output_) kernel.outputs[0].in_place.push_back(i);
+    strides.push_back(strides_beside(input, output_));
+  }
+
+  const StridedLoop loop(shape_with_lanes(output_), strides);
+  const bool joins_rows = pays_to_join_rows(loop);
+  width_ = joins_rows ? loop.extent(0) : 1;
+  rows_ = joins_rows ? rows_of(loop, strides.size()) : loop;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    Source source{Access::gathered, call.inputs[i].dtype, loop.steps()[i + 1],
+                  rows_->steps()[i + 1]};
+    if (source.column_step == 1 && source.row_step == width_)
+      source.access = Access::direct;
+    else if (source.column_step == 0 && source.row_step == 0)
+      source.access = Access::repeated;
+    else
+      rows_at_once_ = tile_elements / width_;
+    sources_.push_back(source);
+  }
+}
+
+void BroadcastWalk::run(const Buffers& buffers, int64_t cost,
+                        FunctionRef<void(Stretch&)> body) const {
+  parallel_for(rows_->size(), grain_for(cost * width_),
+               [&](int64_t begin, int64_t end) { run_rows(buffers, begin, end, body); });
+  if (is_padded_) zero_padding(buffers.outputs[0]);
+}
+
+void BroadcastWalk::run_rows(const Buffers& buffers, int64_t begin, int64_t end,
+                             FunctionRef<void(Stretch&)> body) const {
+  // A tile is kept while it holds the right elements, as it always does for a value per channel.
+  struct Tile {
+    alignas(64) std::byte elements[tile_elements * sizeof(uint64_t)];
+    const void* from = nullptr;
+    int64_t rows = 0;
+  };
+  Tile tiles[3];
+  Stretch stretch;
+  rows_->for_runs(begin, end, [&](const StridedLoop::Offsets& offsets, int64_t count) {
+    for (int64_t done = 0, rows = 0; done < count; done += rows) {
+      rows = std::min(rows_at_once_, count - done);
+      for (size_t i = 0; i < sources_.size(); ++i) {
+        const Source& source = sources_[i];
+        const void* from =
+            advanced(buffers.inputs[i], offsets[i + 1] + done * source.row_step, source.dtype);
+        Tile& tile = tiles[i];
+        if (source.access == Access::gathered && (tile.from != from || tile.rows < rows)) {
+          with_element_bits(source.dtype, [&]<class T>() {
+            gather(static_cast<const T*>(from), rows, source.row_step, width_, source.column_step,
+                   reinterpret_cast<T*>(tile.elements));
+          });
+          tile.from = from;
+          tile.rows = rows;
+        }
+        stretch.in[i] = source.access == Access::gathered ? tile.elements : from;
+        stretch.repeats[i] = source.access == Access::repeated;
+      }
+      stretch.out = advanced(buffers.outputs[0], offsets[0] + done * width_, output_.dtype);
+      stretch.count = rows * width_;
+      body(stretch);
+    }
+  });
+}
+
+void BroadcastWalk::zero_padding(void* out) const {
+  const Layout& layout = output_.layout;
+  Shape places = output_.shape;
+  const int64_t size = std::exchange(places[layout.block_axis], 1);
+  const int64_t used = size % layout.block_size;
+  const int64_t first = size / layout.block_size * layout.strides[layout.block_axis] + used;
+  const size_t bytes = (layout.block_size - used) * size_of(output_.dtype);
+  for_each_index(places, [&](const Dims& index, int64_t /*position*/) {
+    std::memset(advanced(out, first + offset_of(index, layout.strides), output_.dtype), 0, bytes);
+  });
+}
+
+}  // namespace tenon::native

@@ -1,0 +1,462 @@
+#include "backends/native/pool/pool_loops.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "backends/native/simd/bf16.hpp"
+#include "core/shapes.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/native/pool/pool_loops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/native/simd/blocks-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::HWY_NAMESPACE {
+namespace {
+
+/// The input pixels under one output pixel.
+struct Taps {
+  const PoolPlan& plan;
+  PoolSpan depth;
+  PoolSpan height;
+  PoolSpan width;
+  int64_t origin;  ///< The pixel that counts as number 0.
+
+  Taps(const PoolPlan& of, int64_t row, int64_t start = 0)
+      : plan(of),
+        depth(of.spans[0][row / of.spans[1].size()]),
+        height(of.spans[1][row % of.spans[1].size()]),
+        width{},
+        origin(start) {}
+
+  int64_t row_start(int64_t z, int64_t h) const {
+    const int64_t slice = depth.first + z * plan.dilation[0];
+    return (slice * plan.input[1] + height.first + h * plan.dilation[1]) * plan.input[2] - origin;
+  }
+  bool has_rows() const { return depth.count > 0 && height.count > 0; }
+  /// The first pixel after the last row.
+  int64_t end() const { return row_start(depth.count - 1, height.count - 1) + plan.input[2]; }
+  /// -1 if there is none.
+  int64_t first() const {
+    return has_rows() && width.count > 0 ? row_start(0, 0) + width.first : -1;
+  }
+  float share() const {
+    return 1 / (static_cast<float>(depth.divisor) * static_cast<float>(height.divisor) *
+                static_cast<float>(width.divisor));
+  }
+
+  template <class Visit>
+  HWY_INLINE void for_each_row(const Visit& visit) const {
+    for (int64_t z = 0; z < depth.count; ++z) {
+      for (int64_t h = 0; h < height.count; ++h) visit(row_start(z, h));
+    }
+  }
+  template <class Visit>
+  HWY_INLINE void for_each(const Visit& visit) const {
+    const int64_t step = plan.dilation[2];
+    for_each_row([&](int64_t start) HWY_ATTR {
+      for (int64_t w = 0; w < width.count; ++w) visit(start + width.first + w * step);
+    });
+  }
+};
+
+template <class Vec>
+HWY_INLINE Vec max_or_nan(Vec best, Vec value) {
+  return hn::IfThenElse(hn::Or(hn::Gt(value, best), hn::IsNaN(value)), value, best);
+}
+
+template <bool IsMax, class Vec>
+HWY_INLINE Vec fold(Vec total, Vec value) {
+  return IsMax ? max_or_nan(total, value) : hn::Add(total, value);
+}
+
+template <bool IsMax>
+constexpr float neutral = IsMax ? -HUGE_VALF : 0;
+
+/// Tells whether a window may hold a NaN, at the cost of one addition per vector. Only then does a
+/// maximum need comparisons that keep it.
+template <class B>
+struct NanProbe {
+  HWY_INLINE NanProbe() : sum(hn::Zero(B::tag)) {}
+  HWY_INLINE void add(const typename B::Vec (&values)[B::vectors]) {
+    auto all = values[0];
+    for (int v = 1; v < B::vectors; ++v) all = hn::Add(all, values[v]);
+    sum = hn::Add(sum, all);
+  }
+  HWY_INLINE bool fired() const { return !hn::AllFalse(B::tag, hn::IsNaN(sum)); }
+
+  typename B::Vec sum;
+};
+
+template <bool IsMax, bool KeepsNan = false, class B>
+HWY_INLINE void pool_pixel(const Taps& taps, B block, const float* x, float* y) {
+  constexpr bool probes = IsMax && !KeepsNan;
+  typename B::Vec totals[B::vectors];
+  for (auto& total : totals) total = hn::Set(B::tag, neutral<IsMax>);
+  NanProbe<B> probe;
+  const int64_t channels = taps.plan.channels;
+  taps.for_each([&](int64_t pixel) HWY_ATTR {
+    typename B::Vec values[B::vectors];
+    for (int v = 0; v < B::vectors; ++v) {
+      values[v] = block.load(x + pixel * channels, v);
+      totals[v] = probes ? hn::Max(totals[v], values[v]) : fold<IsMax>(totals[v], values[v]);
+    }
+    probe.add(values);
+  });
+  if constexpr (probes) {
+    if (probe.fired()) [[unlikely]]
+      return pool_pixel<true, true>(taps, block, x, y);
+  }
+  const auto share = hn::Set(B::tag, taps.share());
+  for (int v = 0; v < B::vectors; ++v)
+    block.store(IsMax ? totals[v] : hn::Mul(totals[v], share), y, v);
+}
+
+/// Folds `count` floats, `step` apart.
+template <bool IsMax>
+HWY_INLINE float fold_span(const float* values, int64_t count, int64_t step) {
+  using Wide = Block<1>;
+  const SingleLane one;
+  auto total = hn::Set(one.tag, neutral<IsMax>);
+  int64_t done = 0;
+  if (step == 1 && count >= Wide::lanes) {
+    auto totals = Wide{}.load(values);
+    for (done = Wide::lanes; done + Wide::lanes <= count; done += Wide::lanes) {
+      totals = fold<IsMax>(totals, Wide{}.load(values + done));
+    }
+    if (!hn::AllFalse(Wide::tag, hn::IsNaN(totals))) return NAN;
+    total = hn::Set(one.tag,
+                    IsMax ? hn::ReduceMax(Wide::tag, totals) : hn::ReduceSum(Wide::tag, totals));
+  }
+  for (; done < count; ++done) total = fold<IsMax>(total, one.load(values + done * step));
+  return hn::GetLane(total);
+}
+
+/// With one channel, folds the window's rows into one by vectors, and then pools along that.
+template <bool IsMax>
+void pool_plane_row(Taps& taps, const float* x, float* y, float* scratch) {
+  const PoolPlan& plan = taps.plan;
+  const float* row = scratch;
+  if (taps.depth.count * taps.height.count == 1) {
+    row = x + taps.row_start(0, 0);
+  } else {
+    for_blocks(plan.input[2], [&](int64_t at, auto block) HWY_ATTR {
+      auto total = hn::Set(block.tag, neutral<IsMax>);
+      taps.for_each_row([&](int64_t start)
+                            HWY_ATTR { total = fold<IsMax>(total, block.load(x + start + at)); });
+      block.store(total, scratch + at);
+    });
+  }
+  for (const PoolSpan& span : plan.spans[2]) {
+    taps.width = span;
+    const float total = fold_span<IsMax>(row + span.first, span.count, plan.dilation[2]);
+    *y++ = IsMax ? total : total * taps.share();
+  }
+}
+
+/// The maxima of one window, and the pixels that hold them.
+template <class B>
+struct Winners {
+  static constexpr hn::Rebind<int32_t, typename B::Tag> integers{};
+
+  HWY_INLINE Winners(const Taps& taps, B block, const float* x) {
+    for (auto& value : values) value = hn::Set(B::tag, -HUGE_VALF);
+    for (auto& pixel : pixels) pixel = hn::Set(integers, static_cast<int32_t>(taps.first()));
+    const int64_t channels = taps.plan.channels;
+    taps.for_each([&](int64_t pixel) HWY_ATTR {
+      const auto here = hn::Set(integers, static_cast<int32_t>(pixel));
+      for (int v = 0; v < B::vectors; ++v) {
+        const auto value = block.load(x + pixel * channels, v);
+        const auto wins = hn::Or(hn::Gt(value, values[v]), hn::IsNaN(value));
+        values[v] = hn::IfThenElse(wins, value, values[v]);
+        pixels[v] = hn::IfThenElse(hn::RebindMask(integers, wins), here, pixels[v]);
+      }
+    });
+  }
+
+  typename B::Vec values[B::vectors];
+  hn::Vec<hn::Rebind<int32_t, typename B::Tag>> pixels[B::vectors];
+};
+
+template <class B>
+HWY_INLINE void index_pixel(const Taps& taps, B block, const float* x, float* y, int64_t* indices) {
+  const Winners winners(taps, block, x);
+  int32_t pixels[B::vectors * B::lanes];
+  for (int v = 0; v < B::vectors; ++v) {
+    block.store(winners.values[v], y, v);
+    hn::StoreU(winners.pixels[v], winners.integers, pixels + v * B::lanes);
+  }
+  std::copy_n(pixels, block.size(), indices);
+}
+
+template <class B>
+HWY_INLINE void route_pixel(const Taps& taps, B block, const float* x, const float* dy, float* dx) {
+  const Winners winners(taps, block, x);
+  const int64_t channels = taps.plan.channels;
+  if constexpr (B::lanes * B::vectors == 1) {
+    if (taps.first() >= 0) dx[hn::GetLane(winners.pixels[0]) * channels] += *dy;
+  } else {
+    typename B::Vec gradients[B::vectors];
+    for (int v = 0; v < B::vectors; ++v) gradients[v] = block.load(dy, v);
+    taps.for_each([&](int64_t pixel) HWY_ATTR {
+      const auto here = hn::Set(winners.integers, static_cast<int32_t>(pixel));
+      float* const to = dx + pixel * channels;
+      for (int v = 0; v < B::vectors; ++v) {
+        const auto won = hn::RebindMask(B::tag, hn::Eq(winners.pixels[v], here));
+        const auto before = block.load(to, v);
+        block.store(hn::MaskedAddOr(before, won, before, gradients[v]), to, v);
+      }
+    });
+  }
+}
+
+template <class B>
+HWY_INLINE void spread_pixel(const Taps& taps, B block, const float* dy, float* dx) {
+  const auto share = hn::Set(B::tag, taps.share());
+  typename B::Vec parts[B::vectors];
+  for (int v = 0; v < B::vectors; ++v) parts[v] = hn::Mul(block.load(dy, v), share);
+  const int64_t channels = taps.plan.channels;
+  taps.for_each([&](int64_t pixel) HWY_ATTR {
+    float* const to = dx + pixel * channels;
+    for (int v = 0; v < B::vectors; ++v) block.store(hn::Add(block.load(to, v), parts[v]), to, v);
+  });
+}
+
+/// One chunk of the channels of one image, as offsets into the arrays.
+struct Part {
+  Part(const PoolPlan& plan, int64_t number) {
+    const int64_t image = number / plan.chunks();
+    const int64_t first = number % plan.chunks() * plan.chunk;
+    channels = std::min(plan.chunk, plan.channels - first);
+    input = image * plan.input_pixels() * plan.channels + first;
+    output = image * plan.output_pixels() * plan.channels + first;
+  }
+
+  int64_t output_row(const PoolPlan& plan, int64_t row) const {
+    return output + row * std::ssize(plan.spans[2]) * plan.channels;
+  }
+
+  int64_t channels;
+  int64_t input;
+  int64_t output;
+};
+
+/// Prefetches the rows of x below a row of windows, which the hardware is slow to foresee.
+class Lookahead {
+ public:
+  Lookahead(const Taps& taps, const float* x, const Part& part) {
+    const PoolPlan& plan = taps.plan;
+    if (plan.prefetch_step == 0 || !taps.has_rows()) return;
+    next_ = x + part.input + taps.end() * plan.channels;
+    left_ = (plan.input_pixels() - taps.end()) * plan.channels;
+  }
+
+  HWY_INLINE void fetch(int64_t floats) {
+    const int64_t count = std::min(floats, left_);
+    for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(next_ + i, 0, 2);
+    next_ += count;
+    left_ -= count;
+  }
+
+ private:
+  const float* next_ = nullptr;
+  int64_t left_ = 0;
+};
+
+template <PoolPass Pass>
+HWY_FLATTEN void pool_row(const PoolPlan& plan, const PoolArrays& arrays, const Part& part,
+                          Taps taps, int64_t output) {
+  constexpr bool is_max = Pass == PoolPass::max;
+  constexpr bool is_plain = is_max || Pass == PoolPass::average;
+  if (is_plain && plan.channels == 1) {
+    return pool_plane_row<is_max>(taps, arrays.x + part.input, arrays.y + output, arrays.row);
+  }
+  Lookahead ahead(taps, arrays.x, part);
+  const auto pool_block = [&](int64_t channel, auto block) HWY_ATTR {
+    const int64_t in = part.input + channel;
+    const int64_t out = output + channel;
+    if constexpr (is_plain) {
+      pool_pixel<is_max>(taps, block, arrays.x + in, arrays.y + out);
+    } else if constexpr (Pass == PoolPass::max_with_indices) {
+      index_pixel(taps, block, arrays.x + in, arrays.y + out, arrays.indices + out);
+    } else if constexpr (Pass == PoolPass::max_backward) {
+      route_pixel(taps, block, arrays.x + in, arrays.dy + out, arrays.dx + in);
+    } else {
+      spread_pixel(taps, block, arrays.dy + out, arrays.dx + in);
+    }
+  };
+  for (const PoolSpan& span : plan.spans[2]) {
+    taps.width = span;
+    if (Pass != PoolPass::average_backward) ahead.fetch(plan.prefetch_step);
+    if (!is_plain && plan.channels == 1)
+      pool_block(0, SingleLane{});
+    else
+      for_blocks<4>(part.channels, pool_block);
+    output += plan.channels;
+  }
+}
+
+template <PoolPass Pass>
+void forward(const PoolPlan& plan, const PoolArrays& arrays, Share tasks) {
+  const int64_t rows = plan.output_rows();
+  for (int64_t task = tasks.begin; task < tasks.end;) {
+    const Part part(plan, task / rows);
+    for (int64_t row = task % rows; row < rows && task < tasks.end; ++row, ++task) {
+      pool_row<Pass>(plan, arrays, part, Taps(plan, row), part.output_row(plan, row));
+    }
+  }
+}
+
+/// Clears dx just ahead of the windows, so that it crosses the memory bus once.
+template <PoolPass Pass>
+void backward(const PoolPlan& plan, const PoolArrays& arrays, Share tasks) {
+  for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+    const Part part(plan, task);
+    int64_t cleared = 0;
+    const auto clear_until = [&](int64_t end) {
+      const int64_t pixels = part.channels == plan.channels ? end - cleared : 1;
+      for (; cleared < end; cleared += pixels) {
+        std::fill_n(arrays.dx + part.input + cleared * plan.channels, pixels * part.channels, 0.0F);
+      }
+    };
+    for (int64_t row = 0; row < plan.output_rows(); ++row) {
+      const Taps taps(plan, row);
+      if (!taps.has_rows()) continue;
+      clear_until(taps.end());
+      pool_row<Pass>(plan, arrays, part, taps, part.output_row(plan, row));
+    }
+    clear_until(plan.input_pixels());
+  }
+}
+
+/// The input pixels that windows may still reach, with their x and their sums of dx in f32.
+class Band {
+ public:
+  Band(const PoolPlan& plan, const Bf16PoolArrays& arrays, const Part& part)
+      : plan_(plan),
+        arrays_(arrays),
+        part_(part),
+        x_(arrays.scratch),
+        dx_(x_ + plan.band * plan.channels),
+        dy_(dx_ + plan.band * plan.channels) {}
+
+  void add_row(int64_t row) {
+    const Taps taps(plan_, row);
+    if (!taps.has_rows()) return;
+    if (taps.end() > begin_ + plan_.band) finish_before(plan_.first_needed[row]);
+    extend_to(taps.end());
+    for_runs(std::ssize(plan_.spans[2]), [&](int64_t at, int64_t count) {
+      widen_bf16(arrays_.dy + part_.output_row(plan_, row) + at, count, dy_ + at);
+    });
+    Part held = part_;
+    held.input = 0;
+    (arrays_.x ? pool_row<PoolPass::max_backward>
+               : pool_row<PoolPass::average_backward>)(plan_, {.x = x_, .dy = dy_, .dx = dx_}, held,
+                                                       Taps(plan_, row, begin_), 0);
+  }
+
+  /// Writes dx up to `pixel`, which then starts the band.
+  void finish_before(int64_t pixel) {
+    const int64_t summed = std::min(pixel, end_);
+    for_runs(summed - begin_, [&](int64_t at, int64_t count) {
+      narrow_to_bf16(dx_ + at, count, arrays_.dx + in_array(begin_) + at);
+    });
+    for_runs(pixel - summed, [&](int64_t at, int64_t count) {
+      std::fill_n(arrays_.dx + in_array(summed) + at, count, BFloat16{});
+    });
+    for (float* const held : {x_, dx_}) {
+      std::memmove(held, held + in_band(summed), (end_ - summed) * plan_.channels * sizeof(float));
+    }
+    begin_ = pixel;
+    end_ = std::max(end_, pixel);
+  }
+
+ private:
+  int64_t in_array(int64_t pixel) const { return part_.input + pixel * plan_.channels; }
+  int64_t in_band(int64_t pixel) const { return (pixel - begin_) * plan_.channels; }
+
+  /// Calls `visit(offset, count)` for the part's channels of some consecutive pixels.
+  template <class Visit>
+  void for_runs(int64_t pixels, const Visit& visit) const {
+    const int64_t step = part_.channels == plan_.channels ? pixels : 1;
+    for (int64_t n = 0; n < pixels; n += step) visit(n * plan_.channels, step * part_.channels);
+  }
+
+  void extend_to(int64_t pixel) {
+    for_runs(pixel - end_, [&](int64_t at, int64_t count) {
+      if (arrays_.x) widen_bf16(arrays_.x + in_array(end_) + at, count, x_ + in_band(end_) + at);
+      std::fill_n(dx_ + in_band(end_) + at, count, 0.0F);
+    });
+    end_ = std::max(end_, pixel);
+  }
+
+  const PoolPlan& plan_;
+  const Bf16PoolArrays& arrays_;
+  const Part part_;
+  float* const x_;
+  float* const dx_;
+  float* const dy_;
+  int64_t begin_ = 0;
+  int64_t end_ = 0;
+};
+
+}  // namespace
+
+int64_t measure_bands(PoolPlan& plan) {
+  plan.first_needed.resize(plan.output_rows());
+  int64_t first = plan.input_pixels();
+  int64_t widest = 0;
+  for (int64_t row = plan.output_rows(); row-- > 0;) {
+    const Taps taps(plan, row);
+    if (!taps.has_rows()) continue;
+    plan.first_needed[row] = first = std::min(first, taps.row_start(0, 0));
+    widest = std::max(widest, taps.end() - first);
+  }
+  // With room for two, the band moves seldom enough for its copies not to count.
+  plan.band = std::min(2 * widest, plan.input_pixels());
+  return round_up((2 * plan.band + std::ssize(plan.spans[2])) * plan.channels, 16);
+}
+
+void run_bands(const PoolPlan& plan, const Bf16PoolArrays& arrays, Share tasks) {
+  for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+    Band band(plan, arrays, Part(plan, task));
+    for (int64_t row = 0; row < plan.output_rows(); ++row) band.add_row(row);
+    band.finish_before(plan.input_pixels());
+  }
+}
+
+void run_pool(const PoolPlan& plan, PoolPass pass, const PoolArrays& arrays, Share tasks) {
+  using enum PoolPass;
+  switch (pass) {
+    case max: return forward<max>(plan, arrays, tasks);
+    case max_with_indices: return forward<max_with_indices>(plan, arrays, tasks);
+    case average: return forward<average>(plan, arrays, tasks);
+    case max_backward: return backward<max_backward>(plan, arrays, tasks);
+    case average_backward: return backward<average_backward>(plan, arrays, tasks);
+  }
+}
+
+}  // namespace tenon::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::native {
+
+HWY_EXPORT(run_pool);
+HWY_EXPORT(measure_bands);
+HWY_EXPORT(run_bands);
+
+PoolLoop pool_loop() { return HWY_DYNAMIC_POINTER(run_pool); }
+
+int64_t plan_bands(PoolPlan& plan) { return HWY_DYNAMIC_DISPATCH(measure_bands)(plan); }
+
+void pool_backward_in_bf16(const PoolPlan& plan, const Bf16PoolArrays& arrays, Share tasks) {
+  HWY_DYNAMIC_DISPATCH(run_bands)(plan, arrays, tasks);
+}
+
+}  // namespace tenon::native
+#endif

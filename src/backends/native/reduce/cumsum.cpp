@@ -1,0 +1,73 @@
+#include "ops/cumsum.hpp"
+
+#include <algorithm>
+
+#include "backends/native/movement/layouts.hpp"
+#include "core/elements.hpp"
+#include "core/parallel.hpp"
+#include "core/shapes.hpp"
+#include "runtime/dispatch/registry.hpp"
+
+namespace tenon::native {
+namespace {
+
+/// The neighbouring lines that are summed together.
+constexpr int64_t tile = 256;
+
+/// Floats are summed in double, so that a long sum does not drift.
+template <class T>
+void scan(const T* x, T* y, int64_t count, int64_t step, int64_t lines, bool exclusive) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+  const auto advance = [&](Sum& sum, int64_t at) {
+    const Sum before = sum;
+    sum += static_cast<Sum>(x[at]);
+    y[at] = static_cast<T>(exclusive ? before : sum);
+  };
+  if (lines == 1) {
+    Sum sum = 0;
+    for (int64_t i = 0; i < count; ++i) advance(sum, i * step);
+    return;
+  }
+  Sum sums[tile] = {};
+  for (int64_t i = 0; i < count; ++i) {
+    for (int64_t line = 0; line < lines; ++line) advance(sums[line], i * step + line);
+  }
+}
+
+template <class T>
+void scan_all(const Buffers& buffers, const AxisSplit& x, const CumsumOptions& options) {
+  const int64_t tiles = ceil_div(x.inner, tile);
+  const int64_t grain = grain_for(2 * x.size * std::min(x.inner, tile));
+  parallel_for(x.outer * tiles, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t line = item % tiles * tile;
+      const int64_t first = options.reverse ? x.size - 1 : 0;
+      const int64_t start = (item / tiles * x.size + first) * x.inner + line;
+      scan(buffers.in<T>(0) + start, buffers.out<T>() + start, x.size,
+           options.reverse ? -x.inner : x.inner, std::min(tile, x.inner - line), options.exclusive);
+    }
+  });
+}
+
+Kernel prepare_cumsum(const Cumsum& op, const Call& call) {
+  Kernel kernel = call.row_major_kernel("cumsum");
+  const Desc x = kernel.inputs[0].desc = made_dense(call.inputs[0]);
+  kernel.outputs[0] = {.desc = x, .in_place = {0}};
+  const Dims order = x.axis_order();
+  const AxisSplit split =
+      split_at(permuted(x.shape, order), inverse_order(order)[normalize_axis(op.axis, x.rank())]);
+  const auto function = with_element_type(x.dtype, []<class T>() -> decltype(&scan_all<float>) {
+    if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>)
+      return scan_all<T>;
+    else
+      throw Declined("it sums in f32 or wider");
+  });
+  kernel.run = [=](const Buffers& buffers) { function(buffers, split, op.options); };
+  return kernel;
+}
+
+}  // namespace
+
+void implement_cumsum(Registry& registry) { registry.implement(Backend::native, prepare_cumsum); }
+
+}  // namespace tenon::native

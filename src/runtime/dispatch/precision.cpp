@@ -1,0 +1,145 @@
+#include "runtime/dispatch/precision.hpp"
+
+#include <algorithm>
+
+#include "core/errors.hpp"
+#include "core/log.hpp"
+#include "core/settings.hpp"
+#include "runtime/dispatch/recording.hpp"
+#include "runtime/dispatch/registry.hpp"
+#include "runtime/operator/copy_op.hpp"
+#include "tenon/system.hpp"
+
+namespace tenon {
+namespace {
+
+/// These run in bf16, whatever reaches them.
+constexpr NameList products = "conv deconv linear matmul attention";
+
+/// These run in bf16 if some of their data is. Any operator that is in neither list runs in f32.
+constexpr NameList followers =
+    "reshape transpose slice broadcast_to concat pad flip depth_to_space space_to_depth gather "
+    "max_pool max_pool_with_indices avg_pool adaptive_max_pool adaptive_avg_pool resize dropout "
+    "batch_norm batch_norm_training layer_norm rms_norm group_norm "
+    "add add_n subtract multiply divide negative abs minimum maximum where "
+    "relu leaky_relu prelu clip elu selu celu gelu gelu_tanh silu mish sigmoid tanh "
+    "hard_sigmoid hard_swish";
+
+/// An f32 operand that these broadcast is usually a mask, whose lowest value bf16 cannot hold.
+constexpr NameList maskers = "add subtract where";
+
+/// The inputs that keep their dtype beside bf16 data.
+constexpr NameList parameters = "scale mean variance running_mean running_variance mask";
+
+/// The inputs whose casts are remembered.
+constexpr NameList weights = "weight bias b";
+
+bool is_mixable(const Desc& desc) {
+  return desc && (desc.dtype == DType::f32 || desc.dtype == DType::bf16);
+}
+
+bool is_parameter(const Op& op, size_t input) {
+  const std::string_view name = op.names().inputs[input];
+  return parameters.contains(name) || (name == "bias" && !products.contains(op.name()));
+}
+
+DType working_dtype(const Op& op, DescSpan inputs) {
+  if (products.contains(op.name())) return DType::bf16;
+  if (!followers.contains(op.name())) return DType::f32;
+  int64_t largest_low = -1;
+  int64_t smallest_full = INT64_MAX;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!is_mixable(inputs[i]) || is_parameter(op, i)) continue;
+    if (inputs[i].dtype == DType::bf16)
+      largest_low = std::max(largest_low, inputs[i].size());
+    else
+      smallest_full = std::min(smallest_full, inputs[i].size());
+  }
+  const bool may_mask = smallest_full < largest_low && maskers.contains(op.name());
+  return largest_low < 0 || may_mask ? DType::f32 : DType::bf16;
+}
+
+std::vector<DType> dtypes_for(DType working, const Op& op, DescSpan inputs) {
+  const auto is_other_float = [](const Desc& desc) {
+    return desc && is_floating(desc.dtype) && !is_mixable(desc);
+  };
+  const bool applies = op.as<Copy>() == nullptr && std::ranges::none_of(inputs, is_other_float);
+  std::vector<DType> dtypes;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_cast =
+        applies && is_mixable(inputs[i]) && (working == DType::f32 || !is_parameter(op, i));
+    dtypes.push_back(is_cast ? working : inputs[i].dtype);
+  }
+  return dtypes;
+}
+
+/// The cast lives with the weight's storage as a packed copy does, and so until the next write.
+/// What is kept is the array itself, which has packed copies of its own.
+NDArray remembered_cast(const NDArray& weight) {
+  const std::string format = "bf16 array";
+  Storage& storage = storage_of(weight);
+  const View& view = inside(weight).view;
+  Buffer kept = storage.find_packed(view, format).buffer;
+  if (!kept) {
+    const auto cast = std::make_shared<NDArray>(weight.detach().astype(DType::bf16));
+    kept = Buffer(cast, reinterpret_cast<std::byte*>(cast.get()));
+    storage.remember_packed(view, format, {kept});
+  }
+  NDArray cast = reinterpret_cast<const NDArray*>(kept.get())->detach();
+  if (weight.requires_grad() && is_recording_gradients()) {
+    finish_recording(begin_recording(OpOf(Copy{DType::bf16}), {weight}, {}), {&cast, 1}, {});
+  }
+  return cast;
+}
+
+}  // namespace
+
+bool can_lower_precision() {
+  static const bool is_forced = [] {
+    const std::string_view value = environment_variable("TENON_FORCE_BF16");
+    require(value.empty() || value == "0" || value == "1",
+            "TENON_FORCE_BF16 must be 0 or 1, but is '", value, "'");
+    return value == "1";
+  }();
+  if (is_forced) return true;
+  static const bool in_hardware = [] {
+    SystemInfo info;
+    for (const auto describe : Registry::instance().hooks.describe) describe(info);
+    return info.fast_bf16;
+  }();
+  static constinit std::atomic<bool> has_warned = false;
+  if (!in_hardware && !has_warned.exchange(true)) {
+    warn_once("precision",
+              "precision bf16 needs oneDNN and a CPU with AVX512-BF16 or AMX, so f32 is used");
+  }
+  return in_hardware;
+}
+
+std::vector<DType> mixed_dtypes(const Op& op, DescSpan inputs) {
+  return dtypes_for(working_dtype(op, inputs), op, inputs);
+}
+
+Arrays cast_for_mixed_precision(const Op& op, ArraySpan inputs, const NDArray& given) {
+  Arrays cast(inputs.begin(), inputs.end());
+  Descs descs;
+  for (const NDArray& input : inputs) {
+    descs.push_back(input.defined() ? Desc(input.shape(), input.dtype()) : Desc());
+  }
+  const bool is_product = products.contains(op.name());
+  DType working = working_dtype(op, descs);
+  if (given.defined() && is_floating(given.dtype())) {
+    working = given.dtype();
+    const bool may_narrow = working == DType::bf16 && (is_product || followers.contains(op.name()));
+    if (working != DType::f32 && !may_narrow) return cast;
+  }
+  const std::vector<DType> dtypes = dtypes_for(working, op, descs);
+  for (size_t i = 0; i < cast.size(); ++i) {
+    if (!descs[i] || dtypes[i] == descs[i].dtype) continue;
+    const bool is_weight = is_product && dtypes[i] == DType::bf16 && inside(cast[i]).storage &&
+                           weights.contains(op.names().inputs[i]);
+    cast[i] = is_weight ? remembered_cast(cast[i]) : cast[i].astype(dtypes[i]);
+  }
+  return cast;
+}
+
+}  // namespace tenon

@@ -1,0 +1,58 @@
+#include "runtime/dispatch/registry.hpp"
+
+#include <algorithm>
+
+#include "core/locks.hpp"
+
+namespace tenon {
+
+Registry& Registry::instance() {
+  // Never destroyed, so that calls work during static destruction.
+  static Registry* const registry = [] {
+    auto built = std::make_unique<Registry>();
+    register_builtins(*built);
+    return built.release();
+  }();
+  return *registry;
+}
+
+size_t Registry::position_of(std::string_view name) const {
+  const auto before = [&](const auto& entry) { return entry->prototype->name() < name; };
+  return std::ranges::partition_point(entries_, before) - entries_.begin();
+}
+
+void Registry::add(Entry entry) {
+  const std::string_view name = entry.prototype->name();
+  const Lock lock(Guarded::registry);
+  const auto place = entries_.begin() + static_cast<ptrdiff_t>(position_of(name));
+  require(place == entries_.end() || (*place)->prototype->name() != name, "an operator named '",
+          name, "' exists already");
+  entries_.insert(place, std::make_unique<Entry>(std::move(entry)));
+}
+
+const Registry::Entry& Registry::find(std::string_view name) const {
+  const Lock lock(Guarded::registry);
+  const size_t position = position_of(name);
+  require(position < entries_.size() && entries_[position]->prototype->name() == name,
+          "there is no operator named '", name, "'");
+  return *entries_[position];
+}
+
+std::vector<const Registry::Entry*> Registry::entries() const {
+  const Lock lock(Guarded::registry);
+  std::vector<const Entry*> all;
+  all.reserve(entries_.size());
+  for (const auto& entry : entries_) all.push_back(entry.get());
+  return all;
+}
+
+void Registry::offer(std::string_view op, Backend backend, bool (*goes_first)(const Call&),
+                     Erased prepare, Kernel (*invoke)(Erased, const Op&, const Call&)) {
+  find(op);
+  const auto bound = [=](const Op& value, const Call& call) {
+    return invoke(prepare, value, call);
+  };
+  entries_[position_of(op)]->offers.push_back({backend, bound, goes_first});
+}
+
+}  // namespace tenon

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "runtime/dispatch/kernel.hpp"
+#include "runtime/operator/op.hpp"
+
+namespace tenon {
+
+struct SystemInfo;
+
+/// A backend's way to prepare one operator.
+struct Offer {
+  Backend backend;
+  /// Gives a kernel or throws Declined. bf16 and f16 calls that all decline are asked again as f32.
+  std::function<Kernel(const Op&, const Call&)> prepare;
+  /// If set and true, it is asked before oneDNN by default, being measurably faster.
+  bool (*goes_first)(const Call&) = nullptr;
+};
+
+/// For Offer::goes_first.
+inline bool always(const Call& /*call*/) { return true; }
+
+/// What the backends do besides preparing kernels.
+struct BackendHooks {
+  std::vector<void (*)(SystemInfo&)> describe;
+  /// The largest magnitude of `count` consecutive floating elements; NaN if one of them is.
+  double (*largest)(const void* data, int64_t count, DType dtype) = nullptr;
+  void (*resize_own_cache)(size_t entries) = nullptr;
+};
+
+/// The operators and the backends' offers for them.
+class Registry {
+ public:
+  struct Entry {
+    OpPointer prototype;
+    std::vector<Offer> offers;
+  };
+
+  /// The process's registry, with the built-in operators.
+  static Registry& instance();
+
+  template <class... Ts>
+  void define() {
+    (add({make_op(Ts{}), {}}), ...);
+  }
+
+  /// Offers of one backend are asked in the order in which they were made.
+  template <class T>
+  void implement(Backend backend, Kernel (*prepare)(const T&, const Call&),
+                 bool (*goes_first)(const Call&) = nullptr) {
+    offer(T::names.op, backend, goes_first, reinterpret_cast<Erased>(prepare),
+          [](Erased erased, const Op& op, const Call& call) {
+            return reinterpret_cast<decltype(prepare)>(erased)(*op.as<T>(), call);
+          });
+  }
+
+  /// As above, for an operator that is a row of a table rather than a struct.
+  void implement(std::string_view op, Offer way) {
+    const_cast<Entry&>(find(op)).offers.push_back(std::move(way));
+  }
+
+  /// Throws if the name is taken.
+  void add(Entry entry);
+  /// Throws if there is none. Entries never move or change once the registry is built.
+  const Entry& find(std::string_view name) const;
+  std::vector<const Entry*> entries() const;
+
+  BackendHooks hooks;
+
+ private:
+  // One std::function type for all operators keeps the backends quick to compile.
+  using Erased = void (*)();
+  void offer(std::string_view op, Backend backend, bool (*goes_first)(const Call&), Erased prepare,
+             Kernel (*invoke)(Erased, const Op&, const Call&));
+  size_t position_of(std::string_view name) const;
+
+  std::vector<std::unique_ptr<Entry>> entries_;
+};
+
+/// Defined in builtin/, the one place that knows every operator and backend.
+void register_builtins(Registry& registry);
+
+}  // namespace tenon

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/function_ref.hpp"
+#include "runtime/dispatch/plan.hpp"
+
+namespace tenon {
+
+/// Asks the backends in turn about `plan.op` and `plan.call`, and fills in the kernel, its backend
+/// and the refusals before it.
+void select_kernel(Plan& plan, bool non_finite);
+
+/// Shows `visit` each kernel that `backend` has for a call, until it gives false.
+void for_each_kernel(const Op& op, const Call& call, bool non_finite, Backend backend,
+                     FunctionRef<bool(Kernel&&)> visit);
+
+/// Adds the conversions between the call's arrays and those of the kernel that was selected.
+void plan_conversions(Plan& plan);
+
+/// `make_plan` with `select` in the place of `select_kernel`.
+PlanPointer make_plan(const Query& query, void (*select)(Plan& plan, bool non_finite));
+
+}  // namespace tenon

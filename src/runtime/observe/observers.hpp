@@ -1,0 +1,44 @@
+#pragma once
+
+#include "runtime/dispatch/apply.hpp"
+#include "runtime/dispatch/plan.hpp"
+
+namespace tenon {
+
+/// What differs between two calls of one plan.
+struct CallFacts {
+  bool cache_hit = false;
+  size_t bytes_reordered = 0;
+  double start_seconds = 0;
+  double seconds = 0;
+};
+
+double steady_seconds();
+
+/// Whether a Monitor or a Profiler lives on this thread, and whether a Monitor does.
+bool is_observed();
+bool is_monitored();
+
+/// Before a call: throws in strict mode, or warns, if the plan fell to the reference.
+void police_fallback(const Plan& plan, const ActiveSettings& settings);
+
+/// After a call: keeps it for `last_call`, logs it and tells the observers. The arrays may be left
+/// out unless `is_monitored`.
+void report_call(PlanPointer plan, const CallFacts& facts, const Label& label, Log log,
+                 ArraySpan inputs, ArraySpan outputs);
+
+CallReport make_report(const Plan& plan, const CallFacts& facts, const Label& label);
+
+/// Hides this thread's observers for as long as it lives.
+class Unobserved {
+ public:
+  Unobserved();
+  Unobserved(const Unobserved&) = delete;
+  Unobserved& operator=(const Unobserved&) = delete;
+  ~Unobserved();
+
+ private:
+  detail::Observer* hidden_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <cmath>
+
+#include "core/elements.hpp"
+#include "runtime/dispatch/apply.hpp"
+#include "runtime/dispatch/registry.hpp"
+#include "runtime/operator/chain.hpp"
+#include "tenon/registry.hpp"
+
+namespace tenon {
+namespace {
+
+std::vector<std::string> marked_names(const NameList& names) {
+  std::vector<std::string> result;
+  result.reserve(names.size());
+  for (size_t i = 0; i < names.size(); ++i) result.emplace_back(names.marked(i));
+  return result;
+}
+
+OperatorInfo info_of(const Registry::Entry& entry) {
+  const Op& op = *entry.prototype;
+  OperatorInfo info{.name = std::string(op.name()),
+                    .inputs = marked_names(op.names().inputs),
+                    .outputs = marked_names(op.names().outputs),
+                    .attributes = op.attributes(),
+                    .differentiable = op.is_differentiable()};
+  for (const Backend backend : {Backend::onednn, Backend::native}) {
+    if (std::ranges::count(entry.offers, backend, &Offer::backend) > 0) {
+      info.backends.push_back(backend);
+    }
+  }
+  if (!op.is_view()) info.backends.push_back(Backend::reference);
+  return info;
+}
+
+/// Refuses an integer that the operator has stored in a double, and so changed. Those at the ends
+/// of the range pass: they stand for no bound, and saturate on their way back.
+void require_exact(const Op& op, const Attribute& given) {
+  if (given.kind() != Attribute::Kind::integer || !rounds_in_double(given.integer())) return;
+  const Attributes held = op.attributes();
+  require(find_attribute(held, given.name()).kind() != Attribute::Kind::real ||
+              std::fabs(given.real()) == 0x1p63,
+          to_string(given), " would be rounded to f64; use where, minimum or maximum");
+}
+
+}  // namespace
+
+std::vector<OperatorInfo> operators() {
+  std::vector<OperatorInfo> all;
+  for (const Registry::Entry* entry : Registry::instance().entries()) {
+    if (Chain::from(*entry->prototype) == nullptr) all.push_back(info_of(*entry));
+  }
+  return all;
+}
+
+OperatorInfo operator_info(std::string_view name) {
+  return info_of(Registry::instance().find(name));
+}
+
+Arrays call(std::string_view name, const Arrays& inputs, const Attributes& attributes,
+            const std::vector<Output>& outputs) {
+  const std::shared_ptr<Op> op = Registry::instance().find(name).prototype->clone();
+  try {
+    for (const Attribute& attribute : attributes) {
+      op->set(attribute);
+      if (!inputs.empty() && inputs[0].defined() && inputs[0].dtype() == DType::i64)
+        require_exact(*op, attribute);
+    }
+  } catch (...) {
+    rethrow_within(name);
+  }
+  return dispatch(*op, inputs, outputs);
+}
+
+}  // namespace tenon
