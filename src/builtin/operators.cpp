@@ -1,6 +1,7 @@
 // The one list of operators and backends. It is explicit because a static link would drop objects
 // that register themselves.
 
+#include "builtin/preferences.hpp"
 #include "ops/attention.hpp"
 #include "ops/batch_norm.hpp"
 #include "ops/concat.hpp"
@@ -77,6 +78,7 @@ void register_builtins(Registry& registry) {
   onednn::add_backend(registry);
 #endif
   native::add_backend(registry);
+  apply_preferences(registry);
 }
 
 }  // namespace tenon

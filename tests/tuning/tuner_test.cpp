@@ -56,6 +56,7 @@ class Tuning : public WithLayer {
                        .kernel = [](const Arrays&, Arrays&, const Attributes&) { ++runs; }});
     auto& offers = const_cast<Registry::Entry&>(Registry::instance().find(op_)).offers;
     if (!kernels.empty()) offers.clear();
+    const Offer::Preference always = [](const Op&, const Call&) { return true; };
     for (const Doubler& kernel : kernels)
       offers.push_back({kernel.backend, kernel, offers.empty() ? always : nullptr});
   }

@@ -46,13 +46,11 @@ void implement_winograd(Registry& registry);
 void add_backend(Registry& registry) {
   choose_simd_target();
   registry.hooks.largest = largest_of_run;
-  registry.hooks.describe.push_back([](SystemInfo& info) {
-    info.blas = blas_description();
-    info.simd = choose_simd_target();
-  });
+  registry.hooks.examine_cpu.push_back(examine_cpu);
+  registry.hooks.describe.push_back([](SystemInfo& info) { info.blas = blas_description(); });
 
   implement_attention(registry);
-  implement_winograd(registry);  // before the convolution that takes every case
+  implement_winograd(registry);
   implement_direct_conv(registry);
   implement_chains(registry);
   implement_conv(registry);

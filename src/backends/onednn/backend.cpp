@@ -1,6 +1,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 
 #include "backends/onednn/mapping.hpp"
+#include "runtime/dispatch/cpu.hpp"
 #include "tenon/system.hpp"
 
 namespace tenon::onednn {
@@ -11,8 +12,17 @@ void describe_library(SystemInfo& info) {
   std::string_view isa = dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa());
   if (isa.starts_with("cpu_isa_")) isa.remove_prefix(8);
   info.onednn = text(version.major, ".", version.minor, ".", version.patch, " (", isa, ")");
-  info.fast_bf16 = has_fast_bf16();
-  info.fast_int8 = has_fast_int8();
+}
+
+void examine_cpu(Cpu& found) {
+  // oneDNN numbers each instruction set with the bits of all that it includes.
+  const auto has = [all = static_cast<unsigned>(dnnl::get_effective_cpu_isa())](dnnl::cpu_isa isa) {
+    return (all & static_cast<unsigned>(isa)) == static_cast<unsigned>(isa);
+  };
+  found.vnni = has(dnnl::cpu_isa::avx512_core_vnni) || has(dnnl::cpu_isa::avx2_vnni);
+  found.bf16 = has(dnnl::cpu_isa::avx512_core_bf16);
+  found.f16 = has(dnnl::cpu_isa::avx512_core_fp16);
+  found.amx = has(dnnl::cpu_isa::avx512_core_amx);
 }
 
 }  // namespace
@@ -32,6 +42,7 @@ void implement_matmul(Registry& registry);
 void implement_quantized(Registry& registry);
 
 void add_backend(Registry& registry) {
+  registry.hooks.examine_cpu.push_back(examine_cpu);
   registry.hooks.describe.push_back(describe_library);
   registry.hooks.resize_own_cache = [](size_t entries) {
     dnnl::set_primitive_cache_capacity(static_cast<int>(std::min<size_t>(entries, INT32_MAX)));

@@ -1,6 +1,7 @@
 #include "backends/onednn/descs.hpp"
 
 #include "core/log.hpp"
+#include "runtime/dispatch/cpu.hpp"
 #include "runtime/dispatch/kernel.hpp"
 
 namespace tenon::onednn {
@@ -8,23 +9,6 @@ namespace {
 
 using Type = dnnl::memory::data_type;
 using Tag = dnnl::memory::format_tag;
-
-/// oneDNN numbers each instruction set with the bits of all that it includes.
-bool cpu_has(dnnl::cpu_isa isa) {
-  const auto wanted = static_cast<unsigned>(isa);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
-}
-
-/// Intel's cores that have f16 are built to multiply bf16 with AMX, which a virtual machine may
-/// hide. Their vector units do it at half the rate of f32.
-bool has_slow_bf16_products() {
-#if defined(__x86_64__)
-  return __builtin_cpu_is("intel") && cpu_has(dnnl::cpu_isa::avx512_core_fp16) &&
-         !cpu_has(dnnl::cpu_isa::avx512_core_amx);
-#else
-  return false;
-#endif
-}
 
 /// The tag of a format such as nChw16c, or `undef`.
 Tag blocked_tag(const Desc& desc) {
@@ -74,16 +58,10 @@ Type data_type(DType dtype) {
   }
 }
 
-bool has_fast_bf16() { return cpu_has(dnnl::cpu_isa::avx512_core_bf16); }
-
-bool has_fast_int8() {
-  return cpu_has(dnnl::cpu_isa::avx512_core_vnni) || cpu_has(dnnl::cpu_isa::avx2_vnni);
-}
-
 void require_fast_floats(DType dtype) {
   if (dtype == DType::f32) return;
   decline_unless(dtype == DType::bf16 || dtype == DType::f16, "does not support ", dtype);
-  if (dtype == DType::bf16 ? has_fast_bf16() : cpu_has(dnnl::cpu_isa::avx512_core_fp16)) return;
+  if (dtype == DType::bf16 ? cpu().bf16 : cpu().f16) return;
   const std::string reason = text("this CPU has no ", dtype, " instructions");
   warn_once(reason,
             text(reason, ", so ", dtype, " arrays are computed in f32, at about its speed"));
@@ -94,7 +72,7 @@ void decline_slow_bf16_layer(const Call& call, int64_t uses_per_weight) {
   // With fewer uses the time goes into reading the weights, which in bf16 are half the bytes.
   constexpr int64_t least_uses = 16;
   if (call.inputs[0].dtype != DType::bf16 || call.training || uses_per_weight < least_uses ||
-      call.settings.backend == Backend::onednn || !has_slow_bf16_products()) {
+      call.settings.backend == Backend::onednn || !cpu().has_slow_bf16()) {
     return;
   }
   const std::string reason = "without AMX this CPU multiplies bf16 more slowly than f32";

@@ -23,8 +23,6 @@ void require_fast_floats(DType dtype);
 /// Declines a bf16 layer for inference, unless oneDNN was asked for, where f32 kernels are faster.
 /// Each of its weights is multiplied `uses_per_weight` times.
 void decline_slow_bf16_layer(const Call& call, int64_t uses_per_weight);
-bool has_fast_bf16();
-bool has_fast_int8();
 
 /// `offset` is added to each value: -1 turns a dilation into oneDNN's.
 dnnl::memory::dims dims_of(const Dims& dims, int64_t offset = 0);

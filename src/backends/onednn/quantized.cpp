@@ -2,6 +2,7 @@
 #include "backends/onednn/window.hpp"
 #include "core/parallel.hpp"
 #include "ops/quantized_layers.hpp"
+#include "runtime/dispatch/cpu.hpp"
 #include "runtime/dispatch/plan.hpp"
 
 namespace tenon::onednn {
@@ -21,7 +22,7 @@ dnnl::primitive_attr layer_attributes(const Call& call, const Activation& activa
                                       int channel_mask) {
   const Descs& in = call.inputs;
   const DType result = call.outputs[0].dtype;
-  decline_unless(has_fast_int8(), "would saturate pairs of products on a CPU without VNNI");
+  decline_unless(cpu().vnni, "would saturate pairs of products on a CPU without VNNI");
   decline_unless(is_byte(in[slot::x].dtype), "needs 8-bit x");
   decline_unless(in[slot::weight].dtype == DType::i8 && !in[slot::weight_zero_point],
                  "needs an i8 weight without a zero point");

@@ -5,10 +5,9 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "core/settings.hpp"
+#include "runtime/dispatch/cpu.hpp"
 #include "runtime/dispatch/recording.hpp"
-#include "runtime/dispatch/registry.hpp"
 #include "runtime/operator/copy_op.hpp"
-#include "tenon/system.hpp"
 
 namespace tenon {
 namespace {
@@ -102,11 +101,7 @@ bool can_lower_precision() {
     return value == "1";
   }();
   if (is_forced) return true;
-  static const bool in_hardware = [] {
-    SystemInfo info;
-    for (const auto describe : Registry::instance().hooks.describe) describe(info);
-    return info.fast_bf16;
-  }();
+  const bool in_hardware = cpu().bf16;
   static constinit std::atomic<bool> has_warned = false;
   if (!in_hardware && !has_warned.exchange(true)) {
     warn_once("precision",

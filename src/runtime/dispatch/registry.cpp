@@ -46,13 +46,23 @@ std::vector<const Registry::Entry*> Registry::entries() const {
   return all;
 }
 
-void Registry::offer(std::string_view op, Backend backend, bool (*goes_first)(const Call&),
-                     Erased prepare, Kernel (*invoke)(Erased, const Op&, const Call&)) {
+void Registry::prefer(std::string_view op, std::string_view name, Offer::Preference goes_first) {
+  std::vector<Offer>& offers = const_cast<Entry&>(find(op)).offers;
+  const auto found = std::ranges::find_if(offers, [&](const Offer& each) {
+    return each.backend == Backend::native && each.name == name;
+  });
+  require<Error>(found != offers.end(), op, " has no native offer named '", name, "'");
+  found->goes_first = goes_first;
+  std::rotate(found, found + 1, offers.end());
+}
+
+void Registry::offer(std::string_view op, Backend backend, std::string_view name, Erased prepare,
+                     Kernel (*invoke)(Erased, const Op&, const Call&)) {
   find(op);
   const auto bound = [=](const Op& value, const Call& call) {
     return invoke(prepare, value, call);
   };
-  entries_[position_of(op)]->offers.push_back({backend, bound, goes_first});
+  entries_[position_of(op)]->offers.push_back({backend, bound, nullptr, name});
 }
 
 }  // namespace tenon

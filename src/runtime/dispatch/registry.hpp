@@ -5,22 +5,25 @@
 
 namespace tenon {
 
+struct Cpu;
 struct SystemInfo;
 
 /// A backend's way to prepare one operator.
 struct Offer {
+  using Preference = bool (*)(const Op&, const Call&);
+
   Backend backend;
   /// Gives a kernel or throws Declined. bf16 and f16 calls that all decline are asked again as f32.
   std::function<Kernel(const Op&, const Call&)> prepare;
-  /// If set and true, it is asked before oneDNN by default, being measurably faster.
-  bool (*goes_first)(const Call&) = nullptr;
+  /// If set and true, it is asked before oneDNN by default. builtin/preferences.cpp sets it.
+  Preference goes_first = nullptr;
+  /// Tells it from the backend's other offers for the operator, of which one may have no name.
+  std::string_view name = {};
 };
-
-/// For Offer::goes_first.
-inline bool always(const Call& /*call*/) { return true; }
 
 /// What the backends do besides preparing kernels.
 struct BackendHooks {
+  std::vector<void (*)(Cpu&)> examine_cpu;
   std::vector<void (*)(SystemInfo&)> describe;
   /// The largest magnitude of `count` consecutive floating elements; NaN if one of them is.
   double (*largest)(const void* data, int64_t count, DType dtype) = nullptr;
@@ -43,11 +46,10 @@ class Registry {
     (add({make_op(Ts{}), {}}), ...);
   }
 
-  /// Offers of one backend are asked in the order in which they were made.
   template <class T>
   void implement(Backend backend, Kernel (*prepare)(const T&, const Call&),
-                 bool (*goes_first)(const Call&) = nullptr) {
-    offer(T::names.op, backend, goes_first, reinterpret_cast<Erased>(prepare),
+                 std::string_view name = {}) {
+    offer(T::names.op, backend, name, reinterpret_cast<Erased>(prepare),
           [](Erased erased, const Op& op, const Call& call) {
             return reinterpret_cast<decltype(prepare)>(erased)(*op.as<T>(), call);
           });
@@ -57,6 +59,10 @@ class Registry {
   void implement(std::string_view op, Offer way) {
     const_cast<Entry&>(find(op)).offers.push_back(std::move(way));
   }
+
+  /// Has the native offer of this name asked after those that were preferred so far, and before
+  /// oneDNN where `goes_first` holds.
+  void prefer(std::string_view op, std::string_view name, Offer::Preference goes_first);
 
   /// Throws if the name is taken.
   void add(Entry entry);
@@ -69,7 +75,7 @@ class Registry {
  private:
   // One std::function type for all operators keeps the backends quick to compile.
   using Erased = void (*)();
-  void offer(std::string_view op, Backend backend, bool (*goes_first)(const Call&), Erased prepare,
+  void offer(std::string_view op, Backend backend, std::string_view name, Erased prepare,
              Kernel (*invoke)(Erased, const Op&, const Call&));
   size_t position_of(std::string_view name) const;
 

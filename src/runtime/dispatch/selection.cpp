@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <tuple>
 
 #include "core/elements.hpp"
 #include "runtime/dispatch/exit_watch.hpp"
@@ -13,11 +14,17 @@
 namespace tenon {
 namespace {
 
+enum class Turn : uint8_t { preferred, onednn, last };
+
 /// One question to one backend.
 struct Attempt {
+  /// The backend that was asked for comes first. Then the call as it is comes before its f32 form.
+  auto order() const { return std::tuple(!is_asked_for, as_f32, turn); }
+
   const Offer* offer;
+  bool is_asked_for;
   bool as_f32;
-  int rank;
+  Turn turn;
 };
 
 bool has_half(const Call& call) {
@@ -36,23 +43,21 @@ Call as_f32(Call call) {
   return call;
 }
 
-/// The backend that was asked for comes first. Then the call as it is comes before its f32 form,
-/// and within each a faster native kernel comes before oneDNN, and oneDNN before the rest.
 std::vector<Attempt> order_attempts(const std::vector<Offer>& offers, const Op& op,
                                     const Call& call) {
   // Copies are the conversions that an f32 form needs, so they have none themselves.
   const bool has_f32_form = has_half(call) && op.as<Copy>() == nullptr;
   std::vector<Attempt> attempts;
   for (const Offer& offer : offers) {
-    const auto place = [&](const Call& form) {
-      if (offer.goes_first != nullptr && offer.goes_first(form)) return 0;
-      return offer.backend == Backend::onednn ? 1 : 2;
+    const auto turn = [&](const Call& form) {
+      if (offer.goes_first != nullptr && offer.goes_first(op, form)) return Turn::preferred;
+      return offer.backend == Backend::onednn ? Turn::onednn : Turn::last;
     };
-    const int group = offer.backend == call.settings.backend ? 0 : 8;
-    attempts.push_back({&offer, false, group + place(call)});
-    if (has_f32_form) attempts.push_back({&offer, true, group + 4 + place(as_f32(call))});
+    const bool is_asked_for = offer.backend == call.settings.backend;
+    attempts.push_back({&offer, is_asked_for, false, turn(call)});
+    if (has_f32_form) attempts.push_back({&offer, is_asked_for, true, turn(as_f32(call))});
   }
-  std::ranges::stable_sort(attempts, {}, &Attempt::rank);
+  std::ranges::stable_sort(attempts, {}, &Attempt::order);
   return attempts;
 }
 
@@ -109,6 +114,12 @@ bool ask_backends(Plan& plan, bool non_finite) {
 }
 
 }  // namespace
+
+const Offer* preferred_offer(const Op& op, const Call& call) {
+  const auto attempts = order_attempts(Registry::instance().find(op.name()).offers, op, call);
+  const bool has_one = !attempts.empty() && attempts[0].turn == Turn::preferred;
+  return has_one ? attempts[0].offer : nullptr;
+}
 
 void for_each_kernel(const Op& op, const Call& call, bool non_finite, Backend backend,
                      FunctionRef<bool(Kernel&&)> visit) {

@@ -1,6 +1,7 @@
 #include "tenon/system.hpp"
 
 #include "core/platform/machine.hpp"
+#include "runtime/dispatch/cpu.hpp"
 #include "runtime/dispatch/registry.hpp"
 
 namespace tenon {
@@ -15,6 +16,11 @@ SystemInfo system_info() {
       info.cpu_features.emplace_back(feature);
     }
   }
+  // In the order of Cpu::Vectors, as the makers spell them.
+  constexpr NameList vectors = "none SSE2 NEON AVX2 AVX-512";
+  info.simd = vectors[static_cast<size_t>(cpu().vectors)];
+  info.fast_bf16 = cpu().bf16;
+  info.fast_int8 = cpu().vnni;
   for (const auto describe : Registry::instance().hooks.describe) describe(info);
   return info;
 }

@@ -96,9 +96,9 @@ Kernel prepare_conv(const Conv& op, const Call& call) {
 }  // namespace
 
 void implement_conv(Registry& registry) {
-  registry.implement(Backend::native, prepare_grouped_conv);
-  registry.implement(Backend::native, prepare_conv<false>);
-  registry.implement(Backend::native, prepare_conv<true>);
+  registry.implement(Backend::native, prepare_grouped_conv, "grouped");
+  registry.implement(Backend::native, prepare_conv<false>, "patches");
+  registry.implement(Backend::native, prepare_conv<true>, "patches with exact borders");
   registry.implement(Backend::native, prepare_deconv);
   registry.implement(Backend::native, prepare_conv_backward_data);
   registry.implement(Backend::native, prepare_conv_backward_weights);

@@ -115,29 +115,12 @@ Kernel prepare_sum(const AddN& /*op*/, const Call& call) {
   return kernel;
 }
 
-bool is_f32(const Call& call) { return call.inputs[0].dtype == DType::f32; }
-
-/// oneDNN keeps up only on large arrays that all lie alike.
-bool is_small_or_uneven(const Call& call) {
-  constexpr int64_t small = 4096;
-  const auto differs = [&](const Desc& input) { return input != call.inputs[0]; };
-  return call.largest_size() <= small || std::ranges::any_of(call.inputs, differs) ||
-         !(call.inputs[0].is_dense() || call.inputs[0].layout.is_blocked());
-}
-
 }  // namespace
 
 void implement_elementwise(Registry& registry) {
-  // On oneDNN all but plain arithmetic needs a scan for NaN first, which costs a pass of its own.
-  constexpr NameList arithmetic = "add subtract multiply divide";
-  const auto uneven_f32 =
-      +[](const Call& call) { return is_f32(call) && is_small_or_uneven(call); };
-  for (const Formula* formula : formulas()) {
-    const std::string_view name = formula->names.op;
-    registry.implement(name,
-                       {Backend::native, prepare, arithmetic.contains(name) ? uneven_f32 : is_f32});
-  }
-  registry.implement<AddN>(Backend::native, prepare_sum, is_f32);
+  for (const Formula* formula : formulas())
+    registry.implement(formula->names.op, {Backend::native, prepare});
+  registry.implement<AddN>(Backend::native, prepare_sum);
 }
 
 }  // namespace tenon::native

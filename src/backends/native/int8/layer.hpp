@@ -183,7 +183,4 @@ struct Int8Loops {
 
 Int8Loops int8_loops();
 
-/// Whether the CPU has these instructions and ONEDNN_MAX_CPU_ISA allows them.
-bool has_avx512_vnni();
-
 }  // namespace tenon::native

@@ -8,7 +8,6 @@
 #include "backends/native/matmul/gemm.hpp"
 #include "backends/native/simd/tasks.hpp"
 #include "runtime/dispatch/registry.hpp"
-#include "tenon/system.hpp"
 
 namespace tenon::native {
 namespace {
@@ -245,28 +244,11 @@ Kernel prepare_matmul(const QuantizedMatmul& op, const Call& call) {
                       op.activation, call, true, pairings);
 }
 
-/// AMX, which only oneDNN uses, multiplies several times as fast.
-bool beats_onednn(const Call& /*call*/) {
-  static const bool has_amx = system_info().onednn.find("amx") != std::string::npos;
-  return int8_loops().has_vnni && !has_amx;
-}
-
 }  // namespace
 
-bool has_avx512_vnni() {
-#if defined(__x86_64__)
-  static const bool is_allowed = !std::ranges::equal(
-      environment_variable("ONEDNN_MAX_CPU_ISA"), std::string_view("AVX512_CORE"), {},
-      [](unsigned char letter) { return std::toupper(letter); });
-  return is_allowed && __builtin_cpu_supports("avx512vnni");
-#else
-  return false;
-#endif
-}
-
 void implement_quantized_layers(Registry& registry) {
-  registry.implement(Backend::native, prepare_conv, beats_onednn);
-  registry.implement(Backend::native, prepare_linear, beats_onednn);
+  registry.implement(Backend::native, prepare_conv);
+  registry.implement(Backend::native, prepare_linear);
   registry.implement(Backend::native, prepare_matmul);
 }
 

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "backends/native/int8/layer.hpp"
+#include "runtime/dispatch/cpu.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/int8/loops.cpp"
@@ -113,13 +114,8 @@ void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
 }
 
 Int8Loops target_loops() {
-  return {lanes,
-          panel_width,
-          HWY_TARGET == HWY_AVX3 && has_avx512_vnni(),
-          follows_order,
-          run_task,
-          transform_block,
-          run_winograd_task};
+  return {lanes,    panel_width,     cpu().native_vnni, follows_order,
+          run_task, transform_block, run_winograd_task};
 }
 
 }  // namespace

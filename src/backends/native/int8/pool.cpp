@@ -97,12 +97,10 @@ namespace {
 HWY_EXPORT(take_maxima);
 HWY_EXPORT(take_means);
 
-bool takes_bytes(const Call& call) { return is_byte(call.inputs[0].dtype); }
-
 /// `loop` takes the pool, the buffers and some lines of y.
 template <class Loop>
 Kernel pool_kernel(const PoolGeometry& geometry, const Call& call, Loop loop) {
-  decline_unless(takes_bytes(call), "this kernel is for u8 and i8");
+  decline_unless(is_byte(call.inputs[0].dtype), "this kernel is for u8 and i8");
   Kernel kernel = call.row_major_kernel("int8_pool");
   for (Desc* desc : {&kernel.inputs[0].desc, &kernel.outputs[0].desc})
     desc->layout = Layout::channels_last(desc->shape);
@@ -141,8 +139,8 @@ Kernel prepare_mean(const QuantizedAvgPool& op, const Call& call) {
 }  // namespace
 
 void implement_byte_pool(Registry& registry) {
-  registry.implement(Backend::native, prepare_max<MaxPool>, takes_bytes);
-  registry.implement(Backend::native, prepare_max<AdaptiveMaxPool>, takes_bytes);
+  registry.implement(Backend::native, prepare_max<MaxPool>, "bytes");
+  registry.implement(Backend::native, prepare_max<AdaptiveMaxPool>, "bytes");
   registry.implement(Backend::native, prepare_mean);
 }
 

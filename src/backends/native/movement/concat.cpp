@@ -72,13 +72,8 @@ Kernel prepare_concat(const Concat& op, const Call& call) {
   return kernel;
 }
 
-/// oneDNN passes over the result once per part, but keeps a blocked layout.
-bool beats_onednn(const Call& call) { return !call.inputs[0].layout.is_blocked(); }
-
 }  // namespace
 
-void implement_concat(Registry& registry) {
-  registry.implement(Backend::native, prepare_concat, beats_onednn);
-}
+void implement_concat(Registry& registry) { registry.implement(Backend::native, prepare_concat); }
 
 }  // namespace tenon::native

@@ -1,6 +1,5 @@
 #include "core/copy.hpp"
 
-#include "core/strided_loop.hpp"
 #include "runtime/dispatch/registry.hpp"
 #include "runtime/operator/copy_op.hpp"
 
@@ -15,20 +14,8 @@ Kernel prepare_copy(const Copy& /*op*/, const Call& call) {
   return kernel;
 }
 
-/// Generated code pays neither for few elements nor for runs that memcpy can move.
-bool is_small_or_plain(const Call& call) {
-  const Desc& from = call.inputs[0];
-  const Desc& to = call.outputs[0];
-  if (from.size() <= 2048) return true;
-  if (from.dtype != to.dtype || from.layout.is_blocked() || to.layout.is_blocked()) return false;
-  const StridedLoop loop(to.shape, {to.layout.strides, from.layout.strides});
-  return loop.extent(0) >= 32 && loop.steps()[0] == 1 && loop.steps()[1] == 1;
-}
-
 }  // namespace
 
-void implement_copy(Registry& registry) {
-  registry.implement<Copy>(Backend::native, prepare_copy, is_small_or_plain);
-}
+void implement_copy(Registry& registry) { registry.implement<Copy>(Backend::native, prepare_copy); }
 
 }  // namespace tenon::native

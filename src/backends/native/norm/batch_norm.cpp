@@ -117,11 +117,11 @@ Kernel prepare_groups_backward(const GroupNormBackward& op, const Call& call) {
 }  // namespace
 
 void implement_batch_norm(Registry& registry) {
-  registry.implement(Backend::native, prepare_inference, always);
-  registry.implement(Backend::native, prepare_training, always);
-  registry.implement(Backend::native, prepare_backward, always);
-  registry.implement(Backend::native, prepare_groups, always);
-  registry.implement(Backend::native, prepare_groups_backward, always);
+  registry.implement(Backend::native, prepare_inference);
+  registry.implement(Backend::native, prepare_training);
+  registry.implement(Backend::native, prepare_backward);
+  registry.implement(Backend::native, prepare_groups);
+  registry.implement(Backend::native, prepare_groups_backward);
 }
 
 }  // namespace tenon::native

@@ -242,10 +242,10 @@ Kernel prepare_backward(const T& op, const Call& call) {
 }  // namespace
 
 void implement_layer_norm(Registry& registry) {
-  registry.implement(Backend::native, prepare_forward<LayerNorm>, always);
-  registry.implement(Backend::native, prepare_forward<RmsNorm>, always);
-  registry.implement(Backend::native, prepare_backward<LayerNormBackward>, always);
-  registry.implement(Backend::native, prepare_backward<RmsNormBackward>, always);
+  registry.implement(Backend::native, prepare_forward<LayerNorm>);
+  registry.implement(Backend::native, prepare_forward<RmsNorm>);
+  registry.implement(Backend::native, prepare_backward<LayerNormBackward>);
+  registry.implement(Backend::native, prepare_backward<RmsNormBackward>);
 }
 
 }  // namespace tenon::native

@@ -148,7 +148,7 @@ Kernel prepare(const T& op, const Call& call) {
 
 void implement_lrn(Registry& registry) {
   registry.implement(Backend::native, prepare<Lrn>);
-  registry.implement(Backend::native, prepare<LrnBackward>, always);
+  registry.implement(Backend::native, prepare<LrnBackward>);
 }
 
 }  // namespace tenon::native

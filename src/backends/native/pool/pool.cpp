@@ -116,29 +116,22 @@ Kernel prepare(const T& op, const Call& call) {
   return pool_kernel(op.geometry(call.inputs), Pass, call);
 }
 
-bool has_one_window(const Call& call) { return spatial_sizes(call.outputs[0]).product() == 1; }
-
-/// oneDNN's maxima need a scan for NaN first, but it is the faster on row-major arrays.
-bool has_channels_last_input(const Call& call) {
-  return has_channels_innermost(call.inputs.back());
-}
-
 template <class T, PoolPass Pass>
-void offer(Registry& registry, bool (*goes_first)(const Call&) = nullptr) {
-  registry.implement<T>(Backend::native, prepare<T, Pass>, goes_first);
+void offer(Registry& registry) {
+  registry.implement<T>(Backend::native, prepare<T, Pass>);
 }
 
 }  // namespace
 
 void implement_pool(Registry& registry) {
-  offer<MaxPool, PoolPass::max>(registry, has_channels_last_input);
+  offer<MaxPool, PoolPass::max>(registry);
   offer<MaxPoolWithIndices, PoolPass::max_with_indices>(registry);
-  offer<MaxPoolBackward, PoolPass::max_backward>(registry, has_channels_last_input);
+  offer<MaxPoolBackward, PoolPass::max_backward>(registry);
   offer<AvgPool, PoolPass::average>(registry);
   offer<AvgPoolBackward, PoolPass::average_backward>(registry);
-  offer<AdaptiveMaxPool, PoolPass::max>(registry, has_channels_last_input);
-  offer<AdaptiveMaxPoolBackward, PoolPass::max_backward>(registry, has_channels_last_input);
-  offer<AdaptiveAvgPool, PoolPass::average>(registry, has_one_window);
+  offer<AdaptiveMaxPool, PoolPass::max>(registry);
+  offer<AdaptiveMaxPoolBackward, PoolPass::max_backward>(registry);
+  offer<AdaptiveAvgPool, PoolPass::average>(registry);
   offer<AdaptiveAvgPoolBackward, PoolPass::average_backward>(registry);
 }
 

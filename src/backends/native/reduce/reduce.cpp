@@ -327,12 +327,9 @@ Kernel prepare(const T& op, const Call& call) {
   return prepare_reduction(op.reduction(), call);
 }
 
-// oneDNN has fast code for trailing axes alone, and adds a long row without blocks.
-bool is_f32(const Call& call) { return call.inputs[0].dtype == DType::f32; }
-
 template <class... Ts>
 void offer(Registry& registry) {
-  (registry.implement<Ts>(Backend::native, prepare<Ts>, is_f32), ...);
+  (registry.implement<Ts>(Backend::native, prepare<Ts>), ...);
 }
 
 }  // namespace

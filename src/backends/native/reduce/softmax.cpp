@@ -238,12 +238,9 @@ Kernel prepare_slices(const Call& call, int64_t given_axis, bool logarithm) {
 
 template <template <bool> class T, bool Logarithm>
 void offer(Registry& registry) {
-  registry.implement<T<Logarithm>>(
-      Backend::native,
-      [](const T<Logarithm>& op, const Call& call) {
-        return prepare_slices(call, op.axis, Logarithm);
-      },
-      [](const Call& call) { return call.inputs[0].dtype == DType::f32; });
+  registry.implement<T<Logarithm>>(Backend::native, [](const T<Logarithm>& op, const Call& call) {
+    return prepare_slices(call, op.axis, Logarithm);
+  });
 }
 
 }  // namespace

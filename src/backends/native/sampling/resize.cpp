@@ -95,7 +95,7 @@ Kernel prepare_backward(const ResizeBackward& op, const Call& call) {
 
 void implement_resize(Registry& registry) {
   registry.implement(Backend::native, prepare_forward);
-  registry.implement(Backend::native, prepare_backward, always);
+  registry.implement(Backend::native, prepare_backward);
 }
 
 }  // namespace tenon::native

@@ -18,11 +18,14 @@
 //
 // finite.cpp is a short example.
 
-#include <string>
+#include "runtime/dispatch/cpu.hpp"
 
 namespace tenon::native {
 
-/// Chooses the instruction set, no higher than ONEDNN_MAX_CPU_ISA allows, and returns its name.
-std::string choose_simd_target();
+/// Chooses the instruction set, no higher than ONEDNN_MAX_CPU_ISA allows.
+Cpu::Vectors choose_simd_target();
+
+/// Fills in what the native kernels can use.
+void examine_cpu(Cpu& found);
 
 }  // namespace tenon::native

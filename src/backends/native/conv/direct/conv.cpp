@@ -56,20 +56,11 @@ Kernel prepare_conv(const Conv& op, const Call& call) {
   return kernel;
 }
 
-/// It wins in whole models, where weights arrive cold and outputs go into concatenations. It also
-/// wins on few positions and products, since oneDNN takes about a microsecond to start a primitive.
-bool beats_onednn(const Call& call) {
-  const Desc& y = call.outputs[0];
-  const int64_t positions = y.size() / y.shape[1];
-  const bool is_tiny = positions <= 64 && positions * call.inputs[1].size() <= 65536;
-  return y.dtype == DType::f32 && (call.relaxed_nan || is_tiny);
-}
-
 }  // namespace
 }  // namespace direct
 
 void implement_direct_conv(Registry& registry) {
-  registry.implement(Backend::native, direct::prepare_conv, direct::beats_onednn);
+  registry.implement(Backend::native, direct::prepare_conv, "direct");
 }
 
 }  // namespace tenon::native

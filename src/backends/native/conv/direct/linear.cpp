@@ -34,18 +34,11 @@ Kernel prepare_linear(const Linear& op, const Call& call) {
   return kernel;
 }
 
-/// The rows do not decide, so that a model keeps one packed copy for all lengths.
-bool beats_onednn(const Call& call) {
-  const int64_t features = call.inputs[1].shape[0];
-  const bool fills_vectors = 8 * (round_up(features, routines().lanes) - features) <= features;
-  return call.inputs[0].dtype == DType::f32 && !call.training && fills_vectors;
-}
-
 }  // namespace
 }  // namespace direct
 
 void implement_direct_linear(Registry& registry) {
-  registry.implement(Backend::native, direct::prepare_linear, direct::beats_onednn);
+  registry.implement(Backend::native, direct::prepare_linear, "direct");
 }
 
 }  // namespace tenon::native

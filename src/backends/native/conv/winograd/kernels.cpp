@@ -6,24 +6,12 @@
 #include "backends/native/conv/winograd/weight_gradient.hpp"
 #include "backends/native/simd/bf16.hpp"
 #include "ops/conv_backward.hpp"
+#include "runtime/dispatch/cpu.hpp"
 #include "runtime/dispatch/registry.hpp"
-#include "tenon/system.hpp"
 
 namespace tenon::native {
 namespace winograd {
 namespace {
-
-/// What a direct convolution multiplies bf16 with.
-enum class Bf16Unit : uint8_t { none, vectors, tiles };
-
-Bf16Unit bf16_unit() {
-  static const Bf16Unit unit = [] {
-    const SystemInfo info = system_info();
-    if (info.onednn.find("amx") != std::string::npos) return Bf16Unit::tiles;
-    return info.fast_bf16 ? Bf16Unit::vectors : Bf16Unit::none;
-  }();
-  return unit;
-}
 
 Geometry accept(const ConvGeometry& conv, const Call& call) {
   decline_unless(call.settings.winograd, "Winograd is turned off");
@@ -66,7 +54,7 @@ int asked_tile(const Geometry& geometry, const Call& call) {
 
 template <class S>
 S if_faster(const Call& call, const Geometry& geometry, const Choice<S>& choice) {
-  const bool has_pairs = geometry.dtype == DType::bf16 && bf16_unit() != Bf16Unit::none;
+  const bool has_pairs = geometry.dtype == DType::bf16 && cpu().bf16;
   const double speedup = choice.speedup / (has_pairs ? direct_bf16_speedup(geometry) : 1);
   decline_unless(call.variant > 0 || speedup >= least_speedup,
                  "Winograd would not be faster at this size");
@@ -209,31 +197,13 @@ Kernel prepare_backward_weights(const ConvBackwardWeights& op, const Call& call)
   return kernel;
 }
 
-/// Whether it is worth asking, as far as the first input tells. AMX outruns any saving.
-bool takes_images(const Call& call) {
-  const Desc& first = call.inputs[0];
-  if (!call.settings.winograd || first.rank() != 4) return false;
-  return first.dtype == DType::f32 ||
-         (first.dtype == DType::bf16 && bf16_unit() != Bf16Unit::tiles);
-}
-
-/// The same where the second input is the weight, which spares most layers a refusal.
-bool takes_filters(const Call& call) {
-  return takes_images(call) && call.inputs[1].shape[1] > 1 && call.inputs[1].shape[2] >= 3;
-}
-
-/// In inference bf16 also serves to keep weights small, which transformed ones are not.
-bool takes_forward(const Call& call) {
-  return takes_filters(call) && (call.training || call.inputs[0].dtype == DType::f32);
-}
-
 }  // namespace
 }  // namespace winograd
 
 void implement_winograd(Registry& registry) {
-  registry.implement(Backend::native, winograd::prepare_forward, winograd::takes_forward);
-  registry.implement(Backend::native, winograd::prepare_backward_data, winograd::takes_filters);
-  registry.implement(Backend::native, winograd::prepare_backward_weights, winograd::takes_images);
+  registry.implement(Backend::native, winograd::prepare_forward, "winograd");
+  registry.implement(Backend::native, winograd::prepare_backward_data, "winograd");
+  registry.implement(Backend::native, winograd::prepare_backward_weights, "winograd");
 }
 
 }  // namespace tenon::native

@@ -1,0 +1,174 @@
+// Which kernel is asked first. oneDNN is, unless a row here says that a native one is measurably
+// faster. Whether a kernel can take a call at all is for its own `prepare` to say.
+
+#include "builtin/preferences.hpp"
+
+#include <algorithm>
+
+#include "backends/native/simd/channel_layout.hpp"
+#include "core/shapes.hpp"
+#include "core/strided_loop.hpp"
+#include "ops/conv.hpp"
+#include "ops/conv_backward.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/pool.hpp"
+#include "ops/quantize.hpp"
+#include "runtime/dispatch/cpu.hpp"
+
+namespace tenon {
+namespace {
+
+bool always(const Op& /*op*/, const Call& /*call*/) { return true; }
+
+bool never(const Op& /*op*/, const Call& /*call*/) { return false; }
+
+bool on_f32(const Op& /*op*/, const Call& call) { return call.inputs[0].dtype == DType::f32; }
+
+bool on_bytes(const Op& /*op*/, const Call& call) { return is_byte(call.inputs[0].dtype); }
+
+/// Whether Winograd is worth asking, as far as the first input tells. AMX outruns any saving.
+bool on_images(const Op& op, const Call& call) {
+  const Desc& first = call.inputs[0];
+  if (!call.settings.winograd || first.rank() != 4) return false;
+  return on_f32(op, call) || (first.dtype == DType::bf16 && !cpu().amx);
+}
+
+/// The same where the second input is the weight, which spares most layers a refusal.
+bool on_wide_filters(const Op& op, const Call& call) {
+  return on_images(op, call) && call.inputs[1].shape[1] > 1 && call.inputs[1].shape[2] >= 3;
+}
+
+/// In inference bf16 also serves to keep weights small, which transformed ones are not.
+bool on_wide_filters_unless_bf16_inference(const Op& op, const Call& call) {
+  return on_wide_filters(op, call) && (call.training || on_f32(op, call));
+}
+
+/// Direct convolution wins in whole models, where weights arrive cold and outputs go into
+/// concatenations. It also wins on few positions and products, since oneDNN takes about a
+/// microsecond to start a primitive.
+bool in_programs_or_tiny(const Op& /*op*/, const Call& call) {
+  const Desc& y = call.outputs[0];
+  const int64_t positions = y.size() / y.shape[1];
+  const bool is_tiny = positions <= 64 && positions * call.inputs[1].size() <= 65536;
+  return y.dtype == DType::f32 && (call.in_program || is_tiny);
+}
+
+/// oneDNN has depthwise kernels for images, and for the forward pass of volumes. Its others, and
+/// the weight gradient of windows over 3 wide, take from twice to thirty times as long as Tenon's.
+bool where_onednn_lacks_depthwise(const Op& op, const Call& call) {
+  const Desc* weight = &call.inputs[1];
+  int64_t groups = 1;
+  bool has_kernel = weight->rank() == 4;
+  if (const auto* forward = op.as<Conv>()) {
+    groups = forward->options.groups;
+    has_kernel = weight->rank() >= 4;
+  } else if (const auto* data = op.as<ConvBackwardData>()) {
+    groups = data->options.groups;
+  } else if (const auto* weights = op.as<ConvBackwardWeights>()) {
+    groups = weights->options.groups;
+    weight = call.outputs.data();
+    has_kernel = has_kernel && weight->shape.back() <= 3;
+  }
+  const bool is_depthwise = groups > 1 && weight->shape[0] == groups && weight->shape[1] == 1;
+  return on_f32(op, call) && is_depthwise && !has_kernel;
+}
+
+/// The rows do not decide, so that a model keeps one packed copy for all lengths.
+bool where_features_fill_vectors(const Op& op, const Call& call) {
+  const int64_t features = call.inputs[1].shape[0];
+  return on_f32(op, call) && !call.training &&
+         8 * (round_up(features, cpu().lanes()) - features) <= features;
+}
+
+/// AMX, which only oneDNN uses, multiplies several times as fast.
+bool with_vnni_but_no_amx(const Op& /*op*/, const Call& /*call*/) {
+  return cpu().native_vnni && !cpu().amx;
+}
+
+/// oneDNN's arithmetic keeps up only on large arrays that all lie alike.
+bool on_small_or_uneven_f32(const Op& op, const Call& call) {
+  constexpr int64_t small = 4096;
+  const Desc& first = call.inputs[0];
+  const auto differs = [&](const Desc& input) { return input != first; };
+  return on_f32(op, call) &&
+         (call.largest_size() <= small || std::ranges::any_of(call.inputs, differs) ||
+          !(first.is_dense() || first.layout.is_blocked()));
+}
+
+/// Generated code pays neither for few elements nor for runs that memcpy can move.
+bool on_few_elements_or_long_runs(const Op& /*op*/, const Call& call) {
+  const Desc& from = call.inputs[0];
+  const Desc& to = call.outputs[0];
+  if (from.size() <= 2048) return true;
+  if (from.dtype != to.dtype || from.layout.is_blocked() || to.layout.is_blocked()) return false;
+  const StridedLoop loop(to.shape, {to.layout.strides, from.layout.strides});
+  return loop.extent(0) >= 32 && loop.steps()[0] == 1 && loop.steps()[1] == 1;
+}
+
+/// oneDNN passes over the result once per part, but keeps a blocked layout.
+bool unless_blocked(const Op& /*op*/, const Call& call) {
+  return !call.inputs[0].layout.is_blocked();
+}
+
+/// oneDNN's maxima need a scan for NaN first, but it is the faster on row-major arrays.
+bool on_channels_last(const Op& /*op*/, const Call& call) {
+  return native::has_channels_innermost(call.inputs.back());
+}
+
+bool on_one_window(const Op& /*op*/, const Call& call) {
+  return spatial_sizes(call.outputs[0]).product() == 1;
+}
+
+struct Row {
+  NameList operators;
+  /// The name of the native offer; none for an operator's plain one.
+  std::string_view offer;
+  Offer::Preference goes_first;
+};
+
+/// An operator's offers are asked in the order of their rows, whether before oneDNN or after it.
+constexpr Row table[] = {
+    {"conv", "winograd", on_wide_filters_unless_bf16_inference},
+    {"conv", "direct", in_programs_or_tiny},
+    {"conv", "grouped", where_onednn_lacks_depthwise},
+    {"conv", "patches", never},
+    {"conv", "patches with exact borders", never},
+    {"conv_backward_data", "winograd", on_wide_filters},
+    {"conv_backward_weights", "winograd", on_images},
+    {"conv_backward_data conv_backward_weights", {}, where_onednn_lacks_depthwise},
+    {"linear", "direct", where_features_fill_vectors},
+    {"linear", {}, never},
+    {"quantized_conv quantized_linear", {}, with_vnni_but_no_amx},
+
+    {"batch_norm batch_norm_training batch_norm_backward group_norm group_norm_backward",
+     {},
+     always},
+    {"layer_norm layer_norm_backward rms_norm rms_norm_backward lrn_backward", {}, always},
+    {"max_pool adaptive_max_pool", "bytes", on_bytes},
+    {"max_pool max_pool_backward adaptive_max_pool adaptive_max_pool_backward",
+     {},
+     on_channels_last},
+    {"adaptive_avg_pool", {}, on_one_window},
+    {"resize_backward", {}, always},
+
+    {"add subtract multiply divide", {}, on_small_or_uneven_f32},
+    {"add_n softmax log_softmax softmax_backward log_softmax_backward", {}, on_f32},
+    // oneDNN has fast code for trailing axes alone, and adds a long row without blocks.
+    {"sum mean prod max min", {}, on_f32},
+    {"copy", {}, on_few_elements_or_long_runs},
+    {"concat", {}, unless_blocked},
+};
+
+}  // namespace
+
+void apply_preferences(Registry& registry) {
+  // On oneDNN an elementwise formula needs a scan for NaN first, which costs a pass of its own.
+  // The table makes an exception of plain arithmetic.
+  for (const Formula* formula : formulas()) registry.prefer(formula->names.op, {}, on_f32);
+  for (const Row& row : table) {
+    for (size_t i = 0; i < row.operators.size(); ++i)
+      registry.prefer(row.operators[i], row.offer, row.goes_first);
+  }
+}
+
+}  // namespace tenon

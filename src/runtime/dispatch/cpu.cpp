@@ -1,0 +1,32 @@
+#include "runtime/dispatch/cpu.hpp"
+
+#include <atomic>
+
+#include "runtime/dispatch/registry.hpp"
+
+namespace tenon {
+namespace {
+
+constinit std::atomic<const Cpu*> pretended = nullptr;
+
+}  // namespace
+
+const Cpu& cpu() {
+  if (const Cpu* const description = pretended) return *description;
+  static const Cpu real = [] {
+    Cpu found;
+#if defined(__x86_64__)
+    found.is_intel = __builtin_cpu_is("intel");
+#endif
+    for (const auto examine : Registry::instance().hooks.examine_cpu) examine(found);
+    return found;
+  }();
+  return real;
+}
+
+PretendedCpu::PretendedCpu(const Cpu& description)
+    : description_(description), previous_(pretended.exchange(&description_)) {}
+
+PretendedCpu::~PretendedCpu() { pretended = previous_; }
+
+}  // namespace tenon

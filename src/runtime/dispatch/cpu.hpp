@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tenon {
+
+/// What this build can use of the CPU, under ONEDNN_MAX_CPU_ISA. Every choice of kernel that
+/// depends on the machine asks this.
+struct Cpu {
+  /// The instruction set of the native kernels.
+  enum class Vectors : uint8_t { none, sse2, neon, avx2, avx512 };
+
+  /// The floats in one vector.
+  int64_t lanes() const {
+    return vectors == Vectors::avx512 ? 16 : vectors == Vectors::avx2 ? 8 : 4;
+  }
+
+  /// Intel's cores that have f16 are built to multiply bf16 with AMX, which a virtual machine may
+  /// hide. Their vector units do it at half the rate of f32.
+  bool has_slow_bf16() const { return is_intel && f16 && !amx; }
+
+  Vectors vectors = Vectors::none;
+  bool is_intel = false;
+  /// Dot products of bytes that cannot saturate, for the native kernels: AVX-512's.
+  bool native_vnni = false;
+
+  // Only oneDNN uses these, so a build without it has none.
+  bool vnni = false;  ///< AVX-512's or AVX-VNNI's.
+  bool bf16 = false;
+  bool f16 = false;
+  bool amx = false;
+};
+
+const Cpu& cpu();
+
+/// Has `cpu` give a made-up description for as long as it lives, so that a test can see what would
+/// be chosen there. Kernels that are prepared meanwhile may not run on the real CPU.
+class PretendedCpu {
+ public:
+  explicit PretendedCpu(const Cpu& description);
+  PretendedCpu(const PretendedCpu&) = delete;
+  PretendedCpu& operator=(const PretendedCpu&) = delete;
+  ~PretendedCpu();
+
+ private:
+  Cpu description_;
+  const Cpu* previous_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,100 @@
+// What would be asked first on CPUs that this machine need not be.
+
+#include "ops/conv.hpp"
+#include "ops/linear.hpp"
+#include "ops/quantized_layers.hpp"
+#include "runtime/dispatch/cpu.hpp"
+#include "runtime/dispatch/selection.hpp"
+#include "support/support.hpp"
+#include "tenon/system.hpp"
+
+namespace tenon::testing {
+namespace {
+
+using Vectors = Cpu::Vectors;
+
+constexpr Cpu neon{.vectors = Vectors::neon};
+constexpr Cpu avx_vnni{.vectors = Vectors::avx2, .is_intel = true, .vnni = true};
+constexpr Cpu avx512{.vectors = Vectors::avx512, .is_intel = true};
+constexpr Cpu zen4{.vectors = Vectors::avx512, .native_vnni = true, .vnni = true, .bf16 = true};
+constexpr Cpu amx{.vectors = Vectors::avx512,
+                  .is_intel = true,
+                  .native_vnni = true,
+                  .vnni = true,
+                  .bf16 = true,
+                  .f16 = true,
+                  .amx = true};
+
+struct Case {
+  DType dtype;
+  Shape x;
+  Shape weight;
+  Shape y;
+  bool training = false;
+  bool in_program = false;
+};
+
+/// The name of the offer that goes before oneDNN's; "onednn" if none does.
+template <class T>
+std::string first_on(const Cpu& machine, const T& op, const Case& given) {
+  const PretendedCpu pretended(machine);
+  const Call call{.inputs = {{given.x, given.dtype}, {given.weight, given.dtype}},
+                  .outputs = {{given.y, given.dtype}},
+                  .training = given.training,
+                  .in_program = given.in_program};
+  const Offer* const offer = preferred_offer(OpOf<T>(op), call);
+  return offer == nullptr ? "onednn" : offer->name.empty() ? "native" : std::string(offer->name);
+}
+
+TEST(Preferences, BytesGoToOneDnnWithAmxOrWithoutTheNativeVnni) {
+  const Case layer{DType::i8, {64, 256}, {256, 256}, {64, 256}};
+  const Case image{DType::i8, {1, 64, 28, 28}, {64, 64, 1, 1}, {1, 64, 28, 28}};
+  for (const Cpu& machine : {amx, avx_vnni, avx512, neon}) {
+    EXPECT_EQ(first_on(machine, QuantizedLinear{}, layer), "onednn");
+    EXPECT_EQ(first_on(machine, QuantizedConv{}, image), "onednn");
+  }
+  EXPECT_EQ(first_on(zen4, QuantizedLinear{}, layer), "native");
+  EXPECT_EQ(first_on(zen4, QuantizedConv{}, image), "native");
+}
+
+TEST(Preferences, AmxOutrunsWinogradInBf16Alone) {
+  Case image{DType::bf16, {8, 64, 28, 28}, {64, 64, 3, 3}, {8, 64, 26, 26}, true};
+  EXPECT_EQ(first_on(zen4, Conv{}, image), "winograd");
+  EXPECT_EQ(first_on(amx, Conv{}, image), "onednn");
+  EXPECT_EQ(first_on(amx, Linear{}, {DType::bf16, {64, 256}, {256, 256}, {64, 256}}), "onednn");
+  image.dtype = DType::f32;
+  EXPECT_EQ(first_on(amx, Conv{}, image), "winograd");
+}
+
+TEST(Preferences, ALinearLayerMustFillTheVectors) {
+  const Case narrow{DType::f32, {64, 256}, {20, 256}, {64, 20}};
+  EXPECT_EQ(first_on(neon, Linear{}, narrow), "direct");
+  EXPECT_EQ(first_on(avx_vnni, Linear{}, narrow), "onednn");
+  const Case wider{DType::f32, {64, 256}, {24, 256}, {64, 24}};
+  EXPECT_EQ(first_on(avx_vnni, Linear{}, wider), "direct");
+  EXPECT_EQ(first_on(avx512, Linear{}, wider), "onednn");
+}
+
+TEST(Preferences, SeeAttributesAndPrograms) {
+  const Conv depthwise{{.groups = 64}};
+  EXPECT_EQ(first_on(avx512, depthwise, {DType::f32, {1, 64, 530}, {64, 1, 31}, {1, 64, 500}}),
+            "grouped");
+  Case pointwise{DType::f32, {1, 64, 28, 28}, {64, 64, 1, 1}, {1, 64, 28, 28}};
+  EXPECT_EQ(first_on(avx512, Conv{}, pointwise), "onednn");
+  pointwise.in_program = true;
+  EXPECT_EQ(first_on(avx512, Conv{}, pointwise), "direct");
+}
+
+TEST(Cpu, TellsWhatTheSystemReports) {
+  EXPECT_FALSE(amx.has_slow_bf16());
+  Cpu hidden = amx;
+  hidden.amx = false;
+  EXPECT_TRUE(hidden.has_slow_bf16());
+  const PretendedCpu pretended(avx_vnni);
+  const SystemInfo info = system_info();
+  EXPECT_TRUE(info.fast_int8 && !info.fast_bf16);
+  EXPECT_EQ(info.simd, "AVX2");
+}
+
+}  // namespace
+}  // namespace tenon::testing
