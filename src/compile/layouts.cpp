@@ -3,19 +3,6 @@
 #include <algorithm>
 
 namespace tenon {
-namespace {
-
-bool is_convolution(const Op& op) { return op.name().ends_with("conv") || op.name() == "chain"; }
-
-/// These give the axes new meanings, or work along the last one.
-bool stops_layouts(const Op& op) {
-  constexpr std::string_view names[] = {"reshape",  "transpose",        "linear",
-                                        "matmul",   "attention",        "layer_norm",
-                                        "rms_norm", "quantized_linear", "quantized_matmul"};
-  return std::ranges::find(names, op.name()) != std::end(names);
-}
-
-}  // namespace
 
 LayoutChoice::LayoutChoice(const Graph& graph) {
   for (const Node* node : graph.nodes()) spread(*node);
@@ -23,11 +10,12 @@ LayoutChoice::LayoutChoice(const Graph& graph) {
 }
 
 void LayoutChoice::spread(const Node& node) {
-  if (is_convolution(*node.op)) {
+  const OpTraits::Layouts role = node.op->traits().layouts;
+  if (role == OpTraits::Layouts::image) {
     images_.insert({node.inputs[0], node.output()});
     return;
   }
-  if (stops_layouts(*node.op)) return;
+  if (role == OpTraits::Layouts::its_own) return;
   std::vector<const Value*> linked = {node.output()};
   for (const Value* input : node.inputs) {
     if (input != nullptr && !input->constant && input->desc.rank() == node.output()->desc.rank()) {

@@ -5,6 +5,8 @@
 #include "compile/placement.hpp"
 #include "core/parallel.hpp"
 #include "ops/concat.hpp"
+#include "ops/gather.hpp"
+#include "ops/views.hpp"
 #include "runtime/dispatch/execute.hpp"
 #include "runtime/dispatch/hazards.hpp"
 #include "runtime/observe/observers.hpp"
@@ -23,7 +25,7 @@ size_t constant_bytes(const Graph& graph) {
   size_t bytes = 0;
   for (const Node* node : graph.nodes()) {
     // A table of embeddings is large, but little of it is read.
-    if (node->op->name() == "gather") continue;
+    if (node->op->is(Gather::names)) continue;
     for (const Value* input : node->inputs) {
       if (input != nullptr && input->constant && counted.insert(input->constant.get()).second)
         bytes += element_bytes(input->desc);
@@ -138,7 +140,7 @@ class Lowering {
       // Copy into the order that gives the result its best layout, if there is one.
       const Desc best = layouts_.of(node.output());
       const std::optional<View> order =
-          node.op->name() == "reshape"
+          node.op->is(Reshape::names)
               ? View{best.shape, best.layout.strides}.reshaped(base.desc.shape)
               : std::nullopt;
       Desc desc(base.desc.shape, base.desc.dtype);

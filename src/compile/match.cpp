@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/conv.hpp"
+#include "ops/kinds.hpp"
 #include "ops/linear.hpp"
 
 namespace tenon {
@@ -23,19 +24,18 @@ void expand(Value* value, Product& product, int depth) {
 }
 
 bool expand(const Node& node, Product& product, int depth) {
-  const std::string_view name = node.op->name();
-  if (name == "multiply") {
+  if (node.op->is(kind::multiply)) {
     for (Value* operand : node.inputs) expand(operand, product, depth);
     return true;
   }
-  if (name != "divide" && name != "pow") return false;
+  if (!node.op->is(kind::divide) && !node.op->is(kind::pow)) return false;
   const std::optional<double> number = scalar_of(node.inputs[1]);
-  if (name == "divide" && number) {
+  if (node.op->is(kind::divide) && number) {
     product.coefficient /= *number;
     expand(node.inputs[0], product, depth);
     return true;
   }
-  if (name == "pow" && (number == 2 || number == 3)) {
+  if (node.op->is(kind::pow) && (number == 2 || number == 3)) {
     product.factors.insert(product.factors.end(), number == 2 ? 2 : 3, node.inputs[0]);
     return true;
   }
@@ -44,12 +44,12 @@ bool expand(const Node& node, Product& product, int depth) {
 
 }  // namespace
 
-const Node* made_by(const Value* value, std::string_view op) {
+const Node* made_by(const Value* value, const OpNames& op) {
   const Node* node = value != nullptr ? value->producer : nullptr;
-  return node != nullptr && node->op->name() == op ? node : nullptr;
+  return node != nullptr && node->op->is(op) ? node : nullptr;
 }
 
-const Node* solely_made_by(const Value* value, std::string_view op) {
+const Node* solely_made_by(const Value* value, const OpNames& op) {
   return value != nullptr && value->uses == 1 ? made_by(value, op) : nullptr;
 }
 

@@ -6,11 +6,11 @@
 
 namespace tenon {
 
-/// The node that made `value`, if its operator has this name.
-const Node* made_by(const Value* value, std::string_view op);
+/// The node that made `value`, if its operator is of this type.
+const Node* made_by(const Value* value, const OpNames& op);
 
 /// The same, provided that the value has no second use and may so be fused away.
-const Node* solely_made_by(const Value* value, std::string_view op);
+const Node* solely_made_by(const Value* value, const OpNames& op);
 
 /// The number in a floating constant of one element.
 std::optional<double> scalar_of(const Value* value);

@@ -1,6 +1,7 @@
 #include "compile/quantized.hpp"
 
 #include "compile/match.hpp"
+#include "ops/quantize.hpp"
 #include "ops/views.hpp"
 #include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/views.hpp"
@@ -45,7 +46,7 @@ NDArray remake(const QuantizedLayer& layer) {
 
 std::optional<Dequantized> dequantized(Graph& graph, Value* value) {
   if (value != nullptr && value->constant) return describe(*value->constant);
-  const Node* node = made_by(value, "dequantize_affine");
+  const Node* node = made_by(value, DequantizeAffine::names);
   return node != nullptr ? describe(*node->op, graph.arrays(node->inputs)) : std::nullopt;
 }
 

@@ -6,6 +6,7 @@
 #include "compile/passes/lower_precision.hpp"
 #include "core/errors.hpp"
 #include "core/traced_value.hpp"
+#include "ops/views.hpp"
 #include "runtime/dispatch/signature.hpp"
 #include "runtime/operator/copy_op.hpp"
 #include "tenon/compile.hpp"
@@ -45,7 +46,7 @@ bool is_foldable(const Op& op, const std::vector<Value*>& inputs, const Descs& o
     allowance += 4 * input->constant->desc().span_bytes();
   }
   return std::ranges::all_of(outputs, [&](const Desc& output) {
-    return op.name() == "broadcast_to" || output.span_bytes() <= allowance;
+    return op.is(Broadcast::names) || output.span_bytes() <= allowance;
   });
 }
 

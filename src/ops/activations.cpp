@@ -6,6 +6,7 @@
 #include "core/errors.hpp"
 #include "ops/activation_constants.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/kinds.hpp"
 
 namespace tenon {
 namespace {
@@ -92,41 +93,44 @@ constexpr Traits limits{"min max", {-Formula::infinity, Formula::infinity}};
 
 // clang-format off
 constexpr Formula table[] = {
-    forward("relu", rectifier, rectified, rectified),
+    mixing(forward("relu", rectifier, rectified, rectified)),
     backward("relu_backward", rectifier, [](At v) { return v.b <= 0 ? 0 : v.a; }),
 
-    forward("leaky_relu", leaky, [](At v) { return v.a > 0 ? v.a : v.a * v.alpha; }),
+    mixing(forward("leaky_relu", leaky, [](At v) { return v.a > 0 ? v.a : v.a * v.alpha; })),
     backward("leaky_relu_backward", leaky, [](At v) { return v.b > 0 ? v.a : v.a * v.alpha; }),
 
-    forward("elu", exponential, [](At v) { return v.a > 0 ? v.a : v.alpha * std::expm1(v.a); }),
+    mixing(
+        forward("elu", exponential,
+                [](At v) { return v.a > 0 ? v.a : v.alpha * std::expm1(v.a); })),
     backward("elu_backward", exponential,
              [](At v) { return v.b > 0 ? v.a : v.a * v.alpha * std::exp(v.b); }),
 
-    forward("selu", curved,
-            [](At v) { return selu_scale * (v.a > 0 ? v.a : selu_alpha * std::expm1(v.a)); }),
+    mixing(
+        forward("selu", curved,
+                [](At v) { return selu_scale * (v.a > 0 ? v.a : selu_alpha * std::expm1(v.a)); })),
     backward("selu_backward", curved,
              [](At v) { return v.a * selu_scale * (v.b > 0 ? 1 : selu_alpha * std::exp(v.b)); }),
 
-    forward("celu", continuous,
-            [](At v) { return v.a > 0 ? v.a : v.alpha * std::expm1(v.a / v.alpha); }),
+    mixing(forward("celu", continuous,
+                   [](At v) { return v.a > 0 ? v.a : v.alpha * std::expm1(v.a / v.alpha); })),
     backward("celu_backward", continuous,
              [](At v) { return v.b > 0 ? v.a : v.a * std::exp(v.b / v.alpha); }),
 
-    forward("gelu", curved, [](At v) { return v.a * normal_cdf(v.a); }),
+    mixing(forward("gelu", curved, [](At v) { return v.a * normal_cdf(v.a); })),
     backward("gelu_backward", curved,
              [](At v) { return v.a * (normal_cdf(v.b) + v.b * normal_density(v.b)); }),
 
-    forward("gelu_tanh", curved, [](At v) { return v.a * gelu_gate(v.a); }),
+    mixing(forward("gelu_tanh", curved, [](At v) { return v.a * gelu_gate(v.a); })),
     backward("gelu_tanh_backward", curved, [](At v) { return v.a * gelu_tanh_slope(v.b); }),
 
-    forward("silu", curved, [](At v) { return v.a * logistic(v.a); }),
+    mixing(forward("silu", curved, [](At v) { return v.a * logistic(v.a); })),
     backward("silu_backward", curved,
              [](At v) { return v.a * logistic(v.b) * (1 + v.b * logistic(-v.b)); }),
 
-    forward("sigmoid", squashing, [](At v) { return logistic(v.a); }),
+    mixing(forward("sigmoid", squashing, [](At v) { return logistic(v.a); })),
     backward("sigmoid_backward", squashing, [](At v) { return v.a * (1 - v.b) * v.b; }),
 
-    forward("tanh", squashing, [](At v) { return std::tanh(v.a); }),
+    mixing(forward("tanh", squashing, [](At v) { return std::tanh(v.a); })),
     backward("tanh_backward", squashing, [](At v) { return v.a * (1 - v.b * v.b); }),
 
     forward("softplus", soft, [](At v) { return log_one_plus_exp(v.alpha * v.a) / v.alpha; }),
@@ -135,20 +139,23 @@ constexpr Formula table[] = {
     forward("softsign", plain, [](At v) { return v.a / (1 + std::abs(v.a)); }),
     backward("softsign_backward", plain, [](At v) { return v.a / std::pow(1 + std::abs(v.b), 2); }),
 
-    forward("mish", curved, [](At v) { return v.a * std::tanh(log_one_plus_exp(v.a)); }),
+    mixing(forward("mish", curved, [](At v) { return v.a * std::tanh(log_one_plus_exp(v.a)); })),
     backward("mish_backward", curved, [](At v) { return v.a * mish_slope(v.b); }),
 
-    forward("hard_sigmoid", ramp, [](At v) { return clipped(v.alpha * v.a + v.beta, 0.0, 1.0); }),
+    mixing(
+        forward("hard_sigmoid", ramp,
+                [](At v) { return clipped(v.alpha * v.a + v.beta, 0.0, 1.0); })),
     backward("hard_sigmoid_backward", ramp, [](At v) {
       const double line = v.alpha * v.b + v.beta;
       return line > 0 && line < 1 ? v.a * v.alpha : 0;
     }),
 
-    forward("hard_swish", curved, [](At v) { return v.a * (clipped(v.a + 3, 0.0, 6.0) / 6); }),
+    mixing(
+        forward("hard_swish", curved, [](At v) { return v.a * (clipped(v.a + 3, 0.0, 6.0) / 6); })),
     backward("hard_swish_backward", curved,
              [](At v) { return v.b <= -3 ? 0 : v.b >= 3 ? v.a : v.a * (v.b / 3 + 0.5); }),
 
-    forward("clip", limits, bounded, bounded),
+    mixing(forward("clip", limits, bounded, bounded)),
     backward("clip_backward", limits,
              [](At v) { return v.b > v.alpha && v.b < v.beta ? v.a : 0; }),
 };
@@ -160,6 +167,10 @@ NDArray run(RowOf<table> row, ArraySpan inputs, const Output& out,
 }
 
 }  // namespace
+
+constinit const OpNames& kind::sigmoid = RowOf<table>("sigmoid").formula().names;
+constinit const OpNames& kind::tanh = RowOf<table>("tanh").formula().names;
+constinit const OpNames& kind::hard_sigmoid = RowOf<table>("hard_sigmoid").formula().names;
 
 std::span<const Formula> activation_formulas() { return table; }
 

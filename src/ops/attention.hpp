@@ -41,6 +41,8 @@ struct Attention {
                                  .outputs = "y",
                                  .attributes = "causal scale soft_cap causal_offset",
                                  .saved = "query key value mask"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
+                                   .layouts = OpTraits::Layouts::its_own};
   AttentionOptions options;
 
   AttentionGeometry geometry(DescSpan in) const {

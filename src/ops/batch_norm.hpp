@@ -14,6 +14,7 @@ struct BatchNorm {
                                  .outputs = "y",
                                  .attributes = "epsilon axis activation alpha beta",
                                  .saved = "x scale mean variance"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   double epsilon = 1e-5;
   int64_t axis = 1;
   Activation activation;
@@ -35,6 +36,7 @@ struct BatchNormTraining {
       .attributes = "axis epsilon momentum",
       .saved = "x scale mean variance",
       .untracked = "mean variance new_running_mean new_running_variance"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   BatchNormOptions options;
 
   NormGeometry geometry(const Shape& x) const {

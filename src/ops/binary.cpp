@@ -6,6 +6,7 @@
 #include "core/elements.hpp"
 #include "core/errors.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/kinds.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/unary.hpp"
 
@@ -39,6 +40,8 @@ using At = const Point<double>&;
 using Whole = const Point<int64_t>&;
 using By = const Slope&;
 using Takes = Formula::Takes;
+
+constexpr auto masker = OpTraits::Mixing::masker;
 
 constexpr Formula arithmetic(std::string_view name, double (*real)(At), int64_t (*integer)(Whole),
                              NameList saved, NDArray (*derivative)(By),
@@ -113,29 +116,29 @@ constexpr auto chosen = [](const auto& v) { return v.a != 0 ? v.b : v.c; };
 
 // clang-format off
 constexpr Formula table[] = {
-    arithmetic("add", [](At v) { return v.a + v.b; }, wrapped<std::plus<>>,
-               {}, [](By g) { return g.dy; }),
-    arithmetic("subtract", [](At v) { return v.a - v.b; }, wrapped<std::minus<>>,
-               {}, [](By g) { return g.input == 0 ? g.dy : -g.dy; }),
-    arithmetic("multiply", [](At v) { return v.a * v.b; }, wrapped<std::multiplies<>>,
-               "a b", [](By g) { return g.dy * (g.input == 0 ? g.b : g.a); }),
-    arithmetic("divide", [](At v) { return v.a / v.b; }, quotient,
-               "b y", [](By g) { return g.input == 0 ? g.dy / g.b : -g.dy * (g.y / g.b); }),
+    mixing(arithmetic("add", [](At v) { return v.a + v.b; }, wrapped<std::plus<>>,
+                      {}, [](By g) { return g.dy; }), masker),
+    mixing(arithmetic("subtract", [](At v) { return v.a - v.b; }, wrapped<std::minus<>>,
+                      {}, [](By g) { return g.input == 0 ? g.dy : -g.dy; }), masker),
+    mixing(arithmetic("multiply", [](At v) { return v.a * v.b; }, wrapped<std::multiplies<>>,
+                      "a b", [](By g) { return g.dy * (g.input == 0 ? g.b : g.a); })),
+    mixing(arithmetic("divide", [](At v) { return v.a / v.b; }, quotient,
+                      "b y", [](By g) { return g.input == 0 ? g.dy / g.b : -g.dy * (g.y / g.b); })),
     arithmetic("pow", [](At v) { return std::pow(v.a, v.b); }, power, "a b", power_slope),
     arithmetic("remainder", [](At v) { return with_sign_of_divisor(std::fmod(v.a, v.b), v.b); },
                [](Whole v) { return with_sign_of_divisor(truncated_rest(v), v.b); },
                "a b y", rest_slope),
     arithmetic("fmod", [](At v) { return std::fmod(v.a, v.b); }, truncated_rest,
                "a b y", rest_slope),
-    arithmetic("minimum", smaller, smaller, "a b", [](By g) {
-      return winner_slope(g, g.input == 0 ? greater(g.a, g.b) : less(g.a, g.b));
-    }, Takes::anything),
-    arithmetic("maximum", larger, larger, "a b", [](By g) {
-      return winner_slope(g, g.input == 0 ? less(g.a, g.b) : greater(g.a, g.b));
-    }, Takes::anything),
-    {.names = {"prelu", "x slope", "y", {}, "x slope"},
-     .real = [](At v) { return v.a > 0 ? v.a : v.a * v.b; },
-     .derivative = prelu_slope},
+    mixing(arithmetic("minimum", smaller, smaller, "a b", [](By g) {
+             return winner_slope(g, g.input == 0 ? greater(g.a, g.b) : less(g.a, g.b));
+           }, Takes::anything)),
+    mixing(arithmetic("maximum", larger, larger, "a b", [](By g) {
+             return winner_slope(g, g.input == 0 ? less(g.a, g.b) : greater(g.a, g.b));
+           }, Takes::anything)),
+    mixing({.names = {"prelu", "x slope", "y", {}, "x slope"},
+            .real = [](At v) { return v.a > 0 ? v.a : v.a * v.b; },
+            .derivative = prelu_slope}),
 
     predicate("equal", std::equal_to()),
     predicate("not_equal", std::not_equal_to()),
@@ -155,12 +158,15 @@ constexpr Formula table[] = {
     on_bits("shift_right", Takes::integers,
             [](Whole v) { return v.a >> (wrapping(v.b) < 64 ? v.b : 63); }),
 
-    {.names = {"where", "condition a b", "y", {}, "condition"},
-     .takes = Takes::anything,
-     .real = chosen,
-     .integer = chosen,
-     .derivative = [](By g) { return g.input == 1 ? where(g.a, g.dy, 0) : where(g.a, 0, g.dy); },
-     .selects = true},
+    mixing(
+        {.names = {"where", "condition a b", "y", {}, "condition"},
+         .takes = Takes::anything,
+         .real = chosen,
+         .integer = chosen,
+         .derivative =
+             [](By g) { return g.input == 1 ? where(g.a, g.dy, 0) : where(g.a, 0, g.dy); },
+         .selects = true},
+        masker),
 };
 // clang-format on
 
@@ -178,6 +184,13 @@ NDArray run(RowOf<table> row, const Operand& a, const Operand& b, const Output& 
 }
 
 }  // namespace
+
+constinit const OpNames& kind::add = RowOf<table>("add").formula().names;
+constinit const OpNames& kind::subtract = RowOf<table>("subtract").formula().names;
+constinit const OpNames& kind::multiply = RowOf<table>("multiply").formula().names;
+constinit const OpNames& kind::divide = RowOf<table>("divide").formula().names;
+constinit const OpNames& kind::pow = RowOf<table>("pow").formula().names;
+constinit const OpNames& kind::where = RowOf<table>("where").formula().names;
 
 std::span<const Formula> binary_formulas() { return table; }
 

@@ -53,6 +53,8 @@ struct Conv {
       .outputs = "y",
       .attributes = "stride padding padding_end dilation groups activation alpha beta",
       .saved = "x weight"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
+                                   .layouts = OpTraits::Layouts::image};
   ConvOptions options;
   Activation activation;
 

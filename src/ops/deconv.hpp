@@ -14,6 +14,8 @@ struct Deconv {
       .attributes =
           "stride padding padding_end output_padding dilation groups activation alpha beta",
       .saved = "x weight"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
+                                   .layouts = OpTraits::Layouts::image};
   DeconvOptions options;
   Activation activation;
 

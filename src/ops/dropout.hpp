@@ -19,6 +19,7 @@ struct DropoutMask {
 /// `draw` is one i64, so that a new mask needs no new kernel. The operator is its own gradient.
 struct Dropout {
   static constexpr OpNames names{"dropout", "x draw", "y", "probability", "draw"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   double probability = 0.5;
 
   Descs infer(DescSpan in) const;

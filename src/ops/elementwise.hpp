@@ -7,7 +7,7 @@
 #include "runtime/dispatch/apply.hpp"
 
 // Elementwise operators share one class and differ in a Formula, which is a row of a table in
-// activations.cpp, unary.cpp or binary.cpp. Tell them apart by `Op::name`.
+// activations.cpp, unary.cpp or binary.cpp. Tell them apart by ops/kinds.hpp.
 
 namespace tenon {
 
@@ -50,7 +50,14 @@ struct Formula {
   bool is_backward = false;
   /// Terms of about 1, or about dy, cancel, so small results are only accurate in absolute terms.
   bool cancels = false;
+  OpTraits::Mixing mixing = OpTraits::Mixing::f32;
 };
+
+/// The formula, for one that keeps bf16 data in bf16 under mixed precision.
+constexpr Formula mixing(Formula formula, OpTraits::Mixing how = OpTraits::Mixing::follower) {
+  formula.mixing = how;
+  return formula;
+}
 
 class Elementwise final : public Op {
  public:
@@ -70,6 +77,7 @@ class Elementwise final : public Op {
   Point<T> origin(DType dtype) const;
 
   const OpNames& names() const override { return formula_.names; }
+  OpTraits traits() const override { return {.mixing = formula_.mixing}; }
   std::shared_ptr<Op> clone() const override;
   Descs infer(DescSpan in) const override;
   void reference(Inputs in, Outputs out) const override;
@@ -98,7 +106,7 @@ struct RowOf {
   consteval RowOf(const char* name) {
     while (Table[index].names.op != name) ++index;
   }
-  const Formula& formula() const { return Table[index]; }
+  constexpr const Formula& formula() const { return Table[index]; }
 
   size_t index = 0;
 };
@@ -121,6 +129,7 @@ std::optional<Activation> activation_of(const Op& op);
 /// The sum of arrays of one shape.
 struct AddN {
   static constexpr OpNames names{"add_n", "x...", "y"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
 
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;

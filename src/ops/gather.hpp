@@ -7,6 +7,7 @@ namespace tenon {
 
 struct Gather {
   static constexpr OpNames names{"gather", "x indices", "y", "axis", "indices"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   int64_t axis = 0;
 
   Selection selection(const Shape& x, const Shape& indices) const {

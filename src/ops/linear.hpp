@@ -13,6 +13,8 @@ struct Linear {
                                  .outputs = "y",
                                  .attributes = "activation alpha beta",
                                  .saved = "x weight"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
+                                   .layouts = OpTraits::Layouts::its_own};
   Activation activation;
 
   Descs infer(DescSpan in) const;

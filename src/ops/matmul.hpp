@@ -59,6 +59,8 @@ struct MatmulGeometry {
 /// Matrix products by NumPy's rules.
 struct Matmul {
   static constexpr OpNames names{.op = "matmul", .inputs = "a b", .outputs = "y", .saved = "a b"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
+                                   .layouts = OpTraits::Layouts::its_own};
 
   static MatmulGeometry geometry(DescSpan in) { return {in[0].shape, in[1].shape}; }
 

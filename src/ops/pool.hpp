@@ -14,6 +14,7 @@ inline Dims spatial_sizes(const Desc& desc) {
 
 struct MaxPool {
   static constexpr OpNames names{"max_pool", "x", "y", pool_attributes, "x"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   PoolOptions options;
 
   PoolGeometry geometry(DescSpan in) const { return PoolGeometry::sliding(in[0].shape, options); }
@@ -25,6 +26,7 @@ struct MaxPool {
 
 struct MaxPoolWithIndices {
   static constexpr OpNames names{"max_pool_with_indices", "x", "y indices", pool_attributes, "x"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   PoolOptions options;
 
   PoolGeometry geometry(DescSpan in) const { return PoolGeometry::sliding(in[0].shape, options); }
@@ -48,6 +50,7 @@ struct MaxPoolBackward {
 
 struct AvgPool {
   static constexpr OpNames names{"avg_pool", "x", "y", pool_attributes};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   PoolOptions options;
 
   PoolGeometry geometry(DescSpan in) const { return PoolGeometry::sliding(in[0].shape, options); }
@@ -75,6 +78,7 @@ struct AvgPoolBackward {
 /// With no size, global pooling.
 struct AdaptiveMaxPool {
   static constexpr OpNames names{"adaptive_max_pool", "x", "y", "size", "x"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   Dims size;
 
   PoolGeometry geometry(DescSpan in) const { return PoolGeometry::adaptive(in[0].shape, size); }
@@ -99,6 +103,7 @@ struct AdaptiveMaxPoolBackward {
 /// With no size, global pooling.
 struct AdaptiveAvgPool {
   static constexpr OpNames names{"adaptive_avg_pool", "x", "y", "size"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   Dims size;
 
   PoolGeometry geometry(DescSpan in) const { return PoolGeometry::adaptive(in[0].shape, size); }

@@ -44,6 +44,7 @@ struct QuantizedConv {
   static constexpr OpNames names{
       "quantized_conv", quantized_inputs, "y",
       "stride padding padding_end dilation groups activation alpha beta"};
+  static constexpr OpTraits traits{.layouts = OpTraits::Layouts::image};
   ConvOptions options;
   Activation activation;
 
@@ -59,6 +60,7 @@ struct QuantizedConv {
 struct QuantizedLinear {
   static constexpr OpNames names{"quantized_linear", quantized_inputs, "y",
                                  "activation alpha beta"};
+  static constexpr OpTraits traits{.layouts = OpTraits::Layouts::its_own};
   Activation activation;
 
   Descs infer(DescSpan in) const;
@@ -70,6 +72,7 @@ struct QuantizedLinear {
 struct QuantizedMatmul {
   static constexpr OpNames names{"quantized_matmul", quantized_inputs, "y",
                                  "activation alpha beta"};
+  static constexpr OpTraits traits{.layouts = OpTraits::Layouts::its_own};
   Activation activation;
 
   Descs infer(DescSpan in) const;

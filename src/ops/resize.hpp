@@ -16,6 +16,7 @@ struct Resize {
   static constexpr OpNames names{"resize", "x", "y",
                                  "size scale mode coordinates rounding axes antialias "
                                  "exclude_outside cubic_coefficient crop_start crop_end crop_fill"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   ResizeOptions options;
 
   Descs infer(DescSpan in) const;

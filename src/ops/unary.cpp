@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ops/elementwise.hpp"
+#include "ops/kinds.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"
 
@@ -48,10 +49,10 @@ constexpr Formula table[] = {
     smooth("erf", [](At v) { return std::erf(v.a); },
            "x", [](By g) { return g.dy * exp(-g.a * g.a) * (2 * std::numbers::inv_sqrtpi); }),
 
-    numeric("negative", [](At v) { return -v.a; }, negated, {}, [](By g) { return -g.dy; }),
-    numeric("abs", [](At v) { return std::abs(v.a); },
-            [](Whole v) { return v.a < 0 ? negated(v) : v.a; },
-            "x", [](By g) { return g.dy * sign(g.a); }),
+    mixing(numeric("negative", [](At v) { return -v.a; }, negated, {}, [](By g) { return -g.dy; })),
+    mixing(numeric("abs", [](At v) { return std::abs(v.a); },
+                   [](Whole v) { return v.a < 0 ? negated(v) : v.a; },
+                   "x", [](By g) { return g.dy * sign(g.a); })),
     numeric("sign", signum, signum, {}, flat),
     numeric("floor", [](At v) { return std::floor(v.a); }, unchanged, {}, flat),
     numeric("ceil", [](At v) { return std::ceil(v.a); }, unchanged, {}, flat),
@@ -90,6 +91,13 @@ NDArray run(RowOf<table> row, const NDArray& x, const Output& out) {
 }
 
 }  // namespace
+
+constinit const OpNames& kind::exp = RowOf<table>("exp").formula().names;
+constinit const OpNames& kind::log = RowOf<table>("log").formula().names;
+constinit const OpNames& kind::sqrt = RowOf<table>("sqrt").formula().names;
+constinit const OpNames& kind::reciprocal = RowOf<table>("reciprocal").formula().names;
+constinit const OpNames& kind::erf = RowOf<table>("erf").formula().names;
+constinit const OpNames& kind::is_nan = RowOf<table>("is_nan").formula().names;
 
 std::span<const Formula> unary_formulas() { return table; }
 

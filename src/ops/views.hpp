@@ -6,6 +6,8 @@ namespace tenon {
 
 struct Reshape {
   static constexpr OpNames names{"reshape", "x", "y", "shape"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower,
+                                   .layouts = OpTraits::Layouts::its_own};
   Shape shape;
 
   /// `shape` with its -1 worked out.
@@ -18,6 +20,8 @@ struct Reshape {
 
 struct Transpose {
   static constexpr OpNames names{"transpose", "x", "y", "order"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower,
+                                   .layouts = OpTraits::Layouts::its_own};
   Dims order;
 
   /// `order` with every axis spelled out and none negative.
@@ -30,6 +34,7 @@ struct Transpose {
 
 struct Slice {
   static constexpr OpNames names{"slice", "x", "y", "axis start stop step"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   int64_t axis = 0;
   int64_t start = 0;
   int64_t stop = INT64_MAX;
@@ -42,6 +47,7 @@ struct Slice {
 
 struct Broadcast {
   static constexpr OpNames names{"broadcast_to", "x", "y", "shape"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
   Shape shape;
 
   Descs infer(DescSpan in) const;

@@ -7,7 +7,7 @@ namespace tenon {
 
 NDArray fold_padding(Graph& graph, const Node& node) {
   const auto* conv = node.op->as<Conv>();
-  const Node* padding = conv != nullptr ? solely_made_by(node.inputs[0], "pad") : nullptr;
+  const Node* padding = conv != nullptr ? solely_made_by(node.inputs[0], Pad::names) : nullptr;
   if (padding == nullptr || padding->inputs[0]->desc.size() == 0) return {};
   const PadOptions& options = padding->op->as<Pad>()->options;
   if (options.mode != PadMode::constant || options.value != 0) return {};

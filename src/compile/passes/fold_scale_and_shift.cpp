@@ -7,6 +7,8 @@
 #include "core/shapes.hpp"
 #include "ops/batch_norm.hpp"
 #include "ops/deconv.hpp"
+#include "ops/kinds.hpp"
+#include "ops/linear.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/unary.hpp"
 #include "tenon/ops/views.hpp"
@@ -33,7 +35,7 @@ Layer layer_behind(const Value* value) {
   const Node* node = value->uses == 1 ? value->producer : nullptr;
   if (node == nullptr) return {};
   const size_t rank = value->desc.rank();
-  if (is_bare_layer(node)) return {node, node->op->name() == "linear" ? rank - 1 : 1};
+  if (is_bare_layer(node)) return {node, node->op->is(Linear::names) ? rank - 1 : 1};
   if (const auto* deconv = node->op->as<Deconv>()) {
     const bool is_bare = !deconv->activation && node->inputs[3] == nullptr;
     return is_bare && deconv->options.groups == 1 ? Layer{node, 1, 1} : Layer{};
@@ -74,10 +76,9 @@ std::optional<Affine> affine_of(Graph& graph, const Node& node, size_t side, siz
   const NDArray operand =
       per_channel(graph, node.inputs[1 - side], node.inputs[side]->shape(), axis);
   if (!operand.defined()) return std::nullopt;
-  const std::string_view name = node.op->name();
-  if (name == "add") return Affine{{}, operand};
-  if (name == "subtract") return Affine{{}, -operand};
-  return Affine{name == "multiply" ? operand : 1 / operand, {}};
+  if (node.op->is(kind::add)) return Affine{{}, operand};
+  if (node.op->is(kind::subtract)) return Affine{{}, -operand};
+  return Affine{node.op->is(kind::multiply) ? operand : 1 / operand, {}};
 }
 
 NDArray fold_into(Graph& graph, const Layer& layer, const Affine& affine) {
@@ -103,9 +104,10 @@ NDArray fold_into(Graph& graph, const Layer& layer, const Affine& affine) {
 }  // namespace
 
 NDArray fold_scale_and_shift(Graph& graph, const Node& node) {
-  const std::string_view name = node.op->name();
-  const bool commutes = name == "add" || name == "multiply";
-  if (!commutes && name != "subtract" && name != "divide" && name != "batch_norm") return {};
+  const bool commutes = node.op->is(kind::add) || node.op->is(kind::multiply);
+  if (!commutes && !node.op->is(kind::subtract) && !node.op->is(kind::divide) &&
+      !node.op->is(BatchNorm::names))
+    return {};
   for (size_t side = 0; side < (commutes ? 2 : 1); ++side) {
     const Layer layer = layer_behind(node.inputs[side]);
     if (layer.node == nullptr || !is_constant_or_absent(layer.node->inputs[2])) continue;

@@ -3,6 +3,8 @@
 
 #include "compile/passes.hpp"
 #include "ops/batch_norm.hpp"
+#include "ops/conv.hpp"
+#include "ops/pool.hpp"
 #include "runtime/dispatch/plan.hpp"
 #include "runtime/operator/chain.hpp"
 
@@ -55,7 +57,7 @@ bool has_finite_shift(Graph& graph, const Node& node) {
 
 NDArray fuse_chain(Graph& graph, const Node& node) {
   const Node* before = node.inputs[0]->uses == 1 ? node.inputs[0]->producer : nullptr;
-  if (before == nullptr || (node.op->name() != "conv" && node.op->name() != "max_pool")) return {};
+  if (before == nullptr || (!node.op->is(Conv::names) && !node.op->is(MaxPool::names))) return {};
   // A chain runs on native kernels, so it must not take work from a backend that was asked for.
   if (node.settings.backend == Backend::onednn || node.output()->desc.dtype != DType::f32)
     return {};
@@ -63,7 +65,7 @@ NDArray fuse_chain(Graph& graph, const Node& node) {
   Links links;
   if (const Chain* chain = Chain::from(*before->op)) {
     links = {chain->stages(), before->inputs};
-  } else if (before->op->name() == "conv" || before->op->name() == "batch_norm") {
+  } else if (before->op->is(Conv::names) || before->op->is(BatchNorm::names)) {
     links.append(*before);
   } else {
     return {};

@@ -3,6 +3,8 @@
 #include "compile/passes/ranges.hpp"
 #include "compile/quantized.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/kinds.hpp"
+#include "runtime/operator/copy_op.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/views.hpp"
 
@@ -26,7 +28,7 @@ NDArray per_channel(Graph& graph, Value* operand, const QuantizedLayer& layer) {
 
 /// i32 sums, cast and multiplied.
 NDArray fuse_scale(Graph& graph, const Value* sums, Value* factor) {
-  const Node* cast = sums->desc.dtype == DType::f32 ? solely_made_by(sums, "copy") : nullptr;
+  const Node* cast = sums->desc.dtype == DType::f32 ? solely_made_by(sums, Copy::names) : nullptr;
   auto layer = cast != nullptr ? layer_behind(graph, cast->inputs[0], DType::i32) : std::nullopt;
   if (!layer) return {};
   const Shape& shape = layer->node->output()->shape();
@@ -37,7 +39,7 @@ NDArray fuse_scale(Graph& graph, const Value* sums, Value* factor) {
   if (terms > most_quantized_terms || !broadcasts_to(factor->shape(), shape)) return {};
 
   // The product of both scales is left to the kernel, so that the weight's stays a constant.
-  const Node* product = made_by(factor, "multiply");
+  const Node* product = made_by(factor, kind::multiply);
   for (size_t side = 0; product != nullptr && side < 2; ++side) {
     Value* const scalar = product->inputs[side];
     if (scalar->desc.size() != 1 || scalar->constant) continue;
@@ -103,8 +105,8 @@ NDArray fuse_quantized(Graph& graph, const Node& node) {
     const NDArray result = fuse_rounded_sum(graph, node, 0, 3);
     return result.defined() ? result : fuse_rounded_sum(graph, node, 3, 0);
   }
-  if (const std::string_view name = node.op->name(); name == "multiply" || name == "add") {
-    const auto fuse = name == "add" ? fuse_addend : fuse_scale;
+  if (node.op->is(kind::multiply) || node.op->is(kind::add)) {
+    const auto fuse = node.op->is(kind::add) ? fuse_addend : fuse_scale;
     const NDArray result = fuse(graph, node.inputs[0], node.inputs[1]);
     return result.defined() ? result : fuse(graph, node.inputs[1], node.inputs[0]);
   }

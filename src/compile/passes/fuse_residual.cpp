@@ -1,5 +1,8 @@
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/kinds.hpp"
+#include "ops/layer_norm.hpp"
 
 namespace tenon {
 namespace {
@@ -8,15 +11,15 @@ namespace {
 constexpr size_t residual = 3;
 
 bool adds_equal_shapes(const Node* node) {
-  return node != nullptr && (node->op->name() == "add" || node->op->name() == "add_n") &&
+  return node != nullptr && (node->op->is(kind::add) || node->op->is(AddN::names)) &&
          node->inputs.size() == 2 && node->inputs[0]->shape() == node->inputs[1]->shape();
 }
 
 }  // namespace
 
 NDArray fuse_residual(Graph& graph, const Node& node) {
-  if (node.op->name() == "layer_norm") {
-    const Node* sum = solely_made_by(node.inputs[0], "add");
+  if (node.op->is(LayerNorm::names)) {
+    const Node* sum = solely_made_by(node.inputs[0], kind::add);
     if (!adds_equal_shapes(sum) || node.inputs[residual] != nullptr) return {};
     Arrays inputs = graph.arrays(node.inputs);
     inputs[0] = graph.array(sum->inputs[0]);

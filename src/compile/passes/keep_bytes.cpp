@@ -4,7 +4,10 @@
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
 #include "compile/quantized.hpp"
+#include "ops/concat.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/kinds.hpp"
+#include "ops/views.hpp"
 #include "runtime/dispatch/apply.hpp"
 
 namespace tenon {
@@ -15,7 +18,7 @@ bool is_ordinary(std::optional<double> scale) { return scale > 1e-30 && scale < 
 
 /// A window of padding alone gives minus infinity, which no byte stands for.
 bool picks_elements(const Node& node) {
-  if (node.op->is_view()) return node.op->name() != "broadcast_to";
+  if (node.op->is_view()) return !node.op->is(Broadcast::names);
   if (node.op->as<AdaptiveMaxPool>() != nullptr) return true;
   const auto* pool = node.op->as<MaxPool>();
   if (pool == nullptr) return false;
@@ -73,7 +76,7 @@ NDArray from_bytes(Graph& graph, const Node& rounding, Value* value) {
     if (!only_bounds(bounds)) return {};
     if (bounds) value = last->inputs[0];
   }
-  const Node* sum = solely_made_by(value, "add");
+  const Node* sum = solely_made_by(value, kind::add);
   const auto a = dequantized_whole(graph, sum != nullptr ? sum->inputs[0] : value);
   const auto b = sum != nullptr ? dequantized_whole(graph, sum->inputs[1]) : Dequantized{};
   if (!a || !b || (sum != nullptr && sum->inputs[0]->shape() != sum->inputs[1]->shape())) return {};
@@ -87,7 +90,7 @@ NDArray from_bytes(Graph& graph, const Node& rounding, Value* value) {
 NDArray keep_bytes(Graph& graph, const Node& node) {
   if (picks_elements(node)) return dequantize_later(graph, node);
   if (!quantizes_whole(&node)) return {};
-  const Node* joining = solely_made_by(node.inputs[0], "concat");
+  const Node* joining = solely_made_by(node.inputs[0], Concat::names);
   if (joining == nullptr) return from_bytes(graph, node, node.inputs[0]);
 
   Arrays parts;

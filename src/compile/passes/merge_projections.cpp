@@ -3,6 +3,9 @@
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
 #include "compile/quantized.hpp"
+#include "ops/attention.hpp"
+#include "ops/linear.hpp"
+#include "ops/quantized_layers.hpp"
 #include "runtime/dispatch/apply.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/concat.hpp"
@@ -31,7 +34,7 @@ bool is_quantized_projection(const Node* node) {
 }
 
 bool can_merge(const Node& a, const Node& b) {
-  if (a.op->name() != b.op->name() || a.inputs[0] != b.inputs[0]) return false;
+  if (!a.op->is(b.op->names()) || a.inputs[0] != b.inputs[0]) return false;
   return a.op->as<QuantizedLinear>() == nullptr ||
          (a.inputs[slot::x_scale] == b.inputs[slot::x_scale] &&
           a.inputs[slot::x_zero_point] == b.inputs[slot::x_zero_point] &&
@@ -45,11 +48,11 @@ Projection projection_at(const Node& attention, size_t position) {
     projection.views.push_back(value->producer);
     value = value->producer->inputs[0];
   }
-  const Node* layer = solely_made_by(value, "linear");
+  const Node* layer = solely_made_by(value, Linear::names);
   if (is_bare_layer(layer) && layer->inputs[1]->constant && is_fixed(layer->inputs[2])) {
     projection.layer = layer;
   }
-  layer = solely_made_by(value, "quantized_linear");
+  layer = solely_made_by(value, QuantizedLinear::names);
   if (is_quantized_projection(layer)) projection.layer = layer;
   return projection;
 }
@@ -96,7 +99,7 @@ NDArray merged_layer(Graph& graph, const std::vector<Projection>& merged) {
 }  // namespace
 
 NDArray merge_projections(Graph& graph, const Node& node) {
-  if (node.op->name() != "attention") return {};
+  if (!node.op->is(Attention::names)) return {};
   // The key has the input of the value, if not that of the query too.
   const Node* key = projection_at(node, 1).layer;
   if (key == nullptr) return {};

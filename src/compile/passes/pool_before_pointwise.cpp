@@ -8,7 +8,7 @@ namespace tenon {
 
 NDArray pool_before_pointwise(Graph& graph, const Node& node) {
   const auto* pool = node.op->as<AvgPool>();
-  const Node* layer = pool != nullptr ? solely_made_by(node.inputs[0], "conv") : nullptr;
+  const Node* layer = pool != nullptr ? solely_made_by(node.inputs[0], Conv::names) : nullptr;
   if (!is_bare_layer(layer) || node.output()->desc.size() >= node.inputs[0]->desc.size()) return {};
   // An average that is rounded to 16 bits may vanish, or lose the differences that weights magnify.
   if (is_half(node.output()->desc.dtype)) return {};

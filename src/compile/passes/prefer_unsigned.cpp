@@ -1,13 +1,14 @@
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
 #include "compile/quantized.hpp"
+#include "ops/quantize.hpp"
 #include "tenon/creation.hpp"
 
 namespace tenon {
 
 NDArray prefer_unsigned(Graph& graph, const Node& node) {
   if (!dequantizes_whole(&node) || node.inputs[0]->desc.dtype != DType::i8) return {};
-  const Node* rounding = solely_made_by(node.inputs[0], "quantize_affine");
+  const Node* rounding = solely_made_by(node.inputs[0], QuantizeAffine::names);
   if (!quantizes_whole(rounding)) return {};
   const std::optional<int64_t> first = zero_point_of(*rounding);
   const std::optional<int64_t> second = zero_point_of(node);

@@ -5,6 +5,8 @@
 #include "compile/passes.hpp"
 #include "compile/passes/ranges.hpp"
 #include "core/shapes.hpp"
+#include "ops/kinds.hpp"
+#include "ops/matmul.hpp"
 #include "ops/softmax.hpp"
 #include "tenon/ops/attention.hpp"
 #include "tenon/ops/unary.hpp"
@@ -32,7 +34,7 @@ Value* unscaled(Value* value, double& scale) {
 
 std::optional<Scores> match_product(Value* value) {
   Scores scores;
-  const Node* product = solely_made_by(unscaled(value, scores.scale), "matmul");
+  const Node* product = solely_made_by(unscaled(value, scores.scale), Matmul::names);
   if (product == nullptr) return std::nullopt;
   scores.query = unscaled(product->inputs[0], scores.scale);
   scores.transposed_key = unscaled(product->inputs[1], scores.scale);
@@ -40,8 +42,8 @@ std::optional<Scores> match_product(Value* value) {
 }
 
 std::optional<Scores> match_scores(Value* value) {
-  const Node* sum = solely_made_by(value, "add");
-  const Node* choice = solely_made_by(value, "where");
+  const Node* sum = solely_made_by(value, kind::add);
+  const Node* choice = solely_made_by(value, kind::where);
   if (sum == nullptr && choice == nullptr) return match_product(value);
   for (const size_t side : {0, 1}) {
     Value* const unmasked = sum != nullptr ? sum->inputs[side] : choice->inputs[1 + side];
@@ -57,13 +59,13 @@ std::optional<Scores> match_scores(Value* value) {
 
 /// The softmax behind `weights`, also through the where(is_nan(p), 0, p) that exporters add.
 const Node* match_softmax(const Value* weights) {
-  const Node* guard = solely_made_by(weights, "where");
-  if (guard == nullptr) return solely_made_by(weights, "softmax");
-  const Node* test = solely_made_by(guard->inputs[0], "is_nan");
+  const Node* guard = solely_made_by(weights, kind::where);
+  if (guard == nullptr) return solely_made_by(weights, Softmax::names);
+  const Node* test = solely_made_by(guard->inputs[0], kind::is_nan);
   const Value* guarded = guard->inputs[2];
   const bool matches = test != nullptr && test->inputs[0] == guarded && guarded->uses == 2 &&
                        scalar_of(guard->inputs[1]) == 0 && guarded->shape() == weights->shape();
-  return matches ? made_by(guarded, "softmax") : nullptr;
+  return matches ? made_by(guarded, Softmax::names) : nullptr;
 }
 
 bool adds_nothing(Graph& graph, Value* mask) {
@@ -75,7 +77,7 @@ bool adds_nothing(Graph& graph, Value* mask) {
 }  // namespace
 
 NDArray recognize_attention(Graph& graph, const Node& node) {
-  if (node.op->name() != "matmul") return {};
+  if (!node.op->is(Matmul::names)) return {};
   const Node* softmax = match_softmax(node.inputs[0]);
   const size_t rank = node.output()->desc.rank();
   if (softmax == nullptr || rank < 2 || rank > 4 || node.output()->desc.size() == 0) return {};

@@ -1,6 +1,7 @@
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
 #include "core/shapes.hpp"
+#include "ops/kinds.hpp"
 #include "ops/layer_norm.hpp"
 #include "ops/reduce.hpp"
 #include "tenon/ops/views.hpp"
@@ -15,7 +16,7 @@ struct TrailingMean {
 };
 
 TrailingMean trailing_mean(const Value* value) {
-  const Node* node = made_by(value, "mean");
+  const Node* node = made_by(value, Mean::names);
   if (node == nullptr || !node->op->as<Mean>()->options.keep_dims) return {};
   const size_t rank = node->inputs[0]->desc.rank();
   const Dims axes = node->op->as<Mean>()->reduction().reduced_axes(rank);
@@ -25,8 +26,8 @@ TrailingMean trailing_mean(const Value* value) {
 
 /// The options of the norm, if `root` is sqrt(mean(x^2) + epsilon).
 std::optional<LayerNormOptions> match_root(const Value* root, const Value* x) {
-  const Node* square_root = made_by(root, "sqrt");
-  const Node* sum = square_root != nullptr ? made_by(square_root->inputs[0], "add") : nullptr;
+  const Node* square_root = made_by(root, kind::sqrt);
+  const Node* sum = square_root != nullptr ? made_by(square_root->inputs[0], kind::add) : nullptr;
   if (sum == nullptr) return std::nullopt;
   for (const size_t side : {0, 1}) {
     const std::optional<double> epsilon = scalar_of(sum->inputs[side]);
@@ -42,8 +43,8 @@ std::optional<LayerNormOptions> match_root(const Value* root, const Value* x) {
 }
 
 Value* reciprocal_of(const Value* value) {
-  if (const Node* inverse = made_by(value, "reciprocal")) return inverse->inputs[0];
-  const Node* division = made_by(value, "divide");
+  if (const Node* inverse = made_by(value, kind::reciprocal)) return inverse->inputs[0];
+  const Node* division = made_by(value, kind::divide);
   return division != nullptr && scalar_of(division->inputs[0]) == 1 ? division->inputs[1] : nullptr;
 }
 
@@ -51,7 +52,7 @@ Value* reciprocal_of(const Value* value) {
 NDArray match_normalization(Graph& graph, const Node& node, Value* x, const Value* root) {
   const std::optional<LayerNormOptions> options = match_root(root, x);
   if (!options || x->shape() != node.output()->shape() || x->desc.size() == 0) return {};
-  if (const Node* difference = made_by(x, "subtract")) {
+  if (const Node* difference = made_by(x, kind::subtract)) {
     const TrailingMean mean = trailing_mean(difference->inputs[1]);
     if (mean.of == difference->inputs[0] && mean.axis == options->axis) {
       return layer_norm(graph.array(mean.of), {}, {}, *options);
@@ -62,9 +63,9 @@ NDArray match_normalization(Graph& graph, const Node& node, Value* x, const Valu
 
 /// A scale, and then a bias, join a norm that lacks them.
 NDArray match_affine(Graph& graph, const Node& node, const Value* normalized, Value* parameter) {
-  const bool is_scale = node.op->name() == "multiply";
-  const Node* norm = solely_made_by(normalized, "layer_norm");
-  if (norm == nullptr && is_scale) norm = solely_made_by(normalized, "rms_norm");
+  const bool is_scale = node.op->is(kind::multiply);
+  const Node* norm = solely_made_by(normalized, LayerNorm::names);
+  if (norm == nullptr && is_scale) norm = solely_made_by(normalized, RmsNorm::names);
   if (norm == nullptr || parameter->producer != nullptr) return {};
   const auto* layer = norm->op->as<LayerNorm>();
   const bool has_bias = layer != nullptr && norm->inputs[2] != nullptr;
@@ -89,14 +90,14 @@ NDArray match_affine(Graph& graph, const Node& node, const Value* normalized, Va
 }  // namespace
 
 NDArray recognize_norm(Graph& graph, const Node& node) {
-  const std::string_view name = node.op->name();
-  if (name == "divide") return match_normalization(graph, node, node.inputs[0], node.inputs[1]);
-  if (name != "multiply" && name != "add") return {};
+  if (node.op->is(kind::divide))
+    return match_normalization(graph, node, node.inputs[0], node.inputs[1]);
+  if (!node.op->is(kind::multiply) && !node.op->is(kind::add)) return {};
   for (const size_t side : {0, 1}) {
     Value* const first = node.inputs[side];
     Value* const second = node.inputs[1 - side];
     NDArray result = match_affine(graph, node, first, second);
-    if (!result.defined() && name == "multiply") {
+    if (!result.defined() && node.op->is(kind::multiply)) {
       result = match_normalization(graph, node, first, reciprocal_of(second));
     }
     if (result.defined()) return result;

@@ -3,7 +3,11 @@
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
 #include "core/shapes.hpp"
+#include "ops/concat.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/kinds.hpp"
 #include "ops/views.hpp"
+#include "runtime/operator/copy_op.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon {
@@ -20,8 +24,9 @@ Dims last_two_swapped(Dims dims) {
 
 /// PyTorch transposes a batch of matrices by flattening the batch, which strides may not express.
 Value* matrices_behind(const Node& reshaping) {
-  const Node* transposition = made_by(reshaping.inputs[0], "transpose");
-  const Node* flattening = transposition ? made_by(transposition->inputs[0], "reshape") : nullptr;
+  const Node* transposition = made_by(reshaping.inputs[0], Transpose::names);
+  const Node* flattening =
+      transposition ? made_by(transposition->inputs[0], Reshape::names) : nullptr;
   if (flattening == nullptr) return nullptr;
   const Shape& original = flattening->inputs[0]->shape();
   const Shape& flat = flattening->output()->shape();
@@ -34,14 +39,14 @@ Value* matrices_behind(const Node& reshaping) {
 
 NDArray simplify_reshape(Graph& graph, const Node& node) {
   if (Value* matrices = matrices_behind(node)) return swap_axes(graph.array(matrices), -2, -1);
-  const Node* inner = made_by(node.inputs[0], "reshape");
+  const Node* inner = made_by(node.inputs[0], Reshape::names);
   Value* const source = inner != nullptr ? inner->inputs[0] : node.inputs[0];
   if (source->shape() == node.output()->shape()) return graph.array(source);
   return inner != nullptr ? reshape(graph.array(source), node.output()->shape()) : NDArray();
 }
 
 NDArray simplify_transpose(Graph& graph, const Node& node) {
-  const Node* inner = made_by(node.inputs[0], "transpose");
+  const Node* inner = made_by(node.inputs[0], Transpose::names);
   const Dims order = inner != nullptr ? permuted(order_of(*inner), order_of(node)) : order_of(node);
   Value* const source = inner != nullptr ? inner->inputs[0] : node.inputs[0];
   if (order == all_axes(order.size())) return graph.array(source);
@@ -61,17 +66,18 @@ Value* always_chosen(Graph& graph, const Node& choice) {
 }  // namespace
 
 NDArray simplify(Graph& graph, const Node& node) {
-  const std::string_view name = node.op->name();
-  if (name == "reshape") return simplify_reshape(graph, node);
-  if (name == "transpose") return simplify_transpose(graph, node);
+  if (node.op->is(Reshape::names)) return simplify_reshape(graph, node);
+  if (node.op->is(Transpose::names)) return simplify_transpose(graph, node);
 
   // Layouts are chosen for the whole graph, so a copy within one dtype does nothing either.
   Value* same = nullptr;
-  if (name == "slice" || name == "broadcast_to" || name == "copy") same = node.inputs[0];
-  if ((name == "concat" || name == "add_n") && node.inputs.size() == 1) same = node.inputs[0];
-  if ((name == "multiply" || name == "divide") && scalar_of(node.inputs[1]) == 1)
+  if (node.op->is(Slice::names) || node.op->is(Broadcast::names) || node.op->is(Copy::names))
     same = node.inputs[0];
-  if (name == "where") same = always_chosen(graph, node);
+  if ((node.op->is(Concat::names) || node.op->is(AddN::names)) && node.inputs.size() == 1)
+    same = node.inputs[0];
+  if ((node.op->is(kind::multiply) || node.op->is(kind::divide)) && scalar_of(node.inputs[1]) == 1)
+    same = node.inputs[0];
+  if (node.op->is(kind::where)) same = always_chosen(graph, node);
   const Desc& result = node.output()->desc;
   const bool fits =
       same != nullptr && same->shape() == result.shape && same->desc.dtype == result.dtype;

@@ -12,20 +12,7 @@
 namespace tenon {
 namespace {
 
-/// These run in bf16, whatever reaches them.
-constexpr NameList products = "conv deconv linear matmul attention";
-
-/// These run in bf16 if some of their data is. Any operator that is in neither list runs in f32.
-constexpr NameList followers =
-    "reshape transpose slice broadcast_to concat pad flip depth_to_space space_to_depth gather "
-    "max_pool max_pool_with_indices avg_pool adaptive_max_pool adaptive_avg_pool resize dropout "
-    "batch_norm batch_norm_training layer_norm rms_norm group_norm "
-    "add add_n subtract multiply divide negative abs minimum maximum where "
-    "relu leaky_relu prelu clip elu selu celu gelu gelu_tanh silu mish sigmoid tanh "
-    "hard_sigmoid hard_swish";
-
-/// An f32 operand that these broadcast is usually a mask, whose lowest value bf16 cannot hold.
-constexpr NameList maskers = "add subtract where";
+using Mixing = OpTraits::Mixing;
 
 /// The inputs that keep their dtype beside bf16 data.
 constexpr NameList parameters = "scale mean variance running_mean running_variance mask";
@@ -39,12 +26,13 @@ bool is_mixable(const Desc& desc) {
 
 bool is_parameter(const Op& op, size_t input) {
   const std::string_view name = op.names().inputs[input];
-  return parameters.contains(name) || (name == "bias" && !products.contains(op.name()));
+  return parameters.contains(name) || (name == "bias" && op.traits().mixing != Mixing::product);
 }
 
 DType working_dtype(const Op& op, DescSpan inputs) {
-  if (products.contains(op.name())) return DType::bf16;
-  if (!followers.contains(op.name())) return DType::f32;
+  const Mixing mixing = op.traits().mixing;
+  if (mixing == Mixing::product) return DType::bf16;
+  if (mixing == Mixing::f32) return DType::f32;
   int64_t largest_low = -1;
   int64_t smallest_full = INT64_MAX;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -54,7 +42,7 @@ DType working_dtype(const Op& op, DescSpan inputs) {
     else
       smallest_full = std::min(smallest_full, inputs[i].size());
   }
-  const bool may_mask = smallest_full < largest_low && maskers.contains(op.name());
+  const bool may_mask = smallest_full < largest_low && mixing == Mixing::masker;
   return largest_low < 0 || may_mask ? DType::f32 : DType::bf16;
 }
 
@@ -120,11 +108,11 @@ Arrays cast_for_mixed_precision(const Op& op, ArraySpan inputs, const NDArray& g
   for (const NDArray& input : inputs) {
     descs.push_back(input.defined() ? Desc(input.shape(), input.dtype()) : Desc());
   }
-  const bool is_product = products.contains(op.name());
+  const bool is_product = op.traits().mixing == Mixing::product;
   DType working = working_dtype(op, descs);
   if (given.defined() && is_floating(given.dtype())) {
     working = given.dtype();
-    const bool may_narrow = working == DType::bf16 && (is_product || followers.contains(op.name()));
+    const bool may_narrow = working == DType::bf16 && op.traits().mixing != Mixing::f32;
     if (working != DType::f32 && !may_narrow) return cast;
   }
   const std::vector<DType> dtypes = dtypes_for(working, op, descs);

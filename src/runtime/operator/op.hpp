@@ -6,6 +6,7 @@
 #include "core/desc.hpp"
 #include "core/view.hpp"
 #include "runtime/operator/fields.hpp"
+#include "runtime/operator/traits.hpp"
 #include "runtime/operator/values.hpp"
 #include "tenon/ndarray.hpp"
 
@@ -17,6 +18,7 @@
 //
 // and, if it wants them:
 //
+//   static constexpr OpTraits traits;                 for mixed precision and a program's layouts
 //   Arrays gradient(const GradientArgs& args) const;  one per input, written with operators
 //   Rounding rounding(Inputs in) const;               for check mode; by default that of one step
 //   double flops(DescSpan in, DescSpan out) const;    for profiles
@@ -56,6 +58,7 @@ class Op {
 
   /// Its address identifies the operator's type.
   virtual const OpNames& names() const = 0;
+  virtual OpTraits traits() const { return {}; }
   virtual std::shared_ptr<Op> clone() const = 0;
   virtual Descs infer(DescSpan inputs) const = 0;
   virtual void reference(Inputs inputs, Outputs outputs) const;
@@ -74,6 +77,9 @@ class Op {
   std::string_view name() const { return names().op; }
   /// As in "stride=[2, 2] groups=1"; empty lists and absent values are left out.
   std::string attribute_text() const;
+
+  /// Whether it is of the type with these names, as in `is(Conv::names)`.
+  bool is(const OpNames& type) const { return &names() == &type; }
 
   /// The struct inside if it is a `T`, else null.
   template <class T>
@@ -94,6 +100,12 @@ class OpOf final : public Op {
 
   const T& get() const { return op_; }
   const OpNames& names() const override { return T::names; }
+  OpTraits traits() const override {
+    if constexpr (requires { T::traits; })
+      return T::traits;
+    else
+      return Op::traits();
+  }
   std::shared_ptr<Op> clone() const override { return share(new OpOf(*this)); }
   Descs infer(DescSpan inputs) const override { return op_.infer(inputs); }
 
@@ -146,7 +158,7 @@ class OpOf final : public Op {
 
 template <class T>
 const T* Op::as() const {
-  return &names() == &T::names ? &static_cast<const OpOf<T>*>(this)->get() : nullptr;
+  return is(T::names) ? &static_cast<const OpOf<T>*>(this)->get() : nullptr;
 }
 
 /// An operator on the heap, as graphs hold them.

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tenon {
+
+/// What the compiler and mixed precision need to know of an operator, beyond its shapes.
+struct OpTraits {
+  /// Its dtype under `Precision::bf16`.
+  enum class Mixing : uint8_t {
+    f32,
+    product,   ///< bf16, whatever reaches it.
+    follower,  ///< bf16 if some of its data is.
+    /// A follower, unless it broadcasts an f32 operand. That is usually a mask, whose lowest value
+    /// bf16 cannot hold.
+    masker,
+  };
+
+  /// What it means for the layouts that a program gives to the arrays around it.
+  enum class Layouts : uint8_t {
+    shared,   ///< Its inputs and its output should lie alike.
+    image,    ///< Its first input and its output should be channels-last.
+    its_own,  ///< It gives the axes new meanings, or works along the last one.
+  };
+
+  Mixing mixing = Mixing::f32;
+  Layouts layouts = Layouts::shared;
+};
+
+}  // namespace tenon
