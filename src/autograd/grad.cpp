@@ -4,6 +4,7 @@
 
 #include "autograd/node.hpp"
 #include "core/errors.hpp"
+#include "ops/views.hpp"
 #include "runtime/dispatch/recording.hpp"
 #include "tenon/autograd.hpp"
 #include "tenon/creation.hpp"
@@ -138,10 +139,25 @@ class Walk {
     return args;
   }
 
+  /// A slice's gradient is zero outside it. Spelling that out for each of an array's many slices
+  /// would cost the square of their number.
+  bool add_to_own_part(const GradientNode& node, const NDArray& gradient) {
+    const auto* const slice = node.op->as<Slice>();
+    if (slice == nullptr) return false;
+    NDArray& total = gradient_at(node.inputs[0]);
+    if (!total.defined()) return false;
+    if (!is_private(total)) total = total.copy();
+    const NDArray part = apply(*slice, {total});
+    add(part, gradient, part);
+    return true;
+  }
+
   void pass_back(GradientNode& node, bool keep_graph) {
     try {
       const Scope scope = Scope::named(node.name);
-      Arrays gradients = node.op->gradient(take_arguments(node, keep_graph));
+      GradientArgs args = take_arguments(node, keep_graph);
+      if (add_to_own_part(node, args.output_gradients[0])) return;
+      Arrays gradients = node.op->gradient(std::exchange(args, {}));
       for (size_t i = 0; i < std::min(gradients.size(), node.inputs.size()); ++i) {
         if (!gradients[i].defined() || !needs(node.inputs[i])) continue;
         require_like(gradients[i], node.input_descs[i], node.op->names().inputs[i]);
