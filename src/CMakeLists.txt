@@ -3,7 +3,8 @@ tenon_glob_sources(native_sources backends/native)
 tenon_glob_sources(builtin_sources builtin)
 tenon_glob_sources(cold_sources ops compile io)
 tenon_glob_sources(other_sources runtime autograd)
-set_source_files_properties(${core_sources} PROPERTIES COMPILE_OPTIONS "$<${tenon_optimised}:-O3>")
+set_source_files_properties(${core_sources} PROPERTIES
+  COMPILE_OPTIONS "$<${tenon_optimised}:-O3>;-fno-math-errno")
 set_source_files_properties(${native_sources} PROPERTIES
   COMPILE_OPTIONS "$<${tenon_optimised}:-O3>;-ffp-contract=fast;-fno-math-errno")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS "$<${tenon_optimised}:-O1>")

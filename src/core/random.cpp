@@ -1,5 +1,8 @@
 #include "tenon/random.hpp"
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -15,20 +18,79 @@
 namespace tenon {
 namespace {
 
-/// An array whose element i is `value(key, i)`, where the key is one draw.
+constexpr int64_t stretch = 256;
+
+/// Writes the values at `count` positions from `first` on, for a key that is one draw.
 template <class Value>
-NDArray generate(const Shape& shape, DType dtype, Generator& generator,
-                 FunctionRef<Value(uint64_t key, int64_t position)> value) {
+using Fill = FunctionRef<void(uint64_t key, int64_t first, int64_t count, Value* values)>;
+
+template <class Value>
+NDArray generate(const Shape& shape, DType dtype, Generator& generator, Fill<Value> fill) {
   NDArray array = empty(shape, dtype);
   void* const data = elements_of(array).data;
   const uint64_t key = generator.draw();
   const ThreadGuard threads(active_settings().threads);
   parallel_for(array.size(), grain_for(32), [&](int64_t begin, int64_t end) {
-    with_element_type(dtype, [&]<class T>() {
-      for (int64_t i = begin; i < end; ++i) static_cast<T*>(data)[i] = convert<T>(value(key, i));
-    });
+    Value values[stretch];
+    for (int64_t first = begin; first < end; first += stretch) {
+      const int64_t count = std::min(stretch, end - first);
+      fill(key, first, count, values);
+      with_element_type(dtype, [&]<class T>() {
+        for (int64_t i = 0; i < count; ++i)
+          static_cast<T*>(data)[first + i] = convert<T>(values[i]);
+      });
+    }
   });
   return array;
+}
+
+// The C library's logarithm and cosine take most of a normal number's time, and do not vectorise.
+// These series have no branches, and agree with them to the rounding of a double.
+
+/// The sum over k of `coefficient(k)` times x to the k.
+template <int Terms, class Coefficient>
+double series(double x, Coefficient /*coefficient*/) {
+  static constexpr auto table = [] {
+    std::array<double, Terms> values{};
+    for (int k = 0; k < Terms; ++k) values[k] = Coefficient()(k);
+    return values;
+  }();
+  double sum = 0;
+  for (int k = Terms; k-- > 0;) sum = sum * x + table[k];
+  return sum;
+}
+
+/// For x from 2^-53 to 1. It splits x into a power of two and a factor within sqrt(2) of 1.
+double logarithm(double x) {
+  constexpr auto one = std::bit_cast<uint64_t>(1.0);
+  const auto bits = std::bit_cast<uint64_t>(x);
+  const uint64_t biased = (bits + one - std::bit_cast<uint64_t>(std::numbers::sqrt2 / 2)) >> 52;
+  const auto factor = std::bit_cast<double>(bits + one - (biased << 52));
+  const double power =
+      std::bit_cast<double>(std::bit_cast<uint64_t>(0x1p52) | biased) - (0x1p52 + 1023);
+  const double s = (factor - 1) / (factor + 1);
+  return power * std::numbers::ln2 + s * series<11>(s * s, [](int k) { return 2.0 / (2 * k + 1); });
+}
+
+/// For 0 to 1 turns, as the sine of an angle within a quarter turn of 0.
+double cosine_of_turns(double turns) {
+  const double angle = 2 * std::numbers::pi * (std::fabs(turns - 0.5) - 0.25);
+  return angle * series<11>(-angle * angle, [](int k) {
+           double factorial = 1;
+           for (int n = 2; n <= 2 * k + 1; ++n) factorial *= n;
+           return 1 / factorial;
+         });
+}
+
+/// The method of Box and Muller.
+void fill_normal(uint64_t key, int64_t first, int64_t count, double* values) {
+  double turns[stretch];
+  for (int64_t i = 0; i < count; ++i) {
+    values[i] = 1 - unit_interval(random_bits(key, 2 * (first + i)));
+    turns[i] = unit_interval(random_bits(key, 2 * (first + i) + 1));
+  }
+  for (int64_t i = 0; i < count; ++i) values[i] = std::sqrt(-2 * logarithm(values[i]));
+  for (int64_t i = 0; i < count; ++i) values[i] *= cosine_of_turns(turns[i]);
 }
 
 uint64_t below(uint64_t bound, uint64_t bits) {
@@ -46,10 +108,7 @@ uint64_t Generator::draw() { return random_bits(random_bits(seed_, 0), draws_++)
 
 NDArray randn(const Shape& shape, Generator& generator, DType dtype) {
   require(is_floating(dtype), "randn: needs a floating dtype, not ", dtype);
-  return generate<double>(shape, dtype, generator, [](uint64_t key, int64_t i) {
-    const double radius = std::sqrt(-2 * std::log(1 - unit_interval(random_bits(key, 2 * i))));
-    return radius * std::cos(2 * std::numbers::pi * unit_interval(random_bits(key, 2 * i + 1)));
-  });
+  return generate<double>(shape, dtype, generator, [](auto... given) { fill_normal(given...); });
 }
 
 NDArray randn(const Shape& shape, uint64_t seed, DType dtype) {
@@ -61,9 +120,12 @@ NDArray rand(const Shape& shape, Generator& generator, DType dtype) {
   require(is_floating(dtype), "rand: needs a floating dtype, not ", dtype);
   // Multiples of this step are exact in the dtype, so none rounds up to 1.
   const double step = epsilon_of(dtype) / 2;
-  return generate<double>(shape, dtype, generator, [=](uint64_t key, int64_t i) {
-    return std::floor(unit_interval(random_bits(key, i)) / step) * step;
-  });
+  const int dropped_bits = 64 + std::ilogb(step);
+  const auto fill = [=](uint64_t key, int64_t first, int64_t count, double* values) {
+    for (int64_t i = 0; i < count; ++i)
+      values[i] = step * static_cast<int64_t>(random_bits(key, first + i) >> dropped_bits);
+  };
+  return generate<double>(shape, dtype, generator, fill);
 }
 
 NDArray rand(const Shape& shape, uint64_t seed, DType dtype) {
@@ -75,10 +137,12 @@ NDArray randint(const Shape& shape, int64_t low, int64_t high, Generator& genera
   require(low < high, "randint: low ", low, " must be less than high ", high);
   require(holds(dtype, low) && holds(dtype, high - 1), "randint: ", dtype, " cannot hold [", low,
           ", ", high, ")");
-  const uint64_t count = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
-  return generate<int64_t>(shape, dtype, generator, [=](uint64_t key, int64_t i) {
-    return static_cast<int64_t>(low + below(count, random_bits(key, i)));
-  });
+  const uint64_t choices = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  const auto fill = [=](uint64_t key, int64_t first, int64_t count, int64_t* values) {
+    for (int64_t i = 0; i < count; ++i)
+      values[i] = static_cast<int64_t>(low + below(choices, random_bits(key, first + i)));
+  };
+  return generate<int64_t>(shape, dtype, generator, fill);
 }
 
 NDArray randint(const Shape& shape, int64_t low, int64_t high, uint64_t seed, DType dtype) {
