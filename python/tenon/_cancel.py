@@ -22,7 +22,7 @@ class CancelToken(_native.CancelToken):
 def cancel_scope(
     token: CancelToken | None = None, *, timeout: float | None = None
 ) -> Iterator[None]:
-    """Makes this thread's runs raise Cancelled once `token` is cancelled, or after `timeout` seconds.
+    """Makes this thread's runs raise Cancelled once `token` says so, or after `timeout` seconds.
 
     A run stops at its next step or loop trip, and its model or function stays usable.
     """

@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from tenon import _native
 from tenon._array import NDArray
@@ -65,8 +65,8 @@ class Compiled(Generic[Result]):
         kind: Any = self._latest.kind or self._kind
         if self._kinds_differ and self._latest.kind is None:
             kind = self._kinds[_native.trace_number(self._compiled, inputs)]
-        result: Result = arrays[0] if kind is NDArray else getattr(kind, "_make", kind)(arrays)
-        return result
+        result = arrays[0] if kind is NDArray else getattr(kind, "_make", kind)(arrays)
+        return cast(Result, result)
 
     def prepare(self, *inputs: ArrayLike) -> ProgramInfo:
         """Builds the program for such inputs ahead of the first call, without running it."""

@@ -2,6 +2,7 @@
 
 #include <tenon/tenon.hpp>
 
+// NOLINTBEGIN(bugprone-unused-raii)
 void slips(tenon::NDArray a) {
   a = tenon::pad(a, {.value = 1});
   tenon::configure({.check = true});
@@ -10,3 +11,4 @@ void slips(tenon::NDArray a) {
   tenon::Scope({.threads = 1});                 // slip
   tenon::Scope::named("layer");                 // slip
 }
+// NOLINTEND(bugprone-unused-raii)

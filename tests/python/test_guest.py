@@ -69,7 +69,8 @@ def test_a_forked_child_may_be_the_first_to_import(run_script):
             for backend in ("native", "onednn"):
                 with tenon.scope(threads=2, backend=backend):
                     a = tenon.ones((300, 300), "f64")
-                    print(round(float(tenon.conv(x, w).numpy().max())), int((a @ a)[0, 0]), flush=True)
+                    largest = float(tenon.conv(x, w).numpy().max())
+                    print(round(largest), int((a @ a)[0, 0]), flush=True)
             os._exit(0)
         assert os.wait()[1] == 0
     """
