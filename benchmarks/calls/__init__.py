@@ -1,0 +1,1 @@
+"""Every operator beside PyTorch, one eager call at a time."""
