@@ -23,9 +23,10 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "autograd": OPS,
     "compile": OPS,
     "builtin": OPS | {"backends/onednn", "backends/native", "autograd", "compile", "io"},
-    "onnx": set(),
+    "text": set(),
+    "onnx": {"text"},
     "c_api": set(),
-    "cli": set(),
+    "cli": {"text"},
 }
 
 # Dependencies whose headers only one folder of src/ may see.

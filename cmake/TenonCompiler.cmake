@@ -32,6 +32,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
     -Wno-stringop-overread)
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND TENON_JOIN_SOURCES)
+  # It takes a joined source for a header, which should not use an unnamed namespace.
+  add_compile_options(-Wno-subobject-linkage)
+endif()
+
 # True also where a parent project names no build type, which must not give a slow Tenon.
 set(tenon_optimised "$<NOT:$<CONFIG:Debug,MinSizeRel>>")
 

@@ -22,6 +22,7 @@ option(TENON_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(TENON_BUILD_EXAMPLES "Build the examples" OFF)
 option(TENON_BUILD_PYTHON "Build the Python module" OFF)
 option(TENON_FUZZ "Build the libFuzzer targets; needs clang and a sanitizer" OFF)
+option(TENON_JOIN_SOURCES "Compile the sources of each folder as one, which is far quicker" ON)
 option(TENON_WERROR "Treat compiler warnings as errors" OFF)
 option(TENON_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 

@@ -31,6 +31,7 @@ tenon_glob_sources(sources src)
 if(NOT TARGET tenon::onnx)
   list(FILTER sources EXCLUDE REGEX "/model\\.cpp$")
 endif()
+tenon_join_sources(sources binding)
 nanobind_add_module(tenon_python NB_DOMAIN tenon NB_SUPPRESS_WARNINGS PROTECT_STACK
   ${sources} "${CMAKE_CURRENT_BINARY_DIR}/operators.cpp")
 get_target_property(nanobind_library tenon_python LINK_LIBRARIES)
@@ -38,8 +39,7 @@ target_compile_options(${nanobind_library} PRIVATE -w)
 target_include_directories(tenon_python PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(tenon_python PRIVATE
   tenon::tenon $<TARGET_NAME_IF_EXISTS:tenon::onnx> tenon_deps::dlpack)
-set_source_files_properties(src/module.cpp PROPERTIES
-  COMPILE_DEFINITIONS "TENON_WITH_ONNX=$<TARGET_EXISTS:tenon::onnx>")
+target_compile_definitions(tenon_python PRIVATE "TENON_WITH_ONNX=$<TARGET_EXISTS:tenon::onnx>")
 set_target_properties(tenon_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "$<1:${package}>")
 

@@ -1,8 +1,10 @@
-tenon_glob_sources(core_sources core)
-tenon_glob_sources(native_sources backends/native)
-tenon_glob_sources(builtin_sources builtin)
-tenon_glob_sources(cold_sources ops compile io)
-tenon_glob_sources(other_sources runtime autograd)
+file(GLOB native_folders LIST_DIRECTORIES true CONFIGURE_DEPENDS backends/native/*)
+list(FILTER native_folders EXCLUDE REGEX "\\.cpp$")
+tenon_glob_joined(native_sources ${native_folders})
+tenon_glob_joined(core_sources core)
+tenon_glob_joined(builtin_sources builtin)
+tenon_glob_joined(cold_sources ops compile io runtime/tuning)
+tenon_glob_joined(other_sources runtime/dispatch runtime/observe runtime/operator autograd)
 set_source_files_properties(${core_sources} PROPERTIES
   COMPILE_OPTIONS "$<${tenon_optimised}:-O3>;-fno-math-errno")
 set_source_files_properties(${native_sources} PROPERTIES
@@ -13,14 +15,14 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   set_property(SOURCE backends/native/conv/direct/routines.cpp backends/native/int8/loops.cpp
     backends/native/conv/winograd/routines.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
 endif()
-tenon_glob_sources(reader_sources io runtime/tuning)
+tenon_glob_joined(reader_sources io runtime/tuning)
 set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS ${tenon_branch_coverage})
 set_property(SOURCE ${reader_sources} APPEND PROPERTY COMPILE_OPTIONS ${tenon_reader_coverage})
 set_source_files_properties(${builtin_sources} PROPERTIES COMPILE_DEFINITIONS
   "TENON_WITH_ONEDNN=$<BOOL:${TENON_WITH_ONEDNN}>;TENON_VERSION=\"${PROJECT_VERSION}\"")
 
 # The library's code with its internals in reach, for the library itself and for tests/internal.
-add_library(tenon_objects OBJECT
+add_library(tenon_objects OBJECT backends/native/backend.cpp
   ${native_sources} ${core_sources} ${other_sources} ${cold_sources} ${builtin_sources})
 target_include_directories(tenon_objects PUBLIC
   "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
@@ -28,7 +30,7 @@ target_compile_options(tenon_objects PRIVATE -fno-semantic-interposition)
 
 set(dependencies tenon_deps::blas tenon_deps::highway tenon_deps::json tenon_deps::openmp)
 if(TENON_WITH_ONEDNN)
-  tenon_glob_sources(onednn_sources backends/onednn)
+  tenon_glob_joined(onednn_sources backends/onednn)
   target_sources(tenon_objects PRIVATE ${onednn_sources})
   list(APPEND dependencies tenon_deps::onednn)
 endif()

@@ -6,13 +6,17 @@
 #include <algorithm>
 
 #include "backends/native/simd/channel_layout.hpp"
+#include "core/elements.hpp"
 #include "core/shapes.hpp"
 #include "core/strided_loop.hpp"
+#include "ops/attention.hpp"
 #include "ops/conv.hpp"
 #include "ops/conv_backward.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/matmul.hpp"
 #include "ops/pool.hpp"
 #include "ops/quantize.hpp"
+#include "ops/resize.hpp"
 #include "runtime/dispatch/cpu.hpp"
 
 namespace tenon {
@@ -80,10 +84,35 @@ bool where_features_fill_vectors(const Op& op, const Call& call) {
          8 * (round_up(features, cpu().lanes()) - features) <= features;
 }
 
+/// A GEMM takes longer to start than these products take, or has to convert their one large
+/// operand.
+bool on_thin_products(const Op& /*op*/, const Call& call) {
+  const MatmulGeometry sizes = Matmul::geometry(call.inputs);
+  const double multiply_adds = 1.0 * sizes.rows * sizes.terms * sizes.columns;
+  const DType dtype = call.inputs[0].dtype;
+  if (!is_floating(dtype) || multiply_adds <= tiny_product) return true;
+  if (!is_half(dtype)) return sizes.terms == 1;
+  const bool has_products = dtype == DType::bf16 ? cpu().bf16 : cpu().f16;
+  return !has_products && (sizes.rows == 1 || sizes.columns == 1);
+}
+
+/// The tiled kernel first packs all keys and values, which takes as long as a few queries.
+bool on_one_query(const Op& op, const Call& call) {
+  const AttentionGeometry sizes = op.as<Attention>()->geometry(call.inputs);
+  return sizes.queries * sizes.group() == 1 && sizes.keys >= 64 && !is_half(call.inputs[0].dtype);
+}
+
 /// AMX, which only oneDNN uses, multiplies several times as fast.
+bool unless_bf16_on_amx(const Op& /*op*/, const Call& call) {
+  return call.inputs[0].dtype != DType::bf16 || !cpu().amx;
+}
+
 bool with_vnni_but_no_amx(const Op& /*op*/, const Call& /*call*/) {
   return cpu().native_vnni && !cpu().amx;
 }
+
+/// Both operands change with every call as a rule, and oneDNN takes longer to pack one.
+bool without_amx(const Op& /*op*/, const Call& /*call*/) { return !cpu().amx; }
 
 /// oneDNN's arithmetic keeps up only on large arrays that all lie alike.
 bool on_small_or_uneven_f32(const Op& op, const Call& call) {
@@ -110,9 +139,14 @@ bool unless_blocked(const Op& /*op*/, const Call& call) {
   return !call.inputs[0].layout.is_blocked();
 }
 
-/// oneDNN's maxima need a scan for NaN first, but it is the faster on row-major arrays.
-bool on_channels_last(const Op& /*op*/, const Call& call) {
-  return native::has_channels_innermost(call.inputs.back());
+/// oneDNN transposes each block of channels there and back, however few it holds.
+bool unless_channels_last(const Op& /*op*/, const Call& call) {
+  return !native::has_channels_innermost(call.inputs[0]);
+}
+
+/// The nearest element is only moved, in any dtype and with no scan for NaN.
+bool on_nearest(const Op& op, const Call& /*call*/) {
+  return op.as<Resize>()->options.mode == Interpolation::nearest;
 }
 
 bool on_one_window(const Op& /*op*/, const Call& call) {
@@ -138,23 +172,29 @@ constexpr Row table[] = {
     {"conv_backward_data conv_backward_weights", {}, where_onednn_lacks_depthwise},
     {"linear", "direct", where_features_fill_vectors},
     {"linear", {}, never},
+    {"matmul", {}, never},
+    {"matmul", "thin", on_thin_products},
+    {"attention", "blocked", on_one_query},
+    {"attention", {}, unless_bf16_on_amx},
     {"quantized_conv quantized_linear", {}, with_vnni_but_no_amx},
+    {"quantized_matmul", {}, without_amx},
 
     {"batch_norm batch_norm_training batch_norm_backward group_norm group_norm_backward",
      {},
      always},
     {"layer_norm layer_norm_backward rms_norm rms_norm_backward lrn_backward", {}, always},
     {"max_pool adaptive_max_pool", "bytes", on_bytes},
-    {"max_pool max_pool_backward adaptive_max_pool adaptive_max_pool_backward",
-     {},
-     on_channels_last},
+    {"max_pool max_pool_backward adaptive_max_pool adaptive_max_pool_backward", {}, always},
     {"adaptive_avg_pool", {}, on_one_window},
+    {"avg_pool avg_pool_backward", {}, unless_channels_last},
+    {"adaptive_avg_pool_backward", {}, always},
+    {"resize", {}, on_nearest},
     {"resize_backward", {}, always},
 
     {"add subtract multiply divide", {}, on_small_or_uneven_f32},
     {"add_n softmax log_softmax softmax_backward log_softmax_backward", {}, on_f32},
     // oneDNN has fast code for trailing axes alone, and adds a long row without blocks.
-    {"sum mean prod max min", {}, on_f32},
+    {"sum mean prod max min", {}, always},
     {"copy", {}, on_few_elements_or_long_runs},
     {"concat", {}, unless_blocked},
 };

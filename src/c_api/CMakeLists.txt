@@ -8,6 +8,7 @@ else()
   list(FILTER sources EXCLUDE REGEX "/models\\.cpp$")
   set(libraries tenon::tenon)
 endif()
+tenon_join_sources(sources c_api)
 tenon_add_library(c DESCRIPTION "Tenon's C interface"
   SOURCES ${sources} PRIVATE ${libraries} tenon_deps::dlpack)
 target_compile_definitions(tenon_c PRIVATE TENON_VERSION="${PROJECT_VERSION}")

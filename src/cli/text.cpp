@@ -1,31 +1,14 @@
 #include "cli/text.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
+
+#include "text/utf8.hpp"
 
 namespace tenon::cli {
 namespace {
 
 bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
-
-/// The bytes in the character that `text` starts with, or 0 if it is invalid or a control.
-size_t printable_prefix(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= ' ' && lead != 0x7f ? 1 : 0;
-  if (lead < 0xc0 || lead >= 0xf8) return 0;
-  const size_t length = 2 + size_t{lead >= 0xe0} + size_t{lead >= 0xf0};
-  if (text.size() < length) return 0;
-  char32_t code = lead & (0x7f >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if (!is_continuation(byte)) return 0;
-    code = code << 6 | (byte & 0x3f);
-  }
-  // Anything less is an overlong form or, with two bytes, a control.
-  constexpr std::array<char32_t, 3> least = {0xa0, 0x800, 0x10000};
-  const bool is_surrogate = code >= 0xd800 && code < 0xe000;
-  return code >= least[length - 2] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
 
 template <class... Values>
 std::string formatted(const char* format, Values... values) {

@@ -107,17 +107,16 @@ NDArray Constant::evaluate() const {
 }
 
 Buffer Constant::plain() {
-  const auto entry = forms_.find("");
+  const auto entry = forms_.find({});
   if (Buffer known = entry == forms_.end() ? nullptr : entry->second.lock()) return known;
   const auto kept = std::make_shared<const Elements>(elements_of(evaluate()));
   Buffer buffer(kept, static_cast<std::byte*>(kept->data));
-  forms_[""] = buffer;
+  forms_[{}] = buffer;
   return buffer;
 }
 
-Buffer Constant::form(const std::string& format,
-                      const std::function<Buffer(const void*)>& convert) {
-  std::weak_ptr<std::byte>& remembered = forms_[format];
+Buffer Constant::form(const Form& key, const std::function<Buffer(const void*)>& convert) {
+  std::weak_ptr<std::byte>& remembered = forms_[key];
   if (Buffer known = remembered.lock()) return known;
   Buffer converted = convert(plain().get());
   remembered = converted;

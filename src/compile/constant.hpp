@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/buffer.hpp"
+#include "core/form.hpp"
 #include "core/function_ref.hpp"
 #include "runtime/operator/op.hpp"
 
@@ -46,8 +47,8 @@ class Constant {
 
   /// The elements as `desc` describes them, shared among the programs that hold them.
   Buffer plain();
-  /// What `convert` makes of them, shared likewise under the name `format`.
-  Buffer form(const std::string& format, const std::function<Buffer(const void*)>& convert);
+  /// What `convert` makes of them, shared likewise in the given form.
+  Buffer form(const Form& key, const std::function<Buffer(const void*)>& convert);
   /// What `test` says, which is asked once for each `question` about this constant.
   bool answer(const std::string& question, FunctionRef<bool()> test);
 
@@ -68,7 +69,7 @@ class Constant {
   std::vector<ConstantPointer> inputs_;
   size_t output_ = 0;
   int depth_ = 0;
-  std::map<std::string, std::weak_ptr<std::byte>> forms_;
+  std::map<Form, std::weak_ptr<std::byte>> forms_;
   std::map<std::string, bool> answers_;
 };
 

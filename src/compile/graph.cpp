@@ -61,11 +61,14 @@ void Graph::rewrite(Rule rule) {
   sweep();
 }
 
+void Graph::keep_precision() {
+  // The node is this graph's own.
+  const_cast<Node*>(rewriting_)->settings.precision = Precision::f32;
+}
+
 void Graph::include_name(const Node& absorbed) {
-  // A fused step is in f32 if any of its calls is. The node is this graph's own.
-  if (absorbed.settings.precision == Precision::f32) {
-    const_cast<Node*>(rewriting_)->settings.precision = Precision::f32;
-  }
+  // A fused step is in f32 if any of its calls is.
+  if (absorbed.settings.precision == Precision::f32) keep_precision();
   const std::string& name = absorbed.label.name;
   if (!absorbed.label.tag.empty()) label_.tag = absorbed.label.tag;
   if (name.empty() || name == label_.name) return;

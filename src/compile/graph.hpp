@@ -103,6 +103,8 @@ class Graph final : public Tracer {
   void rewrite(Rule rule);
   /// Inside a rule: the calls that follow bear the name of `absorbed` too.
   void include_name(const Node& absorbed);
+  /// Inside a rule: the calls that follow are not lowered to bf16.
+  void keep_precision();
   void clear_name() { label_ = {}; }
 
   /// The placeholder of a value; undefined for null.

@@ -213,7 +213,7 @@ class Lowering {
     if (!input.packing && !plan.input_conversions[i])
       return add_fixed(constant.plain(), bytes, input.desc);
     const auto convert = [&](const void* data) { return prepare_input(plan, i, data); };
-    return add_fixed(constant.form(form_name(input), convert), bytes, input.desc);
+    return add_fixed(constant.form(form_of(input), convert), bytes, input.desc);
   }
 
   Place kernel_input(Step& step, size_t i) {

@@ -1,7 +1,9 @@
 #include "compile/match.hpp"
 
+#include <algorithm>
 #include <cmath>
 
+#include "core/elements.hpp"
 #include "ops/conv.hpp"
 #include "ops/kinds.hpp"
 #include "ops/linear.hpp"
@@ -61,8 +63,9 @@ std::optional<double> scalar_of(const Value* value) {
   return value->constant->evaluate().item<double>();
 }
 
-bool is_about(std::optional<double> value, double expected) {
-  return value && std::fabs(*value - expected) <= 1e-6 * std::fabs(expected);
+bool is_about(std::optional<double> value, double expected, DType dtype) {
+  const double precision = std::max(1e-6, epsilon_of(dtype) / 2);
+  return value && std::fabs(*value - expected) <= precision * std::fabs(expected);
 }
 
 Value* operand_beside(const Node* node, double number) {

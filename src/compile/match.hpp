@@ -15,8 +15,8 @@ const Node* solely_made_by(const Value* value, const OpNames& op);
 /// The number in a floating constant of one element.
 std::optional<double> scalar_of(const Value* value);
 
-/// Whether two numbers agree to the precision with which models write their constants.
-bool is_about(std::optional<double> value, double expected);
+/// Whether two numbers agree to the precision with which models of `dtype` write their constants.
+bool is_about(std::optional<double> value, double expected, DType dtype = DType::f32);
 
 /// The other operand of a binary node, if one of them is about `number`.
 Value* operand_beside(const Node* node, double number);

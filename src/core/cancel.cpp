@@ -17,7 +17,7 @@ namespace {
 
 constexpr double never = std::numeric_limits<double>::infinity();
 
-constinit thread_local CancelScope* innermost = nullptr;
+constinit thread_local CancelScope* innermost_cancel_scope = nullptr;
 
 double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -55,20 +55,20 @@ void CancelToken::cancel_after(double seconds) const {
 bool CancelToken::is_cancelled() const { return state_->is_cancelled || state_->is_overdue(); }
 
 CancelScope::CancelScope(const CancelToken& token)
-    : token_(token.state_), outer_(std::exchange(innermost, this)) {}
+    : token_(token.state_), outer_(std::exchange(innermost_cancel_scope, this)) {}
 
 CancelScope::CancelScope(std::function<bool()> should_stop)
-    : should_stop_(std::move(should_stop)), outer_(std::exchange(innermost, this)) {}
+    : should_stop_(std::move(should_stop)), outer_(std::exchange(innermost_cancel_scope, this)) {}
 
 CancelScope::~CancelScope() {
   // Scopes held by a garbage collector may end in any order.
-  CancelScope** link = &innermost;
+  CancelScope** link = &innermost_cancel_scope;
   while (*link != nullptr && *link != this) link = &(*link)->outer_;
   if (*link != nullptr) *link = outer_;
 }
 
 void throw_if_cancelled() {
-  for (const CancelScope* scope = innermost; scope != nullptr; scope = scope->outer_) {
+  for (const CancelScope* scope = innermost_cancel_scope; scope != nullptr; scope = scope->outer_) {
     const detail::CancelState* const token = scope->token_.get();
     const bool stops = token != nullptr ? token->is_cancelled.load() : ask(scope->should_stop_);
     require<Cancelled>(!stops, "the run was cancelled");

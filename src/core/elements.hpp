@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 
@@ -16,6 +17,26 @@ inline uint16_t float_to_bf16(float value) {
   return (value != value ? bits | 0x400000 : rounded) >> 16;
 }
 
+inline float f16_to_float(uint16_t bits) {
+  const uint32_t magnitude = bits & 0x7FFFU;
+  const uint32_t exponent_shift = magnitude >= 0x7C00 ? 255 - 31 : 127 - 15;
+  const uint32_t size = magnitude < 0x400
+                            ? std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F)
+                            : (magnitude << 13) + (exponent_shift << 23);
+  return std::bit_cast<float>(size | (bits & 0x8000U) << 16);
+}
+
+inline uint16_t float_to_f16(float value) {
+  const uint32_t sign = std::bit_cast<uint32_t>(value) >> 16 & 0x8000;
+  const uint32_t magnitude = std::bit_cast<uint32_t>(value) & 0x7FFFFFFF;
+  const auto size = std::bit_cast<float>(magnitude);
+  if (!(size < 65520.0F)) return sign | (size == size ? 0x7C00 : 0x7E00);
+  // The last place of 0.5 is that of a denormal, so the addition rounds to one.
+  if (size < 0x1p-14F) return sign | (std::bit_cast<uint32_t>(size + 0.5F) & 0x7FF);
+  const uint32_t rebiased = magnitude - ((127U - 15U) << 23);
+  return sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13;
+}
+
 /// Casts an element as NDArray::astype does.
 template <class To, class From>
 To convert(From value) {
@@ -24,11 +45,11 @@ To convert(From value) {
   } else if constexpr (std::is_same_v<From, BFloat16>) {
     return convert<To>(bf16_to_float(value.bits));
   } else if constexpr (std::is_same_v<From, Float16>) {
-    return convert<To>(static_cast<float>(value));
+    return convert<To>(f16_to_float(value.bits));
   } else if constexpr (std::is_same_v<To, BFloat16>) {
     return std::bit_cast<BFloat16>(float_to_bf16(static_cast<float>(value)));
   } else if constexpr (std::is_same_v<To, Float16>) {
-    return Float16(static_cast<float>(value));
+    return std::bit_cast<Float16>(float_to_f16(static_cast<float>(value)));
   } else if constexpr (std::is_same_v<To, bool>) {
     return value != 0;
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
@@ -66,6 +87,20 @@ decltype(auto) with_element_bits(DType dtype, const Visit& visit) {
     case 2: return visit.template operator()<uint16_t>();
     default: return visit.template operator()<uint8_t>();
   }
+}
+
+/// Calls `visit.operator()<T>()` with double for f64, and with float for any other dtype.
+template <class Visit>
+decltype(auto) with_real_type(DType dtype, const Visit& visit) {
+  return dtype == DType::f64 ? visit.template operator()<double>()
+                             : visit.template operator()<float>();
+}
+
+inline const void* advanced(const void* data, int64_t elements, DType dtype) {
+  return static_cast<const std::byte*>(data) + elements * static_cast<int64_t>(size_of(dtype));
+}
+inline void* advanced(void* data, int64_t elements, DType dtype) {
+  return static_cast<std::byte*>(data) + elements * static_cast<int64_t>(size_of(dtype));
 }
 
 /// Whether the integer changes on its way through a double.

@@ -83,7 +83,7 @@ double cosine_of_turns(double turns) {
 }
 
 /// The method of Box and Muller.
-void fill_normal(uint64_t key, int64_t first, int64_t count, double* values) {
+[[gnu::flatten]] void fill_normal(uint64_t key, int64_t first, int64_t count, double* values) {
   double turns[stretch];
   for (int64_t i = 0; i < count; ++i) {
     values[i] = 1 - unit_interval(random_bits(key, 2 * (first + i)));
@@ -92,6 +92,14 @@ void fill_normal(uint64_t key, int64_t first, int64_t count, double* values) {
   for (int64_t i = 0; i < count; ++i) values[i] = std::sqrt(-2 * logarithm(values[i]));
   for (int64_t i = 0; i < count; ++i) values[i] *= cosine_of_turns(turns[i]);
 }
+
+#if defined(__x86_64__)
+/// Twice as fast, and with the same bits, since it does not fuse products.
+[[gnu::flatten, gnu::target("avx2")]] void fill_normal_avx2(uint64_t key, int64_t first,
+                                                            int64_t count, double* values) {
+  fill_normal(key, first, count, values);
+}
+#endif
 
 uint64_t below(uint64_t bound, uint64_t bits) {
   return static_cast<uint64_t>((static_cast<__uint128_t>(bits) * bound) >> 64);
@@ -108,7 +116,12 @@ uint64_t Generator::draw() { return random_bits(random_bits(seed_, 0), draws_++)
 
 NDArray randn(const Shape& shape, Generator& generator, DType dtype) {
   require(is_floating(dtype), "randn: needs a floating dtype, not ", dtype);
-  return generate<double>(shape, dtype, generator, [](auto... given) { fill_normal(given...); });
+  return generate<double>(shape, dtype, generator, [](auto... given) {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2")) return fill_normal_avx2(given...);
+#endif
+    fill_normal(given...);
+  });
 }
 
 NDArray randn(const Shape& shape, uint64_t seed, DType dtype) {

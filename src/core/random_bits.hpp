@@ -13,6 +13,8 @@ constexpr uint64_t random_bits(uint64_t key, uint64_t index) {
 }
 
 /// Maps random bits to [0, 1).
-constexpr double unit_interval(uint64_t bits) { return static_cast<double>(bits >> 11) * 0x1p-53; }
+constexpr double unit_interval(uint64_t bits) {
+  return static_cast<double>(static_cast<int64_t>(bits >> 11)) * 0x1p-53;
+}
 
 }  // namespace tenon

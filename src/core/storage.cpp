@@ -18,6 +18,7 @@ constexpr size_t most_formats_per_view = 4;
 constexpr int64_t most_coverings = 8;
 constexpr int64_t least_room = int64_t{1} << 18;
 constexpr int64_t least_copy = 256;
+constexpr size_t most_answers = 1024;
 
 /// Whether the view walks consecutive elements. Every call asks this, so it builds no Layout.
 bool is_in_order(const View& view) {
@@ -77,7 +78,7 @@ void Storage::touch() {
   last_write_ = version_.fetch_add(1, std::memory_order_relaxed) + 1;
   is_remembered_.store(false, std::memory_order_relaxed);
   fingerprint_.reset();
-  packed_.clear();
+  forget_derived();
 }
 
 size_t Storage::hash() const {
@@ -93,7 +94,7 @@ void Storage::lend() {
   }
   version_.fetch_add(1, std::memory_order_relaxed);
   exposed_ = was_exposed_ = true;
-  packed_.clear();
+  forget_derived();
 }
 
 uint64_t Storage::remembered_version() {
@@ -117,33 +118,66 @@ void Storage::set_exposed(bool exposed) {
   exposed_ = exposed;
   if (!exposed) return;
   was_exposed_ = true;
-  packed_.clear();
+  forget_derived();
 }
 
-PackedCopy Storage::find_packed(const View& view, const std::string& format) const {
+void Storage::forget_derived() {
+  packed_.clear();
+  answers_.clear();
+}
+
+std::shared_ptr<void> Storage::find_copy(const View& view, const Form& form) const {
   const Lock lock(Guarded::storage, this);
   for (const Packed& packed : packed_) {
-    if (packed.view == view && packed.format == format) return packed.copy;
+    if (packed.view == view && packed.form == form) return packed.copy;
   }
-  return {};
+  return nullptr;
 }
 
-void Storage::remember_packed(const View& view, const std::string& format, PackedCopy copy) {
+void Storage::remember_copy(Packed copy) {
   const Lock lock(Guarded::storage, this);
   if (exposed_) return;
   size_t others = 0;
   int64_t room = least_room + most_coverings * desc_.size();
   for (size_t i = packed_.size(); i-- > 0;) {
     const Packed& old = packed_[i];
-    room -= std::max(old.copy.buffer ? old.view.shape.product() : 0, least_copy);
-    // What a scan found takes no memory, and so displaces no copy.
-    const bool competes = old.view == view && old.copy.buffer && copy.buffer;
-    const bool is_surplus = competes && old.format != format && ++others == most_formats_per_view;
-    if (old.view == view ? old.format == format || is_surplus : room < 0) {
+    room -= std::max(old.view.shape.product(), least_copy);
+    if (old.view == copy.view ? old.form == copy.form || ++others == most_formats_per_view
+                              : room < 0)
       packed_.erase(packed_.begin() + static_cast<ptrdiff_t>(i));
-    }
   }
-  packed_.push_back({view, format, std::move(copy)});
+  packed_.push_back(std::move(copy));
+}
+
+Buffer Storage::find_packed(const View& view, const Form& form) const {
+  return std::static_pointer_cast<std::byte>(find_copy(view, form));
+}
+
+void Storage::remember_packed(const View& view, const Form& form, Buffer copy) {
+  remember_copy({view, form, std::move(copy)});
+}
+
+std::shared_ptr<NDArray> Storage::find_cast(const View& view) const {
+  return std::static_pointer_cast<NDArray>(find_copy(view, {}));
+}
+
+void Storage::remember_cast(const View& view, std::shared_ptr<NDArray> cast) {
+  remember_copy({view, {}, std::move(cast)});
+}
+
+std::optional<bool> Storage::find_answer(const View& view, uint8_t question) const {
+  const Lock lock(Guarded::storage, this);
+  for (const Answer& known : answers_) {
+    if (known.question == question && known.view == view) return known.answer;
+  }
+  return std::nullopt;
+}
+
+void Storage::remember_answer(const View& view, uint8_t question, bool answer) {
+  const Lock lock(Guarded::storage, this);
+  if (exposed_) return;
+  if (answers_.size() == most_answers) answers_.erase(answers_.begin());
+  answers_.push_back({view, question, answer});
 }
 
 }  // namespace tenon

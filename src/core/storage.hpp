@@ -2,28 +2,23 @@
 
 #include <atomic>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "core/buffer.hpp"
 #include "core/cut.hpp"
 #include "core/desc.hpp"
+#include "core/form.hpp"
 #include "core/view.hpp"
 
 namespace tenon {
+
+class NDArray;
 
 /// An array's elements as they lie now. They stay there for as long as `buffer` is held.
 struct Elements {
   Desc desc;
   void* data = nullptr;
   Buffer buffer;
-};
-
-/// A weight in the form that some kernel wants.
-struct PackedCopy {
-  Buffer buffer;
-  /// In place of a buffer: the answer of a scan, such as whether all elements are finite.
-  std::optional<bool> answer;
 };
 
 /// The elements behind an array and all its views.
@@ -68,16 +63,30 @@ class Storage {
   /// What calls have written into it from behind a compiled function. Only a write changes it.
   Cut& written_cut() { return written_cut_; }
 
-  /// The copy of `view` that was remembered under `format`; its buffer is null if there is none.
-  PackedCopy find_packed(const View& view, const std::string& format) const;
-  /// Keeps a copy until the next write, unless the storage is exposed.
-  void remember_packed(const View& view, const std::string& format, PackedCopy copy);
+  // What is derived from a view is kept until the next write, unless the storage is exposed.
+
+  /// The copy of `view` in this form; null if there is none.
+  Buffer find_packed(const View& view, const Form& form) const;
+  void remember_packed(const View& view, const Form& form, Buffer copy);
+  /// The view cast to bf16, as an array that has packed copies of its own; null if there is none.
+  std::shared_ptr<NDArray> find_cast(const View& view) const;
+  void remember_cast(const View& view, std::shared_ptr<NDArray> cast);
+  /// What a scan of the elements found, such as whether all are finite.
+  std::optional<bool> find_answer(const View& view, uint8_t question) const;
+  void remember_answer(const View& view, uint8_t question, bool answer);
 
  private:
+  /// The cast has no form.
   struct Packed {
     View view;
-    std::string format;
-    PackedCopy copy;
+    Form form;
+    std::shared_ptr<void> copy;
+  };
+
+  struct Answer {
+    View view;
+    uint8_t question;
+    bool answer;
   };
 
   /// A hash of the elements as they were at every remembered version from `since` on.
@@ -88,10 +97,14 @@ class Storage {
 
   std::optional<Elements> try_locate(const View& view) const;
   size_t hash() const;
+  std::shared_ptr<void> find_copy(const View& view, const Form& form) const;
+  void remember_copy(Packed copy);
+  void forget_derived();
 
   Desc desc_;
   Buffer buffer_;
   std::vector<Packed> packed_;
+  std::vector<Answer> answers_;
   std::atomic<uint64_t> version_ = 0;
   Cut written_cut_;
   uint64_t last_write_ = 0;

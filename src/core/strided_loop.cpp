@@ -29,6 +29,19 @@ StridedLoop::StridedLoop(const Shape& shape, std::span<const Dims> strides)
   }
 }
 
+StridedLoop StridedLoop::without_axes(size_t first, size_t second) const {
+  StridedLoop rest = *this;
+  rest.rank_ = 0;
+  rest.size_ = 1;
+  for (size_t axis = 0; axis < rank_; ++axis) {
+    if (axis == first || axis == second) continue;
+    rest.size_ *= rest.extents_[rest.rank_] = extents_[axis];
+    rest.steps_[rest.rank_++] = steps_[axis];
+  }
+  if (rest.rank_ == 0) rest.extents_[rest.rank_++] = 1;
+  return rest;
+}
+
 StridedLoop::Offsets StridedLoop::seek(int64_t position,
                                        std::array<int64_t, max_rank>& index) const {
   Offsets offsets{};

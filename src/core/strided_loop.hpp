@@ -28,6 +28,14 @@ class StridedLoop {
   /// The operands' strides along a merged axis; axis 0 is the one that runs follow.
   const Offsets& steps(size_t axis = 0) const { return steps_[axis]; }
 
+  /// The operands' offsets at one element of the walk.
+  Offsets offsets_at(int64_t position) const {
+    std::array<int64_t, max_rank> index{};
+    return seek(position, index);
+  }
+  /// The same walk without one or two of its merged axes.
+  StridedLoop without_axes(size_t first, size_t second) const;
+
   /// Calls `visit(offsets, count)` for the runs that cover elements [begin, end) of the walk.
   template <class Visit>
   void for_runs(int64_t begin, int64_t end, const Visit& visit) const {

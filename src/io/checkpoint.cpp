@@ -15,7 +15,7 @@ constexpr std::string_view reserved = "tenon.";
 constexpr std::string_view optimizer_prefix = "tenon.optimizer.";
 constexpr std::string_view generator_prefix = "tenon.generator.";
 constexpr const char* version_key = "tenon.checkpoint";
-constexpr std::string_view version = "1";
+constexpr std::string_view checkpoint_version = "1";
 
 void require_free(std::string_view name) {
   require(!name.starts_with(reserved), "the name '", name, "' is reserved, like all that begin ",
@@ -49,8 +49,8 @@ void require_version(const Metadata& metadata) {
   const auto found = metadata.find(version_key);
   require<FileError>(found != metadata.end(),
                      "it is a safetensors file but no checkpoint; load_safetensors reads it");
-  require<FileError>(found->second == version, "it has format version ", found->second,
-                     ", but this Tenon reads version ", version);
+  require<FileError>(found->second == checkpoint_version, "it has format version ", found->second,
+                     ", but this Tenon reads version ", checkpoint_version);
 }
 
 std::string_view misfit(std::string_view name) {
@@ -90,7 +90,7 @@ void save_checkpoint(const std::string& path, const TrainingState& state,
   try {
     for (const auto& [key, value] : metadata) require_free(key);
     Metadata all = metadata;
-    all[version_key] = version;
+    all[version_key] = checkpoint_version;
     save_safetensors(path, flatten(state), all);
   } catch (...) {
     rethrow_within("save_checkpoint");

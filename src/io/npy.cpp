@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 
-constexpr io::TypeName type_names[] = {
+constexpr io::TypeName npy_type_names[] = {
     {"f4", DType::f32}, {"f8", DType::f64}, {"f2", DType::f16}, {"i1", DType::i8},
     {"u1", DType::u8},  {"i4", DType::i32}, {"i8", DType::i64}, {"b1", DType::boolean}};
 
@@ -109,7 +109,7 @@ Header parse_header(std::string_view source) {
   const bool big_endian = type->starts_with('>');
   if (type->find_first_of("<>|=") == 0) type->remove_prefix(1);
   require(type != "O", "it holds pickled Python objects, not numbers");
-  Desc stored(*shape, io::find_dtype(type_names, *type));
+  Desc stored(*shape, io::find_dtype(npy_type_names, *type));
   if (*fortran_order) {
     Dims order;
     for (size_t axis = shape->size(); axis-- > 0;) order.push_back(static_cast<int64_t>(axis));
@@ -139,7 +139,7 @@ NDArray parse_from(std::string_view source, std::string_view bytes) {
 }
 
 std::string header_for(const NDArray& array) {
-  const std::string_view type = io::find_name(type_names, array.dtype());
+  const std::string_view type = io::find_name(npy_type_names, array.dtype());
   require(!type.empty(), "save_npy: NumPy has no ", array.dtype(),
           "; cast the array to f32, or save it as safetensors");
   std::vector<std::string> sizes;

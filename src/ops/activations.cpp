@@ -92,7 +92,7 @@ constexpr Traits ramp{.attributes = "alpha beta", .defaults = {1.0 / 6, 0.5}, .c
 constexpr Traits limits{"min max", {-Formula::infinity, Formula::infinity}};
 
 // clang-format off
-constexpr Formula table[] = {
+constexpr Formula activation_table[] = {
     mixing(forward("relu", rectifier, rectified, rectified)),
     backward("relu_backward", rectifier, [](At v) { return v.b <= 0 ? 0 : v.a; }),
 
@@ -161,18 +161,19 @@ constexpr Formula table[] = {
 };
 // clang-format on
 
-NDArray run(RowOf<table> row, ArraySpan inputs, const Output& out,
+NDArray run(RowOf<activation_table> row, ArraySpan inputs, const Output& out,
             const Elementwise::Parameters& parameters = {}) {
   return dispatch_one(Elementwise(row.formula(), parameters), inputs, out);
 }
 
 }  // namespace
 
-constinit const OpNames& kind::sigmoid = RowOf<table>("sigmoid").formula().names;
-constinit const OpNames& kind::tanh = RowOf<table>("tanh").formula().names;
-constinit const OpNames& kind::hard_sigmoid = RowOf<table>("hard_sigmoid").formula().names;
+constinit const OpNames& kind::sigmoid = RowOf<activation_table>("sigmoid").formula().names;
+constinit const OpNames& kind::tanh = RowOf<activation_table>("tanh").formula().names;
+constinit const OpNames& kind::hard_sigmoid =
+    RowOf<activation_table>("hard_sigmoid").formula().names;
 
-std::span<const Formula> activation_formulas() { return table; }
+std::span<const Formula> activation_formulas() { return activation_table; }
 
 NDArray relu(const NDArray& x, const Output& out) { return run("relu", {x}, out); }
 

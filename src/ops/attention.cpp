@@ -11,7 +11,7 @@
 namespace tenon {
 namespace {
 
-constexpr double hidden = -std::numeric_limits<double>::infinity();
+constexpr double hidden_score = -std::numeric_limits<double>::infinity();
 
 double dot(const double* a, const double* b, int64_t size) {
   double sum = 0;
@@ -32,11 +32,11 @@ struct QueryWeights {
 };
 
 void softmax_or_zeros(std::vector<double>& scores) {
-  double largest = hidden;
+  double largest = hidden_score;
   for (const double score : scores) largest = std::max(largest, score);
   double total = 0;
   for (double& score : scores) {
-    score = std::exp(score - (largest == hidden ? 0 : largest));
+    score = std::exp(score - (largest == hidden_score ? 0 : largest));
     total += score;
   }
   for (double& score : scores) score = total == 0 ? 0 : score / total;
@@ -65,8 +65,8 @@ void for_each_query(const AttentionGeometry& sizes, const Values& query, const V
       if (mask && mask.is_real())
         score += mask[at];
       else if (mask && mask.integer(at) == 0)
-        score = hidden;
-      row.weights[j] = j < sizes.visible_keys(index[2]) ? score : hidden;
+        score = hidden_score;
+      row.weights[j] = j < sizes.visible_keys(index[2]) ? score : hidden_score;
     }
     softmax_or_zeros(row.weights);
     visit(row);
@@ -114,6 +114,19 @@ AttentionGeometry::AttentionGeometry(const Shape& query, const Shape& key, const
   require(std::isfinite(scale), "scale must be finite, but it is ", scale);
   soft_cap = options.soft_cap;
 }
+
+HeadStrides::HeadStrides(const Desc& desc, const Shape& shape) {
+  const Dims strides = broadcast_strides(desc.shape, desc.layout.strides, shape);
+  batch = strides[0];
+  head = strides[1];
+  row = strides[2];
+  column = shape[3] == 1 ? 1 : strides[3];
+}
+
+ScoreRule::ScoreRule(const AttentionGeometry& geometry, const Desc& given)
+    : sizes(geometry),
+      mask(given ? HeadStrides(given, sizes.score_shape()) : HeadStrides()),
+      mask_is_bool(given && given.dtype == DType::boolean) {}
 
 Descs Attention::infer(DescSpan in) const {
   require_floating(in[0], "query");

@@ -34,6 +34,33 @@ struct AttentionGeometry {
   double soft_cap;
 };
 
+/// Where the elements of a [batch, heads, length, size] array lie.
+struct HeadStrides {
+  HeadStrides() = default;
+  /// Those with which `desc` reads as an array of `shape`.
+  HeadStrides(const Desc& desc, const Shape& shape);
+
+  int64_t offset(int64_t batch_index, int64_t head_index, int64_t row_index = 0) const {
+    return batch_index * batch + head_index * head + row_index * row;
+  }
+
+  int64_t batch = 0;
+  int64_t head = 0;
+  int64_t row = 0;
+  int64_t column = 0;
+};
+
+/// All that turns the dot products of a query into its weights.
+struct ScoreRule {
+  /// `given` is the mask, which may be absent.
+  ScoreRule(const AttentionGeometry& geometry, const Desc& given);
+
+  AttentionGeometry sizes;
+  /// As broadcast to the scores.
+  HeadStrides mask;
+  bool mask_is_bool;
+};
+
 /// Scaled dot-product attention. Kernels prefer to write y in [batch, length, heads, size] order.
 struct Attention {
   static constexpr OpNames names{.op = "attention",

@@ -67,16 +67,20 @@ Rounding BatchNorm::rounding(Inputs in) const {
   return rounding_of_norm(geometry(in[0].shape), given_moments(in, true), in[0], in[1]);
 }
 
+template <class T>
 void BatchNormTraining::update_running(const NormGeometry& sizes, const Buffers& buffers) const {
-  if (buffers.in(3) == nullptr) return;
+  if (buffers.in<T>(3) == nullptr) return;
   const int64_t count = sizes.set_size();
   for (int64_t c = 0; c < sizes.channels; ++c) {
-    const double variance = unbiased(buffers.out(2)[c], count);
-    buffers.out(3)[c] =
-        static_cast<float>(blended(buffers.in(3)[c], buffers.out(1)[c], options.momentum));
-    buffers.out(4)[c] = static_cast<float>(blended(buffers.in(4)[c], variance, options.momentum));
+    const double variance = unbiased(buffers.out<T>(2)[c], count);
+    buffers.out<T>(3)[c] =
+        static_cast<T>(blended(buffers.in<T>(3)[c], buffers.out<T>(1)[c], options.momentum));
+    buffers.out<T>(4)[c] = static_cast<T>(blended(buffers.in<T>(4)[c], variance, options.momentum));
   }
 }
+
+template void BatchNormTraining::update_running<float>(const NormGeometry&, const Buffers&) const;
+template void BatchNormTraining::update_running<double>(const NormGeometry&, const Buffers&) const;
 
 Descs BatchNormTraining::infer(DescSpan in) const {
   const Desc& x = in[0];

@@ -42,7 +42,8 @@ struct BatchNormTraining {
   NormGeometry geometry(const Shape& x) const {
     return NormGeometry::of_batch(x, options.axis, options.epsilon);
   }
-  /// For f32 kernels: writes outputs 3 and 4, if they exist, once outputs 1 and 2 are written.
+  /// For kernels: writes outputs 3 and 4, if they exist, once outputs 1 and 2 are written.
+  template <class T = float>
   void update_running(const NormGeometry& sizes, const Buffers& buffers) const;
 
   Descs infer(DescSpan in) const;

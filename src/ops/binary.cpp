@@ -50,7 +50,7 @@ constexpr Formula arithmetic(std::string_view name, double (*real)(At), int64_t 
 }
 
 template <class Holds>
-constexpr Formula predicate(std::string_view name, Holds /*unused*/) {
+constexpr Formula comparison(std::string_view name, Holds /*unused*/) {
   constexpr auto holds = [](const auto& v) -> decltype(v.a) { return Holds{}(v.a, v.b); };
   return {.names = {name, "a b", "y"},
           .takes = Takes::anything,
@@ -115,7 +115,7 @@ constexpr auto larger = [](const auto& v) { return v.a > v.b || std::isnan(v.a) 
 constexpr auto chosen = [](const auto& v) { return v.a != 0 ? v.b : v.c; };
 
 // clang-format off
-constexpr Formula table[] = {
+constexpr Formula binary_table[] = {
     mixing(arithmetic("add", [](At v) { return v.a + v.b; }, wrapped<std::plus<>>,
                       {}, [](By g) { return g.dy; }), masker),
     mixing(arithmetic("subtract", [](At v) { return v.a - v.b; }, wrapped<std::minus<>>,
@@ -125,11 +125,12 @@ constexpr Formula table[] = {
     mixing(arithmetic("divide", [](At v) { return v.a / v.b; }, quotient,
                       "b y", [](By g) { return g.input == 0 ? g.dy / g.b : -g.dy * (g.y / g.b); })),
     arithmetic("pow", [](At v) { return std::pow(v.a, v.b); }, power, "a b", power_slope),
-    arithmetic("remainder", [](At v) { return with_sign_of_divisor(std::fmod(v.a, v.b), v.b); },
-               [](Whole v) { return with_sign_of_divisor(truncated_rest(v), v.b); },
-               "a b y", rest_slope),
-    arithmetic("fmod", [](At v) { return std::fmod(v.a, v.b); }, truncated_rest,
-               "a b y", rest_slope),
+    jumping(arithmetic("remainder",
+                       [](At v) { return with_sign_of_divisor(std::fmod(v.a, v.b), v.b); },
+                       [](Whole v) { return with_sign_of_divisor(truncated_rest(v), v.b); },
+                       "a b y", rest_slope)),
+    jumping(arithmetic("fmod", [](At v) { return std::fmod(v.a, v.b); }, truncated_rest,
+                       "a b y", rest_slope)),
     mixing(arithmetic("minimum", smaller, smaller, "a b", [](By g) {
              return winner_slope(g, g.input == 0 ? greater(g.a, g.b) : less(g.a, g.b));
            }, Takes::anything)),
@@ -140,15 +141,15 @@ constexpr Formula table[] = {
             .real = [](At v) { return v.a > 0 ? v.a : v.a * v.b; },
             .derivative = prelu_slope}),
 
-    predicate("equal", std::equal_to()),
-    predicate("not_equal", std::not_equal_to()),
-    predicate("less", std::less()),
-    predicate("less_equal", std::less_equal()),
-    predicate("greater", std::greater()),
-    predicate("greater_equal", std::greater_equal()),
-    predicate("logical_and", std::logical_and()),
-    predicate("logical_or", std::logical_or()),
-    predicate("logical_xor", std::not_equal_to<bool>()),
+    comparison("equal", std::equal_to()),
+    comparison("not_equal", std::not_equal_to()),
+    comparison("less", std::less()),
+    comparison("less_equal", std::less_equal()),
+    comparison("greater", std::greater()),
+    comparison("greater_equal", std::greater_equal()),
+    comparison("logical_and", std::logical_and()),
+    comparison("logical_or", std::logical_or()),
+    comparison("logical_xor", std::not_equal_to<bool>()),
 
     on_bits("bitwise_and", Takes::bits, [](Whole v) { return v.a & v.b; }),
     on_bits("bitwise_or", Takes::bits, [](Whole v) { return v.a | v.b; }),
@@ -170,8 +171,8 @@ constexpr Formula table[] = {
 };
 // clang-format on
 
-NDArray run(RowOf<table> row, const Operand& a, const Operand& b, const Output& out,
-            const NDArray* condition = nullptr) {
+NDArray run_binary(RowOf<binary_table> row, const Operand& a, const Operand& b, const Output& out,
+                   const NDArray* condition = nullptr) {
   NDArray inputs[3] = {condition != nullptr ? *condition : NDArray()};
   try {
     inputs[1] = detail::Operands::array_of(a, b);
@@ -185,111 +186,115 @@ NDArray run(RowOf<table> row, const Operand& a, const Operand& b, const Output& 
 
 }  // namespace
 
-constinit const OpNames& kind::add = RowOf<table>("add").formula().names;
-constinit const OpNames& kind::subtract = RowOf<table>("subtract").formula().names;
-constinit const OpNames& kind::multiply = RowOf<table>("multiply").formula().names;
-constinit const OpNames& kind::divide = RowOf<table>("divide").formula().names;
-constinit const OpNames& kind::pow = RowOf<table>("pow").formula().names;
-constinit const OpNames& kind::where = RowOf<table>("where").formula().names;
+constinit const OpNames& kind::add = RowOf<binary_table>("add").formula().names;
+constinit const OpNames& kind::subtract = RowOf<binary_table>("subtract").formula().names;
+constinit const OpNames& kind::multiply = RowOf<binary_table>("multiply").formula().names;
+constinit const OpNames& kind::divide = RowOf<binary_table>("divide").formula().names;
+constinit const OpNames& kind::pow = RowOf<binary_table>("pow").formula().names;
+constinit const OpNames& kind::where = RowOf<binary_table>("where").formula().names;
 
-std::span<const Formula> binary_formulas() { return table; }
+std::span<const Formula> binary_formulas() { return binary_table; }
 
 NDArray where(const NDArray& condition, const Operand& a, const Operand& b, const Output& out) {
-  return run("where", a, b, out, &condition);
+  return run_binary("where", a, b, out, &condition);
 }
 
 NDArray add_n(const Arrays& arrays, const Output& out) { return apply(AddN{}, arrays, out); }
 
-NDArray add(const Operand& a, const Operand& b, const Output& out) { return run("add", a, b, out); }
+NDArray add(const Operand& a, const Operand& b, const Output& out) {
+  return run_binary("add", a, b, out);
+}
 
 NDArray subtract(const Operand& a, const Operand& b, const Output& out) {
-  return run("subtract", a, b, out);
+  return run_binary("subtract", a, b, out);
 }
 
 NDArray multiply(const Operand& a, const Operand& b, const Output& out) {
-  return run("multiply", a, b, out);
+  return run_binary("multiply", a, b, out);
 }
 
 NDArray divide(const Operand& a, const Operand& b, const Output& out) {
-  return run("divide", a, b, out);
+  return run_binary("divide", a, b, out);
 }
 
-NDArray pow(const Operand& a, const Operand& b, const Output& out) { return run("pow", a, b, out); }
+NDArray pow(const Operand& a, const Operand& b, const Output& out) {
+  return run_binary("pow", a, b, out);
+}
 
 NDArray remainder(const Operand& a, const Operand& b, const Output& out) {
-  return run("remainder", a, b, out);
+  return run_binary("remainder", a, b, out);
 }
 
 NDArray fmod(const Operand& a, const Operand& b, const Output& out) {
-  return run("fmod", a, b, out);
+  return run_binary("fmod", a, b, out);
 }
 
 NDArray minimum(const Operand& a, const Operand& b, const Output& out) {
-  return run("minimum", a, b, out);
+  return run_binary("minimum", a, b, out);
 }
 
 NDArray maximum(const Operand& a, const Operand& b, const Output& out) {
-  return run("maximum", a, b, out);
+  return run_binary("maximum", a, b, out);
 }
 
 NDArray equal(const Operand& a, const Operand& b, const Output& out) {
-  return run("equal", a, b, out);
+  return run_binary("equal", a, b, out);
 }
 
 NDArray not_equal(const Operand& a, const Operand& b, const Output& out) {
-  return run("not_equal", a, b, out);
+  return run_binary("not_equal", a, b, out);
 }
 
 NDArray less(const Operand& a, const Operand& b, const Output& out) {
-  return run("less", a, b, out);
+  return run_binary("less", a, b, out);
 }
 
 NDArray less_equal(const Operand& a, const Operand& b, const Output& out) {
-  return run("less_equal", a, b, out);
+  return run_binary("less_equal", a, b, out);
 }
 
 NDArray greater(const Operand& a, const Operand& b, const Output& out) {
-  return run("greater", a, b, out);
+  return run_binary("greater", a, b, out);
 }
 
 NDArray greater_equal(const Operand& a, const Operand& b, const Output& out) {
-  return run("greater_equal", a, b, out);
+  return run_binary("greater_equal", a, b, out);
 }
 
 NDArray logical_and(const Operand& a, const Operand& b, const Output& out) {
-  return run("logical_and", a, b, out);
+  return run_binary("logical_and", a, b, out);
 }
 
 NDArray logical_or(const Operand& a, const Operand& b, const Output& out) {
-  return run("logical_or", a, b, out);
+  return run_binary("logical_or", a, b, out);
 }
 
 NDArray logical_xor(const Operand& a, const Operand& b, const Output& out) {
-  return run("logical_xor", a, b, out);
+  return run_binary("logical_xor", a, b, out);
 }
 
 NDArray bitwise_and(const Operand& a, const Operand& b, const Output& out) {
-  return run("bitwise_and", a, b, out);
+  return run_binary("bitwise_and", a, b, out);
 }
 
 NDArray bitwise_or(const Operand& a, const Operand& b, const Output& out) {
-  return run("bitwise_or", a, b, out);
+  return run_binary("bitwise_or", a, b, out);
 }
 
 NDArray bitwise_xor(const Operand& a, const Operand& b, const Output& out) {
-  return run("bitwise_xor", a, b, out);
+  return run_binary("bitwise_xor", a, b, out);
 }
 
 NDArray shift_left(const Operand& a, const Operand& b, const Output& out) {
-  return run("shift_left", a, b, out);
+  return run_binary("shift_left", a, b, out);
 }
 
 NDArray shift_right(const Operand& a, const Operand& b, const Output& out) {
-  return run("shift_right", a, b, out);
+  return run_binary("shift_right", a, b, out);
 }
 
 NDArray prelu(const NDArray& x, const NDArray& slope, const Output& out) {
-  return run("prelu", x, slope, out);
+  return run_binary("prelu", x, slope, out);
 }
 
 }  // namespace tenon

@@ -6,7 +6,7 @@ namespace tenon {
 
 struct Concat {
   static constexpr OpNames names{"concat", "arrays...", "y", "axis"};
-  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower, .only_moves = true};
   int64_t axis = 0;
 
   Descs infer(DescSpan in) const;

@@ -50,12 +50,17 @@ struct Formula {
   bool is_backward = false;
   /// Terms of about 1, or about dy, cancel, so small results are only accurate in absolute terms.
   bool cancels = false;
-  OpTraits::Mixing mixing = OpTraits::Mixing::f32;
+  OpTraits traits = {};
 };
 
 /// The formula, for one that keeps bf16 data in bf16 under mixed precision.
 constexpr Formula mixing(Formula formula, OpTraits::Mixing how = OpTraits::Mixing::follower) {
-  formula.mixing = how;
+  formula.traits.mixing = how;
+  return formula;
+}
+
+constexpr Formula jumping(Formula formula) {
+  formula.traits.jumps = true;
   return formula;
 }
 
@@ -77,7 +82,7 @@ class Elementwise final : public Op {
   Point<T> origin(DType dtype) const;
 
   const OpNames& names() const override { return formula_.names; }
-  OpTraits traits() const override { return {.mixing = formula_.mixing}; }
+  OpTraits traits() const override { return formula_.traits; }
   std::shared_ptr<Op> clone() const override;
   Descs infer(DescSpan in) const override;
   void reference(Inputs in, Outputs out) const override;

@@ -7,7 +7,7 @@ namespace tenon {
 
 struct Gather {
   static constexpr OpNames names{"gather", "x indices", "y", "axis", "indices"};
-  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower, .only_moves = true};
   int64_t axis = 0;
 
   Selection selection(const Shape& x, const Shape& indices) const {
@@ -32,6 +32,7 @@ struct GatherBackward {
 
 struct GatherElements {
   static constexpr OpNames names{"gather_elements", "x indices", "y", "axis", "indices"};
+  static constexpr OpTraits traits{.only_moves = true};
   int64_t axis = 0;
 
   Selection selection(const Shape& x, const Shape& indices) const {
@@ -45,6 +46,7 @@ struct GatherElements {
 
 struct GatherNd {
   static constexpr OpNames names{"gather_nd", "x indices", "y", "batch_axes", "indices"};
+  static constexpr OpTraits traits{.only_moves = true};
   int64_t batch_axes = 0;
 
   Selection selection(const Shape& x, const Shape& indices) const {

@@ -12,10 +12,14 @@
 
 namespace tenon {
 
+/// Pixels per unit of a coordinate.
+inline double grid_scale(int64_t pixels, const GridSampleOptions& options) {
+  return static_cast<double>(options.align_corners ? pixels - 1 : pixels) / 2;
+}
+
 /// Where a coordinate lies along an axis, with the pixels' centres at whole numbers.
 inline double grid_position(double coordinate, int64_t pixels, const GridSampleOptions& options) {
-  const double margin = options.align_corners ? 0 : 0.5;
-  return (coordinate + 1) * (static_cast<double>(pixels - 1) / 2 + margin) - margin;
+  return (coordinate + 1) * grid_scale(pixels, options) - (options.align_corners ? 0 : 0.5);
 }
 
 /// The pixels that one coordinate reads along one axis.

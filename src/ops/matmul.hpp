@@ -56,6 +56,9 @@ struct MatmulGeometry {
   bool right_is_vector;
 };
 
+/// Up to this many multiply-adds, a product takes less time than a GEMM needs to start.
+inline constexpr double tiny_product = 128;
+
 /// Matrix products by NumPy's rules.
 struct Matmul {
   static constexpr OpNames names{.op = "matmul", .inputs = "a b", .outputs = "y", .saved = "a b"};

@@ -21,7 +21,7 @@ struct PaddedAxis {
 
 struct Pad {
   static constexpr OpNames names{"pad", "x", "y", "padding padding_end mode value"};
-  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower, .only_moves = true};
   PadOptions options;
 
   /// Throws unless the options fit x.

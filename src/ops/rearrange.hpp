@@ -7,7 +7,7 @@ namespace tenon {
 
 struct Flip {
   static constexpr OpNames names{"flip", "x", "y", "axes"};
-  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower, .only_moves = true};
   Dims axes;
 
   /// `axes` with every axis spelled out and none negative.
@@ -32,7 +32,7 @@ struct PixelBlocks {
 
 struct DepthToSpace {
   static constexpr OpNames names{"depth_to_space", "x", "y", "block_size order"};
-  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower, .only_moves = true};
   PixelBlocks blocks;
 
   Descs infer(DescSpan in) const;
@@ -42,7 +42,7 @@ struct DepthToSpace {
 
 struct SpaceToDepth {
   static constexpr OpNames names{"space_to_depth", "x", "y", "block_size order"};
-  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower, .only_moves = true};
   PixelBlocks blocks;
 
   Descs infer(DescSpan in) const;

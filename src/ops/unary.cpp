@@ -41,7 +41,7 @@ NDArray one_minus_square(const NDArray& x) { return (1 - x) * (1 + x); }
 constexpr auto signum = [](const auto& v) -> decltype(v.a) { return (v.a > 0) - (v.a < 0); };
 
 // clang-format off
-constexpr Formula table[] = {
+constexpr Formula unary_table[] = {
     smooth("exp", [](At v) { return std::exp(v.a); }, "y", [](By g) { return g.dy * g.y; }),
     smooth("log", [](At v) { return std::log(v.a); }, "x", [](By g) { return g.dy / g.a; }),
     smooth("sqrt", [](At v) { return std::sqrt(v.a); }, "y", [](By g) { return g.dy / (2 * g.y); }),
@@ -53,10 +53,10 @@ constexpr Formula table[] = {
     mixing(numeric("abs", [](At v) { return std::abs(v.a); },
                    [](Whole v) { return v.a < 0 ? negated(v) : v.a; },
                    "x", [](By g) { return g.dy * sign(g.a); })),
-    numeric("sign", signum, signum, {}, flat),
-    numeric("floor", [](At v) { return std::floor(v.a); }, unchanged, {}, flat),
-    numeric("ceil", [](At v) { return std::ceil(v.a); }, unchanged, {}, flat),
-    numeric("round", [](At v) { return std::nearbyint(v.a); }, unchanged, {}, flat),
+    jumping(numeric("sign", signum, signum, {}, flat)),
+    jumping(numeric("floor", [](At v) { return std::floor(v.a); }, unchanged, {}, flat)),
+    jumping(numeric("ceil", [](At v) { return std::ceil(v.a); }, unchanged, {}, flat)),
+    jumping(numeric("round", [](At v) { return std::nearbyint(v.a); }, unchanged, {}, flat)),
 
     smooth("sin", [](At v) { return std::sin(v.a); }, "x", [](By g) { return g.dy * cos(g.a); }),
     smooth("cos", [](At v) { return std::cos(v.a); }, "x", [](By g) { return -g.dy * sin(g.a); }),
@@ -86,71 +86,75 @@ constexpr Formula table[] = {
 };
 // clang-format on
 
-NDArray run(RowOf<table> row, const NDArray& x, const Output& out) {
+NDArray run_unary(RowOf<unary_table> row, const NDArray& x, const Output& out) {
   return dispatch_one(Elementwise(row.formula()), {&x, 1}, out);
 }
 
 }  // namespace
 
-constinit const OpNames& kind::exp = RowOf<table>("exp").formula().names;
-constinit const OpNames& kind::log = RowOf<table>("log").formula().names;
-constinit const OpNames& kind::sqrt = RowOf<table>("sqrt").formula().names;
-constinit const OpNames& kind::reciprocal = RowOf<table>("reciprocal").formula().names;
-constinit const OpNames& kind::erf = RowOf<table>("erf").formula().names;
-constinit const OpNames& kind::is_nan = RowOf<table>("is_nan").formula().names;
+constinit const OpNames& kind::exp = RowOf<unary_table>("exp").formula().names;
+constinit const OpNames& kind::log = RowOf<unary_table>("log").formula().names;
+constinit const OpNames& kind::sqrt = RowOf<unary_table>("sqrt").formula().names;
+constinit const OpNames& kind::reciprocal = RowOf<unary_table>("reciprocal").formula().names;
+constinit const OpNames& kind::erf = RowOf<unary_table>("erf").formula().names;
+constinit const OpNames& kind::is_nan = RowOf<unary_table>("is_nan").formula().names;
 
-std::span<const Formula> unary_formulas() { return table; }
+std::span<const Formula> unary_formulas() { return unary_table; }
 
-NDArray exp(const NDArray& x, const Output& out) { return run("exp", x, out); }
+NDArray exp(const NDArray& x, const Output& out) { return run_unary("exp", x, out); }
 
-NDArray log(const NDArray& x, const Output& out) { return run("log", x, out); }
+NDArray log(const NDArray& x, const Output& out) { return run_unary("log", x, out); }
 
-NDArray sqrt(const NDArray& x, const Output& out) { return run("sqrt", x, out); }
+NDArray sqrt(const NDArray& x, const Output& out) { return run_unary("sqrt", x, out); }
 
-NDArray reciprocal(const NDArray& x, const Output& out) { return run("reciprocal", x, out); }
+NDArray reciprocal(const NDArray& x, const Output& out) { return run_unary("reciprocal", x, out); }
 
-NDArray erf(const NDArray& x, const Output& out) { return run("erf", x, out); }
+NDArray erf(const NDArray& x, const Output& out) { return run_unary("erf", x, out); }
 
-NDArray negative(const NDArray& x, const Output& out) { return run("negative", x, out); }
+NDArray negative(const NDArray& x, const Output& out) { return run_unary("negative", x, out); }
 
-NDArray abs(const NDArray& x, const Output& out) { return run("abs", x, out); }
+NDArray abs(const NDArray& x, const Output& out) { return run_unary("abs", x, out); }
 
-NDArray sign(const NDArray& x, const Output& out) { return run("sign", x, out); }
+NDArray sign(const NDArray& x, const Output& out) { return run_unary("sign", x, out); }
 
-NDArray floor(const NDArray& x, const Output& out) { return run("floor", x, out); }
+NDArray floor(const NDArray& x, const Output& out) { return run_unary("floor", x, out); }
 
-NDArray ceil(const NDArray& x, const Output& out) { return run("ceil", x, out); }
+NDArray ceil(const NDArray& x, const Output& out) { return run_unary("ceil", x, out); }
 
-NDArray round(const NDArray& x, const Output& out) { return run("round", x, out); }
+NDArray round(const NDArray& x, const Output& out) { return run_unary("round", x, out); }
 
-NDArray sin(const NDArray& x, const Output& out) { return run("sin", x, out); }
+NDArray sin(const NDArray& x, const Output& out) { return run_unary("sin", x, out); }
 
-NDArray cos(const NDArray& x, const Output& out) { return run("cos", x, out); }
+NDArray cos(const NDArray& x, const Output& out) { return run_unary("cos", x, out); }
 
-NDArray tan(const NDArray& x, const Output& out) { return run("tan", x, out); }
+NDArray tan(const NDArray& x, const Output& out) { return run_unary("tan", x, out); }
 
-NDArray asin(const NDArray& x, const Output& out) { return run("asin", x, out); }
+NDArray asin(const NDArray& x, const Output& out) { return run_unary("asin", x, out); }
 
-NDArray acos(const NDArray& x, const Output& out) { return run("acos", x, out); }
+NDArray acos(const NDArray& x, const Output& out) { return run_unary("acos", x, out); }
 
-NDArray atan(const NDArray& x, const Output& out) { return run("atan", x, out); }
+NDArray atan(const NDArray& x, const Output& out) { return run_unary("atan", x, out); }
 
-NDArray sinh(const NDArray& x, const Output& out) { return run("sinh", x, out); }
+NDArray sinh(const NDArray& x, const Output& out) { return run_unary("sinh", x, out); }
 
-NDArray cosh(const NDArray& x, const Output& out) { return run("cosh", x, out); }
+NDArray cosh(const NDArray& x, const Output& out) { return run_unary("cosh", x, out); }
 
-NDArray asinh(const NDArray& x, const Output& out) { return run("asinh", x, out); }
+NDArray asinh(const NDArray& x, const Output& out) { return run_unary("asinh", x, out); }
 
-NDArray acosh(const NDArray& x, const Output& out) { return run("acosh", x, out); }
+NDArray acosh(const NDArray& x, const Output& out) { return run_unary("acosh", x, out); }
 
-NDArray atanh(const NDArray& x, const Output& out) { return run("atanh", x, out); }
+NDArray atanh(const NDArray& x, const Output& out) { return run_unary("atanh", x, out); }
 
-NDArray is_nan(const NDArray& x, const Output& out) { return run("is_nan", x, out); }
+NDArray is_nan(const NDArray& x, const Output& out) { return run_unary("is_nan", x, out); }
 
-NDArray is_inf(const NDArray& x, const Output& out) { return run("is_inf", x, out); }
+NDArray is_inf(const NDArray& x, const Output& out) { return run_unary("is_inf", x, out); }
 
-NDArray logical_not(const NDArray& x, const Output& out) { return run("logical_not", x, out); }
+NDArray logical_not(const NDArray& x, const Output& out) {
+  return run_unary("logical_not", x, out);
+}
 
-NDArray bitwise_not(const NDArray& x, const Output& out) { return run("bitwise_not", x, out); }
+NDArray bitwise_not(const NDArray& x, const Output& out) {
+  return run_unary("bitwise_not", x, out);
+}
 
 }  // namespace tenon

@@ -1,7 +1,6 @@
 tenon_add_test(c_api LINK tenon::c tenon::tenon tenon_deps::dlpack)
 if(TARGET tenon::onnx)
-  target_sources(test_c_api PRIVATE ../onnx/models.cpp)
-  target_link_libraries(test_c_api PRIVATE tenon::onnx tenon_deps::onnx)
+  target_link_libraries(test_c_api PRIVATE tenon_test_models)
   target_compile_definitions(test_c_api PRIVATE TENON_WITH_ONNX)
 endif()
 if(TARGET from_c)

@@ -204,9 +204,11 @@ TEST(Compiled, NestsAndHonoursStrictMode) {
   EXPECT_EQ(steps_of([&](const Arrays& in) { return sin(inner(in)[0]); }, {seeded({5}, 1)}),
             "exp sin");
 
-  const auto product = [](const Arrays& in) { return matmul(in[0], in[0]); };
+  const auto slow = [](const Arrays& in) {
+    return max_pool(in[0], {.kernel = {1}, .padding = {1}});
+  };
   EXPECT_TRUE(
-      throws([&] { compile(product, {.settings = {.strict = true}})({ones({2, 2}, DType::i64)}); },
+      throws([&] { compile(slow, {.settings = {.strict = true}})({ones({1, 2, 2}, DType::i32)}); },
              "strict"));
 }
 

@@ -1,5 +1,6 @@
 // What would be asked first on CPUs that this machine need not be.
 
+#include "ops/attention.hpp"
 #include "ops/conv.hpp"
 #include "ops/linear.hpp"
 #include "ops/quantized_layers.hpp"
@@ -38,7 +39,10 @@ struct Case {
 template <class T>
 std::string first_on(const Cpu& machine, const T& op, const Case& given) {
   const PretendedCpu pretended(machine);
-  const Call call{.inputs = {{given.x, given.dtype}, {given.weight, given.dtype}},
+  const Desc weight(given.weight, given.dtype);
+  // Attention takes it as keys and as values.
+  const Desc third = std::is_same_v<T, Attention> ? weight : Desc();
+  const Call call{.inputs = {{given.x, given.dtype}, weight, third},
                   .outputs = {{given.y, given.dtype}},
                   .training = given.training,
                   .in_program = given.in_program};
@@ -55,6 +59,19 @@ TEST(Preferences, BytesGoToOneDnnWithAmxOrWithoutTheNativeVnni) {
   }
   EXPECT_EQ(first_on(zen4, QuantizedLinear{}, layer), "native");
   EXPECT_EQ(first_on(zen4, QuantizedConv{}, image), "native");
+}
+
+TEST(Preferences, OnlyAmxSendsAttentionAndBatchedBytesToOneDnn) {
+  const Shape heads{1, 12, 128, 64};
+  const Case bytes{DType::i8, heads, {1, 12, 64, 128}, {1, 12, 128, 128}};
+  const Case halves{DType::bf16, heads, heads, heads};
+  EXPECT_EQ(first_on(amx, QuantizedMatmul{}, bytes), "onednn");
+  EXPECT_EQ(first_on(amx, Attention{}, halves), "onednn");
+  EXPECT_EQ(first_on(amx, Attention{}, {DType::f32, heads, heads, heads}), "native");
+  for (const Cpu& machine : {zen4, avx_vnni, avx512, neon}) {
+    EXPECT_EQ(first_on(machine, QuantizedMatmul{}, bytes), "native");
+    EXPECT_EQ(first_on(machine, Attention{}, halves), "native");
+  }
 }
 
 TEST(Preferences, AmxOutrunsWinogradInBf16Alone) {

@@ -1,1 +1,1 @@
-tenon_add_test(onnx LINK tenon::onnx tenon_deps::onnx)
+tenon_add_test(onnx LINK tenon_test_models)

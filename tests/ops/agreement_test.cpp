@@ -14,18 +14,23 @@ bool offers(const OperatorInfo& info, Backend backend) {
   return std::ranges::count(info.backends, backend) > 0;
 }
 
-/// Whether a fast backend owes this case a kernel: nothing is empty, and all floats are f32.
+bool has_elements(const Sample& sample) {
+  const auto is_empty = [](const NDArray& array) { return array.defined() && array.size() == 0; };
+  return std::ranges::none_of(sample.inputs, is_empty) &&
+         std::ranges::none_of(sample.expected, is_empty);
+}
+
+/// Whether the table says which backend takes this case: nothing is empty, and all floats are f32.
 bool deserves_fast_kernel(const Sample& sample) {
   bool has_row_dtype = false;
   for (const Arrays* arrays : {&sample.inputs, &sample.expected}) {
     for (const NDArray& array : *arrays) {
       if (!array.defined()) continue;
-      if (array.size() == 0) return false;
       if (is_floating(array.dtype()) && array.dtype() != DType::f32) return false;
       has_row_dtype |= arrays == &sample.inputs && array.dtype() == sample.dtype;
     }
   }
-  return has_row_dtype;
+  return has_row_dtype && has_elements(sample);
 }
 
 /// The table says what oneDNN takes from AVX2 on. Below that, either fast backend will do.
@@ -115,8 +120,9 @@ TEST_P(Operator, AgreesInEveryDtype) {
       for (const Backend backend : fast_backends()) {
         const Scope scope({.backend = backend, .threads = 2, .check = true});
         ASSERT_TRUE(agree(sample.run(inputs), sample.expected)) << "on " << to_string(backend);
-        // Where no fast kernel exists, another turn would only repeat the reference.
-        if (is_view() || last_call().backend == Backend::reference) break;
+        if (is_view() || !has_elements(sample)) break;
+        if (sample.source->integers_may_fall && !is_floating(dtype)) continue;
+        EXPECT_NE(last_call().backend, Backend::reference) << to_string(last_call());
       }
     }
   }

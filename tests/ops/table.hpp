@@ -45,8 +45,10 @@ struct Case {
   std::vector<Input> inputs;
   Attributes attributes = {};
   /// Whether oneDNN, asked first, must take it in f32 with row-major or channels-last inputs, on
-  /// any x86 CPU with AVX2. The native backend must take every f32 case.
+  /// any x86 CPU with AVX2. The native backend must take every case.
   bool on_onednn = true;
+  /// The manual says that integers may run on the reference here.
+  bool integers_may_fall = false;
 };
 
 /// A call that must throw a tenon::Error whose message has the operator's name and `message`.
@@ -73,9 +75,11 @@ struct Row {
   std::vector<DType> dtypes = floats;
   /// False where NaN and infinity in an input are an error or have no defined result.
   bool takes_non_finite = true;
+  /// A formula of one or two arrays, which is tried on the edges of each dtype as well.
+  bool is_formula = false;
 };
 
-/// Adds rows while the program starts: `const AddRows rows([] { return std::vector<Row>{...}; });`
+/// Adds rows while the program starts: `const AddRows added([] { return std::vector<Row>{...}; });`
 struct AddRows {
   explicit AddRows(std::vector<Row> (*make)());
 };

@@ -218,9 +218,13 @@ TEST(CompiledPitfalls, Bf16IsRightOnAnyCpuAndSaysWhenItIsEmulated) {
   on_each_backend([&](Backend backend) {
     const Profiler profiler;
     const NDArray y = compiled({x})[0];
-    const bool is_emulated =
-        backend == Backend::native || (backend == Backend::onednn && !system_info().fast_bf16);
-    EXPECT_TRUE(!is_emulated || mentions(profiler.table(), "f32")) << profiler.table();
+    const auto calls = profiler.calls();
+    const auto layer = std::ranges::find(calls, "conv", &CallReport::op);
+    ASSERT_TRUE(layer != calls.end());
+    EXPECT_EQ(layer->inputs.starts_with("f32"), !system_info().fast_bf16) << layer->inputs;
+    if (system_info().fast_bf16 && backend == Backend::native) {
+      EXPECT_TRUE(mentions(layer->implementation, "f32"));
+    }
     EXPECT_TRUE(near(y, expected.astype(DType::bf16)));
   });
 }

@@ -7,7 +7,7 @@
 namespace tenon::testing {
 namespace {
 
-const Shape image = {2, 17, 3, 5};
+const Shape image_shape = {2, 17, 3, 5};
 
 TEST(ElementwisePitfalls, SoftmaxOfMaskedRowsAtEveryLength) {
   on_each_backend([] {
@@ -80,11 +80,13 @@ TEST(ElementwisePitfalls, CopiesKeepTheSignOfZero) {
   on_each_backend([&] {
     for (const DType from : {DType::f32, DType::bf16, DType::f16}) {
       for (const DType to : {DType::f32, DType::bf16, DType::f16}) {
-        for (const Layout& layout : {Layout::row_major(image), Layout::channels_last(image),
-                                     Layout::blocked(image, 8), Layout::blocked(image, 16)}) {
-          const NDArray y = full(image, -0.0, from).to_layout(layout).astype(to);
+        for (const Layout& layout :
+             {Layout::row_major(image_shape), Layout::channels_last(image_shape),
+              Layout::blocked(image_shape, 8), Layout::blocked(image_shape, 16)}) {
+          const NDArray y = full(image_shape, -0.0, from).to_layout(layout).astype(to);
           EXPECT_TRUE(std::ranges::all_of(values_of(y), is_negative))
-              << to_string(from) << " to " << to_string(to) << " in " << to_string(layout, image);
+              << to_string(from) << " to " << to_string(to) << " in "
+              << to_string(layout, image_shape);
         }
       }
     }
@@ -107,7 +109,7 @@ TEST(ElementwisePitfalls, SumOfArraysIntoEachOfThem) {
 
 TEST(ElementwisePitfalls, PaddingLanesStayZero) {
   on_each_backend([] {
-    const NDArray x = arranged(seeded(image, 1), Arrangement::blocked_16);
+    const NDArray x = arranged(seeded(image_shape, 1), Arrangement::blocked_16);
     const NDArray weight = seeded({17, 17, 1, 1}, 2);
     // Each of these turns a zero into NaN or infinity, which a convolution would then read.
     for (const NDArray& y : {x / x, reciprocal(x), log(abs(x)), 1 / x}) {
@@ -119,7 +121,7 @@ TEST(ElementwisePitfalls, PaddingLanesStayZero) {
 TEST(ElementwisePitfalls, ResultsKeepTheLayoutOfTheFullSizedInput) {
   for (const Backend backend : fast_backends()) {
     const Scope scope({.backend = backend});
-    const NDArray x = arranged(seeded(image, 1), Arrangement::channels_last);
+    const NDArray x = arranged(seeded(image_shape, 1), Arrangement::channels_last);
     for (const NDArray& y : {gelu(x), seeded({17, 1, 1}, 2) - x, x * 2, softmax(x, 1)}) {
       EXPECT_TRUE(y.has_layout(x.layout()));
     }
@@ -165,7 +167,7 @@ TEST(ElementwisePitfalls, LongSumsDoNotDrift) {
 TEST(ElementwisePitfalls, BroadcastViewsReadAsTheirCopies) {
   on_each_backend([] {
     for (const Shape& shape : {Shape{}, Shape{17, 1, 1}, Shape{2, 1, 1, 5}}) {
-      const NDArray view = broadcast_to(seeded(shape, 1), image);
+      const NDArray view = broadcast_to(seeded(shape, 1), image_shape);
       const NDArray copy = view.copy();
       EXPECT_TRUE(near(view * exp(view), copy * exp(copy)));
       EXPECT_TRUE(near(softmax(view, 1), softmax(copy, 1)));

@@ -9,11 +9,6 @@
 namespace tenon::testing {
 namespace {
 
-NDArray on_reference(const std::function<NDArray()>& compute) {
-  const Scope scope({.backend = Backend::reference});
-  return compute();
-}
-
 TEST(LinearPitfalls, DilationCountsFromOne) {
   on_each_backend([] {
     const NDArray x = reshape(arange(0, 25), {1, 1, 5, 5});
@@ -95,29 +90,29 @@ TEST(LinearPitfalls, TransposedWeightIsPackedOnce) {
   });
 }
 
-struct Layer {
+struct LinearCase {
   NDArray x;
   NDArray weight;
   NDArray dy;
-  std::function<LayerGradients(const Layer&, const LayerGradientOutputs&)> backward;
+  std::function<LayerGradients(const LinearCase&, const LayerGradientOutputs&)> backward;
 };
 
-std::vector<Layer> layers() {
+std::vector<LinearCase> layers() {
   return {{seeded({2, 17, 7, 7}, 1), seeded({15, 17, 3, 3}, 2), seeded({2, 15, 4, 4}, 3),
-           [](const Layer& in, const LayerGradientOutputs& out) {
+           [](const LinearCase& in, const LayerGradientOutputs& out) {
              return conv_backward(in.dy, in.x, in.weight, {{2}, {1}}, out);
            }},
           {seeded({2, 15, 4, 4}, 4), seeded({15, 17, 3, 3}, 5), seeded({2, 17, 7, 7}, 6),
-           [](const Layer& in, const LayerGradientOutputs& out) {
+           [](const LinearCase& in, const LayerGradientOutputs& out) {
              return deconv_backward(in.dy, in.x, in.weight, {{2}, {1}}, out);
            }},
           {seeded({2, 3, 17}, 7), seeded({15, 17}, 8), seeded({2, 3, 15}, 9),
-           [](const Layer& in, const LayerGradientOutputs& out) {
+           [](const LinearCase& in, const LayerGradientOutputs& out) {
              return linear_backward(in.dy, in.x, in.weight, out);
            }}};
 }
 
-Arrays reference_gradients(const Layer& layer) {
+Arrays reference_gradients(const LinearCase& layer) {
   const Scope scope({.backend = Backend::reference});
   const LayerGradients gradients = layer.backward(layer, {});
   return {gradients.x, gradients.weight, gradients.bias};
@@ -125,7 +120,7 @@ Arrays reference_gradients(const Layer& layer) {
 
 TEST(LinearPitfalls, EachGradientIsIndependentOfTheOtherRequests) {
   constexpr std::array requests{Request::write, Request::add, Request::skip};
-  for (const Layer& layer : layers()) {
+  for (const LinearCase& layer : layers()) {
     const Arrays expected = reference_gradients(layer);
     on_each_backend([&] {
       for (int choice = 0; choice < 27; ++choice) {
@@ -145,7 +140,7 @@ TEST(LinearPitfalls, EachGradientIsIndependentOfTheOtherRequests) {
 
 TEST(LinearPitfalls, GradientsMayOverwriteTheirInputs) {
   on_each_backend([] {
-    for (const Layer& layer : layers()) {
+    for (const LinearCase& layer : layers()) {
       const Arrays expected = reference_gradients(layer);
       layer.backward(layer, {.x = layer.x, .weight = layer.weight});
       EXPECT_TRUE(near(layer.x, expected[0]));
@@ -155,7 +150,7 @@ TEST(LinearPitfalls, GradientsMayOverwriteTheirInputs) {
 }
 
 TEST(LinearPitfalls, RefusedBackwardPassWritesNothing) {
-  for (Layer layer : layers()) {
+  for (LinearCase layer : layers()) {
     const NDArray x = ones(layer.x.shape());
     const NDArray weight = ones(layer.weight.shape());
     EXPECT_TRUE(throws([&] { layer.backward(layer, {x, weight, ones({2})}); }, "dbias"));

@@ -9,7 +9,7 @@ namespace tenon::testing {
 namespace {
 
 constexpr int64_t side = 768;
-constexpr int64_t terms = side * side;
+constexpr int64_t many_terms = side * side;
 constexpr double level = 200.7F;
 
 /// Runs `test` on each fast backend, with a maker of constant arrays in each of two layouts.
@@ -54,7 +54,8 @@ TEST(LongSums, Averages) {
     EXPECT_TRUE(all_are(adaptive_avg_pool(x, {2, 2}), level));
     EXPECT_TRUE(all_are(adaptive_avg_pool(x, {5, 1}), level));
     EXPECT_TRUE(all_are(avg_pool(x, {.kernel = {side / 2}, .dilation = {2}}), level));
-    EXPECT_TRUE(all_are(avg_pool(filled({1, 2, terms, 2}, level), {.kernel = {terms, 1}}), level));
+    EXPECT_TRUE(all_are(avg_pool(filled({1, 2, many_terms, 2}, level), {.kernel = {many_terms, 1}}),
+                        level));
   });
 }
 
@@ -76,23 +77,23 @@ TEST(LongSums, LongWindowsAverageTheRightPixels) {
 
 TEST(LongSums, ReductionsAndLosses) {
   in_every_way([](const auto& filled) {
-    const NDArray x = filled({1, 3, terms}, level);
+    const NDArray x = filled({1, 3, many_terms}, level);
     const ReduceOptions last{.axes = {2}};
-    EXPECT_TRUE(all_are(sum(x, last), level * terms));
+    EXPECT_TRUE(all_are(sum(x, last), level * many_terms));
     EXPECT_TRUE(all_are(mean(x, last), level));
-    EXPECT_TRUE(all_are(logsumexp(x, last), level + std::log(terms)));
-    EXPECT_TRUE(all_are(slice(cumsum(x, 2), 2, terms - 1, terms), level * terms));
+    EXPECT_TRUE(all_are(logsumexp(x, last), level + std::log(many_terms)));
+    EXPECT_TRUE(all_are(slice(cumsum(x, 2), 2, many_terms - 1, many_terms), level * many_terms));
     EXPECT_TRUE(all_are(l2_normalize(x, {.axis = 2}), 1.0 / side));
     EXPECT_TRUE(all_are(mse_loss(x, filled(x.shape(), 0)), level * level));
-    EXPECT_TRUE(all_are(cross_entropy(x, zeros({1, terms}, DType::i64)), std::log(3)));
+    EXPECT_TRUE(all_are(cross_entropy(x, zeros({1, many_terms}, DType::i64)), std::log(3)));
   });
 }
 
 TEST(LongSums, SoftmaxAndItsGradient) {
   in_every_way([](const auto& filled) {
     // Terms of exactly 1 would add up without rounding.
-    NDArray x = alternating(filled({1, 3, terms}, 0), 0.25);
-    const double total = terms * std::cosh(0.25);
+    NDArray x = alternating(filled({1, 3, many_terms}, 0), 0.25);
+    const double total = many_terms * std::cosh(0.25);
     EXPECT_TRUE(all_are(max(log_softmax(x, 2)), 0.25 - std::log(total)));
     const NDArray y = softmax(x.set_requires_grad(true), 2);
     EXPECT_TRUE(all_are(max(y.detach()), std::exp(0.25) / total));
@@ -122,13 +123,13 @@ TEST(LongSums, NormGradients) {
     for (const NormGradients& gradients :
          {batch_norm_training_backward(dy, x, scale, zeros({2}), full({2}, 1e4)),
           group_norm_backward(dy, x, scale, {.groups = 2})}) {
-      EXPECT_TRUE(all_are(gradients.bias, level * terms));
-      EXPECT_TRUE(all_are(gradients.scale, 50.5 * terms));
+      EXPECT_TRUE(all_are(gradients.bias, level * many_terms));
+      EXPECT_TRUE(all_are(gradients.scale, 50.5 * many_terms));
     }
-    const NDArray rows = alternating(filled({terms, 2}, 0), 100);
+    const NDArray rows = alternating(filled({many_terms, 2}, 0), 100);
     const NormGradients layer = layer_norm_backward(filled(rows.shape(), level), rows, scale);
-    EXPECT_TRUE(all_are(layer.bias, level * terms));
-    EXPECT_TRUE(all_are(abs(layer.scale), level * terms));
+    EXPECT_TRUE(all_are(layer.bias, level * many_terms));
+    EXPECT_TRUE(all_are(abs(layer.scale), level * many_terms));
   });
 }
 
@@ -139,17 +140,17 @@ TEST(LongSums, GradientsOfLayers) {
     for (const int64_t groups : {1, 2}) {
       const LayerGradients gradients =
           conv_backward(dy, x, ones({2, 2 / groups, 2, 2}), {.groups = groups}, {Request::skip});
-      EXPECT_TRUE(all_are(gradients.weight, level * terms));
-      EXPECT_TRUE(all_are(gradients.bias, level * terms));
+      EXPECT_TRUE(all_are(gradients.weight, level * many_terms));
+      EXPECT_TRUE(all_are(gradients.bias, level * many_terms));
     }
     // At this size oneDNN still takes the weight's gradient.
     const NDArray image = filled({1, 2, 300, 300}, level);
     EXPECT_TRUE(all_are(conv_backward(image, image, ones({2, 2, 1, 1})).bias, level * 90000));
-    EXPECT_TRUE(all_are(deconv_backward(dy, dy, ones({2, 2, 1, 1})).bias, level * terms));
+    EXPECT_TRUE(all_are(deconv_backward(dy, dy, ones({2, 2, 1, 1})).bias, level * many_terms));
     const LayerGradients dense =
-        linear_backward(filled({terms, 2}, level), ones({terms, 2}), ones({2, 2}));
-    EXPECT_TRUE(all_are(dense.weight, level * terms));
-    EXPECT_TRUE(all_are(dense.bias, level * terms));
+        linear_backward(filled({many_terms, 2}, level), ones({many_terms, 2}), ones({2, 2}));
+    EXPECT_TRUE(all_are(dense.weight, level * many_terms));
+    EXPECT_TRUE(all_are(dense.bias, level * many_terms));
   });
 }
 
@@ -169,16 +170,16 @@ TEST(LongSums, ALargeBatchIsSummedInParts) {
 TEST(LongSums, ProductsAndScatters) {
   in_every_way([](const auto& filled) {
     for (const int64_t columns : {1, 5}) {
-      const NDArray row = filled({1, terms}, level);
-      EXPECT_TRUE(all_are(matmul(row, ones({terms, columns})), level * terms));
-      EXPECT_TRUE(all_are(linear(row, ones({columns, terms})), level * terms));
+      const NDArray row = filled({1, many_terms}, level);
+      EXPECT_TRUE(all_are(matmul(row, ones({many_terms, columns})), level * many_terms));
+      EXPECT_TRUE(all_are(linear(row, ones({columns, many_terms})), level * many_terms));
     }
-    const NDArray keys = zeros({1, 1, terms / 4, 1});
+    const NDArray keys = zeros({1, 1, many_terms / 4, 1});
     EXPECT_TRUE(all_are(attention(ones({1, 1, 1, 1}), keys, filled(keys.shape(), level)), level));
     const NDArray added =
-        scatter_elements(zeros({1}), zeros({terms}, DType::i64), filled({terms}, level),
+        scatter_elements(zeros({1}), zeros({many_terms}, DType::i64), filled({many_terms}, level),
                          {.reduction = ScatterReduction::add});
-    EXPECT_TRUE(all_are(added, level * terms));
+    EXPECT_TRUE(all_are(added, level * many_terms));
   });
 }
 
@@ -188,7 +189,7 @@ TEST(LongSums, LongProductsMultiplyTheRightElements) {
   const NDArray vector = seeded({1, 17000}, 2);
   EXPECT_NO_THROW(matmul(vector, matrix));
   EXPECT_NO_THROW(matmul(transpose(matrix), transpose(vector)));
-  EXPECT_NO_THROW(matmul(seeded({2, terms}, 3), seeded({terms, 3}, 4)));
+  EXPECT_NO_THROW(matmul(seeded({2, many_terms}, 3), seeded({many_terms, 3}, 4)));
 }
 
 }  // namespace

@@ -11,11 +11,6 @@
 namespace tenon::testing {
 namespace {
 
-NDArray on_reference(const std::function<NDArray()>& compute) {
-  const Scope scope({.backend = Backend::reference});
-  return compute();
-}
-
 TEST(BatchNorm, UpdatesRunningStatisticsOnceInForward) {
   on_each_backend([] {
     NDArray x = array_of({1, 2, 3, 4}, {4, 1});

@@ -25,7 +25,7 @@ int64_t resident_bytes() {
 }
 
 /// A convolution that is worth several threads.
-struct Layer {
+struct ProcessLayer {
   NDArray run() const { return conv(x, weight, {.padding = {1}}); }
 
   NDArray x = seeded({2, 32, 14, 14}, 1);
@@ -51,7 +51,7 @@ TEST(Process, MemoryLevelsOffOverThousandsOfSizes) {
 }
 
 TEST(Process, ShortLivedThreadsLeaveNothingBehind) {
-  const Layer layer;
+  const ProcessLayer layer;
   for (const Backend backend : fast_backends()) {
     const auto run_threads = [&](int count) {
       for (int i = 0; i < count; ++i) {
@@ -76,9 +76,9 @@ TEST(Process, ThreadsShareWeightsOnAColdCache) {
   for (const Backend backend : fast_backends()) {
     const Settings settings{.backend = backend, .threads = 1};
     const Scope scope(settings);
-    const NDArray expected = Layer().run();
+    const NDArray expected = ProcessLayer().run();
     for (int round = 0; round < 5; ++round) {
-      const Layer layer;
+      const ProcessLayer layer;
       clear_cache();
       std::latch start(4);
       std::vector<std::jthread> threads;
@@ -108,7 +108,7 @@ TEST(Process, TakingAPointerDoesNotDisturbAReader) {
 }
 
 TEST(Process, AKernelMovesBetweenThreadsAndThreadCounts) {
-  const Layer layer;
+  const ProcessLayer layer;
   for (const Backend backend : fast_backends()) {
     const Scope scope({.backend = backend, .threads = 2});
     const NDArray expected = layer.run();
@@ -124,7 +124,7 @@ TEST(Process, AKernelMovesBetweenThreadsAndThreadCounts) {
 }
 
 TEST(Process, AForkedChildComputesAndDoesNotHang) {
-  const Layer layer;
+  const ProcessLayer layer;
   const NDArray matrix = seeded({200, 200}, 3);
   const Scope scope({.threads = 2});
   on_each_backend([&] {

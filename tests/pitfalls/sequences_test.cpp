@@ -9,11 +9,6 @@
 namespace tenon::testing {
 namespace {
 
-NDArray on_reference(const std::function<NDArray()>& compute) {
-  const Scope scope({.backend = Backend::reference});
-  return compute().copy();
-}
-
 TEST(Sequence, AConvolutionsOutputBehavesAsARowMajorArray) {
   using Step = NDArray (*)(NDArray y);
   const std::vector<Step> steps = {

@@ -1,6 +1,4 @@
-tenon_add_test(properties)
 # Random calls start from the cases of the operator table.
-file(GLOB rows CONFIGURE_DEPENDS ../ops/rows/*.cpp)
-target_sources(test_properties PRIVATE ../ops/table.cpp ${rows})
+tenon_add_test(properties LINK tenon::tenon tenon_test_table)
 # Drawing a case would otherwise take longer than running it.
-set_source_files_properties(dice.cpp calls_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
+target_compile_options(test_properties PRIVATE -O1)

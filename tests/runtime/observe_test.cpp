@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <algorithm>
 #include <thread>
 
 #include "support/support.hpp"
@@ -18,15 +19,16 @@ TEST(LastCall, SaysWhatRanAndWhyOthersDeclined) {
   EXPECT_EQ(report.elements, 54);
   EXPECT_EQ(report.flops, 2 * 12 * 18);
 
-  lrn(ones({1, 4, 3}, DType::f64));
+  max_pool(ones({1, 4, 3}, DType::i32), {.kernel = {1}, .padding = {1}});
   report = last_call();
   EXPECT_TRUE(report.backend == Backend::reference);
-  ASSERT_EQ(report.refusals.size(), 2U);
-  for (const Refusal& refusal : report.refusals) {
-    const bool is_built = refusal.backend == Backend::native || has_onednn();
-    EXPECT_TRUE(mentions(refusal.reason, is_built ? "f64" : "build"));
+  ASSERT_EQ(report.refusals.size(), 3U);
+  for (const Refusal& refusal : report.refusals)
     EXPECT_TRUE(mentions(to_string(report), refusal.reason));
-  }
+  EXPECT_TRUE(mentions(to_string(report), "native declined: has no integer for a window"));
+  const auto of_onednn = std::ranges::find(report.refusals, Backend::onednn, &Refusal::backend);
+  ASSERT_TRUE(of_onednn != report.refusals.end());
+  EXPECT_TRUE(mentions(of_onednn->reason, has_onednn() ? "i32" : "build"));
   std::thread([] { EXPECT_THROW(last_call(), Error); }).join();
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 /// A call that only the reference can take.
 NDArray fall_to_reference(int64_t size) {
-  return lrn(seeded({1, 4, size}, 1, DType::f64), {.size = 2});
+  return max_pool(seeded({1, 4, size}, 1, DType::i32), {.kernel = {1}, .padding = {1}});
 }
 
 TEST(Settings, ScopesNestAndBelongToTheirThread) {
@@ -70,7 +70,7 @@ TEST(Settings, StrictModeRefusesTheReferenceUnlessItWasAskedFor) {
   fall_to_reference(5);
   const Scope strict({.strict = true});
   EXPECT_THROW(fall_to_reference(5), Unsupported);
-  EXPECT_TRUE(throws([] { fall_to_reference(6); }, "lrn", "f64"));
+  EXPECT_TRUE(throws([] { fall_to_reference(6); }, "max_pool", "i32"));
   EXPECT_NO_THROW(relu(ones({5})));
   EXPECT_NO_THROW(relu(ones({0})));
   const Scope reference({.backend = Backend::reference});
@@ -89,7 +89,7 @@ TEST(Log, ReportsFallbacksOrEveryCall) {
   relu(x);
   EXPECT_EQ(log.take(), "");
   fall_to_reference(8);
-  EXPECT_TRUE(mentions(log.take(), "lrn"));
+  EXPECT_TRUE(mentions(log.take(), "max_pool"));
 
   const Scope dispatch({.log = Log::dispatch});
   relu(x);
@@ -126,7 +126,9 @@ TEST_F(NewProcess, ReadsTheFourVariables) {
          [] { return run_one() && last_call().backend == Backend::reference; });
   expect("TENON_CHECK", "1", [] { return current_settings().check == true; });
   expect("TENON_LOG", "dispatch", run_one, "tenon: .*relu");
-  expect("TENON_LOG", "fallback", [] { return fall_to_reference(3).defined(); }, "lrn.*reference");
+  expect(
+      "TENON_LOG", "fallback", [] { return fall_to_reference(3).defined(); },
+      "max_pool.*reference");
   expect("TENON_CACHE_BYTES", "0",
          [] { return run_one() && run_one() && cache_stats().hits == 0; });
   expect("TENON_CACHE_BYTES", "123456", [] { return cache_limits().bytes == 123456U; });

@@ -34,4 +34,9 @@ void on_each_backend(const std::function<void()>& test) {
   on_each_backend([&](Backend /*backend*/) { test(); });
 }
 
+NDArray on_reference(const std::function<NDArray()>& compute) {
+  const Scope scope({.backend = Backend::reference});
+  return compute().copy();
+}
+
 }  // namespace tenon::testing

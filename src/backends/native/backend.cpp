@@ -13,6 +13,7 @@ void implement_chains(Registry& registry);
 void implement_conv(Registry& registry);
 void implement_direct_linear(Registry& registry);
 void implement_matmul(Registry& registry);
+void implement_thin_products(Registry& registry);
 void implement_copy(Registry& registry);
 void implement_concat(Registry& registry);
 void implement_pad(Registry& registry);
@@ -56,6 +57,7 @@ void add_backend(Registry& registry) {
   implement_conv(registry);
   implement_direct_linear(registry);
   implement_matmul(registry);
+  implement_thin_products(registry);
   implement_copy(registry);
   implement_concat(registry);
   implement_pad(registry);

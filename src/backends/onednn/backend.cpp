@@ -39,6 +39,7 @@ void implement_reductions(Registry& registry);
 void implement_softmax(Registry& registry);
 void implement_conv(Registry& registry);
 void implement_matmul(Registry& registry);
+void implement_attention(Registry& registry);
 void implement_quantized(Registry& registry);
 
 void add_backend(Registry& registry) {
@@ -60,6 +61,7 @@ void add_backend(Registry& registry) {
   implement_softmax(registry);
   implement_conv(registry);
   implement_matmul(registry);
+  implement_attention(registry);
   implement_quantized(registry);
 }
 

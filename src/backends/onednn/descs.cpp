@@ -63,8 +63,7 @@ void require_fast_floats(DType dtype) {
   decline_unless(dtype == DType::bf16 || dtype == DType::f16, "does not support ", dtype);
   if (dtype == DType::bf16 ? cpu().bf16 : cpu().f16) return;
   const std::string reason = text("this CPU has no ", dtype, " instructions");
-  warn_once(reason,
-            text(reason, ", so ", dtype, " arrays are computed in f32, at about its speed"));
+  warn_once(reason, text(reason, ", so ", dtype, " arrays are computed in f32, and are no faster"));
   fail<Declined>(reason);
 }
 

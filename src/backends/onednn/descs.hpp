@@ -12,6 +12,7 @@ struct Call;
 
 namespace tenon::onednn {
 
+using Algorithm = dnnl::algorithm;
 using MemoryDesc = dnnl::memory::desc;
 
 const dnnl::engine& engine();

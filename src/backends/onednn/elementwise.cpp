@@ -3,13 +3,10 @@
 #include <algorithm>
 
 #include "backends/onednn/mapping.hpp"
-#include "core/parallel.hpp"
 #include "core/shapes.hpp"
 
 namespace tenon::onednn {
 namespace {
-
-using Algorithm = dnnl::algorithm;
 
 struct Eltwise {
   std::string_view name;
@@ -51,12 +48,6 @@ constexpr std::pair<std::string_view, Algorithm> binary_table[] = {
     {"minimum", Algorithm::binary_min},  {"maximum", Algorithm::binary_max},
 };
 
-int threads_for_elements(const Call& call) {
-  constexpr double multiply_adds_per_element = 8;
-  return one_or_all_threads(call,
-                            multiply_adds_per_element * static_cast<double>(call.largest_size()));
-}
-
 /// The layout of the first input that is no broadcast, without gaps.
 Desc shared_layout(const Call& call) {
   const auto found = std::ranges::find_if_not(call.inputs, &Desc::overlaps_itself);
@@ -86,7 +77,6 @@ Kernel prepare_eltwise(const Eltwise& row, const Elementwise& op, const Call& ca
   decline_unless(row.name != "clip" || alpha <= beta, "the bounds cross");
 
   const MemoryDesc flat = describe_flat(desc);
-  const ThreadGuard threads(threads_for_elements(call));
   Mapping mapping(call);
   if (!formula.is_backward) {
     const bool may_drop_nan = call.relaxed_nan && (row.name == "relu" || row.name == "clip");
@@ -135,7 +125,6 @@ Kernel prepare_binary(Algorithm algorithm, const Call& call) {
   const bool commutes = algorithm != Algorithm::binary_sub && algorithm != Algorithm::binary_div;
   const bool compares = algorithm == Algorithm::binary_min || algorithm == Algorithm::binary_max;
   const size_t full = commutes && call.inputs[0].shape != call.outputs[0].shape ? 1 : 0;
-  const ThreadGuard threads(threads_for_elements(call));
   Pair pair(call, full, DNNL_ARG_SRC_1, compares);
   return pair.mapping.kernel(dnnl::binary::primitive_desc(
       engine(), algorithm, pair.first, pair.second, pair.first, default_attributes()));
@@ -163,12 +152,8 @@ Kernel prepare_sum(const AddN& /*op*/, const Call& call) {
 
 template <class Prepare>
 void offer(Registry& registry, std::string_view name, Prepare prepare) {
-  registry.implement(name, {Backend::onednn, [prepare](const Op& op, const Call& call) -> Kernel {
-                              try {
-                                return prepare(op, call);
-                              } catch (...) {
-                                translate_error();
-                              }
+  registry.implement(name, {Backend::onednn, [prepare](const Op& op, const Call& call) {
+                              return prepare_guarded(call, [&] { return prepare(op, call); });
                             }});
 }
 

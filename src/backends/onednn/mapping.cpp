@@ -16,8 +16,17 @@ Layout layout_for(const Desc& array, const MemoryDesc& desc) {
   return layout_of(desc);
 }
 
+Form form_of(MemoryDesc desc) {
+  // An opaque format has no strides or blocks to tell it by.
+  const bool is_opaque = desc.get_format_kind() != dnnl::memory::format_kind::blocked;
+  const std::vector<uint8_t> blob = is_opaque ? desc.get_blob() : std::vector<uint8_t>();
+  return Form::of<MemoryDesc>(Dims::of(desc.get_padded_dims()), Dims::of(desc.get_strides()),
+                              Dims::of(desc.get_inner_blks()), Dims::of(desc.get_inner_idxs()),
+                              desc.get_data_type(), desc.get_size(),
+                              std::string(blob.begin(), blob.end()));
+}
+
 dnnl::algorithm algorithm_of(Activation::Kind kind) {
-  using Algorithm = dnnl::algorithm;
   using Kind = Activation::Kind;
   switch (kind) {
     case Kind::clip: return Algorithm::eltwise_clip;
@@ -125,17 +134,7 @@ std::shared_ptr<const Packing> reorder_packing(const MemoryDesc& plain, const Me
       descriptor, std::vector<Primitive::Argument>{{DNNL_ARG_FROM, plain}, {DNNL_ARG_TO, packed}});
   held_bytes += reorder->held_bytes();
 
-  Packing packing{"onednn", packed.get_size()};
-  for (const MemoryDesc& desc : {plain, packed}) {
-    packing.format += text(" ", Dims::of(desc.get_padded_dims()), Dims::of(desc.get_strides()),
-                           Dims::of(desc.get_inner_blks()), Dims::of(desc.get_inner_idxs()),
-                           static_cast<int>(desc.get_data_type()), "/", desc.get_size());
-  }
-  // An opaque format has no strides or blocks to tell it by.
-  if (packed.get_format_kind() != dnnl::memory::format_kind::blocked) {
-    const std::vector<uint8_t> blob = MemoryDesc(packed).get_blob();
-    packing.format.append(blob.begin(), blob.end());
-  }
+  Packing packing{Form::of<dnnl::reorder>(form_of(plain), form_of(packed)), packed.get_size()};
   packing.pack = [reorder, threads = available_threads()](const void* weight, void* destination) {
     const ThreadGuard guard(threads);
     const Buffer scratch =
@@ -175,9 +174,12 @@ int one_or_all_threads(const Call& call, double multiply_adds) {
   return multiply_adds < 2 * worth_a_thread && !call.all_threads ? 1 : call.settings.threads;
 }
 
-void translate_error() {
+Kernel prepare_guarded(const Call& call, FunctionRef<Kernel()> prepare) {
+  constexpr double per_element = 8;
+  const ThreadGuard threads(
+      one_or_all_threads(call, per_element * static_cast<double>(call.largest_size())));
   try {
-    throw;
+    return prepare();
   } catch (const dnnl::error& error) {
     decline_unless(error.status != dnnl_unimplemented, "has no implementation for this case");
     // The operator has accepted the call, so this is one of oneDNN's own limits.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/onednn/primitive.hpp"
+#include "core/function_ref.hpp"
 #include "ops/epilogue.hpp"
 #include "runtime/dispatch/registry.hpp"
 
@@ -61,19 +62,17 @@ void guard_epilogue(Kernel& kernel, const Call& call, const Activation& activati
 /// descriptors under a ThreadGuard of this many; the kernel keeps to it.
 int one_or_all_threads(const Call& call, double multiply_adds);
 
-/// Inside a catch block: declines if oneDNN lacks an implementation, else throws a tenon::Error.
-[[noreturn]] void translate_error();
+/// Gives what `prepare` does. Unless that asks for others, its descriptors get the threads that the
+/// sizes of the arrays merit. It declines where oneDNN lacks an implementation, and turns its
+/// other errors into Tenon's.
+Kernel prepare_guarded(const Call& call, FunctionRef<Kernel()> prepare);
 
 /// Offers `Prepare`, a `Kernel(const T&, const Call&)`, as oneDNN's way to run T.
 template <class T, Kernel (*Prepare)(const T&, const Call&)>
 void implement(Registry& registry) {
   registry.implement<T>(
-      Backend::onednn, +[](const T& op, const Call& call) -> Kernel {
-        try {
-          return Prepare(op, call);
-        } catch (...) {
-          translate_error();
-        }
+      Backend::onednn, +[](const T& op, const Call& call) {
+        return prepare_guarded(call, [&] { return Prepare(op, call); });
       });
 }
 

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 #include <span>
 
@@ -101,9 +102,53 @@ NormMapping by_row(const Call& call, const NormGeometry& geometry, const Desc& x
           Layout::row_major(x.shape)};
 }
 
+/// (x - mean) * gain + bias as a binary primitive. On channels-last arrays oneDNN's batch norm
+/// takes one vector of channels through all pixels before the next, and so waits for memory at each
+/// of them.
+Kernel scale_and_shift(const BatchNorm& op, const Call& call) {
+  const Desc x = familiar(call.inputs[0]);
+  const int64_t channels = x.shape[1];
+  const MemoryDesc data = describe(x);
+  Shape aligned = Shape::filled(x.rank(), 1);
+  aligned[1] = channels;
+  const MemoryDesc vector = describe(aligned, DType::f32);
+  dnnl::post_ops steps;
+  steps.append_binary(dnnl::algorithm::binary_mul, vector);
+  if (call.inputs[2]) steps.append_binary(dnnl::algorithm::binary_add, vector);
+  if (op.activation) steps.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+  dnnl::primitive_attr attributes = default_attributes();
+  attributes.set_post_ops(steps);
+
+  Mapping mapping(call);
+  const Layout plain = Layout::row_major({channels});
+  mapping.temporary(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, vector);
+  mapping.input(DNNL_ARG_SRC_0, 0, data, x.layout);
+  mapping.input(DNNL_ARG_ATTR_MULTIPLE_POST_OP(1) | DNNL_ARG_SRC_1, 2, vector, plain);
+  mapping.input(DNNL_ARG_SRC_1, 3, vector, plain);
+  mapping.output(DNNL_ARG_DST, 0, data, x.layout).in_place = {0};
+  Kernel kernel = mapping.kernel(dnnl::binary::primitive_desc(engine(), dnnl::algorithm::binary_sub,
+                                                              data, vector, data, attributes));
+  for (const size_t i : {1, 4}) kernel.inputs[i].desc.layout = plain;
+  guard_epilogue(kernel, call, op.activation);
+  kernel.run = [channels, epsilon = static_cast<float>(op.geometry(x.shape).epsilon),
+                apply = kernel.run](const Buffers& buffers) {
+    const float* const scale = buffers.in(1);
+    for (int64_t c = 0; c < channels; ++c) {
+      static_cast<float*>(buffers.scratch)[c] =
+          (scale != nullptr ? scale[c] : 1) / std::sqrt(buffers.in(4)[c] + epsilon);
+    }
+    apply(buffers);
+  };
+  return kernel;
+}
+
 Kernel prepare_inference(const BatchNorm& op, const Call& call) {
   decline_unless(!op.activation || op.activation.kind == Activation::Kind::relu, "fuses only ReLU");
   const Desc& x = call.inputs[0];
+  if (x.dtype == DType::f32 && x.rank() == 4 && normalize_axis(op.axis, 4) == 1 &&
+      x.shape[1] % 16 == 0 && x.size() > x.shape[1] && familiar(x).is_channels_last()) {
+    return scale_and_shift(op, call);
+  }
   NormMapping mapping = by_channel(call, op.geometry(x.shape), x, op.axis);
   const Flags flags =
       mapping.map_forward(op.activation && !call.relaxed_nan) | Flags::use_global_stats;

@@ -1,6 +1,9 @@
 #include "backends/onednn/mapping.hpp"
 #include "backends/onednn/window.hpp"
+#include "core/buffer.hpp"
+#include "core/elements.hpp"
 #include "core/parallel.hpp"
+#include "core/shapes.hpp"
 #include "ops/quantized_layers.hpp"
 #include "runtime/dispatch/cpu.hpp"
 #include "runtime/dispatch/plan.hpp"
@@ -44,9 +47,9 @@ dnnl::primitive_attr layer_attributes(const Call& call, const Activation& activa
 }
 
 /// x and y have the layouts that `lay_out` gives. `plain` describes the weight, which has `order`.
-Kernel layer_kernel(const dnnl::primitive_desc_base& descriptor, const Call& call,
-                    const Activation& activation, Layout (*lay_out)(const Shape&),
-                    const MemoryDesc& plain, const Layout& order) {
+Kernel int8_kernel(const dnnl::primitive_desc_base& descriptor, const Call& call,
+                   const Activation& activation, Layout (*lay_out)(const Shape&),
+                   const MemoryDesc& plain, const Layout& order) {
   const Descs& in = call.inputs;
   Mapping mapping(call);
   mapping.input(DNNL_ARG_SRC, slot::x, descriptor.src_desc(0), lay_out(in[slot::x].shape));
@@ -56,7 +59,8 @@ Kernel layer_kernel(const dnnl::primitive_desc_base& descriptor, const Call& cal
   if (weight.packing) {
     // Which sums follow the packed weight depends on x, and their description does not say.
     Packing packing = *weight.packing;
-    packing.format += text(" for ", in[slot::x].dtype, in[slot::x_zero_point] ? " shifted" : "");
+    packing.form =
+        Form::of<QuantizedLinear>(packing.form, in[slot::x].dtype, in[slot::x_zero_point].present);
     weight.packing = std::make_shared<const Packing>(std::move(packing));
   }
   mapping.input(DNNL_ARG_BIAS, slot::bias, descriptor.weights_desc(1),
@@ -92,7 +96,7 @@ void require_trusted(const ConvGeometry& sizes) {
   }
 }
 
-Kernel prepare_conv(const QuantizedConv& op, const Call& call) {
+Kernel prepare_int8_conv(const QuantizedConv& op, const Call& call) {
   const ConvGeometry sizes = op.geometry(call.inputs);
   const bool has_groups = sizes.groups > 1;
   const auto attributes = layer_attributes(call, op.activation, has_groups ? 3 : 1);
@@ -112,11 +116,11 @@ Kernel prepare_conv(const QuantizedConv& op, const Call& call) {
       call.inputs[slot::bias] ? describe({sizes.out_channels}, DType::f32) : MemoryDesc(),
       image(call.outputs[0]), dims_of(window.stride), dims_of(window.dilation, -1),
       dims_of(window.padding), dims_of(window.padding_end), attributes);
-  return layer_kernel(descriptor, call, op.activation, Layout::channels_last, {},
-                      Layout::row_major(call.inputs[slot::weight].shape));
+  return int8_kernel(descriptor, call, op.activation, Layout::channels_last, {},
+                     Layout::row_major(call.inputs[slot::weight].shape));
 }
 
-Kernel prepare_linear(const QuantizedLinear& op, const Call& call) {
+Kernel prepare_int8_linear(const QuantizedLinear& op, const Call& call) {
   const auto attributes = layer_attributes(call, op.activation, 2);
   const Desc& x = call.inputs[slot::x];
   const Desc& weight = call.inputs[slot::weight];
@@ -131,9 +135,63 @@ Kernel prepare_linear(const QuantizedLinear& op, const Call& call) {
       engine(), describe({rows, terms}, x.dtype), describe_any({terms, features}, DType::i8),
       call.inputs[slot::bias] ? describe({1, features}, DType::f32) : MemoryDesc(),
       describe({rows, features}, call.outputs[0].dtype), attributes);
-  return layer_kernel(
+  return int8_kernel(
       descriptor, call, op.activation, Layout::row_major,
       describe({{terms, features}, DType::i8, {{order.strides[1], order.strides[0]}}}), order);
+}
+
+/// Each product of the batch is a linear layer on one matrix of the weight.
+Kernel prepare_batched(const QuantizedMatmul& op, const Call& call) {
+  const Descs& in = call.inputs;
+  const MatmulGeometry sizes = Matmul::geometry(in);
+  const bool shares_weight = in[slot::weight].size() == sizes.terms * sizes.columns;
+  const Shape batch = shares_weight ? Shape{} : sizes.batch;
+  const int64_t rows = call.outputs[0].size() / batch.product() / sizes.columns;
+  const Shape weight{sizes.columns, sizes.terms};
+  Call one = call;
+  one.inputs[slot::x] = {{rows, sizes.terms}, in[slot::x].dtype};
+  one.inputs[slot::weight] = {weight, in[slot::weight].dtype, Layout::ordered(weight, {1, 0})};
+  one.outputs[0] = {{rows, sizes.columns}, call.outputs[0].dtype};
+  if (in[slot::residual])
+    one.inputs[slot::residual] = {one.outputs[0].shape, in[slot::residual].dtype};
+  Kernel kernel = prepare_int8_linear(QuantizedLinear{op.activation}, one);
+
+  const std::shared_ptr<const Packing> packing = kernel.inputs[slot::weight].packing;
+  const int64_t plain_bytes = weight.product();
+  const int64_t matrices = in[slot::weight].size() / plain_bytes;
+  const int64_t weight_bytes = packing ? round_up(packing->bytes, buffer_alignment) : plain_bytes;
+  if (packing) {
+    kernel.inputs[slot::weight].packing = std::make_shared<const Packing>(
+        Packing{Form::of<QuantizedMatmul>(packing->form),
+                static_cast<size_t>(matrices * weight_bytes), [=](const void* from, void* to) {
+                  for (int64_t i = 0; i < matrices; ++i) {
+                    packing->pack(advanced(from, i * plain_bytes, DType::u8),
+                                  advanced(to, i * weight_bytes, DType::u8));
+                  }
+                }});
+  }
+  for (const size_t i : {slot::x, slot::weight, slot::residual}) {
+    if (in[i]) kernel.inputs[i].desc = {in[i].shape, in[i].dtype};
+  }
+  const Desc y = kernel.outputs[0].desc = {call.outputs[0].shape, call.outputs[0].dtype};
+  kernel.run = [=, layer = kernel.run,
+                x_strides = sizes.left(kernel.inputs[slot::x].desc).batch_strides,
+                weight_strides = sizes.right(kernel.inputs[slot::weight].desc).batch_strides,
+                size = one.outputs[0].size()](const Buffers& buffers) {
+    for_each_index(batch, [&](const Dims& index, int64_t item) {
+      std::array<const void*, slot::count> inputs{};
+      std::copy_n(buffers.inputs, inputs.size(), inputs.begin());
+      const auto move = [&](size_t i, int64_t elements, DType dtype) {
+        if (inputs[i] != nullptr) inputs[i] = advanced(inputs[i], elements, dtype);
+      };
+      move(slot::x, offset_of(index, x_strides), DType::u8);
+      move(slot::weight, offset_of(index, weight_strides) / plain_bytes * weight_bytes, DType::u8);
+      move(slot::residual, item * size, y.dtype);
+      void* const result = advanced(buffers.outputs[0], item * size, y.dtype);
+      layer({inputs.data(), &result, buffers.scratch});
+    });
+  };
+  return kernel;
 }
 
 /// A quantized_add that overwrites its first operand, on the arrays of a layer as one axis.
@@ -198,8 +256,9 @@ Kernel prepare_with_sum(const T& op, const Call& call) {
 }  // namespace
 
 void implement_quantized(Registry& registry) {
-  implement<QuantizedConv, prepare_with_sum<QuantizedConv, prepare_conv>>(registry);
-  implement<QuantizedLinear, prepare_with_sum<QuantizedLinear, prepare_linear>>(registry);
+  implement<QuantizedConv, prepare_with_sum<QuantizedConv, prepare_int8_conv>>(registry);
+  implement<QuantizedLinear, prepare_with_sum<QuantizedLinear, prepare_int8_linear>>(registry);
+  implement<QuantizedMatmul, prepare_with_sum<QuantizedMatmul, prepare_batched>>(registry);
 }
 
 }  // namespace tenon::onednn

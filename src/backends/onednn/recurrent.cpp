@@ -24,8 +24,8 @@ void regroup(KernelInput& input, const GateSources& sources, int64_t block) {
   const size_t bytes = passes * sources.size() * block * sizeof(float);
   const std::shared_ptr<const Packing> reorder = input.packing;
 
-  Packing packing{reorder ? reorder->format : "plain", reorder ? reorder->bytes : bytes};
-  for (const Dims& gate : sources) packing.format += text(" gate ", gate);
+  Packing packing{reorder ? reorder->form : Form(), reorder ? reorder->bytes : bytes};
+  for (const Dims& gate : sources) packing.form = Form::of<GateSources>(packing.form, gate);
   packing.pack = [=](const void* weight, void* packed) {
     const Buffer between = reorder ? allocate_buffer(bytes) : nullptr;
     auto* to = static_cast<float*>(reorder ? between.get() : packed);

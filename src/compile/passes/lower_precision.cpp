@@ -38,7 +38,7 @@ bool would_overflow(const Node& node, const std::vector<DType>& dtypes) {
 
 /// Each lowered node is followed by a cast back to f32. Later ones read from before that cast, and
 /// so it dies unless some reader needs f32.
-class Lowering {
+class Narrowing {
  public:
   NDArray rewrite(Graph& graph, const Node& node) {
     if (latest_ != nullptr) widened_.insert(std::exchange(latest_, nullptr)->replacement);
@@ -115,8 +115,8 @@ void keep_in_f32(std::span<Node* const> nodes, const std::vector<std::string>& n
 void lower_precision(Graph& graph) {
   const auto asks = [](const Node* node) { return node->settings.precision == Precision::bf16; };
   if (std::ranges::none_of(graph.nodes(), asks) || !can_lower_precision()) return;
-  Lowering lowering;
-  graph.rewrite([&](Graph& same, const Node& node) { return lowering.rewrite(same, node); });
+  Narrowing narrowing;
+  graph.rewrite([&](Graph& same, const Node& node) { return narrowing.rewrite(same, node); });
 }
 
 }  // namespace tenon

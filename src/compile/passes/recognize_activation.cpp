@@ -12,7 +12,8 @@ namespace tenon {
 namespace {
 
 bool is_monomial(const Product& product, double coefficient, const Value* x, size_t power) {
-  return is_about(product.coefficient, coefficient) && product.factors.size() == power &&
+  return is_about(product.coefficient, coefficient, x->desc.dtype) &&
+         product.factors.size() == power &&
          std::ranges::all_of(product.factors, [&](const Value* factor) { return factor == x; });
 }
 
@@ -34,7 +35,7 @@ bool is_tanh_gate(const Value* gate, const Value* x) {
   if (argument == nullptr) return false;
   const Product scaled = product_of(argument);
   if (scaled.factors.size() != 1 ||
-      !is_about(scaled.coefficient, std::sqrt(2 / std::numbers::pi))) {
+      !is_about(scaled.coefficient, std::sqrt(2 / std::numbers::pi), x->desc.dtype)) {
     return false;
   }
   const Node* sum = made_by(scaled.factors[0], kind::add);

@@ -18,7 +18,7 @@ namespace {
 constexpr size_t most_files = 1024;
 
 /// One file. Those who open the same one share it, as inotify gives them the same watch.
-struct Slot {
+struct WatchSlot {
   int watch = 0;
   uint32_t users = 0;
   Tally tally;
@@ -31,7 +31,7 @@ struct Board {
   pthread_mutex_t mutex{};
   int queue = -1;
   uint32_t losses = 0;
-  std::array<Slot, most_files> slots;
+  std::array<WatchSlot, most_files> slots;
 };
 
 /// How often this process has forked, or its parent before it.
@@ -85,8 +85,8 @@ class Visit {
   }
 
   /// The slot of a watch, or with 0 a free one; null if there is none.
-  Slot* find(int watch) const {
-    auto* const found = std::ranges::find(board.slots, watch, &Slot::watch);
+  WatchSlot* find(int watch) const {
+    auto* const found = std::ranges::find(board.slots, watch, &WatchSlot::watch);
     return found == board.slots.end() ? nullptr : found;
   }
 
@@ -95,7 +95,7 @@ class Visit {
  private:
   void count(const inotify_event& event) const {
     if ((event.mask & IN_Q_OVERFLOW) != 0) ++board.losses;
-    Slot* const slot = find(event.wd);
+    WatchSlot* const slot = find(event.wd);
     if (slot == nullptr) return;
     if ((event.mask & IN_MODIFY) != 0) ++slot->tally.writes;
     if ((event.mask & (IN_ATTRIB | IN_MOVE_SELF)) != 0) ++slot->tally.relabellings;
@@ -112,7 +112,7 @@ std::unique_ptr<Notifications> Notifications::of(int descriptor) {
   const int watch =
       ::inotify_add_watch(visit.board.queue, path.c_str(), IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF);
   if (watch < 0) return nullptr;
-  Slot* slot = visit.find(watch);
+  WatchSlot* slot = visit.find(watch);
   if (slot == nullptr) slot = visit.find(0);
   if (slot == nullptr) {
     ::inotify_rm_watch(visit.board.queue, watch);
@@ -127,7 +127,7 @@ Notifications::~Notifications() {
   // Another process may have a copy of this object, and never say when it is done.
   if (forks_ != fork_count) return;
   const Visit visit;
-  Slot& slot = visit.board.slots[slot_];
+  WatchSlot& slot = visit.board.slots[slot_];
   if (--slot.users > 0) return;
   ::inotify_rm_watch(visit.board.queue, slot.watch);
   slot = {};

@@ -109,7 +109,7 @@ NDArray along_axis(const Call& call) {
   return reshape(function(flatten(x, axis), axis, {}), x.shape());
 }
 
-constexpr Operator table[] = {
+constexpr Operator activations_table[] = {
     {"Celu", [](const Call& call) { return celu(call[0], call.node.real("alpha", 1)); }},
     {"Clip", import_clip},
     {"Elu", [](const Call& call) { return elu(call[0], call.node.real("alpha", 1)); }},
@@ -138,6 +138,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> activation_operators() { return table; }
+std::span<const Operator> activation_operators() { return activations_table; }
 
 }  // namespace tenon::onnx

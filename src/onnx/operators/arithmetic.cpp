@@ -132,7 +132,7 @@ std::string refuse_cast(const NodeAttributes& node) {
   return find_dtype(type) ? "" : "to " + element_type_name(type);
 }
 
-constexpr Operator table[] = {
+constexpr Operator arithmetic_table[] = {
     {"Abs", unary<abs>},
     {"Acos", unary<acos>},
     {"Acosh", unary<acosh>},
@@ -192,6 +192,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> arithmetic_operators() { return table; }
+std::span<const Operator> arithmetic_operators() { return arithmetic_table; }
 
 }  // namespace tenon::onnx

@@ -155,13 +155,13 @@ NDArray import_rotary_embedding(const Call& call) {
   return reshape(parts.size() == 1 ? parts[0] : concat(parts, 3), input.shape());
 }
 
-constexpr Operator table[] = {
+constexpr Operator attention_table[] = {
     {"Attention", import_attention, {.refusal = refuse_others<score_stage, softmax_precision>}},
     {"RotaryEmbedding", rounded_once<import_rotary_embedding>},
 };
 
 }  // namespace
 
-std::span<const Operator> attention_operators() { return table; }
+std::span<const Operator> attention_operators() { return attention_table; }
 
 }  // namespace tenon::onnx

@@ -138,7 +138,7 @@ Arrays import_scan(const Call& call) {
   return loop.finish(node.integers("scan_output_axes"), node.integers("scan_output_directions"));
 }
 
-constexpr Operator table[] = {
+constexpr Operator control_table[] = {
     {"If", import_if, {.reads = {0}, .is_dynamic = true}},
     {"Loop", import_loop, {.is_dynamic = true}},
     {"Scan", import_scan, {.is_dynamic = true, .since = 9}},
@@ -146,6 +146,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> control_operators() { return table; }
+std::span<const Operator> control_operators() { return control_table; }
 
 }  // namespace tenon::onnx

@@ -18,7 +18,7 @@ namespace {
 
 constexpr TypeChoice eye_type{"dtype"};
 constexpr TypeChoice window_type{"output_datatype"};
-constexpr TypeChoice stash_type{"stash_type", is_floating};
+constexpr TypeChoice range_stash_type{"stash_type", is_floating};
 
 void check_generated(double elements) {
   if (elements <= max_generated_elements) return;
@@ -122,18 +122,18 @@ NDArray import_affine_grid(const Call& call) {
 
 constexpr Traits of_window = {.reads = {0}, .refusal = refuse_others<window_type>};
 
-constexpr Operator table[] = {
+constexpr Operator generators_table[] = {
     {"AffineGrid", rounded_once<import_affine_grid>, {.reads = {1}}},
     {"BlackmanWindow", [](const Call& call) { return cosine_window(call, 0.42, 0.5, 0.08); },
      of_window},
     {"EyeLike", import_eye_like, {.measures = {0}, .refusal = refuse_others<eye_type>}},
     {"HammingWindow", import_hamming_window, of_window},
     {"HannWindow", [](const Call& call) { return cosine_window(call, 0.5, 0.5, 0); }, of_window},
-    {"Range", import_range, {.reads = {0, 1, 2}, .refusal = refuse_others<stash_type>}},
+    {"Range", import_range, {.reads = {0, 1, 2}, .refusal = refuse_others<range_stash_type>}},
 };
 
 }  // namespace
 
-std::span<const Operator> generator_operators() { return table; }
+std::span<const Operator> generator_operators() { return generators_table; }
 
 }  // namespace tenon::onnx

@@ -108,7 +108,7 @@ NDArray import_compress(const Call& call) {
   return gather(x, select(nonzero(call[1]), 0, 0), call.node.integer("axis", 0));
 }
 
-constexpr Operator table[] = {
+constexpr Operator indexing_table[] = {
     {"Compress", import_compress, {.reads = {1}, .is_dynamic = true}},
     {"Gather", import_gather},
     {"GatherElements", import_gather_elements},
@@ -124,6 +124,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> indexing_operators() { return table; }
+std::span<const Operator> indexing_operators() { return indexing_table; }
 
 }  // namespace tenon::onnx

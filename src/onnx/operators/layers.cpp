@@ -113,7 +113,7 @@ NDArray import_einsum(const Call& call) {
   return einsum(call.node.text("equation"), call.inputs());
 }
 
-constexpr Operator table[] = {
+constexpr Operator layers_table[] = {
     {"Conv", import_conv, {.refusal = refuse_window}},
     {"ConvTranspose", import_conv_transpose, {.refusal = refuse_window}},
     {"Einsum", rounded_once<import_einsum>},
@@ -123,6 +123,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> layer_operators() { return table; }
+std::span<const Operator> layer_operators() { return layers_table; }
 
 }  // namespace tenon::onnx

@@ -10,7 +10,7 @@
 namespace tenon::onnx {
 namespace {
 
-constexpr Choice reduction{"reduction", "mean sum none"};
+constexpr Choice loss_reduction{"reduction", "mean sum none"};
 
 // The loss of log-probabilities [N, C, ...] at the node's labels [N, ...].
 NDArray negative_log_likelihood(const Call& call, const NDArray& x) {
@@ -32,7 +32,7 @@ NDArray negative_log_likelihood(const Call& call, const NDArray& x) {
     losses = where(is_ignored, 0, losses);
     weights = where(is_ignored, 0, weights);
   }
-  switch (reduction.of(call.node)) {
+  switch (loss_reduction.of(call.node)) {
     case 0: return sum(losses) / sum(weights);
     case 1: return sum(losses);
     default: return losses;
@@ -51,13 +51,13 @@ Arrays import_cross_entropy(const Call& call) {
           call.wants(1) ? logarithms.astype(dtype) : NDArray()};
 }
 
-constexpr Operator table[] = {
-    {"NegativeLogLikelihoodLoss", import_likelihood, {.refusal = refuse_others<reduction>}},
-    {"SoftmaxCrossEntropyLoss", import_cross_entropy, {.refusal = refuse_others<reduction>}},
+constexpr Operator losses_table[] = {
+    {"NegativeLogLikelihoodLoss", import_likelihood, {.refusal = refuse_others<loss_reduction>}},
+    {"SoftmaxCrossEntropyLoss", import_cross_entropy, {.refusal = refuse_others<loss_reduction>}},
 };
 
 }  // namespace
 
-std::span<const Operator> loss_operators() { return table; }
+std::span<const Operator> loss_operators() { return losses_table; }
 
 }  // namespace tenon::onnx

@@ -159,7 +159,7 @@ NDArray import_trilu(const Call& call) {
   return call.node.flag("upper", true) ? triu(call[0], diagonal) : tril(call[0], diagonal);
 }
 
-constexpr Operator table[] = {
+constexpr Operator movement_table[] = {
     {"CenterCropPad", import_center_crop_pad, {.reads = {1}}},
     {"Concat", import_concat},
     {"DepthToSpace", in_blocks<depth_to_space>, {.refusal = refuse_others<depth_order>}},
@@ -173,6 +173,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> movement_operators() { return table; }
+std::span<const Operator> movement_operators() { return movement_table; }
 
 }  // namespace tenon::onnx

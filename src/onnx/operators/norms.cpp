@@ -170,7 +170,7 @@ Arrays import_dropout(const Call& call) {
   return {x, broadcast_to(ones({}, call.node.opset < 10 ? x.dtype() : DType::boolean), x.shape())};
 }
 
-constexpr Operator table[] = {
+constexpr Operator norms_table[] = {
     {"BatchNormalization", import_batch_norm, {.refusal = refuse_old_training}},
     {"Dropout", import_dropout, {.reads = {1, 2}}},
     {"GroupNormalization", import_group_norm, {.refusal = refuse_others<stash_type>}},
@@ -184,6 +184,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> norm_operators() { return table; }
+std::span<const Operator> norm_operators() { return norms_table; }
 
 }  // namespace tenon::onnx

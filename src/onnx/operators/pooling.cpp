@@ -91,7 +91,7 @@ NDArray import_global_lp_pool(const Call& call) {
   return pow(sum(pow(abs(call[0]), order), over_spatial_axes(call[0])), 1 / order);
 }
 
-constexpr Operator table[] = {
+constexpr Operator pooling_table[] = {
     {"AveragePool", import_average_pool, {.refusal = refuse_window}},
     {"GlobalAveragePool", global<global_avg_pool, mean>},
     {"GlobalLpPool", rounded_once<import_global_lp_pool>, {.since = 2}},
@@ -102,6 +102,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> pooling_operators() { return table; }
+std::span<const Operator> pooling_operators() { return pooling_table; }
 
 }  // namespace tenon::onnx

@@ -195,7 +195,7 @@ std::string refuse_channels_last(const NodeAttributes& node) {
   return node.flag("channels_last") ? "with channels_last" : refuse_window(node);
 }
 
-constexpr Operator table[] = {
+constexpr Operator quantization_table[] = {
     {"ConvInteger", import_conv_integer, {.refusal = refuse_window}},
     {"DequantizeLinear", import_dequantize, {.refusal = refuse_others<dequantized_type>}},
     {"DynamicQuantizeLinear", import_dynamic_quantize},
@@ -235,6 +235,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> quantization_operators() { return table; }
+std::span<const Operator> quantization_operators() { return quantization_table; }
 
 }  // namespace tenon::onnx

@@ -42,13 +42,13 @@ std::string refuse_modes(const NodeAttributes& node) {
   return refuse_others<direction>(node);
 }
 
-constexpr Operator table[] = {
+constexpr Operator recurrent_table[] = {
     {"GRU", recurrent<gru>, {.since = 3, .refusal = refuse_modes<2>}},
     {"LSTM", recurrent<lstm>, {.refusal = refuse_modes<3>}},
 };
 
 }  // namespace
 
-std::span<const Operator> recurrent_operators() { return table; }
+std::span<const Operator> recurrent_operators() { return recurrent_table; }
 
 }  // namespace tenon::onnx

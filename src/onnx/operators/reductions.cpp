@@ -103,7 +103,7 @@ Arrays import_top_k(const Call& call) {
 
 constexpr Traits reads_second = {.reads = {1}};
 
-constexpr Operator table[] = {
+constexpr Operator reductions_table[] = {
     {"ArgMax", position<argmax>},
     {"ArgMin", position<argmin>},
     {"CumSum", import_cumsum, reads_second},
@@ -122,6 +122,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> reduction_operators() { return table; }
+std::span<const Operator> reduction_operators() { return reductions_table; }
 
 }  // namespace tenon::onnx

@@ -141,7 +141,7 @@ NDArray import_resize(const Call& call) {
   return resize_any(call[0], options);
 }
 
-constexpr Operator table[] = {
+constexpr Operator resize_table[] = {
     {"Resize",
      import_resize,
      {.reads = {1, 2, 3},
@@ -153,6 +153,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> resize_operators() { return table; }
+std::span<const Operator> resize_operators() { return resize_table; }
 
 }  // namespace tenon::onnx

@@ -78,7 +78,7 @@ NDArray import_constant_of_shape(const Call& call) {
   return broadcast_to(value, shape_from(call.integers(0)));
 }
 
-constexpr Operator table[] = {
+constexpr Operator shapes_table[] = {
     {"ConstantOfShape", import_constant_of_shape, {.reads = {0}}},
     {"Expand", import_expand, {.reads = {1}}},
     {"Flatten", import_flatten},
@@ -93,6 +93,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-std::span<const Operator> shape_operators() { return table; }
+std::span<const Operator> shape_operators() { return shapes_table; }
 
 }  // namespace tenon::onnx

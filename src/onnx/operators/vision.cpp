@@ -8,14 +8,14 @@
 namespace tenon::onnx {
 namespace {
 
-constexpr Choice interpolation{"mode", "nearest linear|bilinear cubic|bicubic", 1};
+constexpr Choice grid_interpolation{"mode", "nearest linear|bilinear cubic|bicubic", 1};
 constexpr Choice grid_padding{"padding_mode", "zeros border reflection"};
 constexpr Choice roi_coordinates{"coordinate_transformation_mode", "half_pixel output_half_pixel"};
 constexpr Choice roi_pooling{"mode", "avg max"};
 
 NDArray import_grid_sample(const Call& call) {
   const NodeAttributes& node = call.node;
-  const auto mode = static_cast<Interpolation>(interpolation.of(node));
+  const auto mode = static_cast<Interpolation>(grid_interpolation.of(node));
   const NDArray& x = call[0];
   const NDArray& grid = call[1];
   // Neither is rounded to the other's dtype.
@@ -54,14 +54,16 @@ NDArray import_non_max_suppression(const Call& call) {
   return non_max_suppression(call[0], call[1], options);
 }
 
-constexpr Operator table[] = {
-    {"GridSample", import_grid_sample, {.refusal = refuse_others<interpolation, grid_padding>}},
+constexpr Operator vision_table[] = {
+    {"GridSample",
+     import_grid_sample,
+     {.refusal = refuse_others<grid_interpolation, grid_padding>}},
     {"NonMaxSuppression", import_non_max_suppression, {.is_dynamic = true}},
     {"RoiAlign", import_roi_align, {.refusal = refuse_others<roi_coordinates, roi_pooling>}},
 };
 
 }  // namespace
 
-std::span<const Operator> vision_operators() { return table; }
+std::span<const Operator> vision_operators() { return vision_table; }
 
 }  // namespace tenon::onnx

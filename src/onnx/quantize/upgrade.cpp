@@ -10,7 +10,7 @@ namespace {
 
 using Functions = google::protobuf::RepeatedPtrField<proto::FunctionProto>;
 using OpsetImports = google::protobuf::RepeatedPtrField<proto::OperatorSetIdProto>;
-using Bindings = std::map<std::string, const proto::AttributeProto*>;
+using ProtoBindings = std::map<std::string, const proto::AttributeProto*>;
 
 std::string plain_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -50,7 +50,7 @@ ValueTypes types_in(proto::ModelProto model) {
 }
 
 /// Replaces references to a function's attributes with their values, or drops them.
-void resolve_references(ProtoNodes& nodes, const Bindings& bindings) {
+void resolve_references(ProtoNodes& nodes, const ProtoBindings& bindings) {
   for (proto::NodeProto& node : nodes) {
     erase_where(*node.mutable_attribute(), [&](const proto::AttributeProto& attribute) {
       return !attribute.ref_attr_name().empty() && !bindings.contains(attribute.ref_attr_name());
@@ -119,7 +119,7 @@ class Upgrader {
     std::string& name = copies[arguments];
     if (name.empty()) {
       name = copies.size() == 1 ? original.name() : context_.draft.fresh_name(original.name());
-      Bindings bindings;
+      ProtoBindings bindings;
       for (const auto& given : call.attribute()) bindings[given.name()] = &given;
       for (const auto& usual : original.attribute_proto()) bindings.emplace(usual.name(), &usual);
 

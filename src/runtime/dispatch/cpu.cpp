@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/platform/machine.hpp"
 #include "runtime/dispatch/registry.hpp"
 
 namespace tenon {
@@ -18,6 +19,9 @@ const Cpu& cpu() {
 #if defined(__x86_64__)
     found.is_intel = __builtin_cpu_is("intel");
 #endif
+    const CacheSizes caches = cache_sizes();
+    if (caches.first > 0) found.first_cache = caches.first;
+    if (caches.second > 0) found.second_cache = caches.second;
     for (const auto examine : Registry::instance().hooks.examine_cpu) examine(found);
     return found;
   }();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace tenon {
@@ -19,6 +20,14 @@ struct Cpu {
   /// hide. Their vector units do it at half the rate of f32.
   bool has_slow_bf16() const { return is_intel && f16 && !amx; }
 
+  /// That share of one core's second-level cache, in bytes. Blocks were fitted on 512 KiB, and do
+  /// not grow beyond that.
+  int64_t cache_share(double share) const {
+    return static_cast<int64_t>(share * static_cast<double>(std::min(second_cache, usual_cache)));
+  }
+
+  static constexpr int64_t usual_cache = 512 << 10;
+
   Vectors vectors = Vectors::none;
   bool is_intel = false;
   /// Dot products of bytes that cannot saturate, for the native kernels: AVX-512's.
@@ -29,6 +38,10 @@ struct Cpu {
   bool bf16 = false;
   bool f16 = false;
   bool amx = false;
+
+  /// The bytes of one core's data caches.
+  int64_t first_cache = 32 << 10;
+  int64_t second_cache = usual_cache;
 };
 
 const Cpu& cpu();

@@ -95,40 +95,41 @@ class Execution {
   bool meets_hazard(size_t i) const {
     const Hazard hazard = plan_->kernel.inputs[i].avoids;
     const auto scan = [&] { return has_hazard(hazard, inputs_[i].desc, inputs_[i].data); };
-    return hazard != Hazard::none && ask(i, reason_for(hazard), scan);
+    return hazard != Hazard::none && ask(i, hazard, scan);
   }
 
   bool is_finite(size_t i) const {
-    return ask(i, "finite", [&] { return all_finite(inputs_[i].desc, inputs_[i].data); });
+    return ask(i, Hazard::none, [&] { return all_finite(inputs_[i].desc, inputs_[i].data); });
   }
 
   /// A weight is scanned once per version, like its packing. So is a large array, which in
   /// training meets several kernels, but not each of the countless slices of a data set.
-  bool ask(size_t i, const char* question, FunctionRef<bool()> scan) const {
+  /// Without a hazard, the question is whether it is finite.
+  bool ask(size_t i, Hazard hazard, FunctionRef<bool()> scan) const {
     constexpr int64_t large = 65536;
     const View& view = inside(arrays_[i]).view;
-    if (plan_->weight_formats[i].empty() && (inputs_[i].desc.size() < large || view.offset != 0))
+    if (!plan_->weight_forms[i] && (inputs_[i].desc.size() < large || view.offset != 0))
       return scan();
-    const std::string format = question;
+    const auto question = static_cast<uint8_t>(hazard);
     Storage& storage = storage_of(arrays_[i]);
-    if (const std::optional<bool> known = storage.find_packed(view, format).answer) return *known;
+    if (const std::optional<bool> known = storage.find_answer(view, question)) return *known;
     const bool answer = scan();
-    storage.remember_packed(view, format, {nullptr, answer});
+    storage.remember_answer(view, question, answer);
     return answer;
   }
 
   /// The input as the kernel wants it; null if that is as it lies.
   Buffer converted_input(size_t i) {
-    const std::string& format = plan_->weight_formats[i];
-    if (format.empty() && !plan_->input_conversions[i]) return nullptr;
+    const Form& form = plan_->weight_forms[i];
+    if (!form && !plan_->input_conversions[i]) return nullptr;
     Storage& storage = storage_of(arrays_[i]);
     const View& view = inside(arrays_[i]).view;
-    if (!format.empty()) {
-      if (Buffer packed = storage.find_packed(view, format).buffer) return packed;
+    if (form) {
+      if (Buffer packed = storage.find_packed(view, form)) return packed;
     }
     Buffer buffer = prepare_input(*plan_, i, inputs_[i].data);
     facts_.bytes_reordered += inputs_[i].desc.size() * size_of(inputs_[i].desc.dtype);
-    if (!format.empty()) storage.remember_packed(view, format, {buffer});
+    if (form) storage.remember_packed(view, form, buffer);
     return buffer;
   }
 
@@ -247,7 +248,7 @@ Buffer prepare_input(const Plan& plan, size_t index, const void* data) {
   const KernelInput& input = plan.kernel.inputs[index];
   Buffer converted;
   if (const Conversion& conversion = plan.input_conversions[index]) {
-    const bool is_kept = !input.packing && !plan.weight_formats[index].empty();
+    const bool is_kept = !input.packing && plan.weight_forms[index];
     converted = allocate_for(input.desc, is_kept ? Purpose::packed_weight : Purpose::elements);
     conversion(data, converted.get());
     data = converted.get();

@@ -31,6 +31,12 @@ void Call::require_floats(DType dtype) const {
   }
 }
 
+DType Call::require_reals() const {
+  const DType dtype = inputs[0].dtype == DType::f64 ? DType::f64 : DType::f32;
+  require_floats(dtype);
+  return dtype;
+}
+
 int64_t Call::largest_size() const {
   int64_t largest = 0;
   for (const Desc& input : inputs) largest = std::max(largest, input ? input.size() : 0);

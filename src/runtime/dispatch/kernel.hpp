@@ -7,6 +7,7 @@
 
 #include "core/desc.hpp"
 #include "core/errors.hpp"
+#include "core/form.hpp"
 #include "core/settings.hpp"
 
 namespace tenon {
@@ -31,8 +32,8 @@ struct Buffers {
 
 /// Turns a weight into a form of the kernel's own.
 struct Packing {
-  /// Names all that decides the bytes, but for the KernelInput's `desc`, which the runtime adds.
-  std::string format;
+  /// All that decides the bytes, but for the KernelInput's `desc`, which the runtime adds.
+  Form form;
   size_t bytes = 0;
   /// Writes all of `packed`, which is aligned, from the weight as the KernelInput describes it.
   std::function<void(const void* weight, void* packed)> pack;
@@ -115,6 +116,8 @@ struct Call {
   Kernel as_given_kernel(std::string name) const;
   /// Declines unless every floating input and output has `dtype`, and the first input is one.
   void require_floats(DType dtype = DType::f32) const;
+  /// The same for f64 if the first input has it, and else for f32. Gives which.
+  DType require_reals() const;
   /// The elements in the largest input or output.
   int64_t largest_size() const;
 };

@@ -41,16 +41,9 @@ void require_room_for_results(const Call& call) {
 
 }  // namespace
 
-std::string form_name(const KernelInput& input) {
-  const Desc& desc = input.desc;
-  Dims strides = desc.layout.strides;
-  for (size_t axis = 0; axis < desc.rank(); ++axis) {
-    if (desc.shape[axis] == 1) strides[axis] = 0;
-  }
-  std::string source =
-      text(desc.dtype, desc.shape, strides, desc.layout.block_axis, "/", desc.layout.block_size);
-  if (!input.packing) return source;
-  return text(source, " as ", input.packing->bytes, " bytes of ", input.packing->format);
+Form form_of(const KernelInput& input) {
+  if (!input.packing) return Form::of<Desc>(input.desc);
+  return Form::of<Packing>(input.desc, input.packing->bytes, input.packing->form);
 }
 
 void plan_conversions(Plan& plan) {
@@ -61,14 +54,14 @@ void plan_conversions(Plan& plan) {
       "kernel ", kernel.name, " does not describe every input and output");
 
   plan.input_conversions.resize(call.inputs.size());
-  plan.weight_formats.resize(call.inputs.size());
+  plan.weight_forms.resize(call.inputs.size());
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const KernelInput& input = kernel.inputs[i];
     if (!call.inputs[i]) continue;
     const bool converts = input.desc != call.inputs[i];
     if (converts)
       plan.input_conversions[i] = plan_conversion(call.inputs[i], input.desc, call.settings);
-    if (input.packing || (converts && input.is_weight)) plan.weight_formats[i] = form_name(input);
+    if (input.packing || (converts && input.is_weight)) plan.weight_forms[i] = form_of(input);
   }
 
   plan.output_conversions.resize(call.outputs.size());
@@ -101,7 +94,7 @@ size_t Plan::bytes() const {
   size_t total = 2 * sizeof(Plan) + (call.inputs.size() + call.outputs.size()) * per_array;
   for (const Conversion& conversion : input_conversions) total += conversion.held_bytes;
   for (const Conversion& conversion : output_conversions) total += conversion.held_bytes;
-  for (const std::string& format : weight_formats) total += 2 * format.size();
+  for (const Form& form : weight_forms) total += 2 * form.held_bytes();
   return total + kernel.held_bytes;
 }
 

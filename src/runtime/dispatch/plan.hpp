@@ -40,7 +40,7 @@ struct Conversion {
 Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings);
 
 /// Equal for two inputs of kernels only if the same array reaches both as the same bytes.
-std::string form_name(const KernelInput& input);
+Form form_of(const KernelInput& input);
 
 /// A kernel, with the conversions around it and the story of its choice.
 struct Plan {
@@ -52,8 +52,8 @@ struct Plan {
   /// One per input and output; empty where the kernel takes or writes the array as it is.
   std::vector<Conversion> input_conversions;
   std::vector<Conversion> output_conversions;
-  /// Per input, the name under which its converted or packed form is remembered; else empty.
-  std::vector<std::string> weight_formats;
+  /// Per input, the converted or packed form that is remembered, if one is.
+  std::vector<Form> weight_forms;
   /// The reference runs although it was not asked for, on arrays that are not empty.
   bool fell_to_reference = false;
   /// Measurement chose the kernel in place of the default.

@@ -61,18 +61,15 @@ std::vector<DType> dtypes_for(DType working, const Op& op, DescSpan inputs) {
 }
 
 /// The cast lives with the weight's storage as a packed copy does, and so until the next write.
-/// What is kept is the array itself, which has packed copies of its own.
 NDArray remembered_cast(const NDArray& weight) {
-  const std::string format = "bf16 array";
   Storage& storage = storage_of(weight);
   const View& view = inside(weight).view;
-  Buffer kept = storage.find_packed(view, format).buffer;
+  std::shared_ptr<NDArray> kept = storage.find_cast(view);
   if (!kept) {
-    const auto cast = std::make_shared<NDArray>(weight.detach().astype(DType::bf16));
-    kept = Buffer(cast, reinterpret_cast<std::byte*>(cast.get()));
-    storage.remember_packed(view, format, {kept});
+    kept = std::make_shared<NDArray>(weight.detach().astype(DType::bf16));
+    storage.remember_cast(view, kept);
   }
-  NDArray cast = reinterpret_cast<const NDArray*>(kept.get())->detach();
+  NDArray cast = kept->detach();
   if (weight.requires_grad() && is_recording_gradients()) {
     finish_recording(begin_recording(OpOf(Copy{DType::bf16}), {weight}, {}), {&cast, 1}, {});
   }

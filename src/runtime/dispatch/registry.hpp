@@ -6,6 +6,7 @@
 namespace tenon {
 
 struct Cpu;
+struct ScoreRule;
 struct SystemInfo;
 
 /// A backend's way to prepare one operator.
@@ -27,6 +28,10 @@ struct BackendHooks {
   std::vector<void (*)(SystemInfo&)> describe;
   /// The largest magnitude of `count` consecutive floating elements; NaN if one of them is.
   double (*largest)(const void* data, int64_t count, DType dtype) = nullptr;
+  /// Writes the attention weights of the query at `index` into `row`, which is aligned and has room
+  /// for whole vectors, from its dot products. An additive mask is f32.
+  void (*weigh_scores)(const ScoreRule& rule, const void* mask, const Dims& index,
+                       const float* products, float* row) = nullptr;
   void (*resize_own_cache)(size_t entries) = nullptr;
 };
 

@@ -25,6 +25,11 @@ struct OpTraits {
 
   Mixing mixing = Mixing::f32;
   Layouts layouts = Layouts::shared;
+  /// Its results are elements of its inputs, so nothing is gained by widening those for it.
+  bool only_moves = false;
+  /// The last digit of an input can move its result by a whole step, so a program must round that
+  /// input as separate calls would.
+  bool jumps = false;
 };
 
 }  // namespace tenon

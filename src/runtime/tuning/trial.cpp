@@ -95,7 +95,7 @@ Trial::Trial(const Plan& standard)
 }
 
 bool Trial::is_packed_once(const Plan& plan, size_t input) const {
-  return !weights_change_ && !plan.weight_formats[input].empty();
+  return !weights_change_ && plan.weight_forms[input];
 }
 
 Trial::Entrant Trial::enter(Plan plan) {
@@ -104,7 +104,7 @@ Trial::Entrant Trial::enter(Plan plan) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     Buffer& form = entrant.inputs.emplace_back();
     if (!is_packed_once(entrant.plan, i)) continue;
-    std::weak_ptr<std::byte>& shared = packed_[{i, entrant.plan.weight_formats[i]}];
+    std::weak_ptr<std::byte>& shared = packed_[{i, entrant.plan.weight_forms[i]}];
     form = shared.lock();
     if (!form) shared = form = prepare_input(entrant.plan, i, inputs_[i].get());
   }

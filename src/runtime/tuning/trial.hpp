@@ -58,7 +58,7 @@ class Trial {
   std::vector<bool> is_weight_;
   std::vector<Buffer> outputs_;
   /// By input and format, for as long as an entrant holds them.
-  std::map<std::pair<size_t, std::string>, std::weak_ptr<std::byte>> packed_;
+  std::map<std::pair<size_t, Form>, std::weak_ptr<std::byte>> packed_;
   /// Stands for all that is read between two uses of the weights.
   Buffer other_weights_;
   size_t other_weight_bytes_ = 0;

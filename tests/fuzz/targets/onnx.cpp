@@ -60,7 +60,7 @@ constexpr const char* models[] = {
       c = Add(b, b)
     })"};
 
-std::vector<std::string> seeds() {
+std::vector<std::string> onnx_seeds() {
   std::vector<std::string> files;
   for (const char* model : models) files.push_back(testing::model_file(model));
   return files;
@@ -104,7 +104,7 @@ void inspect(std::string_view bytes) {
   }
 }
 
-bool accepts(std::string_view bytes) {
+bool accepts_onnx(std::string_view bytes) {
   try {
     inspect(bytes);
     // Node by node first, where the budget ends the work before all of it is planned.
@@ -121,7 +121,7 @@ bool accepts(std::string_view bytes) {
   }
 }
 
-const AddTarget onnx_target("onnx", {seeds, accepts, change_model});
+const AddTarget onnx_target("onnx", {onnx_seeds, accepts_onnx, change_model});
 
 }  // namespace
 }  // namespace tenon::fuzz

@@ -54,21 +54,21 @@ Attributes with(Attributes attributes, Attribute another) {
   return attributes;
 }
 
-const Input image{{1, 4, 5, 5}};
-const Input filters{{6, 4, 3, 3}};
-const Input result{{1, 6, 3, 3}};
+const Input conv_image{{1, 4, 5, 5}};
+const Input conv_filters{{6, 4, 3, 3}};
+const Input conv_result{{1, 6, 3, 3}};
 
 Row conv_row() {
   Row row{"conv",
-          {{{image, filters}}},
-          {{{{{1, 3, 5, 5}}, filters}, {}, "needs 4 input channels"},
-           {{{{4, 5}}, filters}, {}, "rank"},
-           {{image, filters, {{4}}}, {}, "bias"},
-           {{image, filters, absent(), image}, {}, "residual"},
-           {{image, filters}, {{"stride", {0}}}, "stride"},
-           {{image, filters}, {{"padding", {1, 1, 1}}}, "padding"},
-           {{image, filters}, {{"groups", 0}}, "groups"},
-           {{image, filters}, {{"dilation", {3}}}, ""}}};
+          {{{conv_image, conv_filters}}},
+          {{{{{1, 3, 5, 5}}, conv_filters}, {}, "needs 4 input channels"},
+           {{{{4, 5}}, conv_filters}, {}, "rank"},
+           {{conv_image, conv_filters, {{4}}}, {}, "bias"},
+           {{conv_image, conv_filters, absent(), conv_image}, {}, "residual"},
+           {{conv_image, conv_filters}, {{"stride", {0}}}, "stride"},
+           {{conv_image, conv_filters}, {{"padding", {1, 1, 1}}}, "padding"},
+           {{conv_image, conv_filters}, {{"groups", 0}}, "groups"},
+           {{conv_image, conv_filters}, {{"dilation", {3}}}, ""}}};
   for (const Layer& layer : layers()) {
     const std::vector<Input> inputs{{layer.x}, {layer.weight}, {{layer.y[1]}}};
     row.cases.push_back({inputs, layer.attributes});
@@ -80,16 +80,16 @@ Row conv_row() {
 
 Row deconv_row() {
   Row row{"deconv",
-          {{{result, filters, absent(), image}, {{"activation", "relu"}}},
+          {{{conv_result, conv_filters, absent(), conv_image}, {{"activation", "relu"}}},
            // Only the dilation allows this output padding.
-           {{result, filters},
+           {{conv_result, conv_filters},
             {{"dilation", {3}}, {"padding", {1, 3}}, {"output_padding", {2}}},
             false}},
-          {{{image, filters}, {}, "needs 6 input channels"},
-           {{result, filters, {{6}}}, {}, "bias"},
-           {{result, filters}, {{"output_padding", {1}}}, "output_padding"},
-           {{result, filters}, {{"padding", {3}}}, "leaves nothing"},
-           {{result, filters}, {{"groups", 4}}, "does not divide"}}};
+          {{{conv_image, conv_filters}, {}, "needs 6 input channels"},
+           {{conv_result, conv_filters, {{6}}}, {}, "bias"},
+           {{conv_result, conv_filters}, {{"output_padding", {1}}}, "output_padding"},
+           {{conv_result, conv_filters}, {{"padding", {3}}}, "leaves nothing"},
+           {{conv_result, conv_filters}, {{"groups", 4}}, "does not divide"}}};
   for (const Layer& layer : layers()) {
     row.cases.push_back({{{layer.y}, {layer.weight}, {{layer.x[1]}}},
                          with(layer.attributes, {"output_padding", layer.output_padding})});
@@ -97,10 +97,13 @@ Row deconv_row() {
   return row;
 }
 
-const AddRows rows([] {
-  Row data{"conv_backward_data", {}, {{{image, filters}, {{"x_shape", image.shape}}, "dy"}}};
-  Row weights{
-      "conv_backward_weights", {}, {{{image, image}, {{"weight_shape", filters.shape}}, "dy"}}};
+const AddRows conv_rows_added([] {
+  Row data{"conv_backward_data",
+           {},
+           {{{conv_image, conv_filters}, {{"x_shape", conv_image.shape}}, "dy"}}};
+  Row weights{"conv_backward_weights",
+              {},
+              {{{conv_image, conv_image}, {{"weight_shape", conv_filters.shape}}, "dy"}}};
   for (const Layer& layer : layers()) {
     data.cases.push_back(
         {{{layer.y}, {layer.weight}}, with(layer.attributes, {"x_shape", layer.x})});

@@ -3,7 +3,7 @@
 namespace tenon::testing {
 namespace {
 
-const AddRows rows([] {
+const AddRows dropout_rows_added([] {
   const Input draw = indices({}, 1000000);
   return std::vector<Row>{{"dropout",
                            {{{{{2, 17, 3, 5}}, draw}},

@@ -5,8 +5,8 @@ namespace {
 
 const std::vector<DType> integers = {DType::i32, DType::i64, DType::i8, DType::u8};
 const std::vector<DType> bits = {DType::i32, DType::i64, DType::i8, DType::u8, DType::boolean};
-const Shape image = {2, 17, 3, 5};
-const Shape large = {1, 32, 33, 33};
+const Shape image_shape = {2, 17, 3, 5};
+const Shape large_shape = {1, 32, 33, 33};
 
 struct Function {
   std::string name;
@@ -30,16 +30,17 @@ void add_wrong_dtype(Row& row, size_t inputs) {
 /// A function of one array, or a backward operator of two with one shape.
 Row pointwise(const Function& function, size_t inputs = 1) {
   Row row{function.name, {}, function.bad_cases, function.dtypes};
+  row.is_formula = inputs == 1;
   const auto arrays = [&](const Shape& shape) {
     return std::vector(inputs, Input{shape, function.low, function.high});
   };
-  for (const Shape& shape : {image, Shape{}, Shape{15}, Shape{3, 16, 2}, large}) {
+  for (const Shape& shape : {image_shape, Shape{}, Shape{15}, Shape{3, 16, 2}, large_shape}) {
     // oneDNN's logarithm is too coarse for f32.
     row.cases.push_back({arrays(shape), {}, function.name != "log"});
   }
   for (const Attributes& attributes : function.variants) {
     // oneDNN's clip needs ordered bounds.
-    row.cases.push_back({arrays(image), attributes, !function.name.starts_with("clip")});
+    row.cases.push_back({arrays(image_shape), attributes, !function.name.starts_with("clip")});
   }
   add_wrong_dtype(row, inputs);
   row.bad_cases.push_back({arrays({3}), {{"axis", 1}}, "axis"});
@@ -48,20 +49,20 @@ Row pointwise(const Function& function, size_t inputs = 1) {
 }
 
 Row broadcasting(const Function& function) {
-  Row row{function.name, {}, {}, function.dtypes};
+  Row row{.op = function.name, .dtypes = function.dtypes, .is_formula = true};
   const auto add = [&](const Shape& a, const Shape& b, bool on_onednn) {
     row.cases.push_back(
         {{{a, function.low, function.high}, {b, function.low, function.high}}, {}, on_onednn});
   };
-  add(image, image, true);
+  add(image_shape, image_shape, true);
   add({}, {}, true);
-  add(image, {17, 1, 1}, false);
+  add(image_shape, {17, 1, 1}, false);
   add({2, 16, 3, 3}, {2, 16, 1, 1}, false);
-  add(image, {5}, false);
-  add(image, {}, false);
-  add({}, image, false);
+  add(image_shape, {5}, false);
+  add(image_shape, {}, false);
+  add({}, image_shape, false);
   add({3, 1}, {2, 1, 131}, false);
-  add(large, {32, 1, 1}, false);
+  add(large_shape, {32, 1, 1}, false);
   add_wrong_dtype(row, 2);
   row.bad_cases.push_back({{{{2, 3}}, {{2}}}, {}, "[2, 3]"});
   row.bad_cases.push_back({{of(function.dtypes[0]), of(function.dtypes[1])}, {}, "dtype"});
@@ -146,21 +147,21 @@ void add_binary(std::vector<Row>& rows) {
 
 Input mask(const Shape& shape) { return {shape, 0, 2, DType::boolean}; }
 
-const AddRows rows([] {
+const AddRows elementwise_rows_added([] {
   std::vector<Row> all = {
       {"where",
-       {{{mask(image), {image}, {image}}},
-        {{mask({2, 1, 1, 5}), {image}, {{}}}},
+       {{{mask(image_shape), {image_shape}, {image_shape}}},
+        {{mask({2, 1, 1, 5}), {image_shape}, {{}}}},
         {{mask({}), {{3, 1}}, {{17}}}},
-        {{mask({33, 33}), {{}}, {large}}}},
+        {{mask({33, 33}), {{}}, {large_shape}}}},
        {{{of(DType::f32), {{3}}, {{3}}}, {}, "bool"}, {{mask({2}), {{3}}, {{3}}}, {}, "[2]"}},
        all_dtypes},
       {"add_n",
-       {{{{image}, {image}}},
-        {{{image}}},
+       {{{{image_shape}, {image_shape}}},
+        {{{image_shape}}},
         {std::vector(5, Input{{15}})},
         {std::vector(19, Input{{2, 3}}), {}, false},
-        {std::vector(3, Input{large})}},
+        {std::vector(3, Input{large_shape})}},
        {{{{{3}}, {{1}}}, {}, "[1]"}, {{of(DType::f32), of(DType::f64)}, {}, "f64"}},
        numbers},
   };

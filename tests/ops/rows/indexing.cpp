@@ -3,7 +3,7 @@
 namespace tenon::testing {
 namespace {
 
-const Input image{{2, 17, 3, 5}};
+const Input indexed_image{{2, 17, 3, 5}};
 
 /// Indices in [-count, count).
 Input any_sign(const Shape& shape, double count, DType dtype = DType::i64) {
@@ -28,15 +28,15 @@ std::vector<Case> scatters(const std::vector<Case>& small, const std::vector<Cas
   return cases;
 }
 
-const AddRows rows([] {
+const AddRows indexing_rows_added([] {
   const Input matrix{{3, 4}};
   const Input zero_factors{.shape = {6}, .values = from_vector<double>({0, 2, 0, 3, 0, 5})};
   return std::vector<Row>{
       {"gather",
-       {{{image, any_sign({4, 2}, 17)}, {{"axis", 1}}},
-        {{image, any_sign({7}, 5, DType::i32)}, {{"axis", -1}}},
-        {{image, indices({}, 2)}},
-        {{image, indices({0}, 2)}},
+       {{{indexed_image, any_sign({4, 2}, 17)}, {{"axis", 1}}},
+        {{indexed_image, any_sign({7}, 5, DType::i32)}, {{"axis", -1}}},
+        {{indexed_image, indices({}, 2)}},
+        {{indexed_image, indices({0}, 2)}},
         {{{{50, 129}}, indices({3, 101}, 50)}},
         {{{{3, 50}}, indices({12001}, 50)}, {{"axis", 1}}}},
        {{{matrix, index(3)}, {}, "index 3 is out of range"},
@@ -51,17 +51,17 @@ const AddRows rows([] {
        {{{{{2, 1, 4}}, index(3)}, {{"size", 3}}, "out of range"},
         {{matrix, indices({2}, 3)}, {{"size", 3}}, "dy"}}},
       {"gather_elements",
-       {{{image, any_sign({2, 20, 3, 5}, 17)}, {{"axis", 1}}},
-        {{image, any_sign({1, 16, 2, 9}, 5, DType::i32)}, {{"axis", -1}}},
+       {{{indexed_image, any_sign({2, 20, 3, 5}, 17)}, {{"axis", 1}}},
+        {{indexed_image, any_sign({1, 16, 2, 9}, 5, DType::i32)}, {{"axis", -1}}},
         {{{{100, 129}}, indices({301, 128}, 100)}}},
        {{{matrix, index(3)}, {}, "out of range"},
         {{matrix, indices({3}, 3)}, {}, "rank"},
         {{matrix, indices({3, 5}, 3)}, {}, "longer"}},
        all_dtypes},
       {"gather_nd",
-       {{{image, any_sign({4, 3, 2}, 2)}},
-        {{image, any_sign({2, 6, 3}, 3, DType::i32)}, {{"batch_axes", 1}}},
-        {{image, indices({2, 17, 1}, 3)}, {{"batch_axes", 2}}},
+       {{{indexed_image, any_sign({4, 3, 2}, 2)}},
+        {{indexed_image, any_sign({2, 6, 3}, 3, DType::i32)}, {{"batch_axes", 1}}},
+        {{indexed_image, indices({2, 17, 1}, 3)}, {{"batch_axes", 2}}},
         {{matrix, indices({2, 0}, 3)}},
         {{{{20, 20, 129}}, indices({301, 2}, 20)}}},
        {{{matrix, index(3)}, {}, "out of range"},
@@ -70,7 +70,7 @@ const AddRows rows([] {
         {{matrix, index(0)}, {{"batch_axes", -1}}, "batch axes"}},
        all_dtypes},
       {"scatter_elements",
-       scatters({{{image, any_sign({2, 9, 2, 5}, 17), {{2, 9, 2, 5}}}, {{"axis", 1}}},
+       scatters({{{indexed_image, any_sign({2, 9, 2, 5}, 17), {{2, 9, 2, 5}}}, {{"axis", 1}}},
                  {{{{4}}, exactly(from_vector<int32_t>({0, 0, 1, 1, 1, 2})), zero_factors}}},
                 {{{{{301, 129}}, indices({40, 129}, 301), {{40, 129}}}},
                  {{{{301, 129}}, indices({200, 40}, 129), {{200, 40}}}, {{"axis", 1}}}}),
@@ -78,7 +78,7 @@ const AddRows rows([] {
         {{matrix, index(1), {{2, 2}}}, {}, "updates"}},
        all_dtypes},
       {"scatter_nd",
-       scatters({{{image, any_sign({5, 2}, 2), {{5, 3, 5}}}},
+       scatters({{{indexed_image, any_sign({5, 2}, 2), {{5, 3, 5}}}},
                  {{matrix, indices({3, 5, 1}, 4), {{3, 5}}}, {{"batch_axes", 1}}}},
                 {{{{{301, 129}}, indices({200, 1}, 301), {{200, 129}}}},
                  {{{{3, 101, 129}}, indices({3, 9, 1}, 101), {{3, 9, 129}}}, {{"batch_axes", 1}}}}),
@@ -94,7 +94,7 @@ const AddRows rows([] {
        {{{index(3)}, {{"classes", 3}}, "out of range"}, {{index(0)}, {}, "positive"}},
        {DType::i64, DType::i32}},
       {"nonzero",
-       {{{image}},
+       {{{indexed_image}},
         {{{{2, 17, 3, 5}, 0, 2, DType::u8}}},
         {{exactly(from_vector<float>({0.0F, -0.0F, 1e-30F, -2}))}},
         {{{{}}}},

@@ -3,7 +3,7 @@
 namespace tenon::testing {
 namespace {
 
-const AddRows rows([] {
+const AddRows l2_normalize_rows_added([] {
   Row row{"l2_normalize"};
   for (const int64_t size : {1, 15, 16, 17, 4100}) row.cases.push_back({{{{5, size}}}});
   for (const int axis : {0, 1, -2}) row.cases.push_back({{{{2, 17, 3, 5}}}, {{"axis", axis}}});

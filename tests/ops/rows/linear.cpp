@@ -47,6 +47,11 @@ Row matmul_row() {
            {{{{3, 4, 1}}, {{3, 1, 5}}}},
            {{{{2, 0}}, {{0, 3}}}},
            {{{{0, 2, 3}}, {{3, 4}}}},
+           {{{{9000}}, {{9000}}}},
+           {{{{1, 35}}, {{35, 1100}}}},
+           {{{{70, 130}}, {{130, 1}}}},
+           {{{{300, 3, 3}}, {{300, 3, 3}}}},
+           {{{{90, 1}}, {{1, 130}}}},
            {{{{3, 40, 65}}, {{3, 65, 47}}}}},
           {{{{{2, 3}}, {{4, 5}}}, {}, "has 3 columns"},
            {{{{}}, {{4}}}, {}, "at least one axis"},
@@ -103,7 +108,7 @@ Row attention_backward_row() {
   return {"attention_backward", cases, {{{{{2, 4, 5, 7}}, heads, heads, heads}, {}, "dy"}}};
 }
 
-const AddRows rows([] {
+const AddRows linear_rows_added([] {
   return std::vector<Row>{linear_row(), matmul_row(), attention_row(), attention_backward_row()};
 });
 

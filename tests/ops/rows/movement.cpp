@@ -3,41 +3,42 @@
 namespace tenon::testing {
 namespace {
 
-const Input image{{2, 17, 3, 5}};
-const Input large{{2, 33, 26, 30}};
+const Input moved_image{{2, 17, 3, 5}};
+const Input large_image{{2, 33, 26, 30}};
 
 Row concat_row() {
   return {"concat",
-          {{{image, {{2, 15, 3, 5}}, {{2, 1, 3, 5}}}, {{"axis", 1}}, false},
+          {{{moved_image, {{2, 15, 3, 5}}, {{2, 1, 3, 5}}}, {{"axis", 1}}, false},
            {{{{2, 16, 3, 5}}, {{2, 32, 3, 5}}}, {{"axis", -3}}},
-           {{image, image}},
-           {{image, {{2, 17, 3, 1}}}, {{"axis", -1}}, false},
-           {{image, {{2, 17, 0, 5}}, {{2, 17, 2, 5}}}, {{"axis", 2}}},
+           {{moved_image, moved_image}},
+           {{moved_image, {{2, 17, 3, 1}}}, {{"axis", -1}}, false},
+           {{moved_image, {{2, 17, 0, 5}}, {{2, 17, 2, 5}}}, {{"axis", 2}}},
            {{{{5, 1}}, {{5, 1}}, {{5, 1}}}, {{"axis", 1}}, false},
            {{{{1, 1}}}, {}, false},
            {{{{15}}, {{17}}}},
-           {{large, {{2, 7, 26, 30}}}, {{"axis", 1}}}},
-          {{{image, {{2, 17, 4, 5}}}, {{"axis", 1}}, "part 1 has shape [2, 17, 4, 5]"},
-           {{image, {{2, 17}}}, {{"axis", 3}}, "part 1 has shape [2, 17]"},
-           {{image, indices({2, 17, 3, 5}, 3)}, {}, "i64"},
-           {{image, image}, {{"axis", 4}}, "axis"}},
+           {{large_image, {{2, 7, 26, 30}}}, {{"axis", 1}}}},
+          {{{moved_image, {{2, 17, 4, 5}}}, {{"axis", 1}}, "part 1 has shape [2, 17, 4, 5]"},
+           {{moved_image, {{2, 17}}}, {{"axis", 3}}, "part 1 has shape [2, 17]"},
+           {{moved_image, indices({2, 17, 3, 5}, 3)}, {}, "i64"},
+           {{moved_image, moved_image}, {{"axis", 4}}, "axis"}},
           all_dtypes};
 }
 
 Row pad_row() {
   std::vector<Case> cases = {
-      {{image}, {{"padding", {1, 2}}, {"value", 3.0}}},
-      {{image}, {{"padding", {0, 1, 0, 0}}, {"padding_end", {1, -3, 0, 0}}}},
+      {{moved_image}, {{"padding", {1, 2}}, {"value", 3.0}}},
+      {{moved_image}, {{"padding", {0, 1, 0, 0}}, {"padding_end", {1, -3, 0, 0}}}},
       {{{{2, 1, 3, 5}}}, {{"padding", {2, 0, 0}}, {"value", -300.5}}},
       {{{{3, 4}}}, {{"padding", {-4}}, {"padding_end", {2}}, {"value", 1.0}}},
       {{{{0, 4}}}, {{"padding", {1, 1}}, {"value", 2.0}}},
-      {{image}},
+      {{moved_image}},
       {{{{}}}},
-      {{large}, {{"padding", {1, 1}}}},
-      {{large}, {{"padding", {3, 3}}, {"mode", "reflect"}}},
+      {{large_image}, {{"padding", {1, 1}}}},
+      {{large_image}, {{"padding", {3, 3}}, {"mode", "reflect"}}},
   };
   for (const char* mode : {"reflect", "edge", "wrap"}) {
-    cases.push_back({{image}, {{"padding", {2, 1}}, {"padding_end", {0, 4}}, {"mode", mode}}});
+    cases.push_back(
+        {{moved_image}, {{"padding", {2, 1}}, {"padding_end", {0, 4}}, {"mode", mode}}});
     cases.push_back(
         {{{{3, 1, 6}}}, {{"padding", {8, 2, -2}}, {"padding_end", {-1, 1, 11}}, {"mode", mode}}});
     cases.push_back({{{{3, 1}}}, {{"padding", {3}}, {"mode", mode}}});
@@ -60,14 +61,14 @@ Row blocks_row(const char* op, const Shape& by_two, const Shape& by_nine, const 
   }
   return {op,
           cases,
-          {{{image}, {{"block_size", 2}}, "do not divide"},
-           {{image}, {{"block_size", 0}}, "positive"},
+          {{{moved_image}, {{"block_size", 2}}, "do not divide"},
+           {{moved_image}, {{"block_size", 0}}, "positive"},
            {{{{4, 4}}}, {{"block_size", 2}}, "rank"}},
           all_dtypes};
 }
 
 Row triangle_row() {
-  std::vector<Case> cases = {{{large}}};
+  std::vector<Case> cases = {{{large_image}}};
   for (const bool upper : {true, false}) {
     for (const int64_t diagonal : Dims{0, 2, -1, INT64_MAX, INT64_MIN}) {
       cases.push_back({{{{2, 4, 5}}}, {{"diagonal", diagonal}, {"upper", upper}}});
@@ -76,38 +77,41 @@ Row triangle_row() {
   return {"triangle", cases, {{{{{3}}}, {}, "rank"}}, all_dtypes};
 }
 
-const AddRows rows([] {
+const AddRows movement_rows_added([] {
   return std::vector<Row>{
       concat_row(),
       pad_row(),
       {"flip",
-       {{{image}},
-        {{image}, {{"axes", {1}}}},
-        {{image}, {{"axes", {-1, 0}}}},
+       {{{moved_image}},
+        {{moved_image}, {{"axes", {1}}}},
+        {{moved_image}, {{"axes", {-1, 0}}}},
         {{{{1, 2, 1}}}},
-        {{large}, {{"axes", {3}}}}},
-       {{{image}, {{"axes", {4}}}, "axis"}, {{image}, {{"axes", {1, -3}}}, ""}},
+        {{large_image}, {{"axes", {3}}}}},
+       {{{moved_image}, {{"axes", {4}}}, "axis"}, {{moved_image}, {{"axes", {1, -3}}}, ""}},
        all_dtypes},
       blocks_row("depth_to_space", {2, 20, 3, 2}, {1, 162, 1, 2}, {2, 32, 26, 30}),
-      blocks_row("space_to_depth", {2, 5, 6, 4}, {1, 2, 9, 18}, large.shape),
+      blocks_row("space_to_depth", {2, 5, 6, 4}, {1, 2, 9, 18}, large_image.shape),
       triangle_row(),
       {"cumsum",
-       {{{image}, {{"axis", 1}}},
-        {{image}, {{"axis", -1}, {"exclusive", true}}},
-        {{image}, {{"reverse", true}}},
+       {{{moved_image}, {{"axis", 1}}},
+        {{moved_image}, {{"axis", -1}, {"exclusive", true}}},
+        {{moved_image}, {{"reverse", true}}},
         {{{{3, 300}, -100, 100}}, {{"exclusive", true}, {"reverse", true}}},
         {{{{1}}}},
-        {{large}, {{"axis", 2}}}},
-       {{{image}, {{"axis", 4}}, "axis"}, {{{{3}, 0, 2, DType::boolean}}, {}, "bool"}},
+        {{large_image}, {{"axis", 2}}}},
+       {{{moved_image}, {{"axis", 4}}, "axis"}, {{{{3}, 0, 2, DType::boolean}}, {}, "bool"}},
        numbers},
       {"top_k",
-       {{{image}, {{"k", 3}, {"axis", 1}}},
-        {{image}, {{"k", 5}, {"largest", false}}},
+       {{{moved_image}, {{"k", 3}, {"axis", 1}}},
+        {{moved_image}, {{"k", 5}, {"largest", false}}},
         {{{{3, 300}}}, {{"k", 4}}},
         {{{{300, 2}}}, {{"k", 1}, {"axis", 0}, {"largest", false}}},
-        {{image}, {{"k", 0}}},
+        {{moved_image}, {{"k", 0}}},
+        {{{{3, 90}}}, {{"k", 90}}},
+        {{{{70, 2}, -100, 100}}, {{"k", 33}, {"axis", 0}, {"largest", false}}},
+        {{{{2, 64}, -1000, 1000}}, {{"k", 40}}},
         {{{{16, 1000}}}, {{"k", 20}}}},
-       {{{image}, {{"k", 6}}, "k is 6"}, {{image}, {{"k", -1}}, "k is -1"}},
+       {{{moved_image}, {{"k", 6}}, "k is 6"}, {{moved_image}, {{"k", -1}}, "k is -1"}},
        all_dtypes},
   };
 });

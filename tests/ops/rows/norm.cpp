@@ -37,7 +37,7 @@ std::vector<Case> with(std::vector<Case> cases, const Case& base, const Attribut
   return cases;
 }
 
-const Input image{{2, 4, 3, 3}};
+const Input norm_image{{2, 4, 3, 3}};
 const Input four{{4}, 1, 2};
 const Input five{{5}, 1, 2};
 
@@ -62,17 +62,17 @@ std::vector<Row> batch_rows() {
   return {
       {"batch_norm",
        inference,
-       {{{image, five, four, four, four}, {}, "scale"},
-        {{image, four, four, four, five}, {}, "variance"},
-        {{image, four, four, four, four}, {{"axis", 4}}, "axis"},
-        {{image, four, {{4}, 1, 2, DType::f64}, four, four}, {}, "bias"},
-        {{image, four, four, four, four}, {{"epsilon", -1.0}}, "epsilon"}}},
+       {{{norm_image, five, four, four, four}, {}, "scale"},
+        {{norm_image, four, four, four, five}, {}, "variance"},
+        {{norm_image, four, four, four, four}, {{"axis", 4}}, "axis"},
+        {{norm_image, four, {{4}, 1, 2, DType::f64}, four, four}, {}, "bias"},
+        {{norm_image, four, four, four, four}, {{"epsilon", -1.0}}, "epsilon"}}},
       {"batch_norm_training",
        cases_of(norms, "DSSRR"),
        {{{{{1, 4, 1, 1}}}, {}, "one value"},
-        {{image, four, four, four}, {}, "both"},
-        {{image}, {{"momentum", 1.5}}, "momentum"}}},
-      {"batch_norm_backward", backward, {{{four, image, four, four, four}, {}, "dy"}}},
+        {{norm_image, four, four, four}, {}, "both"},
+        {{norm_image}, {{"momentum", 1.5}}, "momentum"}}},
+      {"batch_norm_backward", backward, {{{four, norm_image, four, four, four}, {}, "dy"}}},
   };
 }
 
@@ -84,14 +84,14 @@ std::vector<Row> layer_rows() {
   };
   std::vector<Case> forward = cases_of(norms, "DSS");
   for (const Case& one : cases_of({norms[0], norms[3]}, "DSSD", false)) forward.push_back(one);
-  const BadCase bad_scale{{image, four}, {}, "scale"};
-  const BadCase bad_gradient{{four, image}, {}, "dy"};
+  const BadCase bad_scale{{norm_image, four}, {}, "scale"};
+  const BadCase bad_gradient{{four, norm_image}, {}, "dy"};
   return {
       {"layer_norm",
        forward,
        {bad_scale,
-        {{image}, {{"axis", -5}}, "axis"},
-        {{image, absent(), absent(), four}, {}, "residual"}}},
+        {{norm_image}, {{"axis", -5}}, "axis"},
+        {{norm_image, absent(), absent(), four}, {}, "residual"}}},
       {"layer_norm_backward", cases_of(norms, "DDS"), {bad_gradient}},
       {"rms_norm", cases_of(norms, "DS"), {bad_scale}},
       {"rms_norm_backward", cases_of(norms, "DDS"), {bad_gradient}},
@@ -109,10 +109,10 @@ std::vector<Row> group_rows() {
   return {
       {"group_norm",
        cases_of(norms, "DSS", false),
-       {{{image}, {{"groups", 3}}, "does not divide"},
-        {{image}, {{"groups", 0}}, "groups"},
+       {{{norm_image}, {{"groups", 3}}, "does not divide"},
+        {{norm_image}, {{"groups", 0}}, "groups"},
         {{four}, {}, "[N, C"}}},
-      {"group_norm_backward", cases_of(norms, "DDS"), {{{four, image}, {}, "dy"}}},
+      {"group_norm_backward", cases_of(norms, "DDS"), {{{four, norm_image}, {}, "dy"}}},
   };
 }
 
@@ -127,15 +127,17 @@ std::vector<Row> lrn_rows() {
   };
   // oneDNN has fast kernels only for some pairs of layout and instruction set.
   return {
-      {"lrn", cases_of(norms, "D", false), {{{image}, {{"size", 0}}, "size"}, {{four}, {}, "x"}}},
-      {"lrn_backward", cases_of(norms, "DD", false), {{{four, image}, {}, "dy"}}},
+      {"lrn",
+       cases_of(norms, "D", false),
+       {{{norm_image}, {{"size", 0}}, "size"}, {{four}, {}, "x"}}},
+      {"lrn_backward", cases_of(norms, "DD", false), {{{four, norm_image}, {}, "dy"}}},
   };
 }
 
-const AddRows batch(batch_rows);
-const AddRows layer(layer_rows);
-const AddRows group(group_rows);
-const AddRows local(lrn_rows);
+const AddRows batch_rows_added(batch_rows);
+const AddRows layer_rows_added(layer_rows);
+const AddRows group_rows_added(group_rows);
+const AddRows lrn_rows_added(lrn_rows);
 
 }  // namespace
 }  // namespace tenon::testing

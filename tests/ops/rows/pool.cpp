@@ -9,6 +9,7 @@ struct Pooling {
   Dims pooled;
   Attributes attributes;
   bool on_onednn = true;
+  bool has_window_of_padding = false;
 
   Shape y() const { return x.slice(0, 2).joined(pooled); }
 };
@@ -35,7 +36,8 @@ std::vector<Pooling> sliding() {
       {{1, 5, 3, 4},
        {8, 7},
        {{"kernel", {2}}, {"stride", {1}}, {"padding", {3, 2}}, uncounted},
-       false},
+       false,
+       true},
       {{1, 3, 8, 8}, {3, 3}, {{"kernel", {1}}, {"stride", {3}}}, false},
       {{1, 33, 28, 40}, {14, 20}, {{"kernel", {3}}, {"stride", {2}}, {"padding", {1}}}},
   };
@@ -59,7 +61,7 @@ std::vector<Case> cases_of(const std::vector<Pooling>& poolings, Pass pass) {
   for (const Pooling& pooling : poolings) {
     Case one{{{pass == Pass::forward ? pooling.x : pooling.y(), -9, 9}},
              pooling.attributes,
-             pooling.on_onednn};
+             pooling.on_onednn, pooling.has_window_of_padding};
     if (pass == Pass::max_backward) one.inputs.push_back({pooling.x});
     if (pass == Pass::average_backward) one.attributes.emplace_back("x_shape", pooling.x);
     if (pass == Pass::forward && pooling.attributes.empty())
@@ -69,7 +71,7 @@ std::vector<Case> cases_of(const std::vector<Pooling>& poolings, Pass pass) {
   return cases;
 }
 
-const AddRows rows([] {
+const AddRows pool_rows_added([] {
   const Input x{{1, 2, 4, 4}};
   const Attribute x_shape("x_shape", x.shape);
   const Attribute two("kernel", {2});

@@ -79,7 +79,7 @@ Row layer_row(const std::string& op, const Shape& x, const Shape& weight) {
           false};
 }
 
-Row conv_row() {
+Row quantized_conv_row() {
   Row row = layer_row("quantized_conv", {1, 4, 5, 5}, {6, 4, 3, 3});
   const auto add = [&](const Shape& x, const Shape& weight, const Shape& y, const Attributes& a) {
     add_cases(row, x, weight, y, y[1], a);
@@ -98,7 +98,7 @@ Row conv_row() {
   return row;
 }
 
-Row linear_row() {
+Row quantized_linear_row() {
   Row row = layer_row("quantized_linear", {2, 4}, {6, 4});
   add_cases(row, {2, 7, 17}, {15, 17}, {2, 7, 15}, 15);
   add_cases(row, {1}, {1, 1}, {1}, 1);
@@ -123,7 +123,7 @@ Row linear_row() {
   return row;
 }
 
-Row matmul_row() {
+Row quantized_matmul_row() {
   Row row = layer_row("quantized_matmul", {2, 4}, {4, 6});
   add_cases(row, {2, 1, 7, 17}, {3, 17, 15}, {2, 3, 7, 15}, 15);
   add_cases(row, {16}, {2, 16, 65}, {2, 65}, 65);
@@ -154,13 +154,13 @@ Row affine_row(const std::string& op, bool quantizes) {
           {DType::f32}};
 }
 
-const AddRows rows([] {
+const AddRows quantized_rows_added([] {
   const Input none = absent();
   const Shape image{2, 17, 5, 7};
   return std::vector<Row>{
-      conv_row(),
-      linear_row(),
-      matmul_row(),
+      quantized_conv_row(),
+      quantized_linear_row(),
+      quantized_matmul_row(),
       affine_row("quantize_affine", true),
       affine_row("dequantize_affine", false),
       {"dynamic_quantize",

@@ -44,7 +44,7 @@ Row layer_row(const char* op, int64_t gates, size_t all, const char* variant) {
            {layer(gates, x, 1, 3, 3), {{"clip", 0.0}}, "positive"}}};
 }
 
-const AddRows rows([] {
+const AddRows recurrent_rows_added([] {
   return std::vector<Row>{layer_row("lstm", 4, 8, "couple_gates"),
                           layer_row("gru", 3, 6, "linear_before_reset")};
 });

@@ -38,7 +38,7 @@ Row reduction(const std::string& name, const std::vector<DType>& dtypes, double 
   return row;
 }
 
-const AddRows rows([] {
+const AddRows reduce_rows_added([] {
   std::vector<Row> all = {reduction("mean", floats), reduction("logsumexp", floats),
                           reduction("prod", all_dtypes, 0.6, 1.4)};
   for (const char* name : {"sum", "max", "min", "any", "all", "argmax", "argmin"}) {

@@ -38,7 +38,7 @@ std::vector<Resizing> resizings() {
   };
 }
 
-const AddRows rows([] {
+const AddRows resize_rows_added([] {
   const Input x{{1, 2, 4, 4}};
   Row forward{"resize",
               {},

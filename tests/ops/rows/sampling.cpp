@@ -5,7 +5,7 @@
 namespace tenon::testing {
 namespace {
 
-const Input image{{2, 17, 5, 6}};
+const Input sampled_image{{2, 17, 5, 6}};
 
 /// With `backward`, each case also has the gradient of its result.
 Row grid_row(const char* op, bool backward) {
@@ -15,15 +15,15 @@ Row grid_row(const char* op, bool backward) {
   bool align = false;
   for (const char* mode : {"linear", "nearest", "cubic"}) {
     for (const char* padding : {"zeros", "border", "reflection"}) {
-      cases.push_back({{image, {{2, 3, 4, 2}, -3, 3}},
+      cases.push_back({{sampled_image, {{2, 3, 4, 2}, -3, 3}},
                        {{"mode", mode}, {"padding_mode", padding}, {"align_corners", align}}});
       align = !align;
     }
     cases.push_back(
         {{{{1, 2, 3, 1, 4}}, {{1, 2, 3, 2, 3}}}, {{"mode", mode}, {"padding_mode", "reflection"}}});
   }
-  std::vector<BadCase> bad_cases = {{{image, {{2, 3, 4, 3}}}, {}, "2 coordinates"},
-                                    {{image, {{1, 3, 4, 2}}}, {}, "2 images"},
+  std::vector<BadCase> bad_cases = {{{sampled_image, {{2, 3, 4, 3}}}, {}, "2 coordinates"},
+                                    {{sampled_image, {{1, 3, 4, 2}}}, {}, "2 images"},
                                     {{{{2, 17, 0, 6}}, {{2, 3, 4, 2}}}, {}, "no pixels"}};
   if (!backward) return {op, cases, bad_cases};
 
@@ -33,7 +33,7 @@ Row grid_row(const char* op, bool backward) {
         one.inputs.begin(),
         Input{one.inputs[0].shape.slice(0, 2).joined(grid.slice(1, grid.size() - 1))});
   }
-  return {op, cases, {{{image, image, {{2, 3, 4, 2}}}, {}, "dy"}}};
+  return {op, cases, {{{sampled_image, sampled_image, {{2, 3, 4, 2}}}, {}, "dy"}}};
 }
 
 Row roi_row(const char* op, bool backward) {
@@ -44,11 +44,11 @@ Row roi_row(const char* op, bool backward) {
   const Input regions = fixed({{6, 4}, -3, 9});
   const Input huge =
       fixed({.shape = {1, 4}, .values = from_vector<float>({-6e4, 1, 6e4, 4}, {1, 4})});
-  std::vector<Case> cases = {{{image, huge, indices({1}, 2)}},
+  std::vector<Case> cases = {{{sampled_image, huge, indices({1}, 2)}},
                              {{{{1, 70, 24, 25}}, fixed({{9, 4}, 0, 48}), indices({9}, 1)},
                               {{"spatial_scale", 0.5}, {"aligned", false}}}};
   for (const char* pooling : {"average", "max"}) {
-    cases.push_back({{image, regions, indices({6}, 2)}, {{"pooling", pooling}}});
+    cases.push_back({{sampled_image, regions, indices({6}, 2)}, {{"pooling", pooling}}});
     cases.push_back({{{{2, 65, 3, 4}}, regions, {{6}, -2, 2, DType::i32}},
                      {{"pooling", pooling}, {"sampling_ratio", 5}, {"aligned", false}}});
   }
@@ -61,17 +61,17 @@ Row roi_row(const char* op, bool backward) {
 
   const Input not_finite{.shape = {1, 4}, .values = from_vector<float>({0, 0, NAN, 1}, {1, 4})};
   std::vector<BadCase> bad_cases = {
-      {{image, {{1, 4}}, exactly(from_vector<int64_t>({2}))}, {}, "out of range"},
-      {{image, not_finite, indices({1}, 2)}, {}, "not finite"},
-      {{image, {{1, 5}}, indices({1}, 2)}, {}, "regions"},
-      {{image, {{1, 4}}, indices({1}, 2)}, {{"size", {0, 1}}}, "size"}};
+      {{sampled_image, {{1, 4}}, exactly(from_vector<int64_t>({2}))}, {}, "out of range"},
+      {{sampled_image, not_finite, indices({1}, 2)}, {}, "not finite"},
+      {{sampled_image, {{1, 5}}, indices({1}, 2)}, {}, "regions"},
+      {{sampled_image, {{1, 4}}, indices({1}, 2)}, {{"size", {0, 1}}}, "size"}};
   for (BadCase& one : bad_cases) {
     if (backward) one.inputs.insert(one.inputs.begin(), Input{{1, 17, 1, 1}});
   }
   return {op, cases, bad_cases};
 }
 
-const AddRows rows([] {
+const AddRows sampling_rows_added([] {
   const Input boxes{{2, 33, 4}, 0, 4};
   const Input scores{{2, 3, 33}};
   return std::vector<Row>{

@@ -25,7 +25,7 @@ Row along_axis(const std::string& name, Input last) {
   return row;
 }
 
-const AddRows rows([] {
+const AddRows softmax_rows_added([] {
   return std::vector{along_axis("softmax", {{}, -6, 6}), along_axis("log_softmax", {{}, -6, 6}),
                      along_axis("softmax_backward", {{}, 0, 0.2}),
                      along_axis("log_softmax_backward", {{}, -8, -1})};

@@ -114,7 +114,7 @@ Row adamw_row() {
   return row;
 }
 
-const AddRows rows([] {
+const AddRows training_rows_added([] {
   return std::vector{cross_entropy_row(), backward_of(cross_entropy_row(), 1),
                      mse_row(),           backward_of(mse_row(), 0),
                      squared_norm_row(),  sgd_row(),

@@ -21,7 +21,7 @@ Row copy_row() {
   return {"copy", cases, {{{{{2, 3}}}, {{"strides", {1, 2, 3}}}, ""}}, all_dtypes};
 }
 
-const AddRows rows([] {
+const AddRows views_rows_added([] {
   const Input image{{2, 17, 3, 4}};
   return std::vector<Row>{
       copy_row(),

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "backends/native/attention/problem.hpp"
-#include "backends/native/simd/bf16.hpp"
-#include "backends/native/simd/tasks.hpp"
+#include "backends/native/simd/casts.hpp"
+#include "backends/native/team/tasks.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 
@@ -12,6 +12,8 @@
 #include <hwy/highway.h>
 
 #include "backends/native/attention/scores-inl.hpp"
+#include "backends/native/attention/transpose-inl.hpp"
+#include "backends/native/matmul/tile-inl.hpp"
 
 // A thread packs one head's keys and values, and then takes a block of queries at a time through
 // tiles of keys. Each query keeps its largest score so far and sums relative to that, so that no
@@ -26,17 +28,42 @@ using namespace scores;
 constexpr int64_t block_queries = 32;
 constexpr int64_t tile_keys = 256;
 
+/// y (+)= a times b, where b and y have rows of whole vectors, and those of b are aligned.
+struct Product {
+  const float* a;
+  int64_t a_stride;
+  const float* b;
+  int64_t b_stride;
+  float* y;
+  int64_t y_stride;
+  int64_t terms;  ///< At least 1.
+  bool adds;
+};
+
 template <int Vectors>
-HWY_NOINLINE void multiply_panel(const Product product, int64_t rows, int64_t column) {
-  constexpr int step = Vectors == 1 || (has_32_registers && Vectors < 4) ? 8 : 4;
+HWY_NOINLINE HWY_FLATTEN void multiply_panel(const Product product, int64_t rows, int64_t column) {
+  // Either divides a block of queries.
+  constexpr int step = rows_in_registers(Vectors) >= 8 ? 8 : 4;
   for (int64_t row = 0; row < rows; row += step) {
-    multiply_in_registers<step, Vectors>(product, row, column, [] {});
+    const float* const a = product.a + row * product.a_stride;
+    const float* b = product.b + column;
+    RegisterTile<step, Vectors> sums;
+    int64_t k = 0;
+    do {
+      sums.add_from_panel([&](int i) HWY_ATTR { return a[i * product.a_stride + k]; }, b);
+      b += product.b_stride;
+    } while (++k < product.terms);
+    // Earlier sums join last, since each term would otherwise be rounded beside them.
+    sums.each([&](int i, int v, V sum) HWY_ATTR {
+      float* const to = product.y + (row + i) * product.y_stride + column + v * lanes;
+      store(product.adds ? sum + load(to) : sum, to);
+    });
   }
 }
 
 /// It may compute up to the next multiple of 8 rows.
 void multiply(const Product& product, int64_t rows, int64_t columns) {
-  constexpr int widest = has_32_registers ? 4 : 3;
+  constexpr int widest = rows_in_registers(4) >= 4 ? 4 : 3;
   const int64_t vectors = ceil_div(columns, lanes);
   // Panels are about equally wide, since a narrow one has too few sums to keep the pipes full.
   const int64_t panels = ceil_div(vectors, widest);
@@ -58,7 +85,7 @@ HWY_INLINE void pack_row(const float* from, int64_t count, V factor, float* to) 
   int64_t i = 0;
   for (; i + lanes <= count; i += lanes)
     hn::Store(hn::Mul(hn::LoadU(d, from + i), factor), d, to + i);
-  if (i < count) hn::Store(hn::Mul(hn::LoadN(d, from + i, count - i), factor), d, to + i);
+  if (i < count) hn::Store(hn::Mul(load(from + i, count - i), factor), d, to + i);
 }
 
 /// Where things lie in one thread's scratch, in floats.
@@ -128,14 +155,14 @@ class Worker {
 
   /// The floats at `at` in an input: where they lie, or widened into `room`.
   const float* floats_of(size_t input, int64_t at, int64_t count, float* room) const {
-    if (!problem_.is_bf16) return buffers_.in(input) + at;
-    widen_bf16(buffers_.in<BFloat16>(input) + at, count, room);
+    if (!has_halves_) return buffers_.in(input) + at;
+    widen_(buffers_.in<uint16_t>(input) + at, 1, count, room);
     return room;
   }
 
   void pack_keys(int64_t at, int64_t count, float* tile) const {
     const int64_t size = sizes_.key_size;
-    if (!problem_.is_bf16) {
+    if (!has_halves_) {
       return transpose(buffers_.in(1) + at, problem_.key.row, count, size, tile,
                        space_.tile_stride);
     }
@@ -220,8 +247,8 @@ class Worker {
   void write_results(int64_t at, int64_t rows) const {
     const int64_t size = sizes_.value_size;
     for (int64_t row = 0; row < rows; ++row, at += problem_.y.row) {
-      float* const to = problem_.is_bf16 ? result_row(row) : buffers_.out() + at;
-      const V factor = normaliser(sums_[row]);
+      float* const to = has_halves_ ? result_row(row) : buffers_.out() + at;
+      const V factor = normaliser<float>(sums_[row]);
       for (int64_t i = 0; i < size; i += lanes) {
         const V results = hn::Mul(hn::Load(d, result_row(row) + i), factor);
         if (i + lanes <= size)
@@ -229,7 +256,7 @@ class Worker {
         else
           hn::StoreN(results, d, to + i, size - i);
       }
-      if (problem_.is_bf16) narrow_to_bf16(to, size, buffers_.out<BFloat16>() + at);
+      if (has_halves_) narrow_(to, 1, size, buffers_.out<uint16_t>() + at);
     }
   }
 
@@ -238,6 +265,9 @@ class Worker {
   const Buffers& buffers_;
   const Workspace space_;
   float* const scratch_;
+  const bool has_halves_ = is_half(problem_.dtype);
+  const Converter widen_ = vector_converter(problem_.dtype, DType::f32);
+  const Converter narrow_ = vector_converter(DType::f32, problem_.dtype);
   int64_t packed_head_ = -1;
   bool may_skip_ = false;  ///< Keys that the causal rule hides from a whole block are left out.
   float tops_[block_queries];
@@ -272,13 +302,11 @@ namespace tenon::native {
 HWY_EXPORT(attention_scratch);
 HWY_EXPORT(attend_all);
 
-Kernel prepare_attention(const Attention& op, const Call& call) {
+Kernel prepare_tiled_attention(const Attention& op, const Call& call) {
+  decline_unless(call.inputs[0].dtype != DType::f64, "the tiled kernel computes in f32");
   Kernel kernel = call.row_major_kernel("tiled_attention");
   AttentionProblem problem(op.geometry(call.inputs), call, kernel);
-  Desc& y = kernel.outputs[0].desc;
-  const bool as_given = call.given[0] && has_rows(call.outputs[0]);
-  y.layout = as_given ? call.outputs[0].layout : Layout::ordered(y.shape, {0, 2, 1, 3});
-  problem.y = head_strides(y, y.shape);
+  problem.y = place_result(call, kernel);
   kernel.scratch_bytes = HWY_DYNAMIC_DISPATCH(attention_scratch)(problem);
   kernel.run = [problem, attend = HWY_DYNAMIC_POINTER(attend_all)](const Buffers& buffers) {
     attend(problem, buffers);

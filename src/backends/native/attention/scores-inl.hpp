@@ -11,40 +11,42 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/native/attention/problem.hpp"
-#include "backends/native/attention/tiles-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
 #include "backends/native/simd/math-inl.hpp"
+#include "ops/attention.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE::scores {
 
-using namespace tiles;
-
 inline constexpr float hidden = -std::numeric_limits<float>::infinity();
 
-inline void apply_soft_cap(float cap, int64_t count, float* row) {
-  for (int64_t j = 0; j < count; j += lanes) {
-    const V ratio = hn::Div(hn::Load(d, row + j), hn::Set(d, cap));
-    hn::Store(hn::Mul(math::tanh(d, ratio), hn::Set(d, cap)), d, row + j);
+template <class T>
+inline void apply_soft_cap(double cap, int64_t count, T* row) {
+  for (int64_t j = 0; j < count; j += lanes_of<T>) {
+    const VecOf<T> ratio = hn::Div(hn::Load(TagOf<T>(), row + j), all<T>(cap));
+    hn::Store(hn::Mul(math::tanh(TagOf<T>(), ratio), all<T>(cap)), TagOf<T>(), row + j);
   }
 }
 
-HWY_INLINE void apply_mask(const uint8_t* mask, int64_t step, int64_t count, float* row) {
-  const hn::Rebind<uint8_t, D> bytes;
-  const hn::RebindToSigned<D> words;
+template <class T>
+HWY_INLINE void apply_mask(const uint8_t* mask, int64_t step, int64_t count, T* row) {
+  const hn::RebindToUnsigned<TagOf<T>> words;
   int64_t j = 0;
-  for (; step == 1 && j + lanes <= count; j += lanes) {
-    const auto hides = hn::Eq(hn::PromoteTo(words, hn::LoadU(bytes, mask + j)), hn::Zero(words));
-    hn::Store(hn::IfThenElse(hn::RebindMask(d, hides), hn::Set(d, hidden), hn::Load(d, row + j)), d,
-              row + j);
+  for (; step == 1 && j + lanes_of<T> <= count; j += lanes_of<T>) {
+    const auto hides = hn::Eq(load_as(words, mask + j, lanes_of<T>), hn::Zero(words));
+    hn::Store(hn::IfThenElse(hn::RebindMask(TagOf<T>(), hides), all<T>(hidden),
+                             hn::Load(TagOf<T>(), row + j)),
+              TagOf<T>(), row + j);
   }
   for (; j < count; ++j) row[j] = mask[j * step] != 0 ? row[j] : hidden;
 }
 
-HWY_INLINE void apply_mask(const float* mask, int64_t step, int64_t count, float* row) {
+template <class T>
+HWY_INLINE void apply_mask(const T* mask, int64_t step, int64_t count, T* row) {
   int64_t j = 0;
-  for (; step == 1 && j + lanes <= count; j += lanes) {
-    hn::Store(hn::Add(hn::Load(d, row + j), hn::LoadU(d, mask + j)), d, row + j);
+  for (; step == 1 && j + lanes_of<T> <= count; j += lanes_of<T>) {
+    hn::Store(hn::Add(hn::Load(TagOf<T>(), row + j), hn::LoadU(TagOf<T>(), mask + j)), TagOf<T>(),
+              row + j);
   }
   for (; j < count; ++j) row[j] += mask[j * step];
 }
@@ -58,51 +60,61 @@ struct Place {
   int64_t keys;
 };
 
-/// Applies the mask, which may be null, and the causal rule, and hides the lanes past the last key.
-HWY_INLINE void hide_keys(const AttentionProblem& problem, const void* mask, const Place& place,
-                          float* row) {
+/// Applies the mask, which may be null, and the causal rule, and hides the lanes_of<T> past the
+/// last key.
+template <class T>
+HWY_INLINE void hide_keys(const ScoreRule& rule, const void* mask, const Place& place, T* row) {
   const int64_t visible =
-      std::clamp<int64_t>(problem.sizes.visible_keys(place.query) - place.first_key, 0, place.keys);
+      std::clamp<int64_t>(rule.sizes.visible_keys(place.query) - place.first_key, 0, place.keys);
   if (mask != nullptr) {
-    const int64_t step = problem.mask.column;
+    const int64_t step = rule.mask.column;
     const int64_t at =
-        problem.mask.offset(place.batch, place.head, place.query) + place.first_key * step;
-    if (problem.mask_is_bool)
+        rule.mask.offset(place.batch, place.head, place.query) + place.first_key * step;
+    if (rule.mask_is_bool)
       apply_mask(static_cast<const uint8_t*>(mask) + at, step, visible, row);
     else
-      apply_mask(static_cast<const float*>(mask) + at, step, visible, row);
+      apply_mask(static_cast<const T*>(mask) + at, step, visible, row);
   }
-  for (int64_t j = visible / lanes * lanes; j < place.keys; j += lanes) {
-    const auto shown = hn::FirstN(d, std::max<int64_t>(visible - j, 0));
-    hn::Store(hn::IfThenElse(shown, hn::Load(d, row + j), hn::Set(d, hidden)), d, row + j);
+  for (int64_t j = visible / lanes_of<T> * lanes_of<T>; j < place.keys; j += lanes_of<T>) {
+    const auto shown = hn::FirstN(TagOf<T>(), std::max<int64_t>(visible - j, 0));
+    hn::Store(hn::IfThenElse(shown, hn::Load(TagOf<T>(), row + j), all<T>(hidden)), TagOf<T>(),
+              row + j);
   }
 }
 
 /// The largest of the scores and `so_far`. It may miss a NaN, which spoils the sum anyway.
-HWY_INLINE float largest(const float* row, int64_t count, float so_far) {
-  V top = hn::Set(d, so_far);
-  for (int64_t j = 0; j < count; j += lanes) top = hn::Max(top, hn::Load(d, row + j));
-  return hn::ReduceMax(d, top);
+template <class T>
+HWY_INLINE T largest(const T* row, int64_t count, T so_far) {
+  VecOf<T> top = all<T>(so_far);
+  for (int64_t j = 0; j < count; j += lanes_of<T>)
+    top = hn::Max(top, hn::Load(TagOf<T>(), row + j));
+  return hn::ReduceMax(TagOf<T>(), top);
 }
 
 /// What to subtract from scores before they are exponentiated.
-HWY_INLINE V shift_for(float top) { return hn::Set(d, top == hidden ? 0.0F : top); }
+template <class T>
+HWY_INLINE VecOf<T> shift_for(T top) {
+  return all<T>(top == hidden ? T{0} : top);
+}
 
-/// Turns each score into exp(score - shift), and returns the sums of the lanes.
-HWY_INLINE V exponentiate(V shift, int64_t count, float* row) {
-  V sums = hn::Zero(d);
-  for (int64_t j = 0; j < count; j += lanes) {
-    const V weights = math::exp_bounded(d, hn::Sub(hn::Load(d, row + j), shift));
-    hn::Store(weights, d, row + j);
+/// Turns each score into exp(score - shift), and returns the sums of the lanes_of<T>.
+template <class T>
+HWY_INLINE VecOf<T> exponentiate(VecOf<T> shift, int64_t count, T* row) {
+  VecOf<T> sums = all<T>(0);
+  for (int64_t j = 0; j < count; j += lanes_of<T>) {
+    const VecOf<T> weights =
+        math::exp_bounded(TagOf<T>(), hn::Sub(hn::Load(TagOf<T>(), row + j), shift));
+    hn::Store(weights, TagOf<T>(), row + j);
     sums = hn::Add(sums, weights);
   }
   return sums;
 }
 
 /// What makes the weights add up to one; zero where the query sees no key.
-HWY_INLINE V normaliser(V sums) {
-  const float total = hn::ReduceSum(d, sums);
-  return hn::Set(d, total == 0 ? 0.0F : 1 / total);
+template <class T>
+HWY_INLINE VecOf<T> normaliser(VecOf<T> sums) {
+  const T total = hn::ReduceSum(TagOf<T>(), sums);
+  return all<T>(total == 0 ? T{0} : 1 / total);
 }
 
 }  // namespace tenon::native::HWY_NAMESPACE::scores

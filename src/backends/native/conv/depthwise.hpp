@@ -7,16 +7,18 @@
 
 namespace tenon::native {
 
-/// Writes the pixels `rows` of y.
-void depthwise_forward(const Patches& patches, Share rows, const float* x, const float* weight,
-                       float* y);
+template <class T>
+struct DepthwiseLoops {
+  /// Writes the pixels `rows` of y.
+  void (*forward)(const Patches& patches, Share rows, const T* x, const T* weight, T* y);
+  /// Adds to the pixels of x that the band owns.
+  void (*transposed)(const Patches& patches, const Patches::Band& band, const T* y, const T* weight,
+                     T* x);
+  /// Adds the products of x and the pixels `rows` of y to the weight.
+  void (*correlate)(const Patches& patches, Share rows, const T* x, const T* y, T* weight);
+};
 
-/// Adds to the pixels of x that the band owns.
-void depthwise_transposed(const Patches& patches, const Patches::Band& band, const float* y,
-                          const float* weight, float* x);
-
-/// Adds the products of x and the pixels `rows` of y to the weight.
-void depthwise_correlate(const Patches& patches, Share rows, const float* x, const float* y,
-                         float* weight);
+template <class T>
+DepthwiseLoops<T> depthwise_loops();
 
 }  // namespace tenon::native

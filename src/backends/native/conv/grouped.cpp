@@ -4,7 +4,7 @@
 
 #include "backends/native/conv/kernels.hpp"
 #include "backends/native/conv/patches.hpp"
-#include "backends/native/simd/tasks.hpp"
+#include "backends/native/team/tasks.hpp"
 #include "core/buffer.hpp"
 #include "core/shapes.hpp"
 
@@ -13,16 +13,13 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/native/matmul/tile-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-constexpr hn::ScalableTag<float> d;
-constexpr hn::RebindToSigned<decltype(d)> indices;
-using Vector = hn::Vec<decltype(d)>;
-constexpr int64_t lanes = hn::MaxLanes(d);
-constexpr int64_t block_pixels = lanes == 16 ? 8 : 6;
+constexpr int block_pixels = addressed_rows(2);
 constexpr int64_t band_pixels = 8 * block_pixels;
 
 /// Filters that are computed together: a few whole groups in one vector, or a part of one group.
@@ -34,7 +31,7 @@ struct Slice {
 };
 
 /// One slice of a few pixels.
-struct Block {
+struct SliceBlock {
   Slice slice;
   int64_t taps;
   int64_t group_inputs;
@@ -50,66 +47,49 @@ struct Block {
 };
 
 template <int Vectors>
-HWY_INLINE void store(const Vector* sums, const Block& block) {
-#pragma GCC unroll 16
-  for (int64_t i = 0; i < block_pixels * Vectors; ++i) {
-    const int64_t first = i % Vectors * lanes;
-    const int64_t count = block.slice.filters - first;
-    if (i / Vectors >= block.pixels || count <= 0) continue;
-    float* const to = block.y + i / Vectors * block.y_stride + first;
-    if (count >= lanes)
-      hn::StoreU(sums[i], d, to);
-    else
-      hn::StoreN(sums[i], d, to, count);
-  }
+HWY_INLINE void write_block(RegisterTile<block_pixels, Vectors>& sums, const SliceBlock& block) {
+  sums.each([&](int i, int v, V sum) HWY_ATTR {
+    const int64_t count = std::min(block.slice.filters - v * lanes, lanes);
+    if (i < block.pixels && count > 0) store(sum, block.y + i * block.y_stride + v * lanes, count);
+  });
 }
 
 /// All lanes are of one group, so they multiply the same element of x.
 template <int Vectors>
-HWY_NOINLINE void multiply_within_group(const Block& block) {
-  Vector sums[block_pixels * Vectors];
-#pragma GCC unroll 16
-  for (Vector& sum : sums) sum = hn::Zero(d);
+HWY_NOINLINE HWY_FLATTEN void multiply_within_group(const SliceBlock& block) {
+  RegisterTile<block_pixels, Vectors> sums;
   const float* weight = block.weight;
   const int64_t end = block.slice.first_channel + block.group_inputs;
   for (int64_t tap = 0; tap < block.taps; ++tap) {
     const float* const* const x = block.windows + tap * band_pixels;
     for (int64_t channel = block.slice.first_channel; channel < end; ++channel) {
-#pragma GCC unroll 16
-      for (int i = 0; i < block_pixels * Vectors; ++i) {
-        sums[i] = hn::MulAdd(hn::Set(d, x[i / Vectors][channel]),
-                             hn::Load(d, weight + i % Vectors * lanes), sums[i]);
-      }
+      sums.add_from_panel([&](int i) HWY_ATTR { return x[i][channel]; }, weight);
       weight += Vectors * lanes;
     }
   }
-  store<Vectors>(sums, block);
+  write_block(sums, block);
 }
 
 /// One vector holds the channels of several groups, from which each lane picks its own group's.
-HWY_NOINLINE void multiply_across_groups(const Block& block) {
-  Vector sums[block_pixels];
-#pragma GCC unroll 8
-  for (Vector& sum : sums) sum = hn::Zero(d);
+HWY_NOINLINE HWY_FLATTEN void multiply_across_groups(const SliceBlock& block) {
+  RegisterTile<block_pixels, 1> sums;
   const float* weight = block.weight;
   for (int64_t tap = 0; tap < block.taps; ++tap) {
-    Vector x[block_pixels];
+    V x[block_pixels];
 #pragma GCC unroll 8
     for (int i = 0; i < block_pixels; ++i) {
-      const float* const from = block.windows[tap * band_pixels + i] + block.slice.first_channel;
-      x[i] = block.slice.channels == lanes ? hn::LoadU(d, from)
-                                           : hn::LoadN(d, from, block.slice.channels);
+      const float* const pixel = block.windows[tap * band_pixels + i];
+      x[i] = load(pixel + block.slice.first_channel, block.slice.channels);
     }
-    auto picks = hn::LoadU(indices, block.group_starts);
+    auto picks = load(block.group_starts);
     for (int64_t channel = 0; channel < block.group_inputs; ++channel, weight += lanes) {
       const auto order = hn::IndicesFromVec(d, picks);
-#pragma GCC unroll 8
-      for (int i = 0; i < block_pixels; ++i)
-        sums[i] = hn::MulAdd(hn::TableLookupLanes(x[i], order), hn::Load(d, weight), sums[i]);
-      picks = hn::Add(picks, hn::Set(indices, 1));
+      sums.add([&](int i) HWY_ATTR { return hn::TableLookupLanes(x[i], order); },
+               [&](int) HWY_ATTR { return hn::Load(d, weight); });
+      picks = picks + all<int32_t>(1);
     }
   }
-  store<1>(sums, block);
+  write_block(sums, block);
 }
 
 /// A task is a band of pixels times a part of the slices.
@@ -145,8 +125,8 @@ class Grouped {
         }
       });
     };
-    return {text("slices of ", width_, " in ", patches_.groups, " groups"),
-            slices_ * slice_floats() * sizeof(float), pack};
+    return {Form::of<Grouped>(width_, patches_.groups), slices_ * slice_floats() * sizeof(float),
+            pack};
   }
 
   void operator()(const Buffers& buffers) const {
@@ -206,10 +186,10 @@ class Grouped {
     const auto multiply_block = groups_per_slice_ > 1 ? multiply_across_groups
                                 : width_ == lanes     ? multiply_within_group<1>
                                                       : multiply_within_group<2>;
-    Block block{.taps = taps_,
-                .group_inputs = patches_.group_inputs,
-                .group_starts = group_starts_.data(),
-                .y_stride = patches_.y_channels};
+    SliceBlock block{.taps = taps_,
+                     .group_inputs = patches_.group_inputs,
+                     .group_starts = group_starts_.data(),
+                     .y_stride = patches_.y_channels};
     for (int64_t i = slices.begin; i < slices.end; ++i) {
       block.slice = slice(i);
       block.weight = buffers.in(1) + i * slice_floats();
@@ -264,6 +244,7 @@ Kernel prepare_grouped_conv(const Conv& op, const Call& call) {
   decline_unless(
       patches.groups > 1 && !patches.is_depthwise && patches.group_outputs <= widest_group,
       "the grouped kernel is for narrow groups");
+  call.require_floats();
   Kernel kernel = channels_last_kernel(call, patches);
   kernel.name = "grouped";
   kernel.inputs[1].desc.layout = Layout::row_major(call.inputs[1].shape);

@@ -1,9 +1,11 @@
 #include "backends/native/conv/patches.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "core/shapes.hpp"
+#include "runtime/dispatch/cpu.hpp"
 
 namespace tenon::native {
 namespace {
@@ -72,33 +74,40 @@ Patches::Taps Patches::taps_of(int64_t row) const {
   return taps;
 }
 
-Operand<float> Patches::matrix(const float* x, int64_t group, Share rows, float* patches) const {
+template <class T>
+Operand<T> Patches::matrix(const T* x, int64_t group, Share rows, T* patches) const {
   x += group * group_inputs;
   if (is_pointwise) return {x + rows.begin * x_channels, x_channels};
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    float* patch = patches + (row - rows.begin) * column_count;
+    T* patch = patches + (row - rows.begin) * column_count;
     const Taps taps = taps_of(row);
-    if (taps.size() * group_inputs < column_count) std::fill_n(patch, column_count, 0.0F);
+    if (taps.size() * group_inputs < column_count) std::fill_n(patch, column_count, T{0});
     for_each_segment(*this, taps, [&](int64_t column, int64_t pixel, int64_t count) {
-      std::copy_n(x + pixel * x_channels, count, patch + column);
+      const T* const from = x + pixel * x_channels;
+      // A call of memmove takes longer than a few elements do.
+      constexpr int64_t few = 4;
+      if (count > 2 * few || count < few) return void(std::copy_n(from, count, patch + column));
+      std::memcpy(patch + column, from, few * sizeof(T));
+      std::memcpy(patch + column + count - few, from + count - few, few * sizeof(T));
     });
   }
   return {patches, column_count};
 }
 
-void Patches::redo_if_padded(const float* x, int64_t group, int64_t row, const float* filters,
-                             int64_t count, float* y) const {
+template <class T>
+void Patches::redo_if_padded(const T* x, int64_t group, int64_t row, const T* filters,
+                             int64_t count, T* y) const {
   const Taps taps = taps_of(row);
   if (taps.size() * group_inputs == column_count) return;
-  std::fill_n(y, count, 0.0F);
+  std::fill_n(y, count, T{0});
   for_each_segment(*this, taps, [&](int64_t column, int64_t pixel, int64_t terms) {
-    gemm<float>({1, count, terms}, {x + pixel * x_channels + group * group_inputs, terms},
-                {filters + column, 1, column_count}, y, count, Into::add);
+    gemm<T>({1, count, terms}, {x + pixel * x_channels + group * group_inputs, terms},
+            {filters + column, 1, column_count}, y, count, Into::add);
   });
 }
 
-void Patches::scatter(const float* patches, int64_t group, Share rows, Share owned,
-                      float* x) const {
+template <class T>
+void Patches::scatter(const T* patches, int64_t group, Share rows, Share owned, T* x) const {
   for (int64_t row = rows.begin; row < rows.end; ++row, patches += column_count) {
     for_each_segment(*this, taps_of(row), [&](int64_t column, int64_t pixel, int64_t count) {
       const int64_t first = pixel * x_channels + group * group_inputs;
@@ -108,6 +117,15 @@ void Patches::scatter(const float* patches, int64_t group, Share rows, Share own
     });
   }
 }
+
+template Operand<float> Patches::matrix(const float*, int64_t, Share, float*) const;
+template void Patches::redo_if_padded(const float*, int64_t, int64_t, const float*, int64_t,
+                                      float*) const;
+template void Patches::scatter(const float*, int64_t, Share, Share, float*) const;
+template Operand<double> Patches::matrix(const double*, int64_t, Share, double*) const;
+template void Patches::redo_if_padded(const double*, int64_t, int64_t, const double*, int64_t,
+                                      double*) const;
+template void Patches::scatter(const double*, int64_t, Share, Share, double*) const;
 
 int Patches::bands_per_image(int threads) const {
   // Neighbouring bands repeat the rows that reach both, so images are cut only where need be.
@@ -130,13 +148,12 @@ Patches::Band Patches::band(int64_t index, int per_image) const {
 }
 
 int64_t Patches::rows_per_tile() const {
-  constexpr int64_t cached_floats = 96 * 1024;
+  const int64_t cached_floats = cpu().cache_share(0.75) / static_cast<int64_t>(sizeof(float));
   const int64_t fitting = cached_floats / (column_count + group_outputs);
   return std::min(std::clamp<int64_t>(fitting, 192, 1024), row_count);
 }
 
 Kernel channels_last_kernel(const Call& call, const Patches& patches) {
-  call.require_floats();
   Kernel kernel = call.row_major_kernel(patches.is_depthwise ? "depthwise" : "im2col_gemm");
   const auto turn = [](Desc& desc) {
     if (desc) desc.layout = Layout::channels_last(desc.shape);

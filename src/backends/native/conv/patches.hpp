@@ -26,12 +26,15 @@ struct Patches {
 
   Taps taps_of(int64_t row) const;
   /// The given rows, with zeros for the padding: in x itself if pointwise, else in `patches`.
-  Operand<float> matrix(const float* x, int64_t group, Share rows, float* patches) const;
+  template <class T>
+  Operand<T> matrix(const T* x, int64_t group, Share rows, T* patches) const;
   /// If the row has padding, writes its products with `count` filters again, without the zeros.
-  void redo_if_padded(const float* x, int64_t group, int64_t row, const float* filters,
-                      int64_t count, float* y) const;
+  template <class T>
+  void redo_if_padded(const T* x, int64_t group, int64_t row, const T* filters, int64_t count,
+                      T* y) const;
   /// Adds whole rows to the elements that they cover, but only to the pixels in `owned`.
-  void scatter(const float* patches, int64_t group, Share rows, Share owned, float* x) const;
+  template <class T>
+  void scatter(const T* patches, int64_t group, Share rows, Share owned, T* x) const;
 
   /// Cuts each image of x along its first spatial axis, for threads that scatter side by side.
   struct Band {

@@ -3,6 +3,7 @@
 
 #include "backends/native/conv/depthwise.hpp"
 #include "backends/native/conv/kernels.hpp"
+#include "core/elements.hpp"
 #include "core/shapes.hpp"
 
 // A deconvolution and a convolution's data gradient are one computation: from the y of a
@@ -11,6 +12,7 @@
 namespace tenon::native {
 namespace {
 
+template <class T>
 class Transposed {
  public:
   Transposed(const Patches& patches, const std::optional<Activation>& epilogue, int threads)
@@ -19,41 +21,42 @@ class Transposed {
         threads_(threads),
         bands_(patches.bands_per_image(threads)),
         tile_rows_(patches.rows_per_tile()),
-        tile_floats_(patches.is_depthwise ? 0 : round_up(tile_rows_ * patches.column_count, 16)) {}
+        tile_size_(patches.is_depthwise ? 0 : round_up(tile_rows_ * patches.column_count, 16)) {}
 
-  size_t scratch_bytes() const { return threads_ * tile_floats_ * sizeof(float); }
+  size_t scratch_bytes() const { return threads_ * tile_size_ * sizeof(T); }
 
   void operator()(const Buffers& buffers) const {
     const int64_t channels = patches_.x_channels;
     parallel(threads_, [&](int thread, int team) {
-      float* tile = static_cast<float*>(buffers.scratch) + thread * tile_floats_;
+      T* tile = static_cast<T*>(buffers.scratch) + thread * tile_size_;
       const Share tasks = share_of(patches_.batch * bands_, thread, team);
       for (int64_t task = tasks.begin; task < tasks.end; ++task) {
         const Patches::Band band = patches_.band(task, bands_);
-        std::fill_n(buffers.out() + band.x_pixels.begin * channels,
-                    length(band.x_pixels) * channels, 0.0F);
+        std::fill_n(buffers.out<T>() + band.x_pixels.begin * channels,
+                    length(band.x_pixels) * channels, T{0});
         if (patches_.is_depthwise) {
-          depthwise_transposed(patches_, band, buffers.in(0), buffers.in(1), buffers.out());
+          depthwise_loops<T>().transposed(patches_, band, buffers.in<T>(0), buffers.in<T>(1),
+                                          buffers.out<T>());
         } else {
           multiply_and_scatter(buffers, band, tile);
         }
-        if (epilogue_) finish_layer(buffers, *epilogue_, channels, band.x_pixels, {0, channels});
+        if (epilogue_) finish_layer<T>(buffers, *epilogue_, channels, band.x_pixels, {0, channels});
       }
     });
   }
 
  private:
-  void multiply_and_scatter(const Buffers& buffers, const Patches::Band& band, float* tile) const {
+  void multiply_and_scatter(const Buffers& buffers, const Patches::Band& band, T* tile) const {
     const int64_t columns = patches_.column_count;
     const int64_t filters = patches_.group_outputs;
-    const Operand<float> y{buffers.in(0), patches_.y_channels};
-    const Operand<float> weight{buffers.in(1), columns};
+    const Operand<T> y{buffers.in<T>(0), patches_.y_channels};
+    const Operand<T> weight{buffers.in<T>(1), columns};
     for (int64_t row = band.rows.begin; row < band.rows.end; row += tile_rows_) {
       const Share rows{row, std::min(row + tile_rows_, band.rows.end)};
       for (int64_t group = 0; group < patches_.groups; ++group) {
         gemm({length(rows), columns, filters}, y.from(row, group * filters),
              weight.from(group * filters, 0), tile, columns);
-        patches_.scatter(tile, group, rows, band.x_pixels, buffers.out());
+        patches_.scatter(tile, group, rows, band.x_pixels, buffers.out<T>());
       }
     }
   }
@@ -63,7 +66,7 @@ class Transposed {
   int threads_;
   int bands_;
   int64_t tile_rows_;
-  int64_t tile_floats_;
+  int64_t tile_size_;
 };
 
 Kernel prepare_transposed(const ConvGeometry& geometry, const std::optional<Activation>& epilogue,
@@ -72,9 +75,11 @@ Kernel prepare_transposed(const ConvGeometry& geometry, const std::optional<Acti
   Kernel kernel = channels_last_kernel(call, patches);
   if (!patches.is_depthwise) kernel.name = "gemm_col2im";
   kernel.inputs[1] = {.desc = patch_weight(call.inputs[1], patches), .is_weight = true};
-  const Transposed transposed(patches, epilogue, threads_for(call, geometry.multiply_adds()));
-  kernel.scratch_bytes = transposed.scratch_bytes();
-  kernel.run = transposed;
+  with_real_type(call.require_reals(), [&]<class T>() {
+    const Transposed<T> transposed(patches, epilogue, threads_for(call, geometry.multiply_adds()));
+    kernel.scratch_bytes = transposed.scratch_bytes();
+    kernel.run = transposed;
+  });
   return kernel;
 }
 

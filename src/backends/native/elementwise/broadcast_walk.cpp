@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "backends/native/simd/widen.hpp"
 #include "core/elements.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
@@ -10,7 +9,7 @@
 namespace tenon::native {
 namespace {
 
-constexpr int64_t tile_elements = 1024;
+constexpr int64_t gathered_elements = 1024;
 /// Up to this length a row does not pay for a stretch of its own.
 constexpr int64_t short_row = 128;
 
@@ -70,18 +69,7 @@ bool pays_to_join_rows(const StridedLoop& loop) {
   // An input that is the same in every row is gathered just once, so longer rows gain too.
   const bool gathers_once =
       std::ranges::all_of(loop.steps(1), [&](int64_t step) { return step == 0 || step == width; });
-  return width <= (gathers_once ? tile_elements / 2 : short_row);
-}
-
-/// The same walk without its fastest axis.
-StridedLoop rows_of(const StridedLoop& loop, size_t operands) {
-  Shape shape;
-  std::vector<Dims> strides(operands);
-  for (size_t axis = loop.rank(); axis-- > 1;) {
-    shape.push_back(loop.extent(axis));
-    for (size_t i = 0; i < operands; ++i) strides[i].push_back(loop.steps(axis)[i]);
-  }
-  return {shape, strides};
+  return width <= (gathers_once ? gathered_elements / 2 : short_row);
 }
 
 template <class T>
@@ -94,6 +82,8 @@ void gather(const T* from, int64_t rows, int64_t row_step, int64_t width, int64_
   for (int64_t row = 0; row < rows; ++row, from += row_step, to += width) {
     if (column_step == 0)
       std::fill_n(to, width, T{*from});
+    else if (column_step == 1)
+      std::copy_n(from, width, to);
     else
       for (int64_t i = 0; i < width; ++i) to[i] = from[i * column_step];
   }
@@ -126,7 +116,7 @@ BroadcastWalk::BroadcastWalk(const Call& call, Kernel& kernel)
   const StridedLoop loop(shape_with_lanes(output_), strides);
   const bool joins_rows = pays_to_join_rows(loop);
   width_ = joins_rows ? loop.extent(0) : 1;
-  rows_ = joins_rows ? rows_of(loop, strides.size()) : loop;
+  rows_ = joins_rows ? loop.without_axes(0, 0) : loop;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     Source source{Access::gathered, call.inputs[i].dtype, loop.steps()[i + 1],
                   rows_->steps()[i + 1]};
@@ -135,7 +125,7 @@ BroadcastWalk::BroadcastWalk(const Call& call, Kernel& kernel)
     else if (source.column_step == 0 && source.row_step == 0)
       source.access = Access::repeated;
     else
-      rows_at_once_ = tile_elements / width_;
+      rows_at_once_ = gathered_elements / width_;
     sources_.push_back(source);
   }
 }
@@ -151,7 +141,7 @@ void BroadcastWalk::run_rows(const Buffers& buffers, int64_t begin, int64_t end,
                              FunctionRef<void(Stretch&)> body) const {
   // A tile is kept while it holds the right elements, as it always does for a value per channel.
   struct Tile {
-    alignas(64) std::byte elements[tile_elements * sizeof(uint64_t)];
+    alignas(64) std::byte elements[gathered_elements * sizeof(uint64_t)];
     const void* from = nullptr;
     int64_t rows = 0;
   };

@@ -3,6 +3,7 @@
 
 #include "backends/native/int8/grid.hpp"
 #include "backends/native/simd/channel_layout.hpp"
+#include "backends/native/team/team.hpp"
 #include "ops/quantize.hpp"
 #include "runtime/dispatch/registry.hpp"
 
@@ -153,7 +154,7 @@ Kernel prepare_affine(const T& op, const Call& call) {
 Kernel prepare_dynamic(const DynamicQuantize& /*op*/, const Call& call) {
   constexpr int64_t line = 16;  // Floats between the ranges of two threads.
   const int64_t size = call.inputs[0].size();
-  const int threads = team_for(call.settings.threads, size);
+  const int threads = threads_for(call, per_element * size);
   Kernel kernel = flat_kernel(call, "range_then_round");
   kernel.scratch_bytes = threads * line * sizeof(float);
   kernel.run = [=, measure = HWY_DYNAMIC_POINTER(find_range),

@@ -177,14 +177,14 @@ class Finisher {
   template <int Rows, class Adjust>
   HWY_NOINLINE HWY_FLATTEN void write_tile(const Tile& tile, int64_t at, const Channels& channels,
                                            const Adjust& adjust) const {
-    Integers sums[Rows * panel_vectors];
-    sum_bytes<Method::vnni, Rows, panel_vectors>(tile, sums);
+    auto sums = started<Rows, panel_vectors>(tile);
+    sum_bytes<Method::vnni>(tile, sums);
     const int64_t y_stride = layer_.y_stride();
     uint8_t* const y = buffers_.out<uint8_t>();
 #pragma GCC unroll 8
     for (int row = 0; row < Rows; ++row, at += y_stride) {
       const auto steps = [&](int64_t i) HWY_ATTR {
-        const V sum = hn::ConvertTo(d, sums[row * panel_vectors + i / lanes]);
+        const V sum = hn::ConvertTo(d, sums.at(row, static_cast<int>(i / lanes)));
         return adjust(channels.affine(sum, i), at + i, lanes);
       };
       write_wide_(steps, y + at);

@@ -6,7 +6,8 @@
 
 #include "backends/native/int8/layer.hpp"
 #include "backends/native/matmul/gemm.hpp"
-#include "backends/native/simd/tasks.hpp"
+#include "backends/native/team/tasks.hpp"
+#include "runtime/dispatch/cpu.hpp"
 #include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
@@ -49,7 +50,7 @@ struct Schedule {
     }
     const int block_parts = threads / panel_parts;
     // A block of x shares the second-level cache with two panels.
-    const int64_t fitting = (int64_t{400} << 10) * rows / layer.source.image_bytes();
+    const int64_t fitting = cpu().cache_share(25.0 / 32) * rows / layer.source.image_bytes();
     const int64_t even = block_parts / std::gcd<int64_t>(images, block_parts);
     const int64_t most_rows =
         layer.winograd ? Int8Winograd::block_tiles : std::clamp<int64_t>(fitting, 48, 512);

@@ -63,10 +63,9 @@ void pack_panel(const Panels& panels, Quads quads, uint32_t flips, uint32_t* to)
 }  // namespace
 
 std::shared_ptr<const Packing> Panels::packing(DType dtype, bool is_transposed) const {
-  Packing packing{
-      text("int8 panels ", Dims{matrices, channels, segments, segment_terms, lanes, width},
-           is_transposed ? " transposed" : "", is_ordered ? " ordered" : ""),
-      static_cast<size_t>(offset(matrices, 0))};
+  Packing packing{Form::of<Panels>(matrices, channels, segments, segment_terms, lanes, width,
+                                   is_transposed, is_ordered),
+                  static_cast<size_t>(offset(matrices, 0))};
   packing.pack = [*this, dtype, is_transposed](const void* weight, void* packed) {
     const int64_t channel_stride = is_transposed ? 1 : terms();
     const auto pack = [&](int64_t begin, int64_t end) {

@@ -5,6 +5,7 @@
 
 #include "backends/native/int8/pool.hpp"
 #include "backends/native/simd/channel_layout.hpp"
+#include "backends/native/team/team.hpp"
 #include "ops/quantize.hpp"
 #include "runtime/dispatch/registry.hpp"
 
@@ -107,7 +108,7 @@ Kernel pool_kernel(const PoolGeometry& geometry, const Call& call, Loop loop) {
   const BytePool pool(geometry);
   for (const auto& spans : pool.spans) kernel.held_bytes += spans.size() * sizeof(PoolSpan);
   const int64_t lines = call.outputs[0].size() / pool.channels / geometry.output.back();
-  const int threads = team_for(call.settings.threads, call.largest_size() / 4);
+  const int threads = threads_for(call, per_element * call.largest_size() / 4);
   kernel.run = [=](const Buffers& buffers) {
     share_out(threads, lines, [&](int /*thread*/, Share share) { loop(pool, buffers, share); });
   };

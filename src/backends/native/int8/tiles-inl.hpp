@@ -10,20 +10,19 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
-#include <utility>
 
 #include "backends/native/int8/bytes-inl.hpp"
 #include "backends/native/int8/layer.hpp"
+#include "backends/native/matmul/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
-inline constexpr int panel_vectors = lanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
+inline constexpr int panel_vectors = widest_panel;
 inline constexpr int64_t panel_width = panel_vectors * lanes;
 
-inline constexpr int vnni_rows = 6;
+inline constexpr int vnni_rows = rows_in_registers(widest_panel);
 inline constexpr int byte_rows = HWY_TARGET == HWY_AVX2 ? 6 : 4;  ///< Without VNNI.
 inline constexpr bool follows_order = HWY_TARGET == HWY_AVX2;
 
@@ -116,11 +115,17 @@ HWY_INLINE void fetch_ahead(uintptr_t& ahead, int64_t step) {
   ahead += step;
 }
 
+template <int Rows, int Vectors>
+using IntegerTile = RegisterTile<Rows, Vectors, int32_t>;
+
+template <int Rows, int Vectors>
+HWY_INLINE IntegerTile<Rows, Vectors> started(const Tile& tile) {
+  return IntegerTile<Rows, Vectors>([&](int, int v)
+                                        HWY_ATTR { return hn::Load(di, tile.starts + v * lanes); });
+}
+
 template <Method How, int Rows, int Vectors>
-HWY_INLINE void sum_bytes(const Tile& tile, Integers (&sums)[Rows * Vectors]) {
-#pragma GCC unroll 32
-  for (int i = 0; i < Rows * Vectors; ++i)
-    sums[i] = hn::Load(di, tile.starts + i % Vectors * lanes);
+HWY_INLINE void sum_bytes(const Tile& tile, IntegerTile<Rows, Vectors>& sums) {
   const int32_t* weights = tile.weights;
   uintptr_t ahead = tile.ahead;
   const uint8_t* rows[Rows];
@@ -134,19 +139,16 @@ HWY_INLINE void sum_bytes(const Tile& tile, Integers (&sums)[Rows * Vectors]) {
   for (;; weights += Vectors * lanes) {
     fetch_ahead(ahead, tile.step);
     if (How == Method::pairs || How == Method::vnni_pairs) fetch_ahead(ahead, tile.step);
-    Integers panel[Vectors];
-#pragma GCC unroll 4
-    for (int i = 0; i < Vectors; ++i) {
-      panel[i] = hn::Load(di, weights + i * lanes);
-      if (How == Method::depthwise)
-        panel[i] = term_of(panel[i], 0) - hn::Load(di, tile.zero_points + i * lanes);
-    }
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * Vectors; ++i) {
-      const uint8_t* terms = rows[i / Vectors] + k;
-      const Integers x = How == Method::depthwise ? load_bytes(terms + i % Vectors * lanes, lanes)
-                                                  : repeat_quad(terms);
-      sums[i] = settled(add_quads<How>(sums[i], x, panel[i % Vectors]));
+    const auto weight = [&](int v) HWY_ATTR { return hn::Load(di, weights + v * lanes); };
+    if constexpr (How == Method::depthwise) {
+      sums.each([&](int row, int v, Integers& sum) HWY_ATTR {
+        const Integers tap = term_of(weight(v), 0) - hn::Load(di, tile.zero_points + v * lanes);
+        sum = add_quads<How>(sum, load_bytes(rows[row] + k + v * lanes, lanes), tap);
+      });
+    } else {
+      sums.add([&](int row) HWY_ATTR { return repeat_quad(rows[row] + k); }, weight,
+               [](Integers sum, Integers x, Integers w)
+                   HWY_ATTR { return settled(add_quads<How>(sum, x, w)); });
     }
     k += quad;
     if (HWY_LIKELY(k < end)) continue;
@@ -169,6 +171,12 @@ HWY_INLINE Integers paired_for(Integers x) {
   return hn::TableLookupBytes(x, hn::Set(di, Kind == Step::rotated_once ? once : rotated(once)));
 }
 
+/// A quad and, in a step that takes two, the next.
+struct Quads {
+  Integers first;
+  Integers second;
+};
+
 /// A segment of a tile, and how far its order has been followed.
 template <int Rows>
 struct OrderedSegment {
@@ -180,7 +188,7 @@ struct OrderedSegment {
 };
 
 template <Step Kind, int Rows, int Vectors>
-HWY_INLINE void take_steps(OrderedSegment<Rows>& at, Integers (&sums)[Rows * Vectors]) {
+HWY_INLINE void take_steps(OrderedSegment<Rows>& at, IntegerTile<Rows, Vectors>& sums) {
   constexpr int quads = Kind == Step::two_quads ? 2 : 1;
   const hn::Repartition<int16_t, D> halves;
   const int32_t count = *at.order++;
@@ -188,33 +196,27 @@ HWY_INLINE void take_steps(OrderedSegment<Rows>& at, Integers (&sums)[Rows * Vec
     fetch_ahead(at.ahead, quads * at.step);
     const int64_t index = *at.order;
     const int32_t* const weights = at.weights + index * Vectors * lanes;
-    Integers panel[quads * Vectors];
-#pragma GCC unroll 4
-    for (int i = 0; i < quads * Vectors; ++i) panel[i] = settled(hn::Load(di, weights + i * lanes));
-#pragma GCC unroll 8
-    for (int row = 0; row < Rows; ++row) {
-      const Integers x = paired_for<Kind>(repeat_quad(at.rows[row] + index * quad));
-      const Integers next = repeat_quad(at.rows[row] + (index + quads - 1) * quad);
-#pragma GCC unroll 4
-      for (int i = 0; i < Vectors; ++i) {
-        Integers& sum = sums[row * Vectors + i];
-        if constexpr (Kind == Step::widened) {
-          sum = settled(add_quads<Method::widening>(sum, x, panel[i]));
-        } else {
-          auto pairs = byte_pairs(x, panel[i]);
-          if constexpr (quads == 2) pairs = pairs + byte_pairs(next, panel[Vectors + i]);
-          sum = settled(sum + hn::WidenMulPairwiseAdd(di, pairs, hn::Set(halves, 1)));
-        }
-      }
-    }
+    const auto left = [&](int row) HWY_ATTR {
+      return Quads{paired_for<Kind>(repeat_quad(at.rows[row] + index * quad)),
+                   repeat_quad(at.rows[row] + (index + quads - 1) * quad)};
+    };
+    const auto right = [&](int v) HWY_ATTR {
+      const Integers first = settled(hn::Load(di, weights + v * lanes));
+      return Quads{first,
+                   quads == 1 ? first : settled(hn::Load(di, weights + (Vectors + v) * lanes))};
+    };
+    sums.add(left, right, [&](Integers sum, const Quads& x, const Quads& w) HWY_ATTR {
+      if constexpr (Kind == Step::widened)
+        return settled(add_quads<Method::widening>(sum, x.first, w.first));
+      auto pairs = byte_pairs(x.first, w.first);
+      if constexpr (quads == 2) pairs = pairs + byte_pairs(x.second, w.second);
+      return settled(sum + hn::WidenMulPairwiseAdd(di, pairs, hn::Set(halves, 1)));
+    });
   }
 }
 
 template <int Rows, int Vectors>
-HWY_INLINE void sum_in_order(const Tile& tile, Integers (&sums)[Rows * Vectors]) {
-#pragma GCC unroll 32
-  for (int i = 0; i < Rows * Vectors; ++i)
-    sums[i] = hn::Load(di, tile.starts + i % Vectors * lanes);
+HWY_INLINE void sum_in_order(const Tile& tile, IntegerTile<Rows, Vectors>& sums) {
   const int64_t quads = (tile.segment_terms + quad - 1) / quad;
   OrderedSegment<Rows> at{.weights = tile.weights, .ahead = tile.ahead, .step = tile.step};
   for (int64_t segment = 0; segment < tile.segment_count; ++segment) {
@@ -232,37 +234,32 @@ HWY_INLINE void sum_in_order(const Tile& tile, Integers (&sums)[Rows * Vectors])
 }
 
 template <Method How, int Rows, int Vectors>
-HWY_NOINLINE void multiply_bytes(const Tile& tile) {
-  Integers sums[Rows * Vectors];
+HWY_NOINLINE HWY_FLATTEN void multiply_bytes(const Tile& tile) {
+  auto sums = started<Rows, Vectors>(tile);
   if constexpr (How == Method::ordered)
-    sum_in_order<Rows, Vectors>(tile, sums);
+    sum_in_order(tile, sums);
   else
-    sum_bytes<How, Rows, Vectors>(tile, sums);
+    sum_bytes<How>(tile, sums);
   int32_t* const out = tile.sums;
-#pragma GCC unroll 32
-  for (int i = 0; i < Rows * Vectors; ++i) hn::Store(sums[i], di, out + i * lanes);
+  sums.each([&](int row, int v, Integers sum)
+                HWY_ATTR { hn::Store(sum, di, out + (row * Vectors + v) * lanes); });
 }
 
 template <Method How, int Rows, int Vectors>
-HWY_NOINLINE void multiply_floats(const Tile& tile) {
-  V sums[Rows * Vectors];
-#pragma GCC unroll 32
-  for (V& sum : sums) sum = hn::Zero(d);
+HWY_NOINLINE HWY_FLATTEN void multiply_floats(const Tile& tile) {
+  RegisterTile<Rows, Vectors> sums;
   const int32_t* weights = tile.weights;
   uintptr_t ahead = tile.ahead;
   const auto add_term = [&](int64_t first, int k) HWY_ATTR {
-#pragma GCC unroll 4
-    for (int i = 0; i < Vectors; ++i) {
-      Integers weight = term_of(hn::Load(di, weights + i * lanes), k);
+    const auto left = [&](int row) HWY_ATTR {
+      return all(reinterpret_cast<const float*>(tile.x + tile.offsets[row])[first + k]);
+    };
+    sums.add(left, [&](int v) HWY_ATTR {
+      Integers weight = term_of(hn::Load(di, weights + v * lanes), k);
       if (How == Method::floats_with_zero_points)
-        weight = weight - hn::Load(di, tile.zero_points + i * lanes);
-#pragma GCC unroll 8
-      for (int row = 0; row < Rows; ++row) {
-        const float x = reinterpret_cast<const float*>(tile.x + tile.offsets[row])[first + k];
-        V& sum = sums[row * Vectors + i];
-        sum = hn::MulAdd(hn::Set(d, x), hn::ConvertTo(d, weight), sum);
-      }
-    }
+        weight = weight - hn::Load(di, tile.zero_points + v * lanes);
+      return hn::ConvertTo(d, weight);
+    });
   };
   int64_t first = 0;
   for (; first + quad <= tile.segment_terms; first += quad, weights += Vectors * lanes) {
@@ -273,8 +270,9 @@ HWY_NOINLINE void multiply_floats(const Tile& tile) {
 #pragma GCC unroll 1
   for (int k = 0; first + k < tile.segment_terms; ++k) add_term(first, k);
   int32_t* const out = tile.sums;
-#pragma GCC unroll 32
-  for (int i = 0; i < Rows * Vectors; ++i) hn::Store(hn::BitCast(di, sums[i]), di, out + i * lanes);
+  sums.each([&](int row, int v, V sum) HWY_ATTR {
+    hn::Store(hn::BitCast(di, sum), di, out + (row * Vectors + v) * lanes);
+  });
 }
 
 /// The loops of one method, for each number of rows and of vectors that fits the registers.
@@ -289,19 +287,15 @@ struct TileLoops {
   int64_t most_rows;
 };
 
-template <Method How, int Rows, int Vectors>
-constexpr TileLoops::Loop tile_loop() {
-  if constexpr (How >= Method::floats)
-    return multiply_floats<How, Rows, Vectors>;
-  else
-    return multiply_bytes<How, Rows, Vectors>;
-}
-
 template <Method How, int MostRows>
 TileLoops tile_loops() {
-  static constexpr auto loops = []<int... Is>(std::integer_sequence<int, Is...>) {
-    return std::array{tile_loop<How, Is / panel_vectors + 1, Is % panel_vectors + 1>()...};
-  }(std::make_integer_sequence<int, MostRows * panel_vectors>());
+  static constexpr auto loops =
+      table_of<MostRows * panel_vectors>([]<int Index>() -> TileLoops::Loop {
+        if constexpr (How >= Method::floats)
+          return multiply_floats<How, Index / panel_vectors + 1, Index % panel_vectors + 1>;
+        else
+          return multiply_bytes<How, Index / panel_vectors + 1, Index % panel_vectors + 1>;
+      });
   return {loops.data(), MostRows};
 }
 

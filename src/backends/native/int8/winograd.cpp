@@ -80,9 +80,8 @@ Panels Int8Winograd::panels(int64_t out_channels, int64_t lanes, int64_t width) 
 }
 
 std::shared_ptr<const Packing> Int8Winograd::packing(const Panels& panels) const {
-  Packing packing{
-      text("int8 winograd ", Dims{panels.channels, channels, panels.lanes, panels.width}),
-      static_cast<size_t>(panels.offset(1, 0))};
+  Packing packing{Form::of<Int8Winograd>(panels.channels, channels, panels.lanes, panels.width),
+                  static_cast<size_t>(panels.offset(1, 0))};
   packing.pack = [shape = *this, panels](const void* weight, void* packed) {
     parallel_for(panels.per_matrix(), 1, [&](int64_t begin, int64_t end) {
       for (int64_t panel = begin; panel < end; ++panel) {

@@ -4,7 +4,7 @@
 #include <array>
 #include <limits>
 
-#include "backends/native/elementwise/vector_loops.hpp"
+#include "backends/native/elementwise/stretch_loop.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/matmul/epilogue.cpp"
@@ -19,20 +19,21 @@ namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
 /// Adds what the block has to rows [begin, end), and holds them within [low, high].
-HWY_FLATTEN void add_and_clip(const EpilogueBlock& given, int64_t begin, int64_t end, float low,
-                              float high) {
+template <class T>
+HWY_FLATTEN void add_and_clip(const EpilogueBlock<T>& given, int64_t begin, int64_t end, T low,
+                              T high) {
   // Stores could alias the caller's block, but not this copy.
-  const EpilogueBlock block = given;
+  const EpilogueBlock<T> block = given;
   for (int64_t row = begin; row < end; ++row) {
-    float* y = block.y + row * block.stride;
-    const V shift = all(block.row_bias != nullptr ? block.row_bias[row] : -0.0F);
-    for_vectors(block.columns, [&](int64_t i, int64_t count) HWY_ATTR {
-      V sum = load(y + i, count) + shift;
+    T* y = block.y + row * block.stride;
+    const VecOf<T> shift = all<T>(block.row_bias != nullptr ? block.row_bias[row] : -T{0});
+    for_vectors<T>(block.columns, [&](int64_t i, int64_t count) HWY_ATTR {
+      VecOf<T> sum = load(y + i, count) + shift;
       if (block.column_bias != nullptr) sum = sum + load(block.column_bias + i, count);
       if (block.residual != nullptr) {
         sum = sum + load(block.residual + row * block.residual_stride + i, count);
       }
-      store(math::at_most(math::at_least(sum, all(low)), all(high)), y + i, count);
+      store(math::at_most(math::at_least(sum, all<T>(low)), all<T>(high)), y + i, count);
     });
   }
 }
@@ -45,31 +46,28 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::native {
 namespace {
 
-HWY_EXPORT(add_and_clip);
-
-using Kind = Activation::Kind;
-
 /// An activation has the name and the attributes of its operator.
-const VectorLoop& loop_of(Kind kind) {
-  constexpr NameList names = names_of(Kind{});
-  static const auto loops = [&] {
-    std::array<VectorLoop, names.size()> found;
-    for (size_t i = 0; i < found.size(); ++i) found[i] = find_vector_loop(names[i]);
-    return found;
-  }();
-  return loops[static_cast<size_t>(kind)];
+template <class T>
+const StretchLoop& loop_of(Activation::Kind kind) {
+  static const auto loops = []<size_t... Index>(std::index_sequence<Index...>) {
+    return std::array{StretchLoop(names_of(Activation::Kind{})[Index + 1], dtype_of<T>())...};
+  }(std::make_index_sequence<names_of(Activation::Kind{}).size() - 1>());
+  return loops[static_cast<size_t>(kind) - 1];
 }
 
 }  // namespace
 
-void apply_epilogue(const EpilogueBlock& block, const Activation& activation) {
-  constexpr float infinity = std::numeric_limits<float>::infinity();
+template <class T>
+void apply_epilogue(const EpilogueBlock<T>& block, const Activation& activation) {
+  using Kind = Activation::Kind;
+  constexpr T infinity = std::numeric_limits<T>::infinity();
   const Kind kind = activation.kind;
-  const auto alpha = static_cast<float>(activation.alpha);
-  const auto beta = static_cast<float>(activation.beta);
+  const auto alpha = static_cast<T>(activation.alpha);
+  const auto beta = static_cast<T>(activation.beta);
   const bool adds =
       block.column_bias != nullptr || block.row_bias != nullptr || block.residual != nullptr;
-  const auto add = HWY_DYNAMIC_POINTER(add_and_clip);
+  HWY_EXPORT_T(loops, add_and_clip<T>);
+  const auto add = HWY_DYNAMIC_POINTER_T(loops);
   if (block.columns == 0 || (kind == Kind::none && !adds)) return;
   if (kind == Kind::none) return add(block, 0, block.rows, -infinity, infinity);
   if (kind == Kind::relu) return add(block, 0, block.rows, 0, infinity);
@@ -79,14 +77,17 @@ void apply_epilogue(const EpilogueBlock& block, const Activation& activation) {
   constexpr int64_t cached_elements = 2048;
   const int64_t group =
       block.stride == block.columns ? std::max<int64_t>(1, cached_elements / block.columns) : 1;
-  const VectorLoop& loop = loop_of(kind);
+  const StretchLoop& loop = loop_of<T>(kind);
   for (int64_t begin = 0; begin < block.rows; begin += group) {
     const int64_t end = std::min(block.rows, begin + group);
     if (adds) add(block, begin, end, -infinity, infinity);
-    float* y = block.y + begin * block.stride;
-    loop.run({{y}, {}, y, (end - begin) * block.columns, alpha, beta});
+    T* y = block.y + begin * block.stride;
+    loop({{y}, {}, y, (end - begin) * block.columns, {alpha}, {beta}});
   }
 }
+
+template void apply_epilogue(const EpilogueBlock<float>&, const Activation&);
+template void apply_epilogue(const EpilogueBlock<double>&, const Activation&);
 
 }  // namespace tenon::native
 #endif

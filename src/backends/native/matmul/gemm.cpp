@@ -86,13 +86,6 @@ void require_blas_sizes(std::initializer_list<int64_t> sizes) {
   decline_unless(std::max(sizes) <= INT32_MAX, "a size or stride is beyond the 32 bits of CBLAS");
 }
 
-int threads_for(const Call& call, double multiply_adds) {
-  constexpr double worth_a_thread = 65536;
-  if (call.all_threads) return call.settings.threads;
-  return static_cast<int>(
-      std::clamp<double>(multiply_adds / worth_a_thread, 1, call.settings.threads));
-}
-
 GemmBlock block_of(const GemmSize& size, int part, int parts) {
   GemmBlock block{0, 0, size};
   const bool by_rows = size.rows >= size.columns;
@@ -106,19 +99,23 @@ GemmBlock block_of(const GemmSize& size, int part, int parts) {
   return block;
 }
 
+template <class T>
 void finish_layer(const Buffers& buffers, const Activation& activation, int64_t width, Share rows,
                   Share columns) {
   const int64_t first = rows.begin * width + columns.begin;
-  const float* bias = buffers.in(2);
-  const float* residual = buffers.in(3);
-  apply_epilogue({.y = buffers.out() + first,
-                  .rows = length(rows),
-                  .columns = length(columns),
-                  .stride = width,
-                  .column_bias = bias ? bias + columns.begin : nullptr,
-                  .residual = residual ? residual + first : nullptr,
-                  .residual_stride = width},
-                 activation);
+  const T* bias = buffers.in<T>(2);
+  const T* residual = buffers.in<T>(3);
+  apply_epilogue<T>({.y = buffers.out<T>() + first,
+                     .rows = length(rows),
+                     .columns = length(columns),
+                     .stride = width,
+                     .column_bias = bias ? bias + columns.begin : nullptr,
+                     .residual = residual ? residual + first : nullptr,
+                     .residual_stride = width},
+                    activation);
 }
+
+template void finish_layer<float>(const Buffers&, const Activation&, int64_t, Share, Share);
+template void finish_layer<double>(const Buffers&, const Activation&, int64_t, Share, Share);
 
 }  // namespace tenon::native

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/parallel.hpp"
+#include "backends/native/team/team.hpp"
 #include "ops/epilogue.hpp"
 #include "runtime/dispatch/kernel.hpp"
 
@@ -39,9 +39,6 @@ void gemm(const GemmSize& size, Operand<T> a, Operand<T> b, T* y, int64_t y_stri
 /// Declines unless every size and stride fits the 32 bits that CBLAS has for it.
 void require_blas_sizes(std::initializer_list<int64_t> sizes);
 
-/// The threads worth waking for this much work.
-int threads_for(const Call& call, double multiply_adds);
-
 /// A rectangle of a product's result.
 struct GemmBlock {
   int64_t row;
@@ -55,8 +52,9 @@ GemmBlock block_of(const GemmSize& size, int part, int parts);
 
 inline int64_t length(const Share& share) { return share.end - share.begin; }
 
-/// For an f32 layer with the inputs "x weight bias? residual?" and a result of `width` columns:
+/// For a layer with the inputs "x weight bias? residual?" and a result of `width` columns:
 /// adds the last two to part of the result, and applies the activation.
+template <class T = float>
 void finish_layer(const Buffers& buffers, const Activation& activation, int64_t width, Share rows,
                   Share columns);
 

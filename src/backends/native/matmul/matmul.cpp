@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "backends/native/matmul/long_gemm.hpp"
-#include "backends/native/simd/parts.hpp"
+#include "backends/native/team/team.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 #include "ops/linear.hpp"
@@ -51,8 +51,7 @@ struct Products {
 };
 
 Kernel prepare_matmul(const Matmul& op, const Call& call) {
-  const bool is_double = call.inputs[0].dtype == DType::f64;
-  if (!is_double) call.require_floats();
+  const bool is_double = call.require_reals() == DType::f64;
   const MatmulOperands operands = op.geometry(call.inputs).operands(call.inputs, call.outputs[0]);
   const auto& [a, b, y] = operands.matrices;
   for (const Matrices& matrices : operands.matrices) require_blas_matrices(matrices);
@@ -71,7 +70,7 @@ Kernel prepare_matmul(const Matmul& op, const Call& call) {
   return kernel;
 }
 
-struct Layer {
+struct GemmLayer {
   template <class T>
   void run(const Buffers& buffers) const {
     for_each_part(threads, [&](int part) {
@@ -81,23 +80,8 @@ struct Layer {
                 buffers.out<T>() + block.row * size.columns + block.column, size.columns);
       const Share rows{block.row, block.row + block.size.rows};
       const Share columns{block.column, block.column + block.size.columns};
-      if constexpr (std::is_same_v<T, double>)
-        finish_doubles(buffers, rows, columns);
-      else
-        finish_layer(buffers, activation, size.columns, rows, columns);
+      finish_layer<T>(buffers, activation, size.columns, rows, columns);
     });
-  }
-
-  void finish_doubles(const Buffers& buffers, Share rows, Share columns) const {
-    const auto* bias = buffers.in<double>(2);
-    const auto* residual = buffers.in<double>(3);
-    auto* y = buffers.out<double>();
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      for (int64_t column = columns.begin; column < columns.end; ++column) {
-        const int64_t at = row * size.columns + column;
-        y[at] = activation(y[at] + (bias ? bias[column] : 0) + (residual ? residual[at] : 0));
-      }
-    }
   }
 
   GemmSize size;
@@ -107,8 +91,7 @@ struct Layer {
 };
 
 Kernel prepare_linear(const Linear& op, const Call& call) {
-  const bool is_double = call.inputs[0].dtype == DType::f64;
-  if (!is_double) call.require_floats();
+  const bool is_double = call.require_reals() == DType::f64;
   Kernel kernel = call.row_major_kernel("gemm");
   KernelInput& weight = kernel.inputs[1];
   const Desc& given = call.inputs[1];
@@ -119,7 +102,7 @@ Kernel prepare_linear(const Linear& op, const Call& call) {
   const GemmSize size{call.outputs[0].size() / matrix.columns, matrix.columns, matrix.rows};
   require_blas_matrices(matrix);
   require_blas_sizes({size.rows});
-  const Layer layer{size, matrix, op.activation, threads_for(call, size.multiply_adds())};
+  const GemmLayer layer{size, matrix, op.activation, threads_for(call, size.multiply_adds())};
   kernel.run = [layer, is_double](const Buffers& buffers) {
     if (is_double)
       layer.run<double>(buffers);

@@ -1,5 +1,4 @@
-#include "core/copy.hpp"
-
+#include "backends/native/simd/casts.hpp"
 #include "runtime/dispatch/registry.hpp"
 #include "runtime/operator/copy_op.hpp"
 
@@ -8,8 +7,10 @@ namespace {
 
 Kernel prepare_copy(const Copy& /*op*/, const Call& call) {
   Kernel kernel = call.as_given_kernel("strided_copy");
-  kernel.run = [from = call.inputs[0], to = call.outputs[0]](const Buffers& buffers) {
-    copy_elements(from, buffers.inputs[0], to, buffers.outputs[0]);
+  const Desc& from = call.inputs[0];
+  const Desc& to = call.outputs[0];
+  kernel.run = [=, convert = vector_converter(from.dtype, to.dtype)](const Buffers& buffers) {
+    convert(from, buffers.inputs[0], to, buffers.outputs[0]);
   };
   return kernel;
 }

@@ -61,11 +61,29 @@ class Picks : public Selection {
     loop_.for_runs(begin, end, [=, this](const StridedLoop::Offsets& at, int64_t length) {
       const Index* own = indices + at[0] * axes;
       int64_t* to = offsets + at[0];
-      for (int64_t i = 0, start = at[1]; i < length; ++i, start += step) {
-        to[i] = start + (axes == 1 ? normalize_index(own[i], size, first_axis) * stride
-                                   : offset_of_tuple(own + i * axes));
-      }
+      if (axes == 1 && locate_plainly(own, length, size, stride, at[1], step, to)) return;
+      for (int64_t i = 0; i < length; ++i)
+        to[i] = at[1] + i * step + offset_of_tuple(own + i * axes);
     });
+  }
+
+  /// The usual case, without a branch; false if an index is negative or too large.
+  template <class Index>
+  static bool locate_plainly(const Index* indices, int64_t count, uint64_t size, uint64_t stride,
+                             uint64_t start, uint64_t step, int64_t* __restrict offsets) {
+    uint64_t signs = 0;
+    const auto locate_all = [&](auto factor) {
+      for (int64_t i = 0; i < count; ++i, start += step) {
+        const auto index = static_cast<uint64_t>(int64_t{indices[i]});
+        signs |= index | (size - 1 - index);
+        offsets[i] = static_cast<int64_t>(start + index * factor);
+      }
+    };
+    if (stride == 1)
+      locate_all(std::integral_constant<uint64_t, 1>());
+    else
+      locate_all(stride);
+    return signs >> 63 == 0;
   }
 
   template <class Index>
@@ -83,8 +101,8 @@ class Picks : public Selection {
 
 /// Writes elements [begin, end) of the result.
 template <class T>
-void gather_range(const Picks& picks, const int64_t* offsets, const T* x, T* y, int64_t begin,
-                  int64_t end) {
+void gather_range(const Picks& picks, const int64_t* offsets, const T* x, T* __restrict y,
+                  int64_t begin, int64_t end) {
   const int64_t slice = picks.slice;
   int64_t pick = begin / slice % picks.count;
   x += begin / slice / picks.count * picks.block;
@@ -124,19 +142,18 @@ Kernel prepare_gather(const Op& op, const Call& call) {
 template <class T, ScatterReduction Reduction, class Total = T>
 void scatter_range(const Picks& picks, const int64_t* offsets, const void* source, void* target,
                    int64_t begin, int64_t end) {
-  auto* y = static_cast<Total*>(target);
+  auto* __restrict y = static_cast<Total*>(target);
   const int64_t slice = picks.slice;
   const Share near = picks.reaching(begin, end);
   for (int64_t outer = begin / picks.block; outer * picks.block < end; ++outer) {
     const T* updates = static_cast<const T*>(source) + (outer * picks.count + near.begin) * slice;
     const int64_t block_start = outer * picks.block;
-    for (int64_t pick = near.begin; pick < near.end; ++pick, updates += slice) {
+    for (int64_t pick = near.begin; slice == 1 && pick < near.end; ++pick, ++updates) {
+      const int64_t at = block_start + offsets[pick];
+      if (at >= begin && at < end) y[at] = scattered(Reduction, y[at], Total{*updates});
+    }
+    for (int64_t pick = near.begin; slice > 1 && pick < near.end; ++pick, updates += slice) {
       const int64_t start = block_start + offsets[pick];
-      if (slice == 1) {
-        if (start >= begin && start < end)
-          y[start] = scattered(Reduction, y[start], Total{*updates});
-        continue;
-      }
       const int64_t stop = std::min(start + slice, end);
       for (int64_t i = std::max(start, begin); i < stop; ++i) {
         y[i] = scattered(Reduction, y[i], Total{updates[i - start]});

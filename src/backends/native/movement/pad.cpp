@@ -1,169 +1,124 @@
 #include "ops/pad.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "backends/native/movement/layouts.hpp"
+#include "core/copy.hpp"
 #include "core/elements.hpp"
-#include "core/parallel.hpp"
-#include "core/shapes.hpp"
 #include "ops/rearrange.hpp"
 #include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {
 
-/// Consecutive positions of a padded axis whose sources lie `step` apart.
-struct Run {
-  int64_t source;  ///< -1 for the constant.
-  int64_t step;
-  int64_t count;
+/// One strided copy into the result. Offsets are in elements.
+struct Patch {
+  enum class From : uint8_t { input, result, constant };
+
+  From from;
+  Desc source;
+  int64_t source_offset;
+  Desc target;
+  int64_t target_offset;
 };
 
-Run run_at(const PaddedAxis& axis, int64_t at) {
-  const int64_t source = axis.source(at);
-  const int64_t rest = axis.size - at;
-  if (axis.kept == 1 && axis.mode != PadMode::constant) return {source, 0, rest};
-  const bool repeats = axis.mode == PadMode::wrap || axis.mode == PadMode::reflect;
-  if (!repeats && at < axis.before) return {source, 0, axis.before - at};
-  if (!repeats && at >= axis.before + axis.kept) return {source, 0, rest};
-  if (axis.mode == PadMode::reflect && axis.source(at + 1) < source) {
-    return {source, -1, std::min(rest, source - axis.first + 1)};
-  }
-  return {source, 1, std::min(rest, axis.first + axis.kept - source)};
-}
-
-/// Pads a dense array, seen in memory order. The axes after the last that changes form a `cell`.
-struct Padding {
-  template <class T>
-  void write_run(const Run& run, const T* row, T* y, T constant) const {
-    if (run.source < 0) return void(std::fill_n(y, run.count * cell, constant));
-    const T* x = row + run.source * cell;
-    if (run.count * cell == 1) {
-      *y = *x;
-    } else if (run.step == 1) {
-      std::copy_n(x, run.count * cell, y);
-    } else if (cell > 1) {
-      for (int64_t i = 0; i < run.count; ++i)
-        std::copy_n(x + i * run.step * cell, cell, y + i * cell);
-    } else if (run.step == 0) {
-      std::fill_n(y, run.count, *x);
-    } else {
-      std::reverse_copy(x + 1 - run.count, x + 1, y);
+/// The part of y that has been written grows from the middle, along one axis after another. A
+/// border repeats what is there already, so even a wide one takes few copies.
+class Growth {
+ public:
+  Growth(const Desc& x, const Desc& y, const std::vector<PaddedAxis>& axes) : written_(y) {
+    Desc kept = x;
+    int64_t first = 0;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      kept.shape[i] = written_.shape[i] = axes[i].kept;
+      first += axes[i].first * x.layout.strides[i];
+      origin_ += axes[i].before * y.layout.strides[i];
     }
+    patches.push_back({Patch::From::input, kept, first, written_, origin_});
+    const Dims order = y.axis_order();
+    for (size_t place = order.size(); place-- > 0;) grow(order[place], axes[order[place]]);
+    std::erase_if(patches, [](const Patch& patch) { return patch.target.size() == 0; });
   }
 
-  /// Where the row of x behind a row of the result starts; -1 if that is all constant.
-  int64_t source_of(const Dims& row) const {
-    int64_t offset = 0;
-    for (size_t axis = 0; axis < row.size(); ++axis) {
-      const int64_t source = axes[axis].source(row[axis]);
-      if (source < 0) return -1;
-      offset += source * strides[axis];
-    }
-    return offset;
+  std::vector<Patch> patches;
+
+ private:
+  void grow(size_t axis, const PaddedAxis& padded) {
+    extend(axis, padded, padded.size - padded.before - padded.kept, true);
+    extend(axis, padded, padded.before, false);
+    origin_ -= padded.before * written_.layout.strides[axis];
+    written_.shape[axis] = padded.size;
   }
 
-  template <class T>
-  void write_cells(const T* x, T* y, int64_t begin, int64_t end) const {
-    const PaddedAxis& last = axes.back();
-    Dims row = index_at(begin / last.size, rows);
-    for (int64_t at = begin % last.size; begin < end; at = 0, next_index(row, rows)) {
-      const int64_t source = source_of(row);
-      if (source >= 0 && at == 0 && end - begin >= last.size && !whole_row.empty()) {
-        for (const Run& run : whole_row) {
-          write_run(run, x + source, y + begin * cell, static_cast<T>(bits));
-          begin += run.count;
-        }
-        continue;
+  /// Adds `extra` positions after the kept ones, or before them.
+  void extend(size_t axis, const PaddedAxis& padded, int64_t extra, bool after) {
+    const PadMode mode =
+        padded.kept == 1 && padded.mode != PadMode::constant ? PadMode::edge : padded.mode;
+    const int64_t stride = written_.layout.strides[axis];
+    for (int64_t size = padded.kept, count = 0; extra > 0; size += count, extra -= count) {
+      const bool wraps = mode == PadMode::wrap;
+      const bool mirrors = mode == PadMode::reflect;
+      count = std::min(extra, wraps ? size : mirrors ? size - 1 : extra);
+      const int64_t edge = after ? size - 1 : padded.kept - size;
+      const int64_t start = after ? edge + 1 : edge - count;
+      const int64_t source = wraps     ? (after ? start - size : start + size)
+                             : mirrors ? 2 * edge - start
+                                       : edge;
+      Patch patch{Patch::From::result, written_, origin_ + source * stride, written_,
+                  origin_ + start * stride};
+      patch.source.shape[axis] = patch.target.shape[axis] = count;
+      patch.source.layout.strides[axis] = wraps ? stride : mirrors ? -stride : 0;
+      if (mode == PadMode::constant) {
+        patch.from = Patch::From::constant;
+        patch.source.layout.strides = Dims::filled(written_.rank(), 0);
+        patch.source_offset = 0;
       }
-      while (at < last.size && begin < end) {
-        Run run = source < 0 ? Run{-1, 0, last.size - at} : run_at(last, at);
-        run.count = std::min(run.count, end - begin);
-        write_run(run, x + std::max<int64_t>(source, 0), y + begin * cell, static_cast<T>(bits));
-        at += run.count;
-        begin += run.count;
-      }
+      patches.push_back(patch);
     }
   }
 
-  void operator()(const Buffers& buffers) const {
-    parallel_for(rows.product() * axes.back().size, grain_for(cell),
-                 [&](int64_t begin, int64_t end) {
-                   with_element_bits(dtype, [&]<class T>() {
-                     write_cells(buffers.in<T>(0), buffers.out<T>(), begin, end);
-                   });
-                 });
-  }
-
-  DType dtype;
-  uint64_t bits;  ///< Of the constant.
-  std::vector<PaddedAxis> axes;
-  Dims strides;
-  Shape rows;  ///< The result's sizes along all of `axes` but the last.
-  int64_t cell = 1;
-  std::vector<Run> whole_row;  ///< The runs of a row, unless they are many.
+  Desc written_;
+  int64_t origin_ = 0;
 };
 
-std::vector<Run> runs_if_few(const PaddedAxis& axis) {
-  constexpr size_t few = 16;
-  std::vector<Run> runs;
-  for (int64_t at = 0; at < axis.size; at += runs.back().count) {
-    if (runs.size() == few) return {};
-    runs.push_back(run_at(axis, at));
-  }
-  return runs;
-}
-
-uint64_t bits_of(double value, DType dtype) {
-  return with_element_type(dtype, [&]<class T>() {
-    uint64_t bits = 0;
-    const auto bytes = std::bit_cast<std::array<uint8_t, sizeof(T)>>(convert<T>(value));
-    for (size_t i = 0; i < sizeof(T); ++i) bits |= uint64_t{bytes[i]} << (8 * i);
-    return bits;
-  });
-}
-
-Kernel padding_kernel(std::string name, const std::vector<PaddedAxis>& axes, double value,
-                      const Call& call) {
+/// A kernel, yet without `run`, whose result lies in the order of x.
+Kernel kernel_in_order(const Call& call, std::string name) {
   Kernel kernel = call.row_major_kernel(std::move(name));
   const Desc x = kernel.inputs[0].desc = made_dense(call.inputs[0]);
-  const Dims order = order_of(x);
-  kernel.outputs[0].desc.layout = Layout::ordered(call.outputs[0].shape, order);
-
-  Padding padding{x.dtype, bits_of(value, x.dtype)};
-  size_t changing = order.size();
-  for (; changing > 0; --changing) {
-    const PaddedAxis& axis = axes[order[changing - 1]];
-    const int64_t size = x.shape[order[changing - 1]];
-    if (axis.before != 0 || axis.kept != size || axis.size != size) break;
-    padding.cell *= size;
-  }
-  for (const int64_t axis : order.slice(0, changing)) {
-    if (!padding.axes.empty()) padding.rows.push_back(padding.axes.back().size);
-    padding.axes.push_back(axes[axis]);
-    padding.strides.push_back(x.layout.strides[axis]);
-  }
-  if (changing == 0) {
-    padding.axes.push_back({0, padding.cell, 0, padding.cell, PadMode::constant});
-    padding.cell = 1;
-  }
-  padding.whole_row = runs_if_few(padding.axes.back());
-  kernel.run = padding;
+  kernel.outputs[0].desc.layout = Layout::ordered(call.outputs[0].shape, order_of(x));
   return kernel;
 }
 
 Kernel prepare_pad(const Pad& op, const Call& call) {
-  return padding_kernel("pad", op.axes(call.inputs[0].shape), op.options.value, call);
+  Kernel kernel = kernel_in_order(call, "pad");
+  const Desc& x = kernel.inputs[0].desc;
+  const Growth growth(x, kernel.outputs[0].desc, op.axes(x.shape));
+  uint64_t constant = 0;
+  copy_elements({Shape{}, DType::f64}, &op.options.value, {Shape{}, x.dtype}, &constant);
+  kernel.held_bytes = growth.patches.size() * sizeof(Patch);
+  kernel.run = [patches = growth.patches, constant, dtype = x.dtype](const Buffers& buffers) {
+    const void* const sources[] = {buffers.inputs[0], buffers.outputs[0], &constant};
+    for (const Patch& patch : patches) {
+      const void* const source = sources[static_cast<size_t>(patch.from)];
+      copy_elements(patch.source, advanced(source, patch.source_offset, dtype), patch.target,
+                    advanced(buffers.outputs[0], patch.target_offset, dtype));
+    }
+  };
+  return kernel;
 }
 
-/// A flipped axis is the first reflection beyond its end.
 Kernel prepare_flip(const Flip& op, const Call& call) {
-  const Shape& x = call.inputs[0].shape;
-  std::vector<PaddedAxis> axes;
-  for (const int64_t size : x) axes.push_back({0, size, 0, size, PadMode::reflect});
-  for (const int64_t axis : op.flipped(x.size())) axes[axis].before = 1 - x[axis];
-  return padding_kernel("flip", axes, 0, call);
+  Kernel kernel = kernel_in_order(call, "flip");
+  Desc x = kernel.inputs[0].desc;
+  int64_t last = 0;
+  for (const int64_t axis : op.flipped(x.rank())) {
+    last += (x.shape[axis] - 1) * x.layout.strides[axis];
+    x.layout.strides[axis] *= -1;
+  }
+  kernel.run = [x, last, y = kernel.outputs[0].desc](const Buffers& buffers) {
+    copy_elements(x, advanced(buffers.inputs[0], last, x.dtype), y, buffers.outputs[0]);
+  };
+  return kernel;
 }
 
 }  // namespace

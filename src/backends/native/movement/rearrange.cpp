@@ -18,20 +18,10 @@ Kernel prepare_blocks(const Op& op, const Call& call) {
   Desc& y = kernel.outputs[0].desc;
   y.layout = Layout::ordered(y.shape, order_of(x));
   constexpr bool widens = std::is_same_v<Op, DepthToSpace>;
-  Desc from = widens ? op.blocks.split_deep(x) : op.blocks.split_wide(x);
-  Desc to = widens ? op.blocks.split_wide(y) : op.blocks.split_deep(y);
-
-  // A copy's inner loop follows the destination, where it would end after one short row of a block.
-  constexpr int64_t long_row = 8;
-  const bool by_columns = to.layout.strides.back() == 1 && op.blocks.block_size < long_row;
-  const int64_t passes = by_columns ? op.blocks.block_size : 1;
-  if (by_columns) from.shape.back() = to.shape.back() = 1;
-  kernel.run = [from, to, passes](const Buffers& buffers) {
-    const size_t width = size_of(to.dtype);
-    for (int64_t pass = 0; pass < passes; ++pass) {
-      copy_elements(from, buffers.in<char>(0) + pass * from.layout.strides.back() * width, to,
-                    buffers.out<char>() + pass * width);
-    }
+  const Desc from = widens ? op.blocks.split_deep(x) : op.blocks.split_wide(x);
+  const Desc to = widens ? op.blocks.split_wide(y) : op.blocks.split_deep(y);
+  kernel.run = [from, to](const Buffers& buffers) {
+    copy_elements(from, buffers.inputs[0], to, buffers.outputs[0]);
   };
   return kernel;
 }

@@ -6,8 +6,9 @@
 
 #include "backends/native/norm/channel_norm.hpp"
 #include "backends/native/simd/channel_layout.hpp"
+#include "backends/native/simd/reals.hpp"
+#include "backends/native/team/team.hpp"
 #include "ops/layer_norm.hpp"
-#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {
@@ -27,9 +28,10 @@ int64_t stride_of_channel_slice(const Desc& x, const Layout& dense, size_t axis)
 }
 
 /// A kernel that takes inputs up to x, and writes output 0, in the layout nearest to that of x.
-struct Prepared {
-  Prepared(const Call& call, const NormGeometry& geometry, size_t x_index, int64_t channel_axis) {
-    call.require_floats();
+template <class T>
+struct ChannelKernel {
+  ChannelKernel(const Call& call, const NormGeometry& geometry, size_t x_index,
+                int64_t channel_axis) {
     const Desc& x = call.inputs[x_index];
     const size_t axis = normalize_axis(channel_axis, x.rank());
     const bool channels_last = has_channels_innermost(x, axis);
@@ -49,67 +51,73 @@ struct Prepared {
       kernel.inputs[0].desc = x;
       kernel.outputs[0].in_place.clear();
     }
-    norm.emplace(geometry, pixel_stride, call.settings.threads);
+    norm.emplace(geometry, pixel_stride, threads_for(call, per_element * x.size()));
     kernel.scratch_bytes = norm->scratch_bytes();
   }
 
   Kernel kernel;
-  std::optional<ChannelNorm> norm;
+  std::optional<ChannelNorm<T>> norm;
 };
 
-ChannelNorm::Backward backward_arrays(const Buffers& at, bool frozen) {
-  return {at.in(0), at.in(1), at.in(2), at.out(0), at.out(1), at.out(2), frozen};
+template <class T>
+typename ChannelNorm<T>::Backward backward_arrays(const Buffers& at, bool frozen) {
+  return {at.in<T>(0), at.in<T>(1), at.in<T>(2), at.out<T>(0), at.out<T>(1), at.out<T>(2), frozen};
 }
 
-Kernel prepare_inference(const BatchNorm& op, const Call& call) {
-  Prepared prepared(call, op.geometry(call.inputs[0].shape), 0, op.axis);
+template <class T>
+Kernel prepare_batch_inference(const BatchNorm& op, const Call& call) {
+  ChannelKernel<T> prepared(call, op.geometry(call.inputs[0].shape), 0, op.axis);
   prepared.kernel.run = [norm = *prepared.norm, activation = op.activation](const Buffers& at) {
-    norm.assume(at.in(3), at.in(4), at.scratch);
-    norm.forward(at.in(0), at.in(1), at.in(2), activation, at.out(), at.scratch);
+    norm.assume(at.in<T>(3), at.in<T>(4), at.scratch);
+    norm.forward(at.in<T>(0), at.in<T>(1), at.in<T>(2), activation, at.out<T>(), at.scratch);
   };
   return prepared.kernel;
 }
 
-Kernel prepare_training(const BatchNormTraining& op, const Call& call) {
+template <class T>
+Kernel prepare_batch_training(const BatchNormTraining& op, const Call& call) {
   const NormGeometry geometry = op.geometry(call.inputs[0].shape);
-  Prepared prepared(call, geometry, 0, op.options.axis);
+  ChannelKernel<T> prepared(call, geometry, 0, op.options.axis);
   for (size_t i = 3; i < call.outputs.size(); ++i) prepared.kernel.outputs[i].in_place = {i};
   prepared.kernel.run = [op, geometry, norm = *prepared.norm](const Buffers& at) {
-    norm.measure(at.in(0), at.scratch);
-    norm.forward(at.in(0), at.in(1), at.in(2), {}, at.out(), at.scratch);
-    const ChannelNorm::Item batch = norm.item(at.scratch);
-    std::copy_n(batch.mean, geometry.channels, at.out(1));
-    std::copy_n(batch.variance, geometry.channels, at.out(2));
-    op.update_running(geometry, at);
+    norm.measure(at.in<T>(0), at.scratch);
+    norm.forward(at.in<T>(0), at.in<T>(1), at.in<T>(2), {}, at.out<T>(), at.scratch);
+    const auto batch = norm.item(at.scratch);
+    std::copy_n(batch.mean, geometry.channels, at.out<T>(1));
+    std::copy_n(batch.variance, geometry.channels, at.out<T>(2));
+    op.update_running<T>(geometry, at);
   };
   return prepared.kernel;
 }
 
-Kernel prepare_backward(const BatchNormBackward& op, const Call& call) {
-  Prepared prepared(call, op.geometry(call.inputs[1].shape), 1, op.axis);
+template <class T>
+Kernel prepare_batch_backward(const BatchNormBackward& op, const Call& call) {
+  ChannelKernel<T> prepared(call, op.geometry(call.inputs[1].shape), 1, op.axis);
   skip_unwanted(prepared.kernel, call);
   prepared.kernel.run = [norm = *prepared.norm, frozen = !op.training](const Buffers& at) {
-    norm.assume(at.in(3), at.in(4), at.scratch);
-    norm.backward(backward_arrays(at, frozen), at.scratch);
+    norm.assume(at.in<T>(3), at.in<T>(4), at.scratch);
+    norm.backward(backward_arrays<T>(at, frozen), at.scratch);
   };
   return prepared.kernel;
 }
 
+template <class T>
 Kernel prepare_groups(const GroupNorm& op, const Call& call) {
-  Prepared prepared(call, op.geometry(call.inputs[0].shape), 0, 1);
+  ChannelKernel<T> prepared(call, op.geometry(call.inputs[0].shape), 0, 1);
   prepared.kernel.run = [norm = *prepared.norm](const Buffers& at) {
-    norm.measure(at.in(0), at.scratch);
-    norm.forward(at.in(0), at.in(1), at.in(2), {}, at.out(), at.scratch);
+    norm.measure(at.in<T>(0), at.scratch);
+    norm.forward(at.in<T>(0), at.in<T>(1), at.in<T>(2), {}, at.out<T>(), at.scratch);
   };
   return prepared.kernel;
 }
 
+template <class T>
 Kernel prepare_groups_backward(const GroupNormBackward& op, const Call& call) {
-  Prepared prepared(call, op.geometry(call.inputs[1].shape), 1, 1);
+  ChannelKernel<T> prepared(call, op.geometry(call.inputs[1].shape), 1, 1);
   skip_unwanted(prepared.kernel, call);
   prepared.kernel.run = [norm = *prepared.norm](const Buffers& at) {
-    norm.measure(at.in(1), at.scratch);
-    norm.backward(backward_arrays(at, false), at.scratch);
+    norm.measure(at.in<T>(1), at.scratch);
+    norm.backward(backward_arrays<T>(at, false), at.scratch);
   };
   return prepared.kernel;
 }
@@ -117,11 +125,11 @@ Kernel prepare_groups_backward(const GroupNormBackward& op, const Call& call) {
 }  // namespace
 
 void implement_batch_norm(Registry& registry) {
-  registry.implement(Backend::native, prepare_inference);
-  registry.implement(Backend::native, prepare_training);
-  registry.implement(Backend::native, prepare_backward);
-  registry.implement(Backend::native, prepare_groups);
-  registry.implement(Backend::native, prepare_groups_backward);
+  offer_for_reals<prepare_batch_inference<float>, prepare_batch_inference<double>>(registry);
+  offer_for_reals<prepare_batch_training<float>, prepare_batch_training<double>>(registry);
+  offer_for_reals<prepare_batch_backward<float>, prepare_batch_backward<double>>(registry);
+  offer_for_reals<prepare_groups<float>, prepare_groups<double>>(registry);
+  offer_for_reals<prepare_groups_backward<float>, prepare_groups_backward<double>>(registry);
 }
 
 }  // namespace tenon::native

@@ -9,24 +9,24 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/native/simd/blocks-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
-/// The terms that a lane sums in f32 before the total moves on in f64.
+/// The terms that a lane sums before the total moves on in f64.
 constexpr int64_t terms_per_lane = 32;
 
-template <bool HasDy>
-HWY_FLATTEN void sum_rows(const ChannelLines array, const ChannelSums sums, Share rows) {
+template <class T, bool HasDy>
+HWY_FLATTEN void sum_channel_rows(const ChannelLines array, const ChannelSums<T> sums, Share rows) {
   for (int64_t top = rows.begin; top < rows.end; top += terms_per_lane) {
     const int64_t bottom = std::min(top + terms_per_lane, rows.end);
-    for_blocks<4>(array.channels, [&]<class B>(int64_t channel, B block) HWY_ATTR {
+    for_vectors<T, 4>(array.channels, [&]<class B>(int64_t channel, B block) HWY_ATTR {
       typename B::Vec centre[B::vectors];
       for (int v = 0; v < B::vectors; ++v) centre[v] = block.load(sums.centre + channel, v);
-      LaneSums first;
-      LaneSums second;
+      LaneSums<T> first;
+      LaneSums<T> second;
       for (int64_t row = top; row < bottom; ++row) {
         for (int v = 0; v < B::vectors; ++v) {
           const auto deviation =
@@ -37,10 +37,11 @@ HWY_FLATTEN void sum_rows(const ChannelLines array, const ChannelSums sums, Shar
           second.add_product(v, term, deviation);
         }
       }
-      const auto widen = [&](const LaneSums& from, double* to) HWY_ATTR {
-        float parts[B::vectors * B::lanes];
-        for (int v = 0; v < B::vectors; ++v) hn::StoreU(from.parts[v], d, parts + v * B::lanes);
-        for (int64_t i = 0; i < block.size(); ++i) to[channel + i] += parts[i];
+      const auto widen = [&](const LaneSums<T>& from, double* to) HWY_ATTR {
+        T parts[B::vectors * B::lanes];
+        for (int v = 0; v < B::vectors; ++v)
+          hn::StoreU(from.parts[v], TagOf<T>(), parts + v * B::lanes);
+        for (int64_t i = 0; i < block; ++i) to[channel + i] += parts[i];
       };
       widen(first, sums.first);
       widen(second, sums.second);
@@ -48,17 +49,18 @@ HWY_FLATTEN void sum_rows(const ChannelLines array, const ChannelSums sums, Shar
   }
 }
 
-template <bool HasDy>
-HWY_FLATTEN void sum_planes(const ChannelLines array, const ChannelSums sums, Share planes) {
-  constexpr int64_t stretch = terms_per_lane * 4 * lanes;
+template <class T, bool HasDy>
+HWY_FLATTEN void sum_planes(const ChannelLines array, const ChannelSums<T> sums, Share planes) {
+  constexpr int64_t stretch = terms_per_lane * 4 * lanes_of<T>;
   for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
     const int64_t channel = plane % array.channels;
-    const auto centre = hn::Set(d, sums.centre[channel]);
+    const auto centre = all<T>(sums.centre[channel]);
     for (int64_t done = 0; done < array.inner; done += stretch) {
       const int64_t start = plane * array.inner + done;
-      LaneSums first;
-      LaneSums second;
-      for_blocks<4>(std::min(stretch, array.inner - done), [&](int64_t at, auto block) HWY_ATTR {
+      LaneSums<T> first;
+      LaneSums<T> second;
+      for_vectors<T, 4>(std::min(stretch, array.inner - done), [&](int64_t at,
+                                                                   auto block) HWY_ATTR {
         for (int v = 0; v < block.vectors; ++v) {
           const auto deviation = block.inside(hn::Sub(block.load(sums.x + start + at, v), centre));
           const auto term = HasDy ? block.load(sums.dy + start + at, v) : deviation;
@@ -72,98 +74,105 @@ HWY_FLATTEN void sum_planes(const ChannelLines array, const ChannelSums sums, Sh
   }
 }
 
-enum class Form : uint8_t { plain, relu, with_dy };
+enum class MapForm : uint8_t { plain, relu, with_dy };
 
 /// The coefficients of one vector of channels, or of one channel in every lane.
-template <Form Kind>
+template <class T, MapForm Kind>
 struct Coefficients {
   template <class Load>
-  HWY_INLINE void set(const ChannelMap& map, const Load& load) {
+  HWY_INLINE void set(const ChannelMap<T>& map, const Load& load) {
     centre = load(map.centre);
     gain = load(map.gain);
     offset = load(map.offset);
-    if (Kind == Form::with_dy) dy_gain = load(map.dy_gain);
+    if (Kind == MapForm::with_dy) dy_gain = load(map.dy_gain);
   }
 
   /// Maps the vector at `x_at` in x, and at `at` in the other arrays.
   template <class B>
-  HWY_INLINE void apply(const ChannelMap& map, B block, int64_t x_at, int64_t at,
+  HWY_INLINE void apply(const ChannelMap<T>& map, B block, int64_t x_at, int64_t at,
                         bool streams) const {
     auto result = hn::MulAdd(hn::Sub(block.load(map.x + x_at), centre), gain, offset);
-    if (Kind == Form::with_dy) result = hn::MulAdd(block.load(map.dy + at), dy_gain, result);
-    if (Kind == Form::relu) result = hn::IfThenZeroElse(hn::Lt(result, hn::Zero(d)), result);
+    if (Kind == MapForm::with_dy) result = hn::MulAdd(block.load(map.dy + at), dy_gain, result);
+    if (Kind == MapForm::relu) result = hn::IfThenZeroElse(hn::Lt(result, all<T>(0)), result);
     if (streams)
-      hn::Stream(result, d, map.out + at);
+      hn::Stream(result, TagOf<T>(), map.out + at);
     else
       block.store(result, map.out + at);
   }
 
-  V centre;
-  V gain;
-  V offset;
-  V dy_gain;
+  VecOf<T> centre;
+  VecOf<T> gain;
+  VecOf<T> offset;
+  VecOf<T> dy_gain;
 };
 
-template <Form Kind>
-HWY_FLATTEN void map_rows(const ChannelLines array, const ChannelMap map, Share rows,
+template <class T, MapForm Kind>
+HWY_FLATTEN void map_rows(const ChannelLines array, const ChannelMap<T> map, Share rows,
                           bool streams) {
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    for_blocks(array.channels, [&](int64_t channel, auto block) HWY_ATTR {
-      Coefficients<Kind> each;
-      each.set(map, [&](const float* values) HWY_ATTR { return block.load(values + channel); });
+    for_vectors<T>(array.channels, [&](int64_t channel, auto block) HWY_ATTR {
+      Coefficients<T, Kind> each;
+      each.set(map, [&](const T* values) HWY_ATTR { return block.load(values + channel); });
       each.apply(map, block, row * array.x_stride + channel, row * array.channels + channel,
                  streams);
     });
   }
 }
 
-template <Form Kind>
-HWY_FLATTEN void map_planes(const ChannelLines array, const ChannelMap map, Share planes,
+template <class T, MapForm Kind>
+HWY_FLATTEN void map_planes(const ChannelLines array, const ChannelMap<T> map, Share planes,
                             bool streams) {
   for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
-    Coefficients<Kind> all;
-    all.set(map, [&](const float* values)
-                     HWY_ATTR { return hn::Set(d, values[plane % array.channels]); });
+    Coefficients<T, Kind> each;
+    each.set(map, [&](const T* values) HWY_ATTR { return all<T>(values[plane % array.channels]); });
     const int64_t start = plane * array.inner;
-    for_blocks(array.inner, [&](int64_t at, auto block) HWY_ATTR {
-      all.apply(map, block, start + at, start + at, streams);
+    for_vectors<T>(array.inner, [&](int64_t at, auto block) HWY_ATTR {
+      each.apply(map, block, start + at, start + at, streams);
     });
   }
 }
 
-template <Form Kind>
-void map_as(const ChannelLines& array, const ChannelMap& map, Share lines) {
+template <class T, MapForm Kind>
+void map_as(const ChannelLines& array, const ChannelMap<T>& map, Share lines) {
   // A streaming store saves reading the line that it overwrites, unless that is read anyway.
   const bool streams = array.is_large && map.out != map.x && map.out != map.dy &&
                        array.length() % 16 == 0 && reinterpret_cast<uintptr_t>(map.out) % 64 == 0;
-  (array.has_rows() ? map_rows<Kind> : map_planes<Kind>)(array, map, lines, streams);
+  (array.has_rows() ? map_rows<T, Kind> : map_planes<T, Kind>)(array, map, lines, streams);
   if (streams) hwy::FlushStream();
 }
 
 }  // namespace
 
-void channel_gains(const float* scale, const float* variance, float epsilon, float* gain,
-                   int64_t count) {
-  for_blocks(count, [&](int64_t at, auto block) HWY_ATTR {
-    const auto deviation = hn::Sqrt(hn::Add(block.load(variance + at), hn::Set(d, epsilon)));
-    block.store(hn::Div(scale ? block.load(scale + at) : hn::Set(d, 1), deviation), gain + at);
+template <class T>
+HWY_FLATTEN void channel_gains(const T* scale, const T* variance, T epsilon, T* gain,
+                               int64_t count) {
+  for_vectors<T>(count, [&](int64_t at, auto block) HWY_ATTR {
+    const auto deviation = hn::Sqrt(hn::Add(block.load(variance + at), all<T>(epsilon)));
+    block.store(hn::Div(scale ? block.load(scale + at) : all<T>(1), deviation), gain + at);
   });
 }
 
-void sum_channels(const ChannelLines& array, const ChannelSums& sums, Share lines) {
+template <class T>
+void sum_channels(const ChannelLines& array, const ChannelSums<T>& sums, Share lines) {
   if (array.has_rows())
-    (sums.dy ? sum_rows<true> : sum_rows<false>)(array, sums, lines);
+    (sums.dy ? sum_channel_rows<T, true> : sum_channel_rows<T, false>)(array, sums, lines);
   else
-    (sums.dy ? sum_planes<true> : sum_planes<false>)(array, sums, lines);
+    (sums.dy ? sum_planes<T, true> : sum_planes<T, false>)(array, sums, lines);
 }
 
-void map_channels(const ChannelLines& array, const ChannelMap& map, Share lines) {
+template <class T>
+void map_channels(const ChannelLines& array, const ChannelMap<T>& map, Share lines) {
   if (map.dy)
-    map_as<Form::with_dy>(array, map, lines);
+    map_as<T, MapForm::with_dy>(array, map, lines);
   else if (map.relu)
-    map_as<Form::relu>(array, map, lines);
+    map_as<T, MapForm::relu>(array, map, lines);
   else
-    map_as<Form::plain>(array, map, lines);
+    map_as<T, MapForm::plain>(array, map, lines);
+}
+
+template <class T>
+ChannelLoops<T> own_channel_loops() {
+  return {channel_gains<T>, sum_channels<T>, map_channels<T>};
 }
 
 }  // namespace tenon::native::HWY_NAMESPACE
@@ -172,14 +181,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenon::native {
 
-HWY_EXPORT(channel_gains);
-HWY_EXPORT(sum_channels);
-HWY_EXPORT(map_channels);
-
-ChannelLoops channel_loops() {
-  return {HWY_DYNAMIC_POINTER(channel_gains), HWY_DYNAMIC_POINTER(sum_channels),
-          HWY_DYNAMIC_POINTER(map_channels)};
+template <class T>
+ChannelLoops<T> channel_loops() {
+  HWY_EXPORT_T(loops, own_channel_loops<T>);
+  return HWY_DYNAMIC_DISPATCH_T(loops)();
 }
+
+template ChannelLoops<float> channel_loops();
+template ChannelLoops<double> channel_loops();
 
 }  // namespace tenon::native
 #endif

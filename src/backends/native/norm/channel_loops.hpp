@@ -22,34 +22,37 @@ struct ChannelLines {
 
 /// Per channel, with d = x - centre: adds the sums of d and d * d, or if there is a dy, those of dy
 /// and dy * d.
+template <class T>
 struct ChannelSums {
-  const float* x;
-  const float* dy;
-  const float* centre;
+  const T* x;
+  const T* dy;
+  const T* centre;
   double* first;
   double* second;
 };
 
 /// Per channel: out = (x - centre) * gain + offset, plus dy * dy_gain if there is a dy.
+template <class T>
 struct ChannelMap {
-  const float* x;
-  const float* centre;
-  const float* gain;
-  const float* offset;
-  float* out;
-  const float* dy = nullptr;
-  const float* dy_gain = nullptr;
+  const T* x;
+  const T* centre;
+  const T* gain;
+  const T* offset;
+  T* out;
+  const T* dy = nullptr;
+  const T* dy_gain = nullptr;
   bool relu = false;
 };
 
+template <class T>
 struct ChannelLoops {
   /// gain = scale / sqrt(variance + epsilon), where a null scale is 1.
-  void (*gains)(const float* scale, const float* variance, float epsilon, float* gain,
-                int64_t count);
-  void (*sum)(const ChannelLines& array, const ChannelSums& sums, Share lines);
-  void (*map)(const ChannelLines& array, const ChannelMap& map, Share lines);
+  void (*gains)(const T* scale, const T* variance, T epsilon, T* gain, int64_t count);
+  void (*sum)(const ChannelLines& array, const ChannelSums<T>& sums, Share lines);
+  void (*map)(const ChannelLines& array, const ChannelMap<T>& map, Share lines);
 };
 
-ChannelLoops channel_loops();
+template <class T>
+ChannelLoops<T> channel_loops();
 
 }  // namespace tenon::native

@@ -3,32 +3,37 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/native/simd/reals.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
-#include "runtime/dispatch/registry.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/norm/l2_normalize.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/native/simd/lanes-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 /// It works in f64, where no square of a float overflows or vanishes.
-void normalize_row(const float* x, float* y, size_t size, double epsilon) {
-  const hn::ScalableTag<double> wide;
-  const hn::Rebind<float, decltype(wide)> narrow;
-  const auto load = [&](size_t i) HWY_ATTR {
-    return hn::PromoteTo(wide, hn::LoadN(narrow, x + i, size - i));
-  };
-  auto squares = hn::Zero(wide);
-  for (size_t i = 0; i < size; i += hn::Lanes(wide)) squares += load(i) * load(i);
-  const auto gain = hn::Set(wide, 1 / std::max(std::sqrt(hn::ReduceSum(wide, squares)), epsilon));
-  for (size_t i = 0; i < size; i += hn::Lanes(wide)) {
-    hn::StoreN(hn::DemoteTo(narrow, load(i) * gain), narrow, y + i, size - i);
+template <class T>
+HWY_FLATTEN void divide_by_lengths(const T* x, T* y, int64_t rows, int64_t size, double epsilon) {
+  for (; rows > 0; --rows, x += size, y += size) {
+    LaneSums<double> squares;
+    for_vectors<double, 4>(size, [&](int64_t at, auto block) HWY_ATTR {
+      for (int v = 0; v < block.vectors; ++v)
+        squares.add_product(v, block.load(x + at, v), block.load(x + at, v));
+    });
+    const double length = std::max(std::sqrt(squares.total()), epsilon);
+    for_vectors<double>(size, [&](int64_t at, auto block) HWY_ATTR {
+      // Only a length in f64 can be too small to invert.
+      if constexpr (std::is_same_v<T, double>)
+        block.store(block.load(x + at) / all<double>(length), y + at);
+      else
+        block.store(block.load(x + at) * all<double>(1 / length), y + at);
+    });
   }
 }
 
@@ -39,28 +44,26 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::native {
 namespace {
 
-HWY_EXPORT(normalize_row);
-
 Layout with_axis_innermost(const Desc& x, size_t axis) {
   Dims order = x.axis_order();
   std::stable_partition(order.begin(), order.end(), [&](size_t other) { return other != axis; });
   return Layout::ordered(x.shape, order);
 }
 
-Kernel prepare(const L2Normalize& op, const Call& call) {
-  call.require_floats();
+template <class T>
+Kernel prepare_l2(const L2Normalize& op, const Call& call) {
   const Desc& x = call.inputs[0];
   const size_t axis = normalize_axis(op.options.axis, x.rank());
 
   Kernel kernel = call.row_major_kernel("vector_rows");
   kernel.inputs[0].desc = x.with(with_axis_innermost(x, axis));
   kernel.outputs[0] = {.desc = kernel.inputs[0].desc, .in_place = {0}};
-  kernel.run = [op, size = x.shape[axis], rows = x.size() / x.shape[axis]](const Buffers& buffers) {
-    const auto loop = HWY_DYNAMIC_POINTER(normalize_row);
+  HWY_EXPORT_T(loops, divide_by_lengths<T>);
+  kernel.run = [op, size = x.shape[axis], rows = x.size() / x.shape[axis],
+                loop = HWY_DYNAMIC_POINTER_T(loops)](const Buffers& buffers) {
     parallel_for(rows, grain_for(2 * size), [&](int64_t begin, int64_t end) {
-      for (int64_t at = begin * size; at < end * size; at += size) {
-        loop(buffers.in(0) + at, buffers.out() + at, size, op.options.epsilon);
-      }
+      loop(buffers.in<T>(0) + begin * size, buffers.out<T>() + begin * size, end - begin, size,
+           op.options.epsilon);
     });
   };
   return kernel;
@@ -68,7 +71,9 @@ Kernel prepare(const L2Normalize& op, const Call& call) {
 
 }  // namespace
 
-void implement_l2_normalize(Registry& registry) { registry.implement(Backend::native, prepare); }
+void implement_l2_normalize(Registry& registry) {
+  offer_for_reals<prepare_l2<float>, prepare_l2<double>>(registry);
+}
 
 }  // namespace tenon::native
 #endif

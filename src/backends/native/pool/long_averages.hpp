@@ -4,10 +4,10 @@
 
 namespace tenon::native {
 
-/// Whether the f32 sums of the usual loop would run long enough to drift.
+/// Whether the sums of the usual loop would run long enough to drift.
 bool has_long_windows(const PoolPlan& plan);
 
-/// The forward pass of an average, which adds short stretches in f32 and their sums in f64.
-void average_long_windows(const PoolPlan& plan, const PoolArrays& arrays, Share tasks);
+/// The forward pass of an average, which adds short stretches, and their sums in f64.
+void average_long_windows(const PoolPlan& plan, DType dtype, const void* x, void* y, Share tasks);
 
 }  // namespace tenon::native

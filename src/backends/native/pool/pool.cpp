@@ -5,6 +5,8 @@
 #include "backends/native/pool/long_averages.hpp"
 #include "backends/native/pool/pool_loops.hpp"
 #include "backends/native/simd/channel_layout.hpp"
+#include "backends/native/team/team.hpp"
+#include "core/elements.hpp"
 #include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
@@ -23,7 +25,7 @@ bool is_global(const PoolGeometry& geometry) {
   return true;
 }
 
-PoolPlan make_plan(const PoolGeometry& geometry, bool channels_last) {
+PoolPlan make_pool_plan(const PoolGeometry& geometry, bool channels_last) {
   const int64_t channels = channels_last ? geometry.channels : 1;
   PoolPlan plan{
       geometry.batch * geometry.channels / channels, channels, channels, {1, 1, 1}, {1, 1, 1}};
@@ -44,14 +46,38 @@ PoolPlan make_plan(const PoolGeometry& geometry, bool channels_last) {
   return plan;
 }
 
-PoolArrays arrays_of(PoolPass pass, const Buffers& buffers) {
-  switch (pass) {
-    case PoolPass::max_with_indices: return {buffers.in(0), buffers.out(), buffers.out<int64_t>(1)};
-    case PoolPass::max_backward:
-      return {.x = buffers.in(1), .dy = buffers.in(0), .dx = buffers.out()};
-    case PoolPass::average_backward: return {.dy = buffers.in(0), .dx = buffers.out()};
-    default: return {buffers.in(0), buffers.out()};
+/// Finds the windows that `PoolPlan::even` describes, around the one in the middle.
+void find_even_windows(PoolPlan& plan) {
+  constexpr int64_t widest_step = 4;
+  const std::vector<PoolSpan>& spans = plan.spans[2];
+  const int64_t middle = std::ssize(spans) / 2;
+  if (plan.channels > 1 || middle < 2) return;
+  const PoolSpan& model = spans[middle];
+  const int64_t step = model.first - spans[middle - 1].first;
+  const auto fits = [&](int64_t i) {
+    return i >= 0 && i < std::ssize(spans) && spans[i].count == model.count &&
+           spans[i].divisor == model.divisor && spans[i].first == model.first + (i - middle) * step;
+  };
+  if (model.count == 0 || step < 1 || step > widest_step) return;
+  plan.even = {middle, middle};
+  while (fits(plan.even.begin - 1)) --plan.even.begin;
+  while (fits(plan.even.end)) ++plan.even.end;
+  plan.even_step = step;
+}
+
+template <class T>
+void run_pass(const PoolPlan& plan, PoolPass pass, const Buffers& at, void* scratch, Share tasks) {
+  PoolArrays<T> arrays{.rows = static_cast<T*>(scratch)};
+  if (pass == PoolPass::max_backward || pass == PoolPass::average_backward) {
+    arrays.dy = at.in<T>(0);
+    arrays.dx = at.out<T>();
+    if (pass == PoolPass::max_backward) arrays.x = at.in<T>(1);
+  } else {
+    arrays.x = at.in<T>(0);
+    arrays.y = at.out<T>();
+    if (pass == PoolPass::max_with_indices) arrays.indices = at.out<int64_t>(1);
   }
+  pool_tasks(plan, pass, arrays, tasks);
 }
 
 Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call) {
@@ -60,10 +86,15 @@ Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call
   decline_unless(!numbers_pixels || geometry.input.product() <= INT32_MAX,
                  "a channel has 2^31 elements or more");
   const bool follows_output = pass == PoolPass::average_backward && call.given[0];
+  // The gradient of a single window tells no layout, and few channels would not fill a vector.
+  const bool prefers_planes = pass == PoolPass::average_backward && !call.given[0] &&
+                              geometry.output.product() == 1 && geometry.channels < 8;
   const bool channels_last =
+      !prefers_planes &&
       has_channels_innermost(follows_output ? call.outputs[0] : call.inputs.back());
   const bool in_bands = is_backward && channels_last && call.inputs[0].dtype == DType::bf16;
-  call.require_floats(in_bands ? DType::bf16 : DType::f32);
+  const bool is_whole = !is_floating(call.inputs[0].dtype);
+  const DType dtype = is_whole ? DType::i64 : in_bands ? DType::f32 : call.require_reals();
 
   Kernel kernel = call.row_major_kernel(channels_last ? "pool:channels_last" : "pool:row_major");
   if (channels_last) {
@@ -73,8 +104,15 @@ Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call
       output.desc.layout = Layout::channels_last(output.desc.shape);
   }
 
-  PoolPlan plan = make_plan(geometry, channels_last);
-  const int threads = team_for(call.settings.threads, call.largest_size());
+  if (is_whole) kernel.inputs[0].desc.dtype = kernel.outputs[0].desc.dtype = dtype;
+
+  PoolPlan plan = make_pool_plan(geometry, channels_last);
+  find_even_windows(plan);
+  for (const auto& spans : plan.spans) {
+    decline_unless(!is_whole || std::ranges::count(spans, 0, &PoolSpan::count) == 0,
+                   "has no integer for a window of padding alone");
+  }
+  const int threads = threads_for(call, per_element * call.largest_size());
   const int64_t whole_tasks = plan.images * (is_backward ? 1 : plan.output_rows());
   if (whole_tasks < 2 * threads) {
     // Threads that write neighbouring cache lines over and over slow each other down.
@@ -87,52 +125,58 @@ Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call
   }
   const int64_t tasks = whole_tasks * plan.chunks();
   const bool folds_rows = plan.channels == 1 && !is_backward && !is_global(geometry);
-  const int64_t floats = in_bands ? plan_bands(plan) : folds_rows ? round_up(plan.input[2], 16) : 0;
-  kernel.scratch_bytes = threads * floats * sizeof(float);
+  const int64_t room = in_bands     ? plan_bands(plan)
+                       : folds_rows ? round_up(2 * plan.input[2], 16)
+                                    : 0;
+  kernel.scratch_bytes = threads * room * size_of(dtype);
   kernel.held_bytes = plan.first_needed.size() * sizeof(int64_t);
   for (const auto& spans : plan.spans) kernel.held_bytes += spans.size() * sizeof(PoolSpan);
 
   const bool is_long = pass == PoolPass::average && has_long_windows(plan);
-  kernel.run = [=, plan = std::move(plan), loop = pool_loop()](const Buffers& buffers) {
+  const auto run = is_whole              ? run_pass<int64_t>
+                   : dtype == DType::f64 ? run_pass<double>
+                                         : run_pass<float>;
+  kernel.run = [=, plan = std::move(plan)](const Buffers& buffers) {
     share_out(threads, tasks, [&](int thread, Share share) {
-      float* const scratch = static_cast<float*>(buffers.scratch) + thread * floats;
+      void* const scratch = advanced(buffers.scratch, thread * room, dtype);
       if (in_bands) {
         const BFloat16* const x =
             pass == PoolPass::max_backward ? buffers.in<BFloat16>(1) : nullptr;
         return pool_backward_in_bf16(
-            plan, {x, buffers.in<BFloat16>(0), buffers.out<BFloat16>(), scratch}, share);
+            plan,
+            {x, buffers.in<BFloat16>(0), buffers.out<BFloat16>(), static_cast<float*>(scratch)},
+            share);
       }
-      PoolArrays arrays = arrays_of(pass, buffers);
-      if (is_long) return average_long_windows(plan, arrays, share);
-      arrays.row = scratch;
-      loop(plan, pass, arrays, share);
+      if (is_long)
+        return average_long_windows(plan, dtype, buffers.inputs[0], buffers.outputs[0], share);
+      run(plan, pass, buffers, scratch, share);
     });
   };
   return kernel;
 }
 
 template <class T, PoolPass Pass>
-Kernel prepare(const T& op, const Call& call) {
+Kernel prepare_pool(const T& op, const Call& call) {
   return pool_kernel(op.geometry(call.inputs), Pass, call);
 }
 
 template <class T, PoolPass Pass>
-void offer(Registry& registry) {
-  registry.implement<T>(Backend::native, prepare<T, Pass>);
+void offer_pool(Registry& registry) {
+  registry.implement<T>(Backend::native, prepare_pool<T, Pass>);
 }
 
 }  // namespace
 
 void implement_pool(Registry& registry) {
-  offer<MaxPool, PoolPass::max>(registry);
-  offer<MaxPoolWithIndices, PoolPass::max_with_indices>(registry);
-  offer<MaxPoolBackward, PoolPass::max_backward>(registry);
-  offer<AvgPool, PoolPass::average>(registry);
-  offer<AvgPoolBackward, PoolPass::average_backward>(registry);
-  offer<AdaptiveMaxPool, PoolPass::max>(registry);
-  offer<AdaptiveMaxPoolBackward, PoolPass::max_backward>(registry);
-  offer<AdaptiveAvgPool, PoolPass::average>(registry);
-  offer<AdaptiveAvgPoolBackward, PoolPass::average_backward>(registry);
+  offer_pool<MaxPool, PoolPass::max>(registry);
+  offer_pool<MaxPoolWithIndices, PoolPass::max_with_indices>(registry);
+  offer_pool<MaxPoolBackward, PoolPass::max_backward>(registry);
+  offer_pool<AvgPool, PoolPass::average>(registry);
+  offer_pool<AvgPoolBackward, PoolPass::average_backward>(registry);
+  offer_pool<AdaptiveMaxPool, PoolPass::max>(registry);
+  offer_pool<AdaptiveMaxPoolBackward, PoolPass::max_backward>(registry);
+  offer_pool<AdaptiveAvgPool, PoolPass::average>(registry);
+  offer_pool<AdaptiveAvgPoolBackward, PoolPass::average_backward>(registry);
 }
 
 }  // namespace tenon::native

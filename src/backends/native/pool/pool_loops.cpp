@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
-#include "backends/native/simd/bf16.hpp"
+#include "backends/native/simd/casts.hpp"
 #include "core/shapes.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,21 +13,21 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/native/simd/blocks-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
 /// The input pixels under one output pixel.
-struct Taps {
+struct PoolTaps {
   const PoolPlan& plan;
   PoolSpan depth;
   PoolSpan height;
   PoolSpan width;
   int64_t origin;  ///< The pixel that counts as number 0.
 
-  Taps(const PoolPlan& of, int64_t row, int64_t start = 0)
+  PoolTaps(const PoolPlan& of, int64_t row, int64_t start = 0)
       : plan(of),
         depth(of.spans[0][row / of.spans[1].size()]),
         height(of.spans[1][row % of.spans[1].size()]),
@@ -44,9 +45,10 @@ struct Taps {
   int64_t first() const {
     return has_rows() && width.count > 0 ? row_start(0, 0) + width.first : -1;
   }
-  float share() const {
-    return 1 / (static_cast<float>(depth.divisor) * static_cast<float>(height.divisor) *
-                static_cast<float>(width.divisor));
+  template <class T>
+  T share() const {
+    return 1 / (static_cast<T>(depth.divisor) * static_cast<T>(height.divisor) *
+                static_cast<T>(width.divisor));
   }
 
   template <class Visit>
@@ -66,7 +68,7 @@ struct Taps {
 
 template <class Vec>
 HWY_INLINE Vec max_or_nan(Vec best, Vec value) {
-  return hn::IfThenElse(hn::Or(hn::Gt(value, best), hn::IsNaN(value)), value, best);
+  return hn::IfThenElse(hn::Or(hn::Gt(value, best), is_nan_lane(value)), value, best);
 }
 
 template <bool IsMax, class Vec>
@@ -74,8 +76,12 @@ HWY_INLINE Vec fold(Vec total, Vec value) {
   return IsMax ? max_or_nan(total, value) : hn::Add(total, value);
 }
 
-template <bool IsMax>
-constexpr float neutral = IsMax ? -HUGE_VALF : 0;
+template <class T>
+constexpr T lowest_of =
+    std::is_integral_v<T> ? std::numeric_limits<T>::lowest() : -std::numeric_limits<T>::infinity();
+
+template <bool IsMax, class T>
+constexpr T neutral = IsMax ? lowest_of<T> : 0;
 
 /// Tells whether a window may hold a NaN, at the cost of one addition per vector. Only then does a
 /// maximum need comparisons that keep it.
@@ -87,16 +93,16 @@ struct NanProbe {
     for (int v = 1; v < B::vectors; ++v) all = hn::Add(all, values[v]);
     sum = hn::Add(sum, all);
   }
-  HWY_INLINE bool fired() const { return !hn::AllFalse(B::tag, hn::IsNaN(sum)); }
+  HWY_INLINE bool fired() const { return !hn::AllFalse(B::tag, is_nan_lane(sum)); }
 
   typename B::Vec sum;
 };
 
-template <bool IsMax, bool KeepsNan = false, class B>
-HWY_INLINE void pool_pixel(const Taps& taps, B block, const float* x, float* y) {
-  constexpr bool probes = IsMax && !KeepsNan;
+template <bool IsMax, bool KeepsNan = false, class B, class T>
+HWY_INLINE void pool_pixel(const PoolTaps& taps, B block, const T* x, T* y) {
+  constexpr bool probes = IsMax && !KeepsNan && !std::is_integral_v<T>;
   typename B::Vec totals[B::vectors];
-  for (auto& total : totals) total = hn::Set(B::tag, neutral<IsMax>);
+  for (auto& total : totals) total = hn::Set(B::tag, neutral<IsMax, T>);
   NanProbe<B> probe;
   const int64_t channels = taps.plan.channels;
   taps.for_each([&](int64_t pixel) HWY_ATTR {
@@ -111,24 +117,24 @@ HWY_INLINE void pool_pixel(const Taps& taps, B block, const float* x, float* y) 
     if (probe.fired()) [[unlikely]]
       return pool_pixel<true, true>(taps, block, x, y);
   }
-  const auto share = hn::Set(B::tag, taps.share());
+  const auto share = hn::Set(B::tag, IsMax ? 1 : taps.share<T>());
   for (int v = 0; v < B::vectors; ++v)
     block.store(IsMax ? totals[v] : hn::Mul(totals[v], share), y, v);
 }
 
-/// Folds `count` floats, `step` apart.
-template <bool IsMax>
-HWY_INLINE float fold_span(const float* values, int64_t count, int64_t step) {
-  using Wide = Block<1>;
-  const SingleLane one;
-  auto total = hn::Set(one.tag, neutral<IsMax>);
+/// Folds `count` elements, `step` apart.
+template <bool IsMax, class T>
+HWY_INLINE T fold_span(const T* values, int64_t count, int64_t step) {
+  using Wide = Block<1, TagOf<T>>;
+  const SingleLane<T> one;
+  auto total = hn::Set(one.tag, neutral<IsMax, T>);
   int64_t done = 0;
   if (step == 1 && count >= Wide::lanes) {
     auto totals = Wide{}.load(values);
     for (done = Wide::lanes; done + Wide::lanes <= count; done += Wide::lanes) {
       totals = fold<IsMax>(totals, Wide{}.load(values + done));
     }
-    if (!hn::AllFalse(Wide::tag, hn::IsNaN(totals))) return NAN;
+    if (!hn::AllFalse(Wide::tag, is_nan_lane(totals))) return std::numeric_limits<T>::quiet_NaN();
     total = hn::Set(one.tag,
                     IsMax ? hn::ReduceMax(Wide::tag, totals) : hn::ReduceSum(Wide::tag, totals));
   }
@@ -136,42 +142,75 @@ HWY_INLINE float fold_span(const float* values, int64_t count, int64_t step) {
   return hn::GetLane(total);
 }
 
-/// With one channel, folds the window's rows into one by vectors, and then pools along that.
-template <bool IsMax>
-void pool_plane_row(Taps& taps, const float* x, float* y, float* scratch) {
+/// Folds a window at every place among the evenly spaced ones, and keeps those that are wanted.
+template <bool IsMax, class T>
+HWY_INLINE void pool_evenly(PoolTaps& taps, const T* row, T* y, T* scratch) {
   const PoolPlan& plan = taps.plan;
-  const float* row = scratch;
+  const int64_t count = plan.even.end - plan.even.begin;
+  const int64_t step = plan.even_step;
+  const int64_t dilation = plan.dilation[2];
+  taps.width = plan.spans[2][plan.even.begin];
+  const int64_t size = taps.width.count;
+  const VecOf<T> share = all<T>(IsMax ? 1 : taps.share<T>());
+  row += taps.width.first;
+  y += plan.even.begin;
+  T* const dense = step == 1 ? y : scratch;
+  for_vectors<T>((count - 1) * step + 1, [&](int64_t at, auto block) HWY_ATTR {
+    auto total = block.load(row + at);
+    for (int64_t w = 1; w < size; ++w)
+      total = fold<IsMax>(total, block.load(row + at + w * dilation));
+    block.store(IsMax ? total : total * share, dense + at);
+  });
+  if (step == 2) {  // The compiler vectorises a constant step.
+    for (int64_t i = 0; i < count; ++i) y[i] = dense[2 * i];
+  } else if (step > 2) {
+    for (int64_t i = 0; i < count; ++i) y[i] = dense[step * i];
+  }
+}
+
+/// With one channel, folds the window's rows into one by vectors, and then pools along that.
+template <bool IsMax, class T>
+HWY_FLATTEN void pool_plane_row(PoolTaps& taps, const T* x, T* y, T* scratch) {
+  const PoolPlan& plan = taps.plan;
+  const T* row = scratch;
   if (taps.depth.count * taps.height.count == 1) {
     row = x + taps.row_start(0, 0);
   } else {
-    for_blocks(plan.input[2], [&](int64_t at, auto block) HWY_ATTR {
-      auto total = hn::Set(block.tag, neutral<IsMax>);
+    for_vectors<T>(plan.input[2], [&](int64_t at, auto block) HWY_ATTR {
+      auto total = hn::Set(block.tag, neutral<IsMax, T>);
       taps.for_each_row([&](int64_t start)
                             HWY_ATTR { total = fold<IsMax>(total, block.load(x + start + at)); });
       block.store(total, scratch + at);
     });
   }
-  for (const PoolSpan& span : plan.spans[2]) {
-    taps.width = span;
-    const float total = fold_span<IsMax>(row + span.first, span.count, plan.dilation[2]);
-    *y++ = IsMax ? total : total * taps.share();
+  for (int64_t i = 0; i < std::ssize(plan.spans[2]); ++i) {
+    if (plan.even_step > 0 && i == plan.even.begin) {
+      pool_evenly<IsMax>(taps, row, y, scratch + plan.input[2]);
+      i = plan.even.end - 1;
+      continue;
+    }
+    const PoolSpan& span = taps.width = plan.spans[2][i];
+    const T total = fold_span<IsMax>(row + span.first, span.count, plan.dilation[2]);
+    y[i] = IsMax ? total : total * taps.share<T>();
   }
 }
 
 /// The maxima of one window, and the pixels that hold them.
 template <class B>
 struct Winners {
-  static constexpr hn::Rebind<int32_t, typename B::Tag> integers{};
+  static constexpr hn::RebindToSigned<typename B::Tag> integers{};
+  using T = hn::TFromD<typename B::Tag>;
+  using Pixel = hwy::MakeSigned<T>;
 
-  HWY_INLINE Winners(const Taps& taps, B block, const float* x) {
-    for (auto& value : values) value = hn::Set(B::tag, -HUGE_VALF);
-    for (auto& pixel : pixels) pixel = hn::Set(integers, static_cast<int32_t>(taps.first()));
+  HWY_INLINE Winners(const PoolTaps& taps, B block, const T* x) {
+    for (auto& value : values) value = hn::Set(B::tag, lowest_of<T>);
+    for (auto& pixel : pixels) pixel = hn::Set(integers, static_cast<Pixel>(taps.first()));
     const int64_t channels = taps.plan.channels;
     taps.for_each([&](int64_t pixel) HWY_ATTR {
-      const auto here = hn::Set(integers, static_cast<int32_t>(pixel));
+      const auto here = hn::Set(integers, static_cast<Pixel>(pixel));
       for (int v = 0; v < B::vectors; ++v) {
         const auto value = block.load(x + pixel * channels, v);
-        const auto wins = hn::Or(hn::Gt(value, values[v]), hn::IsNaN(value));
+        const auto wins = hn::Or(hn::Gt(value, values[v]), is_nan_lane(value));
         values[v] = hn::IfThenElse(wins, value, values[v]);
         pixels[v] = hn::IfThenElse(hn::RebindMask(integers, wins), here, pixels[v]);
       }
@@ -179,23 +218,23 @@ struct Winners {
   }
 
   typename B::Vec values[B::vectors];
-  hn::Vec<hn::Rebind<int32_t, typename B::Tag>> pixels[B::vectors];
+  hn::Vec<hn::RebindToSigned<typename B::Tag>> pixels[B::vectors];
 };
 
-template <class B>
-HWY_INLINE void index_pixel(const Taps& taps, B block, const float* x, float* y, int64_t* indices) {
-  const Winners winners(taps, block, x);
-  int32_t pixels[B::vectors * B::lanes];
+template <class B, class T>
+HWY_INLINE void index_pixel(const PoolTaps& taps, B block, const T* x, T* y, int64_t* indices) {
+  const Winners<B> winners(taps, block, x);
+  hwy::MakeSigned<T> pixels[B::vectors * B::lanes];
   for (int v = 0; v < B::vectors; ++v) {
     block.store(winners.values[v], y, v);
     hn::StoreU(winners.pixels[v], winners.integers, pixels + v * B::lanes);
   }
-  std::copy_n(pixels, block.size(), indices);
+  std::copy_n(pixels, int64_t{block}, indices);
 }
 
-template <class B>
-HWY_INLINE void route_pixel(const Taps& taps, B block, const float* x, const float* dy, float* dx) {
-  const Winners winners(taps, block, x);
+template <class B, class T>
+HWY_INLINE void route_pixel(const PoolTaps& taps, B block, const T* x, const T* dy, T* dx) {
+  const Winners<B> winners(taps, block, x);
   const int64_t channels = taps.plan.channels;
   if constexpr (B::lanes * B::vectors == 1) {
     if (taps.first() >= 0) dx[hn::GetLane(winners.pixels[0]) * channels] += *dy;
@@ -203,8 +242,8 @@ HWY_INLINE void route_pixel(const Taps& taps, B block, const float* x, const flo
     typename B::Vec gradients[B::vectors];
     for (int v = 0; v < B::vectors; ++v) gradients[v] = block.load(dy, v);
     taps.for_each([&](int64_t pixel) HWY_ATTR {
-      const auto here = hn::Set(winners.integers, static_cast<int32_t>(pixel));
-      float* const to = dx + pixel * channels;
+      const auto here = hn::Set(winners.integers, static_cast<hwy::MakeSigned<T>>(pixel));
+      T* const to = dx + pixel * channels;
       for (int v = 0; v < B::vectors; ++v) {
         const auto won = hn::RebindMask(B::tag, hn::Eq(winners.pixels[v], here));
         const auto before = block.load(to, v);
@@ -214,14 +253,14 @@ HWY_INLINE void route_pixel(const Taps& taps, B block, const float* x, const flo
   }
 }
 
-template <class B>
-HWY_INLINE void spread_pixel(const Taps& taps, B block, const float* dy, float* dx) {
-  const auto share = hn::Set(B::tag, taps.share());
+template <class B, class T>
+HWY_INLINE void spread_pixel(const PoolTaps& taps, B block, const T* dy, T* dx) {
+  const auto share = hn::Set(B::tag, taps.share<T>());
   typename B::Vec parts[B::vectors];
   for (int v = 0; v < B::vectors; ++v) parts[v] = hn::Mul(block.load(dy, v), share);
   const int64_t channels = taps.plan.channels;
   taps.for_each([&](int64_t pixel) HWY_ATTR {
-    float* const to = dx + pixel * channels;
+    T* const to = dx + pixel * channels;
     for (int v = 0; v < B::vectors; ++v) block.store(hn::Add(block.load(to, v), parts[v]), to, v);
   });
 }
@@ -246,36 +285,38 @@ struct Part {
 };
 
 /// Prefetches the rows of x below a row of windows, which the hardware is slow to foresee.
-class Lookahead {
+template <class T>
+class RowsAhead {
  public:
-  Lookahead(const Taps& taps, const float* x, const Part& part) {
+  RowsAhead(const PoolTaps& taps, const T* x, const Part& part) {
     const PoolPlan& plan = taps.plan;
     if (plan.prefetch_step == 0 || !taps.has_rows()) return;
     next_ = x + part.input + taps.end() * plan.channels;
     left_ = (plan.input_pixels() - taps.end()) * plan.channels;
   }
 
-  HWY_INLINE void fetch(int64_t floats) {
-    const int64_t count = std::min(floats, left_);
-    for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(next_ + i, 0, 2);
+  HWY_INLINE void fetch(int64_t elements) {
+    const int64_t count = std::min(elements, left_);
+    for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(next_ + i, 0, 2);
     next_ += count;
     left_ -= count;
   }
 
  private:
-  const float* next_ = nullptr;
+  const T* next_ = nullptr;
   int64_t left_ = 0;
 };
 
-template <PoolPass Pass>
-HWY_FLATTEN void pool_row(const PoolPlan& plan, const PoolArrays& arrays, const Part& part,
-                          Taps taps, int64_t output) {
+template <PoolPass Pass, class T>
+HWY_FLATTEN void pool_row(const PoolPlan& plan, const PoolArrays<T>& arrays, const Part& part,
+                          PoolTaps taps, int64_t output) {
   constexpr bool is_max = Pass == PoolPass::max;
   constexpr bool is_plain = is_max || Pass == PoolPass::average;
-  if (is_plain && plan.channels == 1) {
-    return pool_plane_row<is_max>(taps, arrays.x + part.input, arrays.y + output, arrays.row);
+  if constexpr (is_plain) {
+    if (plan.channels == 1)
+      return pool_plane_row<is_max>(taps, arrays.x + part.input, arrays.y + output, arrays.rows);
   }
-  Lookahead ahead(taps, arrays.x, part);
+  RowsAhead<T> ahead(taps, arrays.x, part);
   const auto pool_block = [&](int64_t channel, auto block) HWY_ATTR {
     const int64_t in = part.input + channel;
     const int64_t out = output + channel;
@@ -293,38 +334,38 @@ HWY_FLATTEN void pool_row(const PoolPlan& plan, const PoolArrays& arrays, const 
     taps.width = span;
     if (Pass != PoolPass::average_backward) ahead.fetch(plan.prefetch_step);
     if (!is_plain && plan.channels == 1)
-      pool_block(0, SingleLane{});
+      pool_block(0, SingleLane<T>{});
     else
-      for_blocks<4>(part.channels, pool_block);
+      for_vectors<T, 4>(part.channels, pool_block);
     output += plan.channels;
   }
 }
 
-template <PoolPass Pass>
-void forward(const PoolPlan& plan, const PoolArrays& arrays, Share tasks) {
+template <PoolPass Pass, class T>
+void pool_forward(const PoolPlan& plan, const PoolArrays<T>& arrays, Share tasks) {
   const int64_t rows = plan.output_rows();
   for (int64_t task = tasks.begin; task < tasks.end;) {
     const Part part(plan, task / rows);
     for (int64_t row = task % rows; row < rows && task < tasks.end; ++row, ++task) {
-      pool_row<Pass>(plan, arrays, part, Taps(plan, row), part.output_row(plan, row));
+      pool_row<Pass>(plan, arrays, part, PoolTaps(plan, row), part.output_row(plan, row));
     }
   }
 }
 
 /// Clears dx just ahead of the windows, so that it crosses the memory bus once.
-template <PoolPass Pass>
-void backward(const PoolPlan& plan, const PoolArrays& arrays, Share tasks) {
+template <PoolPass Pass, class T>
+void pool_backward(const PoolPlan& plan, const PoolArrays<T>& arrays, Share tasks) {
   for (int64_t task = tasks.begin; task < tasks.end; ++task) {
     const Part part(plan, task);
     int64_t cleared = 0;
     const auto clear_until = [&](int64_t end) {
       const int64_t pixels = part.channels == plan.channels ? end - cleared : 1;
       for (; cleared < end; cleared += pixels) {
-        std::fill_n(arrays.dx + part.input + cleared * plan.channels, pixels * part.channels, 0.0F);
+        std::fill_n(arrays.dx + part.input + cleared * plan.channels, pixels * part.channels, T{0});
       }
     };
     for (int64_t row = 0; row < plan.output_rows(); ++row) {
-      const Taps taps(plan, row);
+      const PoolTaps taps(plan, row);
       if (!taps.has_rows()) continue;
       clear_until(taps.end());
       pool_row<Pass>(plan, arrays, part, taps, part.output_row(plan, row));
@@ -345,25 +386,26 @@ class Band {
         dy_(dx_ + plan.band * plan.channels) {}
 
   void add_row(int64_t row) {
-    const Taps taps(plan_, row);
+    const PoolTaps taps(plan_, row);
     if (!taps.has_rows()) return;
     if (taps.end() > begin_ + plan_.band) finish_before(plan_.first_needed[row]);
     extend_to(taps.end());
     for_runs(std::ssize(plan_.spans[2]), [&](int64_t at, int64_t count) {
-      widen_bf16(arrays_.dy + part_.output_row(plan_, row) + at, count, dy_ + at);
+      widen_(arrays_.dy + part_.output_row(plan_, row) + at, 1, count, dy_ + at);
     });
     Part held = part_;
     held.input = 0;
-    (arrays_.x ? pool_row<PoolPass::max_backward>
-               : pool_row<PoolPass::average_backward>)(plan_, {.x = x_, .dy = dy_, .dx = dx_}, held,
-                                                       Taps(plan_, row, begin_), 0);
+    (arrays_.x ? pool_row<PoolPass::max_backward, float>
+               : pool_row<PoolPass::average_backward, float>)(plan_,
+                                                              {.x = x_, .dy = dy_, .dx = dx_}, held,
+                                                              PoolTaps(plan_, row, begin_), 0);
   }
 
   /// Writes dx up to `pixel`, which then starts the band.
   void finish_before(int64_t pixel) {
     const int64_t summed = std::min(pixel, end_);
     for_runs(summed - begin_, [&](int64_t at, int64_t count) {
-      narrow_to_bf16(dx_ + at, count, arrays_.dx + in_array(begin_) + at);
+      narrow_(dx_ + at, 1, count, arrays_.dx + in_array(begin_) + at);
     });
     for_runs(pixel - summed, [&](int64_t at, int64_t count) {
       std::fill_n(arrays_.dx + in_array(summed) + at, count, BFloat16{});
@@ -388,7 +430,7 @@ class Band {
 
   void extend_to(int64_t pixel) {
     for_runs(pixel - end_, [&](int64_t at, int64_t count) {
-      if (arrays_.x) widen_bf16(arrays_.x + in_array(end_) + at, count, x_ + in_band(end_) + at);
+      if (arrays_.x) widen_(arrays_.x + in_array(end_) + at, 1, count, x_ + in_band(end_) + at);
       std::fill_n(dx_ + in_band(end_) + at, count, 0.0F);
     });
     end_ = std::max(end_, pixel);
@@ -400,6 +442,8 @@ class Band {
   float* const x_;
   float* const dx_;
   float* const dy_;
+  const Converter widen_ = vector_converter(DType::bf16, DType::f32);
+  const Converter narrow_ = vector_converter(DType::f32, DType::bf16);
   int64_t begin_ = 0;
   int64_t end_ = 0;
 };
@@ -411,7 +455,7 @@ int64_t measure_bands(PoolPlan& plan) {
   int64_t first = plan.input_pixels();
   int64_t widest = 0;
   for (int64_t row = plan.output_rows(); row-- > 0;) {
-    const Taps taps(plan, row);
+    const PoolTaps taps(plan, row);
     if (!taps.has_rows()) continue;
     plan.first_needed[row] = first = std::min(first, taps.row_start(0, 0));
     widest = std::max(widest, taps.end() - first);
@@ -429,14 +473,15 @@ void run_bands(const PoolPlan& plan, const Bf16PoolArrays& arrays, Share tasks) 
   }
 }
 
-void run_pool(const PoolPlan& plan, PoolPass pass, const PoolArrays& arrays, Share tasks) {
+template <class T>
+void run_pool(const PoolPlan& plan, PoolPass pass, const PoolArrays<T>& arrays, Share tasks) {
   using enum PoolPass;
-  switch (pass) {
-    case max: return forward<max>(plan, arrays, tasks);
-    case max_with_indices: return forward<max_with_indices>(plan, arrays, tasks);
-    case average: return forward<average>(plan, arrays, tasks);
-    case max_backward: return backward<max_backward>(plan, arrays, tasks);
-    case average_backward: return backward<average_backward>(plan, arrays, tasks);
+  if (pass == max) pool_forward<max>(plan, arrays, tasks);
+  if (pass == max_with_indices) pool_forward<max_with_indices>(plan, arrays, tasks);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (pass == average) pool_forward<average>(plan, arrays, tasks);
+    if (pass == max_backward) pool_backward<max_backward>(plan, arrays, tasks);
+    if (pass == average_backward) pool_backward<average_backward>(plan, arrays, tasks);
   }
 }
 
@@ -446,11 +491,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenon::native {
 
-HWY_EXPORT(run_pool);
 HWY_EXPORT(measure_bands);
 HWY_EXPORT(run_bands);
 
-PoolLoop pool_loop() { return HWY_DYNAMIC_POINTER(run_pool); }
+template <class T>
+void pool_tasks(const PoolPlan& plan, PoolPass pass, const PoolArrays<T>& arrays, Share tasks) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(run_pool<T>)(plan, pass, arrays, tasks);
+}
+
+template void pool_tasks(const PoolPlan&, PoolPass, const PoolArrays<float>&, Share);
+template void pool_tasks(const PoolPlan&, PoolPass, const PoolArrays<double>&, Share);
+template void pool_tasks(const PoolPlan&, PoolPass, const PoolArrays<int64_t>&, Share);
 
 int64_t plan_bands(PoolPlan& plan) { return HWY_DYNAMIC_DISPATCH(measure_bands)(plan); }
 

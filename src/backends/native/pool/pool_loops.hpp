@@ -24,7 +24,10 @@ struct PoolPlan {
   std::array<int64_t, 3> input;
   std::array<int64_t, 3> dilation;
   std::array<std::vector<PoolSpan>, 3> spans;
-  int64_t prefetch_step = 0;  ///< The floats of x to prefetch per output pixel.
+  /// The windows along the last axis that are alike and `even_step` apart, if that is close.
+  Share even = {0, 0};
+  int64_t even_step = 0;
+  int64_t prefetch_step = 0;  ///< The elements of x to prefetch per output pixel.
   /// For a backward pass in bf16: the first input pixel that each output row, or a later one,
   /// reaches; and how many input pixels are held in f32 at once.
   std::vector<int64_t> first_needed = {};
@@ -32,13 +35,14 @@ struct PoolPlan {
 };
 
 /// The arrays of one run. `x` and `y` are read and written forward; backward, `dy` gives `dx`.
+template <class T>
 struct PoolArrays {
-  const float* x = nullptr;
-  float* y = nullptr;
+  const T* x = nullptr;
+  T* y = nullptr;
   int64_t* indices = nullptr;
-  const float* dy = nullptr;
-  float* dx = nullptr;
-  float* row = nullptr;  ///< Scratch for one input row.
+  const T* dy = nullptr;
+  T* dx = nullptr;
+  T* rows = nullptr;  ///< Scratch for two input rows.
 };
 
 /// Those of a backward pass in bf16, with one thread's scratch.
@@ -51,10 +55,9 @@ struct Bf16PoolArrays {
 
 enum class PoolPass : uint8_t { max, max_with_indices, average, max_backward, average_backward };
 
-using PoolLoop = void (*)(const PoolPlan& plan, PoolPass pass, const PoolArrays& arrays,
-                          Share tasks);
-
-PoolLoop pool_loop();
+/// For float and double, and for the maxima of int64_t.
+template <class T>
+void pool_tasks(const PoolPlan& plan, PoolPass pass, const PoolArrays<T>& arrays, Share tasks);
 
 /// Fills `first_needed` and `band`, and gives the floats of scratch that one thread needs.
 int64_t plan_bands(PoolPlan& plan);

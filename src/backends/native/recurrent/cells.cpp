@@ -12,61 +12,70 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
 /// One vector of units.
+template <class T>
 struct Units {
-  HWY_INLINE V of(const float* gates, int64_t gate = 0) const {
+  HWY_INLINE VecOf<T> of(const T* gates, int64_t gate = 0) const {
     return load(gates + gate * step.units + at, count);
   }
-  HWY_INLINE V sum(int64_t gate) const {
+  HWY_INLINE VecOf<T> sum(int64_t gate) const {
     return hn::Add(of(step.from_x, gate), of(step.from_state, gate));
   }
-  HWY_INLINE V clipped(V x) const {
-    return math::at_most(math::at_least(x, all(-step.clip)), all(step.clip));
+  HWY_INLINE VecOf<T> clipped(VecOf<T> x) const {
+    return math::at_most(math::at_least(x, all<T>(-step.clip)), all<T>(step.clip));
   }
-  HWY_INLINE V logistic(V x) const { return math::sigmoid(d, clipped(x)); }
-  HWY_INLINE V hyperbolic(V x) const { return math::tanh(d, clipped(x)); }
-  HWY_INLINE void put(V values, float* to) const { store(values, to + at, count); }
+  HWY_INLINE VecOf<T> logistic(VecOf<T> x) const { return math::sigmoid(TagOf<T>(), clipped(x)); }
+  HWY_INLINE VecOf<T> hyperbolic(VecOf<T> x) const { return math::tanh(TagOf<T>(), clipped(x)); }
+  HWY_INLINE void put(VecOf<T> values, T* to) const { store(values, to + at, count); }
 
-  const CellStep& step;
+  const CellStep<T>& step;
   int64_t at;
   int64_t count;
 };
 
-HWY_FLATTEN void lstm_units(const CellStep& step, float* cell, const float* peepholes,
+template <class T>
+HWY_FLATTEN void lstm_units(const CellStep<T>& step, T* cell, const T* peepholes,
                             bool couple_gates) {
-  for_vectors(step.units, [&](int64_t at, int64_t count) HWY_ATTR {
-    const Units units{step, at, count};
-    V memory = units.of(cell);
+  for_vectors<T>(step.units, [&](int64_t at, int64_t count) HWY_ATTR {
+    const Units<T> units{step, at, count};
+    VecOf<T> memory = units.of(cell);
     const auto gate = [&](int64_t index) HWY_ATTR {
-      const V sum = units.sum(index);
+      const VecOf<T> sum = units.sum(index);
       return units.logistic(
           peepholes == nullptr ? sum : hn::MulAdd(units.of(peepholes, index), memory, sum));
     };
-    const V input = gate(0);
-    const V forget = couple_gates ? hn::Sub(all(1), input) : gate(2);
+    const VecOf<T> input = gate(0);
+    const VecOf<T> forget = couple_gates ? hn::Sub(all<T>(1), input) : gate(2);
     memory = hn::MulAdd(forget, memory, hn::Mul(input, units.hyperbolic(units.sum(3))));
     units.put(memory, cell);
-    units.put(hn::Mul(gate(1), math::tanh(d, memory)), step.hidden);
+    units.put(hn::Mul(gate(1), math::tanh(TagOf<T>(), memory)), step.hidden);
   });
 }
 
-HWY_FLATTEN void gru_reset_units(const CellStep& step, float* reset_state) {
-  for_vectors(step.units, [&](int64_t at, int64_t count) HWY_ATTR {
-    const Units units{step, at, count};
+template <class T>
+HWY_FLATTEN void gru_reset_units(const CellStep<T>& step, T* reset_state) {
+  for_vectors<T>(step.units, [&](int64_t at, int64_t count) HWY_ATTR {
+    const Units<T> units{step, at, count};
     units.put(hn::Mul(units.logistic(units.sum(1)), units.of(step.hidden)), reset_state);
   });
 }
 
-HWY_FLATTEN void gru_units(const CellStep& step, bool linear_before_reset) {
-  for_vectors(step.units, [&](int64_t at, int64_t count) HWY_ATTR {
-    const Units units{step, at, count};
-    const V update = units.logistic(units.sum(0));
-    const V reset = linear_before_reset ? units.logistic(units.sum(1)) : all(1);
-    const V candidate =
+template <class T>
+HWY_FLATTEN void gru_units(const CellStep<T>& step, bool linear_before_reset) {
+  for_vectors<T>(step.units, [&](int64_t at, int64_t count) HWY_ATTR {
+    const Units<T> units{step, at, count};
+    const VecOf<T> update = units.logistic(units.sum(0));
+    const VecOf<T> reset = linear_before_reset ? units.logistic(units.sum(1)) : all<T>(1);
+    const VecOf<T> candidate =
         units.hyperbolic(hn::MulAdd(reset, units.of(step.from_state, 2), units.of(step.from_x, 2)));
     units.put(
-        hn::MulAdd(update, units.of(step.hidden), hn::Mul(hn::Sub(all(1), update), candidate)),
+        hn::MulAdd(update, units.of(step.hidden), hn::Mul(hn::Sub(all<T>(1), update), candidate)),
         step.hidden);
   });
+}
+
+template <class T>
+Cells<T> own_cells() {
+  return {lstm_units<T>, gru_reset_units<T>, gru_units<T>};
 }
 
 }  // namespace tenon::native::HWY_NAMESPACE
@@ -75,21 +84,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenon::native {
 
-HWY_EXPORT(lstm_units);
-HWY_EXPORT(gru_reset_units);
-HWY_EXPORT(gru_units);
-
-void lstm_step(const CellStep& step, float* cell, const float* peepholes, bool couple_gates) {
-  HWY_DYNAMIC_DISPATCH(lstm_units)(step, cell, peepholes, couple_gates);
+template <class T>
+Cells<T> find_cells() {
+  HWY_EXPORT_T(loops, own_cells<T>);
+  return HWY_DYNAMIC_DISPATCH_T(loops)();
 }
 
-void gru_reset(const CellStep& step, float* reset_state) {
-  HWY_DYNAMIC_DISPATCH(gru_reset_units)(step, reset_state);
-}
-
-void gru_step(const CellStep& step, bool linear_before_reset) {
-  HWY_DYNAMIC_DISPATCH(gru_units)(step, linear_before_reset);
-}
+template Cells<float> find_cells();
+template Cells<double> find_cells();
 
 }  // namespace tenon::native
 #endif

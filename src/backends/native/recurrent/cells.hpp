@@ -7,21 +7,26 @@
 namespace tenon::native {
 
 /// Gates lie one after another, `units` apart.
+template <class T>
 struct CellStep {
   int64_t units;
-  float clip;               ///< Infinity for none.
-  const float* from_x;      ///< The gates' shares from x, with their bias.
-  const float* from_state;  ///< Those from the hidden state, with theirs.
-  float* hidden;
+  T clip;               ///< Infinity for none.
+  const T* from_x;      ///< The gates' shares from x, with their bias.
+  const T* from_state;  ///< Those from the hidden state, with theirs.
+  T* hidden;
 };
 
-/// Advances the cell and the hidden state. `peepholes` may be null.
-void lstm_step(const CellStep& step, float* cell, const float* peepholes, bool couple_gates);
+template <class T>
+struct Cells {
+  /// Advances the cell and the hidden state. `peepholes` may be null.
+  void (*lstm)(const CellStep<T>& step, T* cell, const T* peepholes, bool couple_gates);
+  /// Writes the hidden state times the reset gate.
+  void (*gru_reset)(const CellStep<T>& step, T* reset_state);
+  /// Advances the hidden state.
+  void (*gru)(const CellStep<T>& step, bool linear_before_reset);
+};
 
-/// Writes the hidden state times the reset gate.
-void gru_reset(const CellStep& step, float* reset_state);
-
-/// Advances the hidden state.
-void gru_step(const CellStep& step, bool linear_before_reset);
+template <class T>
+Cells<T> find_cells();
 
 }  // namespace tenon::native

@@ -12,39 +12,52 @@ namespace tenon::native {
 namespace {
 
 /// The neighbouring lines that are summed together.
-constexpr int64_t tile = 256;
+constexpr int64_t scan_lines = 256;
 
 /// Floats are summed in double, so that a long sum does not drift.
 template <class T>
+using RunningSum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+
+template <class T>
+void add_term(RunningSum<T>& sum, T x, T& y, bool exclusive) {
+  const RunningSum<T> before = sum;
+  sum += static_cast<RunningSum<T>>(x);
+  y = static_cast<T>(exclusive ? before : sum);
+}
+
+template <class T>
+void scan_line(const T* x, T* y, int64_t count, int64_t step, bool exclusive) {
+  RunningSum<T> sum = 0;
+  for (int64_t i = 0; i < count; ++i) add_term(sum, x[i * step], y[i * step], exclusive);
+}
+
+template <class T>
 void scan(const T* x, T* y, int64_t count, int64_t step, int64_t lines, bool exclusive) {
-  using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
-  const auto advance = [&](Sum& sum, int64_t at) {
-    const Sum before = sum;
-    sum += static_cast<Sum>(x[at]);
-    y[at] = static_cast<T>(exclusive ? before : sum);
-  };
-  if (lines == 1) {
-    Sum sum = 0;
-    for (int64_t i = 0; i < count; ++i) advance(sum, i * step);
-    return;
-  }
-  Sum sums[tile] = {};
-  for (int64_t i = 0; i < count; ++i) {
-    for (int64_t line = 0; line < lines; ++line) advance(sums[line], i * step + line);
+  RunningSum<T> sums[scan_lines];
+  std::fill_n(sums, lines, 0);
+  for (int64_t i = 0; i < count; ++i, x += step, y += step) {
+    for (int64_t line = 0; line < lines; ++line) add_term(sums[line], x[line], y[line], exclusive);
   }
 }
 
 template <class T>
 void scan_all(const Buffers& buffers, const AxisSplit& x, const CumsumOptions& options) {
-  const int64_t tiles = ceil_div(x.inner, tile);
-  const int64_t grain = grain_for(2 * x.size * std::min(x.inner, tile));
+  const int64_t tiles = ceil_div(x.inner, scan_lines);
+  const int64_t grain = grain_for(2 * x.size * std::min(x.inner, scan_lines));
   parallel_for(x.outer * tiles, grain, [&](int64_t begin, int64_t end) {
+    // Short lines do not pay for a division each.
+    for (; x.inner == 1 && begin < end; ++begin) {
+      const int64_t start = begin * x.size + (options.reverse ? x.size - 1 : 0);
+      scan_line(buffers.in<T>(0) + start, buffers.out<T>() + start, x.size,
+                options.reverse ? -1 : 1, options.exclusive);
+    }
     for (int64_t item = begin; item < end; ++item) {
-      const int64_t line = item % tiles * tile;
+      const int64_t line = item % tiles * scan_lines;
       const int64_t first = options.reverse ? x.size - 1 : 0;
       const int64_t start = (item / tiles * x.size + first) * x.inner + line;
       scan(buffers.in<T>(0) + start, buffers.out<T>() + start, x.size,
-           options.reverse ? -x.inner : x.inner, std::min(tile, x.inner - line), options.exclusive);
+           options.reverse ? -x.inner : x.inner, std::min(scan_lines, x.inner - line),
+           options.exclusive);
     }
   });
 }

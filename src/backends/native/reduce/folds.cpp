@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+
+#include "core/shapes.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/reduce/folds.cpp"
@@ -15,94 +18,191 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 namespace {
 
-using Kind = Fold::Kind;
+template <Fold::Kind K, class T, class Stored>
+struct FoldLoops {
+  using enum Fold::Kind;
+  using Vec = VecOf<T>;
+  using Limits = std::numeric_limits<T>;
+  static constexpr TagOf<T> tag{};
+  static constexpr int64_t width = lanes_of<T>;
+  static constexpr bool adds = K == sum || K == exp_sum;
+  using Total = std::conditional_t<adds && std::is_same_v<T, float>, double, T>;
+  static constexpr T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  static constexpr T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  static constexpr T identity = K == max ? lowest : K == min ? highest : K == prod;
 
-template <Kind K>
-struct Loops {
-  static constexpr bool adds = K == Kind::sum || K == Kind::exp_sum;
-  static constexpr double identity = adds ? 0 : K == Kind::max ? -HUGE_VAL : HUGE_VAL;
-
-  static HWY_INLINE V term(const float* x, int64_t count, V shift) {
-    if constexpr (K == Kind::exp_sum)
-      return math::exp_bounded(d, load(x, count) - shift);
+  static HWY_INLINE Vec term(const Stored* x, int64_t count, Vec shift) {
+    if constexpr (K == exp_sum)
+      return math::exp_bounded(tag, load_as(tag, x, count) - shift);
     else
-      return load(x, count);
+      return load_as(tag, x, count);
   }
 
-  static HWY_INLINE V join(V a, V b) {
+  static HWY_INLINE Vec join(Vec a, Vec b) {
     if constexpr (adds)
       return a + b;
+    else if constexpr (K == prod)
+      return a * b;
+    else if constexpr (std::is_integral_v<T>)
+      return K == max ? hn::Max(a, b) : hn::Min(a, b);
     else
-      return hn::IfThenElse(hn::Or(K == Kind::max ? b > a : b < a, hn::IsNaN(b)), b, a);
+      return hn::IfThenElse(hn::Or(K == max ? b > a : b < a, hn::IsNaN(b)), b, a);
   }
 
-  /// Four whole or partial vectors that lie `step` apart.
-  static HWY_INLINE V four(const float* x, int64_t step, int64_t count, V shift) {
-    return join(join(term(x, count, shift), term(x + step, count, shift)),
-                join(term(x + 2 * step, count, shift), term(x + 3 * step, count, shift)));
-  }
-
-  static HWY_INLINE V block(const float* x, int64_t size, V shift) {
-    V total = all(identity);
-    for (; size >= 4 * lanes; size -= 4 * lanes, x += 4 * lanes) {
-      total = join(total, four(x, lanes, lanes, shift));
+  /// Joins `size` whole or partial vectors that lie `step` apart.
+  static HWY_INLINE Vec strip(const Stored* x, int64_t size, int64_t step, int64_t count,
+                              Vec shift) {
+    Vec total = all<T>(identity);
+    for (; size >= 4; size -= 4, x += 4 * step) {
+      const Vec low = join(term(x, count, shift), term(x + step, count, shift));
+      const Vec high = join(term(x + 2 * step, count, shift), term(x + 3 * step, count, shift));
+      total = join(total, join(low, high));
     }
-    for_vectors(size, [&](int64_t i, int64_t count) HWY_ATTR {
-      total = join(total, first_lanes(term(x + i, count, shift), count, all(identity)));
-    });
+#pragma GCC unroll 1
+    for (; size > 0; --size, x += step) total = join(total, term(x, count, shift));
     return total;
   }
 
-  static HWY_FLATTEN double run(const float* x, int64_t count, float shift) {
+  static HWY_INLINE void join_lanes(Vec part, Total& total) {
     if constexpr (adds) {
-      // Short blocks in f32 and their total in f64: the error does not grow with the length.
-      constexpr int64_t block_size = 64 * lanes;
-      double total = 0;
-      for (int64_t i = 0; i < count; i += block_size) {
-        total += hn::ReduceSum(d, block(x + i, std::min(block_size, count - i), all(shift)));
-      }
-      return total;
+      total += hn::ReduceSum(tag, part);
+    } else if constexpr (K == prod) {
+      T factors[width];
+      store(part, factors);
+      for (const T factor : factors) total *= factor;
     } else {
-      const V best = block(x, count, all(shift));
-      if (!hn::AllFalse(d, hn::IsNaN(best))) return NAN;
-      return K == Kind::max ? hn::ReduceMax(d, best) : hn::ReduceMin(d, best);
+      part = join(all<T>(total), part);
+      total = K == max ? hn::ReduceMax(tag, part) : hn::ReduceMin(tag, part);
+      if (!hn::AllFalse(tag, is_nan_lane(part))) total = Limits::quiet_NaN();
     }
   }
 
-  static HWY_FLATTEN void columns(const float* x, int64_t rows, int64_t step, int64_t width,
-                                  const float* shifts, float* results) {
-    std::fill_n(results, width, static_cast<float>(identity));
-    // Few columns would each wait for their own last store, so they stay in a register for longer.
-    constexpr int64_t tall = 16;
-    for (; width <= 8 * lanes && rows >= tall; rows -= tall, x += tall * step) {
-      for_vectors(width, [&](int64_t i, int64_t count) HWY_ATTR {
-        const V shift = K == Kind::exp_sum ? load(shifts + i, count) : all(0);
-        V part = four(x + i, step, count, shift);
-        for (int64_t row = 4; row < tall; row += 4)
-          part = join(part, four(x + row * step + i, step, count, shift));
-        store(join(load(results + i, count), part), results + i, count);
-      });
+  static void start(void* totals, int64_t count) {
+    std::fill_n(static_cast<Total*>(totals), round_up(count, width), identity);
+  }
+
+  static HWY_FLATTEN void along(const Fold::Rows& given, const void* shifts, void* totals) {
+    const Fold::Rows rows = given;
+    const int64_t block = (adds ? 64 : int64_t{1} << 40) * width;
+    for (int64_t row = 0; row < rows.count; ++row) {
+      const Stored* const x = static_cast<const Stored*>(rows.x) + row * rows.step;
+      const Vec shift = all<T>(K == exp_sum ? static_cast<const T*>(shifts)[row] : 0);
+      for (int64_t done = 0; done < rows.width; done += block) {
+        const int64_t size = std::min(block, rows.width - done);
+        const int64_t rest = size & (width - 1);
+        Vec part = strip(x + done, size / width, width, width, shift);
+        if (rest > 0) {
+          const Vec last = term(x + done + size - rest, rest, shift);
+          part = join(part, first_lanes(last, rest, all<T>(identity)));
+        }
+        join_lanes(part, static_cast<Total*>(totals)[row]);
+      }
     }
-    while (rows > 0) {
-      const int64_t taken = rows >= 4 ? 4 : 1;
-      for_vectors(width, [&](int64_t i, int64_t count) HWY_ATTR {
-        const V shift = K == Kind::exp_sum ? load(shifts + i, count) : all(0);
-        const V part = taken == 4 ? four(x + i, step, count, shift) : term(x + i, count, shift);
-        store(join(load(results + i, count), part), results + i, count);
+  }
+
+  static HWY_FLATTEN void across(const Fold::Rows& given, const void* shifts, void* totals) {
+    const Fold::Rows rows = given;
+    // Few columns would each wait for their own last store, so they stay in a register for longer.
+    // Many are read in no more streams than the cache has ways.
+    const int64_t tall = rows.width <= 8 * width ? 32 : 8;
+    for (int64_t row = 0; row < rows.count; row += tall) {
+      const Stored* const x = static_cast<const Stored*>(rows.x) + row * rows.step;
+      for_vectors<T>(rows.width, [&](int64_t i, int64_t count) HWY_ATTR {
+        const Vec shift = K == exp_sum ? load(static_cast<const T*>(shifts) + i, count) : all<T>(0);
+        const Vec part = strip(x + i, std::min(tall, rows.count - row), rows.step, count, shift);
+        Total* const to = static_cast<Total*>(totals) + i;
+        if constexpr (std::is_same_v<Total, T>) {
+          store(join(load(to), part), to);
+        } else {
+          store(load(to) + hn::PromoteLowerTo(TagOf<Total>(), part), to);
+          store(load(to + width / 2) + hn::PromoteUpperTo(TagOf<Total>(), part), to + width / 2);
+        }
       });
-      rows -= taken;
-      x += taken * step;
     }
   }
 };
 
-Fold fold_of(Kind kind) {
-  switch (kind) {
-    case Kind::sum: return {Loops<Kind::sum>::run, Loops<Kind::sum>::columns};
-    case Kind::max: return {Loops<Kind::max>::run, Loops<Kind::max>::columns};
-    case Kind::min: return {Loops<Kind::min>::run, Loops<Kind::min>::columns};
-    default: return {Loops<Kind::exp_sum>::run, Loops<Kind::exp_sum>::columns};
+// A slice holds a NaN only if its extreme is one, so any NaN matches.
+
+template <class T>
+HWY_FLATTEN void find_in_rows(const Fold::Rows& rows, const void* extremes, bool last,
+                              int64_t* positions) {
+  constexpr TagOf<T> tag;
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const T* const x = static_cast<const T*>(rows.x) + row * rows.step;
+    const VecOf<T> wanted = all<T>(static_cast<const T*>(extremes)[row]);
+    for (int64_t i = 0; i < rows.width && (last || positions[row] < 0); i += lanes_of<T>) {
+      const int64_t count = std::min(lanes_of<T>, rows.width - i);
+      const VecOf<T> values = load(x + i, count);
+      const auto hits =
+          hn::And(hn::Or(values == wanted, is_nan_lane(values)), hn::FirstN(tag, count));
+      if (hn::AllFalse(tag, hits)) continue;
+      const size_t lane =
+          last ? hn::FindKnownLastTrue(tag, hits) : hn::FindKnownFirstTrue(tag, hits);
+      positions[row] = rows.position + i + static_cast<int64_t>(lane);
+    }
   }
+}
+
+template <class T>
+HWY_FLATTEN void find_in_columns(const Fold::Rows& given, const void* extremes, bool last,
+                                 int64_t* positions) {
+  // Every dtype is widened to the lanes of the positions.
+  using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+  const Fold::Rows rows = given;
+  const auto overwrites = hn::FirstN(TagOf<int64_t>(), last ? lanes_of<int64_t> : 0);
+  constexpr int64_t tall = 8;
+  for (int64_t top = 0; top < rows.count; top += tall) {
+    const int64_t bottom = std::min(top + tall, rows.count);
+    for_vectors<Wide>(rows.width, [&](int64_t i, auto block) HWY_ATTR {
+      const auto wanted = block.load(static_cast<const T*>(extremes) + i);
+      auto found = load(positions + i);
+      for (int64_t row = top; row < bottom; ++row) {
+        const auto values = block.load(static_cast<const T*>(rows.x) + row * rows.step + i);
+        const auto hits =
+            hn::RebindMask(TagOf<int64_t>(), hn::Or(values == wanted, is_nan_lane(values)));
+        const auto takes = hn::And(hits, hn::Or(overwrites, found < all<int64_t>(0)));
+        found = hn::IfThenElse(takes, all<int64_t>(rows.position + row), found);
+      }
+      store(found, positions + i);
+    });
+  }
+}
+
+/// Integers are summed and multiplied as unsigned, so that they wrap.
+template <Fold::Kind K, class T, class Stored = T>
+Fold fold_as() {
+  using Loops = FoldLoops<K, T, Stored>;
+  if constexpr (std::is_same_v<T, uint64_t>) {
+    return {DType::i64, DType::i64, Loops::start, Loops::along, Loops::across};
+  } else {
+    Fold fold{dtype_of<Stored>(), dtype_of<typename Loops::Total>(), Loops::start, Loops::along,
+              Loops::across};
+    if constexpr (K == Fold::Kind::max || K == Fold::Kind::min) {
+      fold.find_along = find_in_rows<T>;
+      fold.find_across = find_in_columns<T>;
+    }
+    return fold;
+  }
+}
+
+Fold fold_of(Fold::Kind kind, DType dtype) {
+  using enum Fold::Kind;
+  return with_element_type(dtype, [&]<class Given>() {
+    constexpr bool is_whole = std::is_integral_v<Given>;
+    using Real = std::conditional_t<std::is_same_v<Given, double>, double, float>;
+    using Own = std::conditional_t<std::is_same_v<Given, bool>, uint8_t,
+                                   std::conditional_t<is_whole, Given, Real>>;
+    using Summed = std::conditional_t<is_whole, uint64_t, Real>;
+    switch (kind) {
+      case sum: return fold_as<sum, Summed>();
+      // A part of a product may leave the range of f32 where the whole does not.
+      case prod: return fold_as<prod, std::conditional_t<is_whole, uint64_t, double>, Summed>();
+      case max: return fold_as<max, Own>();
+      case min: return fold_as<min, Own>();
+      default: return fold_as<exp_sum, Real>();
+    }
+  });
 }
 
 }  // namespace
@@ -114,7 +214,7 @@ namespace tenon::native {
 
 HWY_EXPORT(fold_of);
 
-Fold find_fold(Fold::Kind kind) { return HWY_DYNAMIC_DISPATCH(fold_of)(kind); }
+Fold find_fold(Fold::Kind kind, DType dtype) { return HWY_DYNAMIC_DISPATCH(fold_of)(kind, dtype); }
 
 }  // namespace tenon::native
 #endif

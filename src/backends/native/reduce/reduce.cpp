@@ -1,97 +1,87 @@
 #include "ops/reduce.hpp"
 
 #include <cmath>
-#include <limits>
+#include <cstring>
+#include <optional>
 
-#include "backends/native/reduce/folds.hpp"
-#include "backends/native/simd/widen.hpp"
+#include "backends/native/reduce/slices.hpp"
+#include "backends/native/simd/casts.hpp"
 #include "core/elements.hpp"
-#include "core/parallel.hpp"
 #include "core/shapes.hpp"
-#include "core/strided_loop.hpp"
 #include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {
 
-using Kind = Reduction::Kind;
-using Offsets = StridedLoop::Offsets;
+/// The fold of a reduction's first pass.
+Fold::Kind fold_kind(Reduction::Kind kind) {
+  using enum Reduction::Kind;
+  switch (kind) {
+    case sum:
+    case mean: return Fold::Kind::sum;
+    case prod: return Fold::Kind::prod;
+    case min:
+    case argmin:
+    case all: return Fold::Kind::min;
+    default: return Fold::Kind::max;
+  }
+}
 
-/// The most results that one thread works on at once.
-constexpr int64_t tile_width = 1024;
-/// The rows that are added in f32 before their sum moves to f64.
-constexpr int64_t block_rows = 128;
-
-/// Results under way, as double or int64_t. For logsumexp they hold sums of shifted exponentials.
-template <class T>
-class Totals {
+/// Turns a tile of slices into their totals.
+class Totaller {
  public:
-  void reset(Kind kind, int64_t width, bool last = false) {
-    using Limits = std::numeric_limits<T>;
-    kind_ = kind;
-    last_ = last;
-    T start = kind == Kind::prod || kind == Kind::all ? 1 : 0;
-    if (seeks_largest()) start = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-    if (seeks_smallest()) start = Limits::has_infinity ? Limits::infinity() : Limits::max();
-    std::fill_n(values, width, start);
-    if (kind >= Kind::argmax) std::fill_n(positions, width, 0);
+  Totaller(Reduction::Kind kind, DType dtype, const StridedLoop& within, int64_t spacing,
+           bool across)
+      : is_shifted_(kind == Reduction::Kind::logsumexp),
+        first_(find_fold(fold_kind(kind), tests_truth(kind) ? DType::u8 : dtype)),
+        merge_(find_fold(fold_kind(kind), first_.total)),
+        slices_(tests_truth(kind) && size_of(dtype) > 1
+                    ? Slices(dtype, DType::boolean, within, spacing, across)
+                    : Slices(tests_truth(kind) || dtype == DType::boolean ? DType::u8 : dtype,
+                             first_.element, within, spacing, across)) {}
+
+  DType total() const { return is_shifted_ ? DType::f64 : first_.total; }
+  const Slices& slices() const { return slices_; }
+
+  void operator()(const void* x, int64_t count, Share part, PerSlice& totals) const {
+    first_.start(totals.bytes, count);
+    slices_.join(first_, merge_, x, count, part, nullptr, totals.bytes);
+    if (is_shifted_) add_exponentials(x, count, part, totals);
   }
 
-  Kind kind() const { return kind_; }
-  bool seeks_largest() const { return kind_ == Kind::max || kind_ == Kind::argmax; }
-  bool seeks_smallest() const { return kind_ == Kind::min || kind_ == Kind::argmin; }
-
-  /// Whether x takes the place of the best element so far.
-  bool replaces(T x, T best) const {
-    if (seeks_largest() ? x < best : x > best) return false;
-    if (std::isnan(x) != std::isnan(best)) return std::isnan(x);
-    return last_ || (x != best && !std::isnan(x));
+  void find(const void* x, int64_t count, PerSlice& extremes, bool last, int64_t* positions) const {
+    slices_.find(first_, x, count, extremes.bytes, last, positions);
   }
-
-  /// Takes in one element per result, all at `position` of their slices; or, if `Across` is false,
-  /// consecutive elements of the first result's slice, from `position` on.
-  template <bool Across>
-  void take(const T* x, int64_t count, int64_t position) {
-    // Unsigned totals wrap.
-    using Total = std::conditional_t<std::is_same_v<T, double>, double, uint64_t>;
-    const auto each = [&](const auto& join) {
-      for (int64_t i = 0; i < count; ++i) join(values[Across ? i : 0], x[i], Across ? i : 0, i);
-    };
-    switch (kind_) {
-      case Kind::sum:
-      case Kind::mean: return each([](T& total, Total term, auto...) { total += term; });
-      case Kind::prod: return each([](T& total, Total term, auto...) { total *= term; });
-      case Kind::any: return each([](T& total, T term, auto...) { total = total || term; });
-      case Kind::all: return each([](T& total, T term, auto...) { total = total && term; });
-      case Kind::logsumexp:
-        return each(
-            [&](T& total, T term, int64_t j, auto) { total += std::exp(term - shifts[j]); });
-      default:
-        return each([&](T& best, T term, int64_t j, int64_t i) {
-          if (!replaces(term, best)) return;
-          best = term;
-          positions[j] = Across ? position : position + i;
-        });
-    }
-  }
-
-  /// Takes in one finished part per result.
-  void merge(const T* parts, int64_t count) {
-    if (kind_ != Kind::logsumexp) return take<true>(parts, count, 0);
-    for (int64_t i = 0; i < count; ++i) values[i] += parts[i];
-  }
-
-  T values[tile_width];
-  T shifts[tile_width];
-  int64_t positions[tile_width];
 
  private:
-  Kind kind_ = Kind::sum;
-  bool last_ = false;
+  static bool tests_truth(Reduction::Kind kind) {
+    return kind == Reduction::Kind::any || kind == Reduction::Kind::all;
+  }
+
+  /// From the maxima to the logarithms of the sums of exponentials.
+  void add_exponentials(const void* x, int64_t count, Share part, PerSlice& totals) const {
+    const Fold fold = find_fold(Fold::Kind::exp_sum, first_.element);
+    PerSlice sums;
+    fold.start(sums.bytes, count);
+    slices_.join(fold, find_fold(Fold::Kind::sum, DType::f64), x, count, part, totals.bytes,
+                 sums.bytes);
+    for (int64_t i = 0; i < count; ++i) {
+      const double top =
+          fold.element == DType::f64 ? totals.as<double>()[i] : totals.as<float>()[i];
+      double& sum = sums.as<double>()[i];
+      sum = std::isfinite(top) ? top + std::log(sum) : top;
+    }
+    std::copy_n(sums.as<double>(), count, totals.as<double>());
+  }
+
+  bool is_shifted_;
+  Fold first_;
+  Fold merge_;
+  Slices slices_;
 };
 
-/// Reads x in its memory order. If a reduced axis varies fastest, it finishes one result after the
-/// other; else it works across a tile of neighbouring results, as for the channels of pixels.
+/// Reads x in its memory order: along each slice if a reduced axis varies fastest and is not short,
+/// else across a tile of neighbouring slices, as for the channels of pixels.
 class Reducer {
  public:
   Reducer(const Reduction& op, const Desc& x, const Desc& y, int threads)
@@ -99,43 +89,52 @@ class Reducer {
         dtype_(x.dtype),
         result_(y.dtype),
         results_(op.kept_shape(x.shape), {x.layout.strides, kept_strides(op, x, y)}),
-        slice_(op.slice_shape(x.shape),
-               {op.gives_position() ? row_major_strides(x.shape) : x.layout.strides,
-                x.layout.strides}),
-        across_(results_.size() > 1 &&
-                (slice_.size() == 1 || results_.steps()[0] < slice_.steps()[1])) {
-    const int64_t step = across_ ? results_.steps()[0] : slice_.steps()[1];
-    const bool has_fold = op.kind != Kind::prod && op.kind != Kind::any && op.kind != Kind::all &&
-                          !(op.gives_position() && across_);
-    vector_ = dtype_ == DType::f32 && step == 1 && has_fold;
-    for (size_t i = 0; i < folds_.size(); ++i) folds_[i] = find_fold(static_cast<Fold::Kind>(i));
+        whole_(totaller_of(op, x, results_)),
+        write_(vector_converter(op.gives_position() ? DType::i64 : whole_.total(), result_)) {
     // Too few results to share out: each thread takes a part of every slice instead.
-    if (results_.size() < threads * (across_ ? tile_width / 2 : 4) && !op.gives_position()) {
-      const int64_t least = std::max<int64_t>(16, grain_for(results_.size()));
-      parts_ = std::clamp<int64_t>(slice_.size() / least, 1, threads);
-    }
-    single_fold_ = vector_ && !across_ && slice_.rank() == 1 && op.kind != Kind::logsumexp &&
-                   !op.gives_position();
+    const int64_t count = results_.size();
+    if (count >= threads * (is_across() ? slices_per_tile / 2 : 4) || op.gives_position()) return;
+    const int64_t least = std::max<int64_t>(16, grain_for(count));
+    parts_ = std::clamp<int64_t>(whole_.slices().size() / least, 1, threads);
+    if (parts_ == 1) return;
+    const StridedLoop over_parts({parts_}, {Dims{count}, Dims{count}});
+    merger_.emplace(op.kind, whole_.total(), over_parts, 1, /*across=*/true);
   }
 
-  std::string name() const {
-    return text(vector_ ? "vector" : "scalar", across_ ? "_across" : "_along");
-  }
-  size_t scratch_bytes() const {
-    return parts_ > 1 ? parts_ * results_.size() * sizeof(double) : 0;
-  }
+  bool is_across() const { return whole_.slices().is_across(); }
+  size_t scratch_bytes() const { return merger_ ? parts_ * results_.size() * sizeof(double) : 0; }
 
   void operator()(const Buffers& buffers) const {
-    if (is_floating(dtype_))
-      run<double>(buffers);
-    else
-      run<int64_t>(buffers);
+    const int64_t count = results_.size();
+    const int64_t size = whole_.slices().size();
+    const DType total = whole_.total();
+    const auto x_of = [&](const Tile& tile) { return advanced(buffers.inputs[0], tile.x, dtype_); };
+    parallel_for(merger_ ? parts_ : 0, 1, [&](int64_t begin, int64_t end) {
+      PerSlice totals;
+      for (int64_t part = begin; part < end; ++part) {
+        for_tiles(0, count, [&](const Tile& tile) {
+          whole_(x_of(tile), tile.count, share_of(size, part, parts_), totals);
+          std::memcpy(advanced(buffers.scratch, part * count + tile.first, total), totals.bytes,
+                      tile.count * size_of(total));
+        });
+      }
+    });
+    parallel_for(count, grain_for(merger_ ? parts_ : size), [&](int64_t begin, int64_t end) {
+      PerSlice totals;
+      for_tiles(begin, end, [&](const Tile& tile) {
+        if (merger_)
+          (*merger_)(advanced(buffers.scratch, tile.first, total), tile.count, {0, parts_}, totals);
+        else
+          whole_(x_of(tile), tile.count, {0, size}, totals);
+        write(x_of(tile), tile.count, totals, advanced(buffers.outputs[0], tile.y, result_));
+      });
+    });
   }
 
  private:
-  /// `width` results from number `first` of the walk on, and their offsets in x and y.
+  /// `count` results from number `first` of the walk on, and their offsets in x and y.
   struct Tile {
-    int64_t first, width, x, y;
+    int64_t first, count, x, y;
   };
 
   static Dims kept_strides(const Reduction& op, const Desc& x, const Desc& y) {
@@ -145,10 +144,26 @@ class Reducer {
     return strides;
   }
 
+  static Totaller totaller_of(const Reduction& op, const Desc& x, const StridedLoop& results) {
+    // Positions count in row-major order.
+    const Dims order = op.gives_position() ? row_major_strides(x.shape) : x.layout.strides;
+    const StridedLoop within(op.slice_shape(x.shape), {order, x.layout.strides});
+    // Joining the lanes of a vector takes as long as gathering this many elements.
+    const int64_t short_run = size_of(x.dtype) == 1 ? 16 : 8;
+    const bool is_short = within.extent(0) <= short_run && results.extent(0) > within.extent(0);
+    const int64_t spacing = results.steps()[0];
+    const bool across = results.size() > 1 && (is_short || spacing < within.steps()[1]);
+    return {op.kind, x.dtype, within, spacing, across};
+  }
+
   void for_tiles(int64_t begin, int64_t end, FunctionRef<void(const Tile&)> visit) const {
-    const int64_t most = across_ || single_fold_ ? tile_width : 1;
-    const Offsets& steps = results_.steps();
-    results_.for_runs(begin, end, [&](const Offsets& at, int64_t count) {
+    // Slices that are read twice should stay in cache meanwhile.
+    const bool rereads = op_.gives_position() || op_.kind == Reduction::Kind::logsumexp;
+    const int64_t cached = 4 * slices_per_tile / whole_.slices().size();
+    const int64_t most =
+        rereads && !is_across() ? std::clamp<int64_t>(cached, 1, slices_per_tile) : slices_per_tile;
+    const StridedLoop::Offsets& steps = results_.steps();
+    results_.for_runs(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
       for (int64_t i = 0; i < count; i += most) {
         visit({begin + i, std::min(most, count - i), at[0] + i * steps[0], at[1] + i * steps[1]});
       }
@@ -156,186 +171,58 @@ class Reducer {
     });
   }
 
-  template <class T>
-  void run(const Buffers& buffers) const {
-    const int64_t count = results_.size();
-    const auto x_of = [&](const Tile& tile) { return advanced(buffers.inputs[0], tile.x, dtype_); };
-    T* partial = static_cast<T*>(buffers.scratch);
-    parallel_for(parts_ > 1 ? parts_ : 0, 1, [&](int64_t begin, int64_t end) {
-      Totals<T> totals;
-      for (int64_t part = begin; part < end; ++part) {
-        for_tiles(0, count, [&](const Tile& tile) {
-          reduce(totals, x_of(tile), tile.width, share_of(slice_.size(), part, parts_));
-          std::copy_n(totals.values, tile.width, partial + part * count + tile.first);
-        });
-      }
-    });
-    const int64_t cost = parts_ > 1 ? parts_ : slice_.size() * (vector_ ? 1 : 4);
-    parallel_for(count, grain_for(cost), [&](int64_t begin, int64_t end) {
-      Totals<T> totals;
-      for_tiles(begin, end, [&](const Tile& tile) {
-        if (parts_ == 1) {
-          reduce(totals, x_of(tile), tile.width, {0, slice_.size()});
-        } else {
-          in_passes(totals, tile.width, [&] {
-            for (int64_t part = 0; part < parts_; ++part) {
-              totals.template take<true>(partial + part * count + tile.first, tile.width, 0);
-            }
-          });
-        }
-        write(totals, tile.width, advanced(buffers.outputs[0], tile.y, result_));
-      });
-    });
-  }
-
-  /// Calls `pass`, which feeds `totals`, once; for logsumexp first to find the maxima, then again.
-  template <class T>
-  void in_passes(Totals<T>& totals, int64_t width, FunctionRef<void()> pass) const {
-    const bool shifted = op_.kind == Kind::logsumexp;
-    totals.reset(shifted ? Kind::max : op_.kind, width, op_.last);
-    pass();
-    if (!shifted) return;
-    std::copy_n(totals.values, width, totals.shifts);
-    totals.reset(Kind::logsumexp, width);
-    pass();
-    for (int64_t i = 0; i < width; ++i) {
-      const T shift = totals.shifts[i];
-      totals.values[i] = std::isfinite(shift) ? shift + std::log(totals.values[i]) : shift;
-    }
-  }
-
-  template <class T>
-  void reduce(Totals<T>& totals, const void* x, int64_t width, Share part) const {
-    if (single_fold_) {
-      totals.reset(op_.kind, 0);
-      const auto fold = fold_for(totals).run;
-      const float* first = static_cast<const float*>(x) + part.begin;
-      for (int64_t i = 0; i < width; ++i) {
-        totals.values[i] =
-            static_cast<T>(fold(first + i * results_.steps()[0], part.end - part.begin, 0));
-      }
-      return;
-    }
-    in_passes(totals, width, [&] {
-      int64_t position = part.begin;
-      slice_.for_runs(part.begin, part.end, [&](const Offsets& at, int64_t count) {
-        const void* first = advanced(x, at[1], dtype_);
-        if (!vector_)
-          take_scalars(totals, first, width, count, position);
-        else if constexpr (std::is_same_v<T, double>) {
-          take_vectors(totals, static_cast<const float*>(first), width, count, position);
-        }
-        position += count;
-      });
-    });
-  }
-
-  /// Takes in `count` elements of each of `width` slices.
-  template <class T>
-  void take_scalars(Totals<T>& totals, const void* x, int64_t width, int64_t count,
-                    int64_t position) const {
-    T wide[tile_width];
-    const int64_t step = slice_.steps()[1];
-    for (int64_t i = 0; i < count; i += across_ ? 1 : tile_width) {
-      const int64_t size = across_ ? width : std::min(tile_width, count - i);
-      widen(dtype_, advanced(x, i * step, dtype_), across_ ? results_.steps()[0] : step, size,
-            wide);
-      if (across_)
-        totals.template take<true>(wide, size, position + i);
-      else
-        totals.template take<false>(wide, size, position + i);
-    }
-  }
-
-  template <class T>
-  const Fold& fold_for(const Totals<T>& totals) const {
-    Fold::Kind kind = totals.kind() == Kind::logsumexp ? Fold::Kind::exp_sum : Fold::Kind::sum;
-    if (totals.seeks_largest()) kind = Fold::Kind::max;
-    if (totals.seeks_smallest()) kind = Fold::Kind::min;
-    return folds_[static_cast<size_t>(kind)];
-  }
-
-  void take_vectors(Totals<double>& totals, const float* x, int64_t width, int64_t count,
-                    int64_t position) const {
-    const bool shifted = totals.kind() == Kind::logsumexp;
-    const Fold& fold = fold_for(totals);
-    if (op_.gives_position()) {
-      // Only a chunk that holds a better element is searched.
-      constexpr int64_t chunk = 64;
-      for (int64_t i = 0; i < count; i += chunk) {
-        const int64_t size = std::min(chunk, count - i);
-        if (!totals.replaces(fold.run(x + i, size, 0), totals.values[0])) continue;
-        take_scalars(totals, x + i, 1, size, position + i);
-      }
-    } else if (!across_) {
-      const double part = fold.run(x, count, shifted ? static_cast<float>(totals.shifts[0]) : 0);
-      totals.merge(&part, 1);
-    } else {
-      alignas(64) float shifts[tile_width];
-      alignas(64) float parts[tile_width];
-      double wide[tile_width];
-      if (shifted) std::copy_n(totals.shifts, width, shifts);
-      const int64_t step = slice_.steps()[1];
-      for (int64_t i = 0; i < count; i += block_rows) {
-        fold.columns(x + i * step, std::min(block_rows, count - i), step, width, shifts, parts);
-        std::copy_n(parts, width, wide);
-        totals.merge(wide, width);
-      }
-    }
-  }
-
-  template <class T>
-  void write(Totals<T>& totals, int64_t width, void* y) const {
+  void write(const void* x, int64_t count, PerSlice& totals, void* y) const {
     const int64_t step = results_.steps()[1];
-    if (op_.gives_position()) return narrow(totals.positions, width, result_, y, step);
-    if (op_.kind == Kind::mean) {
-      for (int64_t i = 0; i < width; ++i) totals.values[i] /= static_cast<T>(slice_.size());
+    if (op_.gives_position()) {
+      PerSlice positions;
+      whole_.find(x, count, totals, op_.last, positions.as<int64_t>());
+      return write_(positions.bytes, 1, count, y, step);
     }
-    narrow(totals.values, width, result_, y, step);
+    if (op_.kind == Reduction::Kind::mean) {
+      const auto size = static_cast<double>(whole_.slices().size());
+      for (int64_t i = 0; i < count; ++i) totals.as<double>()[i] /= size;
+    }
+    write_(totals.bytes, 1, count, y, step);
   }
 
   Reduction op_;
   DType dtype_;
   DType result_;
   StridedLoop results_;  ///< Operands: x, y.
-  StridedLoop slice_;    ///< Operands: the order of the walk, x.
-  bool across_;
-  bool vector_ = false;
-  /// Each result is one fold of consecutive elements, so a tile of them needs no bookkeeping.
-  bool single_fold_ = false;
+  Totaller whole_;
+  Converter write_;
   int64_t parts_ = 1;
-  std::array<Fold, 4> folds_{};
+  /// Joins the totals of the threads' parts.
+  std::optional<Totaller> merger_;
 };
 
-Kernel prepare_reduction(const Reduction& op, const Call& call) {
+Kernel reduction_kernel(const Reduction& op, const Call& call) {
   Kernel kernel = call.as_given_kernel({});
   Desc& x = kernel.inputs[0].desc;
   Desc& y = kernel.outputs[0].desc;
-  decline_unless(!is_half(x.dtype), "it does not compute in ", x.dtype);
   if (x.layout.is_blocked()) x.layout = Layout::channels_last(x.shape);
   if (y.layout.is_blocked()) y.layout = Layout::row_major(y.shape);
   if (op.keep_dims && !call.given[0]) y.layout = Layout::ordered(y.shape, x.axis_order());
   const Reducer reducer(op, x, y, call.settings.threads);
-  kernel.name = reducer.name();
+  kernel.name = reducer.is_across() ? "vector_across" : "vector_along";
   kernel.scratch_bytes = reducer.scratch_bytes();
+  kernel.held_bytes = sizeof(reducer);
   kernel.run = reducer;
   return kernel;
 }
 
-template <class T>
-Kernel prepare(const T& op, const Call& call) {
-  return prepare_reduction(op.reduction(), call);
-}
-
 template <class... Ts>
-void offer(Registry& registry) {
-  (registry.implement<Ts>(Backend::native, prepare<Ts>), ...);
+void offer_reductions(Registry& registry) {
+  (registry.implement<Ts>(
+       Backend::native,
+       [](const Ts& op, const Call& call) { return reduction_kernel(op.reduction(), call); }),
+   ...);
 }
 
 }  // namespace
 
 void implement_reductions(Registry& registry) {
-  offer<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>(registry);
+  offer_reductions<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>(registry);
 }
 
 }  // namespace tenon::native

@@ -1,6 +1,9 @@
 #include "ops/top_k.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
 
 #include "core/elements.hpp"
 #include "core/parallel.hpp"
@@ -24,10 +27,12 @@ int64_t key_of(T value) {
   if constexpr (std::is_integral_v<T>) {
     return value;
   } else {
-    const auto number = convert<double>(value);
-    const auto bits = std::bit_cast<int64_t>(number);
-    const int64_t sign = bits >> 63;
-    return number != number ? INT64_MAX : ((bits & INT64_MAX) ^ sign) - sign;
+    using Bits = std::conditional_t<sizeof(T) == 8, int64_t,
+                                    std::conditional_t<sizeof(T) == 4, int32_t, int16_t>>;
+    const auto bits = std::bit_cast<Bits>(value);
+    const int64_t size = bits & std::numeric_limits<Bits>::max();
+    const int64_t sign = int64_t{bits} >> 63;
+    return size > std::bit_cast<Bits>(convert<T>(HUGE_VALF)) ? INT64_MAX : (size ^ sign) - sign;
   }
 }
 
@@ -38,14 +43,30 @@ struct Search {
     return found[k - 1].key;
   }
 
-  template <class T>
-  void search_line(const T* x, T* values, int64_t* indices, Candidate* found) const {
-    const int64_t flip = largest ? -1 : 0;
-    const int64_t step = split.inner;
+  /// Ranks by counting, unless the keys lie far apart. It pays where many are wanted.
+  template <class Key>
+  bool count_ranks(const Key& key_at, Candidate* found) const {
+    std::array<int64_t, 257> starts{};
+    int64_t low = INT64_MAX;
+    int64_t high = INT64_MIN;
+    for (int64_t i = 0; i < split.size; ++i) {
+      low = std::min(low, key_at(i));
+      high = std::max(high, key_at(i));
+    }
+    if (static_cast<uint64_t>(high) - static_cast<uint64_t>(low) >= starts.size() - 1) return false;
+    for (int64_t i = 0; i < split.size; ++i) ++starts[key_at(i) - low + 1];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (int64_t i = 0; i < split.size; ++i)
+      found[std::min(starts[key_at(i) - low]++, k)].index = i;
+    return true;
+  }
+
+  template <class Key>
+  void compare_ranks(const Key& key_at, Candidate* found) const {
     int64_t count = 0;
     int64_t bar = INT64_MAX;
     for (int64_t i = 0; i < split.size; ++i) {
-      const int64_t key = key_of(x[i * step]) ^ flip;
+      const int64_t key = key_at(i);
       if (key >= bar && count >= k) continue;
       found[count++] = {key, i};
       if (count < room) continue;
@@ -54,6 +75,16 @@ struct Search {
     }
     keep_best(found, count);
     std::sort(found, found + k);
+  }
+
+  template <class T>
+  void search_line(const T* x, T* values, int64_t* indices, Candidate* found) const {
+    const int64_t step = split.inner;
+    const auto key_at = [=, flip = largest ? -1 : 0](int64_t i) {
+      return key_of(x[i * step]) ^ flip;
+    };
+    const bool may_count = std::is_integral_v<T> && k >= 32 && 16 * k >= split.size;
+    if (!may_count || !count_ranks(key_at, found)) compare_ranks(key_at, found);
     for (int64_t rank = 0; rank < k; ++rank) {
       values[rank * step] = x[found[rank].index * step];
       indices[rank * step] = found[rank].index;

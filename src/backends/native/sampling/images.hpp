@@ -19,8 +19,9 @@ struct ChannelRange {
 
 /// Splits the gradient of channels-last images among the threads, so that no two add to the same
 /// element. Each range is zeroed and then handed to `accumulate`.
-inline void accumulate_in_ranges(float* dx, int64_t images, int64_t pixels, int64_t channels,
-                                 FunctionRef<void(const ChannelRange&)> accumulate) {
+template <class T>
+void accumulate_in_ranges(T* dx, int64_t images, int64_t pixels, int64_t channels,
+                          FunctionRef<void(const ChannelRange&)> accumulate) {
   constexpr int64_t cache_line = 16;
   const int64_t size =
       round_up(ceil_div(channels, ceil_div(available_threads(), images)), cache_line);
@@ -30,7 +31,7 @@ inline void accumulate_in_ranges(float* dx, int64_t images, int64_t pixels, int6
       const int64_t first = item % ranges * size;
       const ChannelRange range{item / ranges, first, std::min(size, channels - first)};
       for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-        std::fill_n(dx + (range.image * pixels + pixel) * channels + first, range.count, 0.0F);
+        std::fill_n(dx + (range.image * pixels + pixel) * channels + first, range.count, T{0});
       }
       accumulate(range);
     }

@@ -4,6 +4,8 @@
 
 #include "backends/native/sampling/resize_loops.hpp"
 #include "backends/native/simd/channel_layout.hpp"
+#include "backends/native/team/team.hpp"
+#include "core/elements.hpp"
 #include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
@@ -20,14 +22,14 @@ ResizeAxis unchanged_axis(int64_t size, int64_t stride) {
 
 ResizeAxis resized_axis(const ResizeTable& table, int64_t stride) {
   ResizeAxis axis{.starts = table.starts};
-  for (const auto [index, weight] : table.taps)
-    axis.taps.push_back({index * stride, static_cast<float>(weight)});
+  for (const auto [index, weight] : table.taps) axis.taps.push_back({index * stride, weight});
   if (table.width() * table.outputs() == table.starts.back()) axis.width = table.width();
   return axis;
 }
 
 /// `x` is dense, with its axes in `order` from slowest to fastest.
-ResizePlan make_plan(const Desc& x, const Dims& order, const std::vector<ResizeTable>& tables) {
+ResizePlan make_resize_plan(const Desc& x, const Dims& order,
+                            const std::vector<ResizeTable>& tables) {
   ResizePlan plan;
   bool has_last = false;
   for (size_t place = order.size(); place-- > 0;) {
@@ -53,6 +55,12 @@ ResizePlan make_plan(const Desc& x, const Dims& order, const std::vector<ResizeT
 
 Kernel resize_kernel(const std::vector<ResizeTable>& tables, double fill, const Call& call) {
   const Desc& given = call.inputs[0];
+  const bool only_picks = std::ranges::all_of(tables, [](const ResizeTable& table) {
+    return table.width() == 1 && table.starts.back() == table.outputs() &&
+           std::ranges::count(table.taps, 1.0, &ResizeTable::Tap::weight) == table.outputs();
+  });
+  const ResizeLoop loop =
+      only_picks ? picking_loop(given.dtype) : blending_loop(call.require_reals());
   const Dims order = given.layout.is_blocked()
                          ? given.with(Layout::channels_last(given.shape)).axis_order()
                          : given.axis_order();
@@ -60,42 +68,40 @@ Kernel resize_kernel(const std::vector<ResizeTable>& tables, double fill, const 
   kernel.inputs[0].desc.layout = Layout::ordered(given.shape, order);
   kernel.outputs[0].desc.layout = Layout::ordered(call.outputs[0].shape, order);
 
-  ResizePlan plan = make_plan(kernel.inputs[0].desc, order, tables);
-  plan.fill = static_cast<float>(fill);
+  ResizePlan plan = make_resize_plan(kernel.inputs[0].desc, order, tables);
+  plan.fill = fill;
   const int64_t lines = call.outputs[0].size() / (plan.last.size() * plan.inner);
-  const int threads = team_for(call.settings.threads, 2 * call.largest_size());
+  const int threads = threads_for(call, per_element * 2 * call.largest_size());
   const int64_t line = tables.size() > 1 ? round_up(plan.input_line, 16) : 0;
-  kernel.scratch_bytes = threads * line * sizeof(float);
+  kernel.scratch_bytes = threads * line * size_of(given.dtype);
   const auto bytes_of = [](const ResizeAxis& axis) {
     return axis.taps.size() * sizeof(ResizeAxis::Tap) + axis.starts.size() * sizeof(int64_t);
   };
   kernel.held_bytes = bytes_of(plan.last);
   for (const ResizeAxis& axis : plan.outer) kernel.held_bytes += bytes_of(axis);
-  kernel.run = [=, plan = std::move(plan), loop = resize_loop()](const Buffers& buffers) {
+  kernel.run = [=, plan = std::move(plan), dtype = given.dtype](const Buffers& buffers) {
     share_out(threads, lines, [&](int thread, Share share) {
-      loop(plan, buffers.in(0), buffers.out(), static_cast<float*>(buffers.scratch) + thread * line,
-           share);
+      loop(plan, buffers.inputs[0], buffers.outputs[0],
+           advanced(buffers.scratch, thread * line, dtype), share);
     });
   };
   return kernel;
 }
 
-Kernel prepare_forward(const Resize& op, const Call& call) {
-  call.require_floats();
+Kernel prepare_resize(const Resize& op, const Call& call) {
   const ResizeGeometry geometry(call.inputs[0].shape, op.options);
   return resize_kernel(geometry.tables(op.options, false), op.options.crop.fill, call);
 }
 
-Kernel prepare_backward(const ResizeBackward& op, const Call& call) {
-  call.require_floats();
+Kernel prepare_resize_backward(const ResizeBackward& op, const Call& call) {
   return resize_kernel(ResizeGeometry(op.x_shape, op.options).tables(op.options, true), 0, call);
 }
 
 }  // namespace
 
 void implement_resize(Registry& registry) {
-  registry.implement(Backend::native, prepare_forward);
-  registry.implement(Backend::native, prepare_backward);
+  registry.implement(Backend::native, prepare_resize);
+  registry.implement(Backend::native, prepare_resize_backward);
 }
 
 }  // namespace tenon::native

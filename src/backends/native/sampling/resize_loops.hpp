@@ -4,14 +4,15 @@
 
 #include "core/parallel.hpp"
 #include "tenon/dims.hpp"
+#include "tenon/dtype.hpp"
 
 namespace tenon::native {
 
-/// One axis of a resize, as ResizeTable has it, but with taps ready for f32 arrays.
+/// One axis of a resize, as ResizeTable has it, but with offsets into a dense array.
 struct ResizeAxis {
   struct Tap {
     int64_t offset;  ///< In elements.
-    float weight;
+    double weight;
   };
 
   int64_t size() const { return static_cast<int64_t>(starts.size()) - 1; }
@@ -25,17 +26,35 @@ struct ResizeAxis {
 /// A dense array as [outer axes..., last resized axis, inner]. Each line of the output is made by
 /// blending the input's lines along the outer axes, and then resampling that blend.
 struct ResizePlan {
+  /// Calls `visit(number, index)` for some lines of the output, with a position per outer axis.
+  template <class Visit>
+  void for_lines(Share lines, const Visit& visit) const {
+    int64_t index[max_rank] = {};
+    int64_t rest = lines.begin;
+    for (size_t axis = outer.size(); axis-- > 0; rest /= outer[axis].size())
+      index[axis] = rest % outer[axis].size();
+    for (int64_t number = lines.begin; number < lines.end; ++number) {
+      visit(number, index);
+      for (size_t axis = outer.size(); axis-- > 0 && ++index[axis] == outer[axis].size();)
+        index[axis] = 0;
+    }
+  }
+
   std::vector<ResizeAxis> outer;
   ResizeAxis last;
   int64_t inner = 1;
   int64_t input_line = 1;  ///< In elements.
-  float fill = 0;
+  double fill = 0;
 };
 
 /// `scratch` has room for one input line.
-using ResizeLoop = void (*)(const ResizePlan& plan, const float* x, float* y, float* scratch,
+using ResizeLoop = void (*)(const ResizePlan& plan, const void* x, void* y, void* scratch,
                             Share lines);
 
-ResizeLoop resize_loop();
+/// For f32 and f64.
+ResizeLoop blending_loop(DType dtype);
+
+/// For any dtype, where each output is one input as it is.
+ResizeLoop picking_loop(DType dtype);
 
 }  // namespace tenon::native

@@ -1,7 +1,7 @@
 #include "ops/suppression.hpp"
 
+#include "backends/native/simd/reals.hpp"
 #include "core/parallel.hpp"
-#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {
@@ -12,16 +12,17 @@ struct Candidate {
     return score < other.score || (score == other.score && index > other.index);
   }
 
-  float score;
+  double score;
   int64_t index;
 };
 
 /// Each list, one per image and class, fills its own rows of the result. They are closed up last.
+template <class T>
 struct Suppression {
   /// Candidates come off a heap, since a limit per class often leaves most of them unread.
   int64_t select(const Buffers& buffers, int64_t list, Candidate* heap, Box* kept) const {
-    const float* corners = buffers.in(0) + list / classes * boxes * 4;
-    const float* scores = buffers.in(1) + list * boxes;
+    const T* corners = buffers.in<T>(0) + list / classes * boxes * 4;
+    const T* scores = buffers.in<T>(1) + list * boxes;
     Candidate* end = heap;
     for (int64_t i = 0; i < boxes; ++i) {
       if (op.is_candidate(scores[i])) *end++ = {scores[i], i};
@@ -70,13 +71,13 @@ struct Suppression {
   int threads;
 };
 
+template <class T>
 Kernel prepare_suppression(const NonMaxSuppression& op, const Call& call) {
-  call.require_floats();
   const Shape& scores = call.inputs[1].shape;
   const int64_t lists = scores[0] * scores[1];
   const auto threads = static_cast<int>(
       std::clamp<int64_t>(lists / grain_for(16 * scores[2]), 1, call.settings.threads));
-  const Suppression job{op, lists, scores[1], scores[2], op.most_per_class(scores[2]), threads};
+  const Suppression<T> job{op, lists, scores[1], scores[2], op.most_per_class(scores[2]), threads};
   Kernel kernel = call.row_major_kernel("suppression");
   kernel.scratch_bytes = lists * sizeof(int64_t) + threads * job.bytes_per_thread();
   kernel.run = job;
@@ -86,7 +87,7 @@ Kernel prepare_suppression(const NonMaxSuppression& op, const Call& call) {
 }  // namespace
 
 void implement_suppression(Registry& registry) {
-  registry.implement(Backend::native, prepare_suppression);
+  offer_for_reals<prepare_suppression<float>, prepare_suppression<double>>(registry);
 }
 
 }  // namespace tenon::native

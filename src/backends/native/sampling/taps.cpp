@@ -10,32 +10,58 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
-HWY_FLATTEN void blend_taps(Taps taps, const float* x, float* y, int64_t channels, bool adds) {
-  for_vectors(channels, [&](int64_t at, int64_t count) HWY_ATTR {
-    V sum = adds ? load(y + at, count) : hn::Zero(d);
+template <class T>
+HWY_FLATTEN void blend_squares(std::span<const Square> squares, const T* x, int64_t line, T* y,
+                               int64_t channels) {
+  for (const auto [offset, across, down] : squares) {
+    const T* const corner = x + offset;
+    const VecOf<T> weights[] = {all<T>(1 - across), all<T>(across), all<T>(1 - down), all<T>(down)};
+    for_vectors<T>(channels, [&](int64_t at, auto block) HWY_ATTR {
+      const auto blend_line = [&](const T* left) HWY_ATTR {
+        return hn::MulAdd(block.load(left), weights[0], block.load(left + channels) * weights[1]);
+      };
+      block.store(hn::MulAdd(blend_line(corner + at), weights[2],
+                             blend_line(corner + line + at) * weights[3]),
+                  y + at);
+    });
+    y += channels;
+  }
+}
+
+template <class T>
+HWY_FLATTEN void blend_taps(Taps taps, const T* x, T* y, int64_t channels, bool adds) {
+  for_vectors<T>(channels, [&](int64_t at, int64_t count) HWY_ATTR {
+    VecOf<T> sum = adds ? load(y + at, count) : all<T>(0);
     for (const Tap& tap : taps) {
-      sum = hn::MulAdd(hn::Set(d, tap.weight), load(x + tap.offset + at, count), sum);
+      sum = hn::MulAdd(all<T>(tap.weight), load(x + tap.offset + at, count), sum);
     }
     store(sum, y + at, count);
   });
 }
 
-HWY_FLATTEN void spread_taps(Taps taps, const float* dy, float* dx, int64_t channels) {
-  for_vectors(channels, [&](int64_t at, int64_t count) HWY_ATTR {
-    const V gradient = load(dy + at, count);
+template <class T>
+HWY_FLATTEN void spread_taps(Taps taps, const T* dy, T* dx, int64_t channels) {
+  for_vectors<T>(channels, [&](int64_t at, int64_t count) HWY_ATTR {
+    const VecOf<T> gradient = load(dy + at, count);
     for (const Tap& tap : taps) {
-      float* to = dx + tap.offset + at;
-      store(hn::MulAdd(hn::Set(d, tap.weight), gradient, load(to, count)), to, count);
+      T* to = dx + tap.offset + at;
+      store(hn::MulAdd(all<T>(tap.weight), gradient, load(to, count)), to, count);
     }
   });
 }
 
-HWY_FLATTEN float dot_pixels(const float* a, const float* b, int64_t channels) {
-  V sum = hn::Zero(d);
-  for_vectors(channels, [&](int64_t at, int64_t count) HWY_ATTR {
+template <class T>
+HWY_FLATTEN T dot_pixels(const T* a, const T* b, int64_t channels) {
+  VecOf<T> sum = all<T>(0);
+  for_vectors<T>(channels, [&](int64_t at, int64_t count) HWY_ATTR {
     sum = hn::MulAdd(load(a + at, count), load(b + at, count), sum);
   });
-  return hn::ReduceSum(d, sum);
+  return hn::ReduceSum(TagOf<T>(), sum);
+}
+
+template <class T>
+TapLoops<T> own_tap_loops() {
+  return {blend_squares<T>, blend_taps<T>, spread_taps<T>, dot_pixels<T>};
 }
 
 }  // namespace tenon::native::HWY_NAMESPACE
@@ -44,24 +70,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenon::native {
 
-HWY_EXPORT(blend_taps);
-HWY_EXPORT(spread_taps);
-HWY_EXPORT(dot_pixels);
-
-void blend(Taps taps, const float* x, float* y, int64_t channels, bool adds) {
-  static const auto loop = HWY_DYNAMIC_POINTER(blend_taps);
-  loop(taps, x, y, channels, adds);
+template <class T>
+TapLoops<T> tap_loops() {
+  HWY_EXPORT_T(loops, own_tap_loops<T>);
+  return HWY_DYNAMIC_DISPATCH_T(loops)();
 }
 
-void spread(Taps taps, const float* dy, float* dx, int64_t channels) {
-  static const auto loop = HWY_DYNAMIC_POINTER(spread_taps);
-  loop(taps, dy, dx, channels);
-}
-
-float dot(const float* a, const float* b, int64_t channels) {
-  static const auto loop = HWY_DYNAMIC_POINTER(dot_pixels);
-  return loop(a, b, channels);
-}
+template TapLoops<float> tap_loops();
+template TapLoops<double> tap_loops();
 
 }  // namespace tenon::native
 #endif

@@ -1,9 +1,5 @@
 #include "backends/native/simd/channel_layout.hpp"
 
-#include <algorithm>
-
-#include "backends/native/simd/parts.hpp"
-
 namespace tenon::native {
 
 bool has_channels_innermost(const Desc& desc, size_t axis) {
@@ -26,15 +22,6 @@ Layout nearest_channel_layout(const Desc& desc, size_t axis) {
 
 void skip_unwanted(Kernel& kernel, const Call& call) {
   for (size_t i = 0; i < kernel.outputs.size(); ++i) kernel.outputs[i].skipped = !call.wanted[i];
-}
-
-int team_for(int threads, int64_t cost) {
-  return static_cast<int>(std::clamp<int64_t>(cost / grain_for(1), 1, threads));
-}
-
-void share_out(int threads, int64_t count, FunctionRef<void(int thread, Share share)> body) {
-  if (threads == 1 || count == 1) return body(0, {0, count});
-  for_each_part(threads, [&](int part) { body(part, share_of(count, part, threads)); });
 }
 
 }  // namespace tenon::native

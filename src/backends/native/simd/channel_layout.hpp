@@ -1,8 +1,6 @@
 #pragma once
 
 #include "core/desc.hpp"
-#include "core/function_ref.hpp"
-#include "core/parallel.hpp"
 #include "core/shapes.hpp"
 #include "runtime/dispatch/kernel.hpp"
 
@@ -19,11 +17,5 @@ Layout nearest_channel_layout(const Desc& desc, size_t axis = 1);
 
 /// Marks as skipped the outputs that the call does not want.
 void skip_unwanted(Kernel& kernel, const Call& call);
-
-/// The threads, at most `threads`, that are worth waking for about `cost` additions.
-int team_for(int threads, int64_t cost);
-
-/// Splits [0, count) among at most `threads` threads, whose numbers can pick their scratch.
-void share_out(int threads, int64_t count, FunctionRef<void(int thread, Share share)> body);
 
 }  // namespace tenon::native

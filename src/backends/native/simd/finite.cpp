@@ -7,25 +7,20 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/native/simd/lanes-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 /// Without their signs, floats are ordered as their bits are, with NaN above infinity.
 template <class T, class Bits>
-double largest_as(const void* data, size_t count) {
-  const hn::ScalableTag<Bits> d;
-  const size_t lanes = hn::Lanes(d);
+HWY_FLATTEN double largest_as(const void* data, int64_t size) {
   const auto* bits = static_cast<const Bits*>(data);
-  const auto mask = hn::Set(d, hwy::LimitsMax<Bits>());
-  auto highest = hn::Zero(d);
-  size_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
-    highest = hn::Max(highest, hn::And(hn::LoadU(d, bits + i), mask));
-  }
-  highest = hn::Max(highest, hn::And(hn::LoadN(d, bits + i, count - i), mask));
-  return convert<double>(std::bit_cast<T>(hn::ReduceMax(d, highest)));
+  auto highest = all<Bits>(0);
+  for_vectors<Bits>(size, [&](int64_t i, int64_t count) HWY_ATTR {
+    highest = hn::Max(highest, load(bits + i, count) & all<Bits>(hwy::LimitsMax<Bits>()));
+  });
+  return convert<double>(std::bit_cast<T>(hn::ReduceMax(TagOf<Bits>(), highest)));
 }
 
 double scan_largest(const void* data, int64_t count, DType dtype) {

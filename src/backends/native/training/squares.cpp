@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/native/simd/reals.hpp"
 #include "backends/native/training/flat_kernel.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
 #include "ops/loss.hpp"
-#include "runtime/dispatch/registry.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/training/squares.cpp"
@@ -20,34 +20,33 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
 /// The sum of (x - target)^2 in f64; a null target stands for zeros.
-HWY_FLATTEN double sum_squares(const float* x, const float* target, Share share) {
-  const hn::ScalableTag<double> wide;
-  const hn::Rebind<float, decltype(wide)> narrow;
-  const auto step = static_cast<int64_t>(hn::Lanes(wide));
-  auto total = hn::Zero(wide);
-  const auto add = [&](int64_t i, int64_t count) HWY_ATTR {
-    auto difference = hn::PromoteTo(wide, hn::LoadN(narrow, x + i, count));
-    if (target != nullptr) difference -= hn::PromoteTo(wide, hn::LoadN(narrow, target + i, count));
-    total = hn::MulAdd(difference, difference, total);
-  };
-  int64_t i = share.begin;
-  for (; i + step <= share.end; i += step) add(i, step);
-  add(i, share.end - i);
-  return hn::ReduceSum(wide, total);
+template <class T>
+HWY_FLATTEN double sum_squares(const T* x, const T* target, Share share) {
+  LaneSums<double> squares;
+  for_vectors<double, 4>(share.end - share.begin, [&](int64_t at, auto block) HWY_ATTR {
+    for (int v = 0; v < block.vectors; ++v) {
+      auto difference = block.load(x + share.begin + at, v);
+      if (target != nullptr) difference -= block.load(target + share.begin + at, v);
+      squares.add_product(v, difference, difference);
+    }
+  });
+  return squares.total();
 }
 
-HWY_FLATTEN void square_differences(const float* x, const float* target, float* y, int64_t size) {
-  for_vectors(size, [&](int64_t i, int64_t count) HWY_ATTR {
-    const V difference = load(x + i, count) - load(target + i, count);
+template <class T>
+HWY_FLATTEN void square_differences(const T* x, const T* target, T* y, int64_t size) {
+  for_vectors<T>(size, [&](int64_t i, int64_t count) HWY_ATTR {
+    const VecOf<T> difference = load(x + i, count) - load(target + i, count);
     store(difference * difference, y + i, count);
   });
 }
 
 /// dx = (x - target) * factor * dy, where a null dy stands for ones.
-HWY_FLATTEN void scale_differences(const float* x, const float* target, const float* dy,
-                                   double factor, float* dx, int64_t size) {
-  for_vectors(size, [&](int64_t i, int64_t count) HWY_ATTR {
-    const V scaled = (load(x + i, count) - load(target + i, count)) * all(factor);
+template <class T>
+HWY_FLATTEN void scale_differences(const T* x, const T* target, const T* dy, double factor, T* dx,
+                                   int64_t size) {
+  for_vectors<T>(size, [&](int64_t i, int64_t count) HWY_ATTR {
+    const VecOf<T> scaled = (load(x + i, count) - load(target + i, count)) * all<T>(factor);
     store(dy == nullptr ? scaled : scaled * load(dy + i, count), dx + i, count);
   });
 }
@@ -59,12 +58,8 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::native {
 namespace {
 
-HWY_EXPORT(sum_squares);
-HWY_EXPORT(square_differences);
-HWY_EXPORT(scale_differences);
-
 /// Sums chunk by chunk, so that the result does not depend on the threads.
-template <class Result>
+template <class T, class Result = T>
 Kernel sum_kernel(const Call& call, double divisor) {
   static constexpr int64_t chunk = 4096;
   const int64_t size = call.inputs[0].size();
@@ -72,13 +67,14 @@ Kernel sum_kernel(const Call& call, double divisor) {
   const bool has_target = call.inputs.size() == 2;
   Kernel kernel = flat_kernel(call, 0, "vector_sum_of_squares");
   kernel.scratch_bytes = chunks * sizeof(double);
-  kernel.run = [=](const Buffers& buffers) {
+  HWY_EXPORT_T(loops, sum_squares<T>);
+  kernel.run = [=, loop = HWY_DYNAMIC_POINTER_T(loops)](const Buffers& buffers) {
     auto* sums = static_cast<double*>(buffers.scratch);
-    const float* target = has_target ? buffers.in(1) : nullptr;
+    const T* target = has_target ? buffers.in<T>(1) : nullptr;
     parallel_for(chunks, grain_for(chunk), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const Share share{i * chunk, std::min(size, (i + 1) * chunk)};
-        sums[i] = HWY_DYNAMIC_DISPATCH(sum_squares)(buffers.in(0), target, share);
+        sums[i] = loop(buffers.in<T>(0), target, share);
       }
     });
     *buffers.out<Result>() =
@@ -88,35 +84,40 @@ Kernel sum_kernel(const Call& call, double divisor) {
 }
 
 Kernel prepare_squared_norm(const SquaredNorm& /*op*/, const Call& call) {
-  return sum_kernel<double>(call, 1);
+  return with_real_type(call.inputs[0].dtype,
+                        [&]<class T>() { return sum_kernel<T, double>(call, 1); });
 }
 
-Kernel prepare_loss(const MseLoss& op, const Call& call) {
+template <class T>
+Kernel prepare_mse(const MseLoss& op, const Call& call) {
   const int64_t size = call.inputs[0].size();
-  if (op.reduction == LossReduction::sum) return sum_kernel<float>(call, 1);
-  if (op.reduction == LossReduction::mean)
-    return sum_kernel<float>(call, static_cast<double>(size));
+  if (op.reduction == LossReduction::sum) return sum_kernel<T>(call, 1);
+  if (op.reduction == LossReduction::mean) return sum_kernel<T>(call, static_cast<double>(size));
   Kernel kernel = flat_kernel(call, 0, "vector_loop");
   kernel.outputs[0].in_place = {0, 1};
   kernel.run = [size](const Buffers& buffers) {
-    const auto loop = HWY_DYNAMIC_POINTER(square_differences);
+    HWY_EXPORT_T(loops, square_differences<T>);
+    const auto loop = HWY_DYNAMIC_POINTER_T(loops);
     parallel_for(size, grain_for(1), [&](int64_t begin, int64_t end) {
-      loop(buffers.in(0) + begin, buffers.in(1) + begin, buffers.out() + begin, end - begin);
+      loop(buffers.in<T>(0) + begin, buffers.in<T>(1) + begin, buffers.out<T>() + begin,
+           end - begin);
     });
   };
   return kernel;
 }
 
-Kernel prepare_backward(const MseLossBackward& op, const Call& call) {
+template <class T>
+Kernel prepare_mse_backward(const MseLossBackward& op, const Call& call) {
   Kernel kernel = flat_kernel(call, 1, "vector_loop");
   kernel.outputs[0].in_place = {0, 1, 2};
   kernel.run = [op, size = call.inputs[1].size()](const Buffers& buffers) {
-    const auto loop = HWY_DYNAMIC_POINTER(scale_differences);
+    HWY_EXPORT_T(loops, scale_differences<T>);
+    const auto loop = HWY_DYNAMIC_POINTER_T(loops);
     const bool is_reduced = op.reduction != LossReduction::none;
-    const double factor = op.factor(size) * (is_reduced ? *buffers.in(0) : 1.0);
+    const double factor = op.factor(size) * (is_reduced ? *buffers.in<T>(0) : 1.0);
     parallel_for(size, grain_for(1), [&](int64_t begin, int64_t end) {
-      loop(buffers.in(1) + begin, buffers.in(2) + begin,
-           is_reduced ? nullptr : buffers.in(0) + begin, factor, buffers.out() + begin,
+      loop(buffers.in<T>(1) + begin, buffers.in<T>(2) + begin,
+           is_reduced ? nullptr : buffers.in<T>(0) + begin, factor, buffers.out<T>() + begin,
            end - begin);
     });
   };
@@ -126,8 +127,8 @@ Kernel prepare_backward(const MseLossBackward& op, const Call& call) {
 }  // namespace
 
 void implement_squares(Registry& registry) {
-  registry.implement<MseLoss>(Backend::native, prepare_loss);
-  registry.implement<MseLossBackward>(Backend::native, prepare_backward);
+  offer_for_reals<prepare_mse<float>, prepare_mse<double>>(registry);
+  offer_for_reals<prepare_mse_backward<float>, prepare_mse_backward<double>>(registry);
   registry.implement<SquaredNorm>(Backend::native, prepare_squared_norm);
 }
 

@@ -14,24 +14,25 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
+template <class T>
 HWY_FLATTEN void sgd_loop(const Buffers& buffers, SgdOptions options, double learning_rate,
                           Share share) {
-  const bool has_velocity = buffers.in(2) != nullptr;
-  const float* parameters = buffers.in(0);
-  const float* gradients = buffers.in(1);
-  const float* velocities = buffers.in(2);
-  float* new_parameters = buffers.out(0);
-  float* new_velocities = has_velocity ? buffers.out(1) : nullptr;
-  const V rate = all(learning_rate);
-  const V momentum = all(options.momentum);
-  const V decay = all(options.weight_decay);
-  for_vectors(share.end - share.begin, [&](int64_t offset, int64_t count) HWY_ATTR {
+  const bool has_velocity = buffers.in<T>(2) != nullptr;
+  const T* parameters = buffers.in<T>(0);
+  const T* gradients = buffers.in<T>(1);
+  const T* velocities = buffers.in<T>(2);
+  T* new_parameters = buffers.out<T>(0);
+  T* new_velocities = has_velocity ? buffers.out<T>(1) : nullptr;
+  const VecOf<T> rate = all<T>(learning_rate);
+  const VecOf<T> momentum = all<T>(options.momentum);
+  const VecOf<T> decay = all<T>(options.weight_decay);
+  for_vectors<T>(share.end - share.begin, [&](int64_t offset, int64_t count) HWY_ATTR {
     const int64_t i = share.begin + offset;
-    const V parameter = load(parameters + i, count);
-    V direction = load(gradients + i, count);
+    const VecOf<T> parameter = load(parameters + i, count);
+    VecOf<T> direction = load(gradients + i, count);
     if (options.weight_decay != 0) direction = hn::MulAdd(decay, parameter, direction);
     if (has_velocity) {
-      const V velocity = hn::MulAdd(momentum, load(velocities + i, count), direction);
+      const VecOf<T> velocity = hn::MulAdd(momentum, load(velocities + i, count), direction);
       store(velocity, new_velocities + i, count);
       direction = options.nesterov ? hn::MulAdd(momentum, velocity, direction) : velocity;
     }
@@ -39,25 +40,27 @@ HWY_FLATTEN void sgd_loop(const Buffers& buffers, SgdOptions options, double lea
   });
 }
 
+template <class T>
 HWY_FLATTEN void adamw_loop(const Buffers& buffers, AdamWOptions options,
                             AdamWUpdate::Factors factors, Share share) {
-  const float* parameters = buffers.in(0);
-  const float* gradients = buffers.in(1);
-  const float* firsts = buffers.in(2);
-  const float* seconds = buffers.in(3);
-  float* new_parameters = buffers.out(0);
-  float* new_firsts = buffers.out(1);
-  float* new_seconds = buffers.out(2);
-  for_vectors(share.end - share.begin, [&](int64_t offset, int64_t count) HWY_ATTR {
+  const T* parameters = buffers.in<T>(0);
+  const T* gradients = buffers.in<T>(1);
+  const T* firsts = buffers.in<T>(2);
+  const T* seconds = buffers.in<T>(3);
+  T* new_parameters = buffers.out<T>(0);
+  T* new_firsts = buffers.out<T>(1);
+  T* new_seconds = buffers.out<T>(2);
+  for_vectors<T>(share.end - share.begin, [&](int64_t offset, int64_t count) HWY_ATTR {
     const int64_t i = share.begin + offset;
-    const V gradient = load(gradients + i, count);
-    const V first =
-        hn::MulAdd(all(options.beta1), load(firsts + i, count), all(1 - options.beta1) * gradient);
-    const V second = hn::MulAdd(all(options.beta2), load(seconds + i, count),
-                                all(1 - options.beta2) * gradient * gradient);
-    const V spread = hn::MulAdd(hn::Sqrt(second), all(factors.correction), all(options.epsilon));
-    const V kept = load(parameters + i, count) * all(factors.keep);
-    store(hn::NegMulAdd(all(factors.rate), first / spread, kept), new_parameters + i, count);
+    const VecOf<T> gradient = load(gradients + i, count);
+    const VecOf<T> first = hn::MulAdd(all<T>(options.beta1), load(firsts + i, count),
+                                      all<T>(1 - options.beta1) * gradient);
+    const VecOf<T> second = hn::MulAdd(all<T>(options.beta2), load(seconds + i, count),
+                                       all<T>(1 - options.beta2) * gradient * gradient);
+    const VecOf<T> spread =
+        hn::MulAdd(hn::Sqrt(second), all<T>(factors.correction), all<T>(options.epsilon));
+    const VecOf<T> kept = load(parameters + i, count) * all<T>(factors.keep);
+    store(hn::NegMulAdd(all<T>(factors.rate), first / spread, kept), new_parameters + i, count);
     store(first, new_firsts + i, count);
     store(second, new_seconds + i, count);
   });
@@ -70,8 +73,17 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::native {
 namespace {
 
-HWY_EXPORT(sgd_loop);
-HWY_EXPORT(adamw_loop);
+template <class T>
+auto* sgd_loop_for() {
+  HWY_EXPORT_T(loops, sgd_loop<T>);
+  return HWY_DYNAMIC_POINTER_T(loops);
+}
+
+template <class T>
+auto* adamw_loop_for() {
+  HWY_EXPORT_T(loops, adamw_loop<T>);
+  return HWY_DYNAMIC_POINTER_T(loops);
+}
 
 /// The parameter and each array of state may be overwritten by their new values.
 Kernel update_kernel(const Call& call, size_t learning_rate) {
@@ -85,11 +97,13 @@ Kernel update_kernel(const Call& call, size_t learning_rate) {
 
 Kernel prepare_sgd(const SgdUpdate& op, const Call& call) {
   Kernel kernel = update_kernel(call, 3);
-  kernel.run = [op, size = call.inputs[0].size()](const Buffers& buffers) {
+  const auto loop =
+      with_real_type(call.inputs[0].dtype, []<class T>() { return sgd_loop_for<T>(); });
+  kernel.run = [op, loop, size = call.inputs[0].size()](const Buffers& buffers) {
     const double rate = *buffers.in<double>(3);
     require_learning_rate(rate);
     parallel_for(size, grain_for(2), [&](int64_t begin, int64_t end) {
-      HWY_DYNAMIC_DISPATCH(sgd_loop)(buffers, op.options, rate, {begin, end});
+      loop(buffers, op.options, rate, {begin, end});
     });
   };
   return kernel;
@@ -98,10 +112,12 @@ Kernel prepare_sgd(const SgdUpdate& op, const Call& call) {
 Kernel prepare_adamw(const AdamWUpdate& op, const Call& call) {
   Kernel kernel = update_kernel(call, 4);
   kernel.inputs[5].desc.dtype = DType::i64;
-  kernel.run = [op, size = call.inputs[0].size()](const Buffers& buffers) {
+  const auto loop =
+      with_real_type(call.inputs[0].dtype, []<class T>() { return adamw_loop_for<T>(); });
+  kernel.run = [op, loop, size = call.inputs[0].size()](const Buffers& buffers) {
     const auto factors = op.factors(*buffers.in<double>(4), *buffers.in<int64_t>(5));
     parallel_for(size, grain_for(4), [&](int64_t begin, int64_t end) {
-      HWY_DYNAMIC_DISPATCH(adamw_loop)(buffers, op.options, factors, {begin, end});
+      loop(buffers, op.options, factors, {begin, end});
     });
   };
   return kernel;

@@ -119,8 +119,7 @@ void Dense::describe_weight(KernelInput& weight, bool is_transposed) const {
   weight.desc.layout = is_transposed ? Layout::ordered(weight.desc.shape, {1, 0})
                                      : Layout::row_major(weight.desc.shape);
   weight.packing = std::make_shared<const Packing>(
-      Packing{text("direct panels of ", routines_->most_vectors, "x", routines_->lanes),
-              weight_bytes(), pack});
+      Packing{Form::of<Dense>(routines_->most_vectors, routines_->lanes), weight_bytes(), pack});
 }
 
 /// The first row under an output row's windows, counted through all images with their borders.

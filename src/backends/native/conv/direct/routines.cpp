@@ -8,7 +8,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/native/simd/lanes-inl.hpp"
+#include "backends/native/matmul/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
@@ -18,11 +18,7 @@ using direct::Bounds;
 using direct::Tiles;
 using direct::WindowRow;
 
-constexpr int most_vectors = has_32_registers ? 4 : 2;
-
-constexpr int line = 64 / sizeof(float);
-
-constexpr int most_pixels(int vectors) { return vectors == most_vectors ? 6 : 8; }
+constexpr int floats_per_line = 64 / sizeof(float);
 
 /// On x86 these give their second operand if either is NaN, and elsewhere Highway may drop it.
 HWY_INLINE V bounded(V x, V low, V high) {
@@ -43,7 +39,7 @@ HWY_INLINE void fetch_for_writing(const float* address) {
 }
 
 template <int Pixels, int Vectors>
-HWY_INLINE void add_products(Tiles& tiles, V (&sums)[Pixels][Vectors]) {
+HWY_INLINE void add_windows(Tiles& tiles, RegisterTile<Pixels, Vectors>& sums) {
   const float* x[Pixels];
 #pragma GCC unroll 8
   for (int i = 0; i < Pixels; ++i) x[i] = tiles.pixels[i];
@@ -56,14 +52,7 @@ HWY_INLINE void add_products(Tiles& tiles, V (&sums)[Pixels][Vectors]) {
     do {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       ahead += tiles.ahead_step;
-#pragma GCC unroll 8
-      for (int i = 0; i < Pixels; ++i) {
-        const V factor = hn::Set(d, x[i][k]);
-#pragma GCC unroll 4
-        for (int v = 0; v < Vectors; ++v) {
-          sums[i][v] = hn::MulAdd(factor, hn::Load(d, weight + v * lanes), sums[i][v]);
-        }
-      }
+      sums.add_from_panel([&](int i) HWY_ATTR { return x[i][k]; }, weight);
       weight += Vectors * lanes;
     } while (++k < end);
   } while (++run < tiles.runs);
@@ -76,14 +65,12 @@ HWY_FLATTEN void multiply_tiles(int64_t tile_count, Tiles& tiles) {
   const int64_t last_count = tiles.filters - (Vectors - 1) * lanes;
   const auto count = [&](int vector) { return vector + 1 < Vectors ? lanes : last_count; };
   for (; tile_count > 0; --tile_count) {
-    V sums[Pixels][Vectors];
+    V biases[Vectors];
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      const V bias = tiles.bias != nullptr ? load(tiles.bias + v * lanes, count(v)) : hn::Zero(d);
-#pragma GCC unroll 8
-      for (int i = 0; i < Pixels; ++i) sums[i][v] = bias;
-    }
-    add_products(tiles, sums);
+    for (int v = 0; v < Vectors; ++v)
+      biases[v] = tiles.bias != nullptr ? load(tiles.bias + v * lanes, count(v)) : hn::Zero(d);
+    RegisterTile<Pixels, Vectors> sums([&](int, int v) HWY_ATTR { return biases[v]; });
+    add_windows(tiles, sums);
 
     // Stores could alias `tiles`, but not these copies.
     const V low = hn::Set(d, tiles.bounds.low);
@@ -92,43 +79,31 @@ HWY_FLATTEN void multiply_tiles(int64_t tile_count, Tiles& tiles) {
     const int64_t to_next = tile_count > 1 ? Pixels : 0;
     if (const float* addend = tiles.addend) {
       const int64_t stride = tiles.addend_stride;
-#pragma GCC unroll 8
-      for (int i = 0; i < Pixels; ++i, addend += stride) {
-#pragma GCC unroll 4
-        for (int v = 0; v < Vectors; ++v) {
-          sums[i][v] = sums[i][v] + load(addend + v * lanes, count(v));
-          if (v * lanes % line == 0) __builtin_prefetch(addend + to_next * stride + v * lanes);
-        }
-      }
+      sums.each([&](int, int v, V& sum) HWY_ATTR {
+        sum = sum + load(addend + v * lanes, count(v));
+        if (v * lanes % floats_per_line == 0)
+          __builtin_prefetch(addend + to_next * stride + v * lanes);
+        if (v + 1 == Vectors) addend += stride;
+      });
       tiles.addend = addend;
     }
     float* y = tiles.y;
-#pragma GCC unroll 8
-    for (int i = 0; i < Pixels; ++i, y += y_stride) {
-#pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) {
-        store(bounded(sums[i][v], low, high), y + v * lanes, count(v));
-        if (v * lanes % line == 0) fetch_for_writing(y + to_next * y_stride + v * lanes);
-      }
-    }
+    sums.each([&](int, int v, V sum) HWY_ATTR {
+      store(bounded(sum, low, high), y + v * lanes, count(v));
+      if (v * lanes % floats_per_line == 0) fetch_for_writing(y + to_next * y_stride + v * lanes);
+      if (v + 1 == Vectors) y += y_stride;
+    });
     tiles.y = y;
   }
 }
 
-using TileFunction = void (*)(int64_t, Tiles&);
-
-template <int Index>
-constexpr TileFunction tile_function() {
-  constexpr int vectors = Index / 8 + 1;
-  constexpr int pixels = Index % 8 + 1;
-  if constexpr (pixels <= most_pixels(vectors)) return multiply_tiles<pixels, vectors>;
-  return nullptr;
-}
-
-void multiply(int64_t pixels, int64_t vectors, int64_t count, Tiles& tiles) {
-  static constexpr auto table = []<int... Index>(std::integer_sequence<int, Index...>) {
-    return std::array{tile_function<Index>()...};
-  }(std::make_integer_sequence<int, 8 * most_vectors>());
+void multiply_pixels(int64_t pixels, int64_t vectors, int64_t count, Tiles& tiles) {
+  using Function = void (*)(int64_t, Tiles&);
+  static constexpr auto table = table_of<8 * widest_panel>([]<int Index>() -> Function {
+    if constexpr (Index % 8 < addressed_rows(Index / 8 + 1))
+      return multiply_tiles<Index % 8 + 1, Index / 8 + 1>;
+    return nullptr;
+  });
   table[(vectors - 1) * 8 + pixels - 1](count, tiles);
 }
 
@@ -221,8 +196,12 @@ HWY_FLATTEN void normalize(const float* x, const float* scale, const float* shif
 
 const direct::Routines* direct_routines() {
   static constexpr direct::Routines routines{
-      lanes,    most_vectors,   {0, most_pixels(1), most_pixels(2), most_pixels(3), most_pixels(4)},
-      multiply, find_depthwise, max_pool_row,
+      lanes,
+      widest_panel,
+      {0, addressed_rows(1), addressed_rows(2), addressed_rows(3), addressed_rows(4)},
+      multiply_pixels,
+      find_depthwise,
+      max_pool_row,
       normalize};
   return &routines;
 }

@@ -2,25 +2,30 @@
 
 #include <algorithm>
 
-#include "backends/native/simd/tasks.hpp"
+#include "backends/native/team/tasks.hpp"
 #include "core/shapes.hpp"
+#include "runtime/dispatch/cpu.hpp"
 
 namespace tenon::native::direct {
 namespace {
 
-constexpr size_t resident_weights = size_t{320} << 10;
+/// The shares of the second-level cache for weights that stay there, and else for a band of x.
+constexpr double resident_share = 5.0 / 8;
+constexpr double band_share = 13.0 / 16;
 /// With fewer pixels in a band, weights cannot arrive from memory as fast as they are used.
 constexpr int64_t fewest_pixels = 48;
 
 }  // namespace
 
 Schedule::Schedule(const Dense& dense, int threads)
-    : dense_(dense), threads_(threads), is_resident_(dense.weight_bytes() <= resident_weights) {
+    : dense_(dense),
+      threads_(threads),
+      is_resident_(dense.weight_bytes() <= cpu().cache_share(resident_share)) {
   // Beside resident weights a band of x should fit the first-level cache, else the second.
   const int64_t pixel_bytes = dense.bytes_per_pixel();
-  const int64_t band = is_resident_
-                           ? std::clamp<int64_t>((16 << 10) / pixel_bytes / 24 * 24, 24, 96)
-                           : std::clamp<int64_t>((416 << 10) / pixel_bytes, 64, 256);
+  const int64_t band =
+      is_resident_ ? std::clamp<int64_t>(cpu().first_cache / 2 / pixel_bytes / 24 * 24, 24, 96)
+                   : std::clamp<int64_t>(cpu().cache_share(band_share) / pixel_bytes, 64, 256);
   const int64_t units = dense.pixels() / dense.unit();
   bands_ = ceil_div(
       units, ceil_div(dense.is_pointwise() ? band : std::max<int64_t>(band, 96), dense.unit()));

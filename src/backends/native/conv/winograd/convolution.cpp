@@ -1,25 +1,14 @@
 #include "backends/native/conv/winograd/convolution.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <memory>
 
 #include "backends/native/conv/winograd/fold.hpp"
 #include "backends/native/conv/winograd/lookahead.hpp"
 #include "backends/native/matmul/epilogue.hpp"
+#include "backends/native/team/tasks.hpp"
 #include "core/parallel.hpp"
 
 namespace tenon::native::winograd {
-namespace {
-
-/// The progress through one thread's share of the jobs. The owner takes them from the front, and
-/// threads that have finished take them from the back, so a slow core holds nobody up.
-struct alignas(line_bytes) Progress {
-  std::atomic<int64_t> taken = 0;
-  std::atomic<int64_t> taken_from_back = 0;
-};
-
-}  // namespace
 
 std::optional<Ramp> as_ramp(const Activation& activation) {
   const auto alpha = static_cast<float>(activation.alpha);
@@ -239,7 +228,7 @@ Convolution::Convolution(const Geometry& geometry, const Schedule& schedule,
       slab_stride_(odd_lines(std::min(slab_channels, geometry.depth()) * routines.panel())) {}
 
 int64_t Convolution::shared_floats() const {
-  return schedule_.threads * sizeof(Progress) / sizeof(float) + folded_floats(geometry_) +
+  return folded_floats(geometry_) +
          (schedule_.weights == WeightTiming::per_call ? filters_.floats() : 0);
 }
 
@@ -256,9 +245,7 @@ int64_t Convolution::scratch_floats() const {
 
 void Convolution::run(const Operands& operands, float* scratch) const {
   const int threads = schedule_.threads;
-  Progress* const progress = reinterpret_cast<Progress*>(scratch);
-  std::uninitialized_default_construct_n(progress, threads);
-  float* const folded = reinterpret_cast<float*>(progress + threads);
+  float* const folded = scratch;
   const PaddedImages input = stride_one_input(geometry_, operands.input, folded, threads);
 
   const auto* weights = static_cast<const float*>(operands.weights.data);
@@ -268,22 +255,13 @@ void Convolution::run(const Operands& operands, float* scratch) const {
     weights = transformed;
   }
 
-  const Interval jobs{0, schedule_.blocks * filters_.panels()};
+  const int64_t count = schedule_.blocks * filters_.panels();
+  Tasks jobs(count, threads);
   parallel(threads, [&](int thread, int) {
     Worker worker(*this, operands, input, weights,
                   scratch + shared_floats() + thread * worker_floats());
-    const Interval own = jobs.part(thread, threads);
-    for (int64_t job = own.first; progress[thread].taken++ < own.size(); ++job) {
-      worker.work(job, std::min(job + 1, own.end - 1));
-    }
-    for (int distance = 1; distance < threads; ++distance) {
-      const int owner = (thread + distance) % threads;
-      const Interval other = jobs.part(owner, threads);
-      while (progress[owner].taken++ < other.size()) {
-        const int64_t job = other.end - ++progress[owner].taken_from_back;
-        worker.work(job, std::max(job - 1, other.first));
-      }
-    }
+    while (const std::optional<int64_t> job = jobs.next(thread))
+      worker.work(*job, std::clamp<int64_t>(jobs.after(*job, thread), 0, count - 1));
   });
 }
 

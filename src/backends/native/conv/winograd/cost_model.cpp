@@ -1,4 +1,5 @@
 #include "backends/native/conv/winograd/cost_model.hpp"
+#include "runtime/dispatch/cpu.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -14,8 +15,10 @@ namespace {
 constexpr double from_memory = 16;
 constexpr double from_l3 = 7;
 constexpr double cores_per_memory = 8;
-constexpr double l2_bytes = 768 << 10;  // what a buffer may take of it
 constexpr double l3_bytes = 12 << 20;
+
+/// The largest buffer that is still read at about the speed of the second-level cache.
+double near_bytes() { return static_cast<double>(cpu().cache_share(1.5)); }
 
 // For each vector of each point.
 constexpr double tile_transform = 13;
@@ -89,7 +92,8 @@ class Costs {
       cost = jobs * (reading + panel_vectors * slab_transform + arithmetic);
     } else {
       // A model's other layers have pushed the weights out of L2, and large ones out of L3 too.
-      const double cold = panel_bytes * panels_ <= l2_bytes ? from_l3 : memory(schedule.threads);
+      const double cold =
+          panel_bytes * panels_ <= near_bytes() ? from_l3 : memory(schedule.threads);
       cost = first_uses * job(cold) + (jobs - first_uses) * job(reuse);
     }
     if (schedule.weights == WeightTiming::per_call) {
@@ -99,7 +103,8 @@ class Costs {
     const double window_vectors = points * tiles * depth_vectors_;
     const double product_vectors = points * tiles * 2;
     const double held = window_vectors + product_vectors;
-    const bool is_crowded = schedule.weights != WeightTiming::ahead && bytes(held) > 4 * l2_bytes;
+    const bool is_crowded =
+        schedule.weights != WeightTiming::ahead && bytes(held) > 4 * near_bytes();
     const double transform = tile_transform + spilling(held) + (is_crowded ? crowding : 0);
     return cost + (blocks * window_vectors + jobs * product_vectors) * transform +
            overhead(schedule.threads);
@@ -136,14 +141,14 @@ class Costs {
   }
 
   double bytes(double vectors) const { return vectors * routines_.lanes * sizeof(float); }
-  double spilling(double vectors) const { return bytes(vectors) > l2_bytes ? spill : 0; }
+  double spilling(double vectors) const { return bytes(vectors) > near_bytes() ? spill : 0; }
 
   static double memory(int threads) {
     return from_memory * std::max(1.0, threads / cores_per_memory);
   }
 
   static double streaming(double bytes, int threads) {
-    if (bytes <= l2_bytes) return 0;
+    if (bytes <= near_bytes()) return 0;
     return bytes <= l3_bytes ? from_l3 : memory(threads);
   }
 

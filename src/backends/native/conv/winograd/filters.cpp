@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/native/simd/widen.hpp"
+#include "core/elements.hpp"
 #include "core/parallel.hpp"
 
 namespace tenon::native::winograd {

@@ -4,7 +4,7 @@
 #include "backends/native/conv/winograd/convolution.hpp"
 #include "backends/native/conv/winograd/cost_model.hpp"
 #include "backends/native/conv/winograd/weight_gradient.hpp"
-#include "backends/native/simd/bf16.hpp"
+#include "backends/native/simd/casts.hpp"
 #include "ops/conv_backward.hpp"
 #include "runtime/dispatch/cpu.hpp"
 #include "runtime/dispatch/registry.hpp"
@@ -65,7 +65,7 @@ S if_faster(const Call& call, const Geometry& geometry, const Choice<S>& choice)
 Kernel base_kernel(const Call& call, Variant variant, int64_t scratch_floats) {
   Kernel kernel = call.row_major_kernel(text("winograd:F(", variant.tile, ",", variant.taps, ")"));
   kernel.inputs[0].needs_finite = kernel.inputs[1].needs_finite = !call.relaxed_nan;
-  takes_bf16_data(call, kernel, {0, 1, 3});
+  widen_all_but_data(kernel, {0, 1, 3});
   kernel.scratch_bytes = scratch_floats * sizeof(float);
   kernel.error_gain = variant.span() == 4 ? 2 : variant.span() == 6 ? 4 : 16;
   return kernel;
@@ -99,14 +99,13 @@ Filters<const void> row_major_filters(const Geometry& geometry, const void* data
 std::shared_ptr<const Packing> packing(const Geometry& geometry, const Schedule& schedule,
                                        const Routines& routines, int threads) {
   const FilterTransform transform(geometry, schedule.variant, routines);
-  return std::make_shared<Packing>(
-      Packing{.format = text("winograd tile ", schedule.variant.tile, " stride ", geometry.stride,
-                             " panel ", routines.panel()),
-              .bytes = transform.floats() * sizeof(float),
-              .pack = [=](const void* weight, void* packed) {
-                transform.all_panels(row_major_filters(geometry, weight),
-                                     static_cast<float*>(packed), threads);
-              }});
+  return std::make_shared<Packing>(Packing{
+      .form = Form::of<FilterTransform>(schedule.variant.tile, geometry.stride, routines.panel()),
+      .bytes = transform.floats() * sizeof(float),
+      .pack = [=](const void* weight, void* packed) {
+        transform.all_panels(row_major_filters(geometry, weight), static_cast<float*>(packed),
+                             threads);
+      }});
 }
 
 Kernel prepare_forward(const Conv& op, const Call& call) {

@@ -10,19 +10,20 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
-#include <array>
-#include <utility>
 
 #include "backends/native/conv/winograd/points-inl.hpp"
 #include "backends/native/conv/winograd/routines.hpp"
+#include "backends/native/matmul/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::winograd::HWY_NAMESPACE {
 
+using native::HWY_NAMESPACE::RegisterTile;
+using native::HWY_NAMESPACE::table_of;
+
 inline constexpr int panel = 2 * lanes;
 inline constexpr int line_floats = line_bytes / sizeof(float);
-// Two sums for each row, two vectors of the right matrix and one of the left must fit.
-inline constexpr int max_rows = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 6 : 14;
+inline constexpr int max_rows = native::HWY_NAMESPACE::rows_in_registers(2);
 
 HWY_INLINE void fetch_to_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
 
@@ -36,14 +37,9 @@ class Accumulator {
         upcoming_step_(product.upcoming_step),
         extra_(product.extra),
         extra_lines_(product.extra_lines) {
-    HWY_UNROLL(16)
-    for (int row = 0; row < Rows; ++row) sums_[row][0] = sums_[row][1] = hn::Zero(d);
     if (!product.continues) return;
-    HWY_UNROLL(16)
-    for (int row = 0; row < Rows; ++row) {
-      sums_[row][0] = load(product.result + row * panel);
-      sums_[row][1] = load(product.result + row * panel + lanes);
-    }
+    sums_.each([&](int row, int v, Vector& sum)
+                   HWY_ATTR { sum = load(product.result + row * panel + v * lanes); });
   }
 
   /// To be called once for each vector of depth.
@@ -56,27 +52,18 @@ class Accumulator {
     fetch_to_l2(upcoming_);
     if constexpr (panel > line_floats) fetch_to_l2(upcoming_ + line_bytes);
     upcoming_ += upcoming_step_;
-    const Vector low = load(right_);
-    const Vector high = load(right_ + lanes);
+    sums_.add([&](int row) HWY_ATTR { return splat(left[row * row_stride]); },
+              [&](int v) HWY_ATTR { return load(right_ + v * lanes); });
     right_ += panel;
-    HWY_UNROLL(16)
-    for (int row = 0; row < Rows; ++row) {
-      const Vector factor = splat(left[row * row_stride]);
-      sums_[row][0] = hn::MulAdd(factor, low, sums_[row][0]);
-      sums_[row][1] = hn::MulAdd(factor, high, sums_[row][1]);
-    }
   }
 
-  HWY_INLINE void write(float* result) const {
-    HWY_UNROLL(16)
-    for (int row = 0; row < Rows; ++row) {
-      store(sums_[row][0], result + row * panel);
-      store(sums_[row][1], result + row * panel + lanes);
-    }
+  HWY_INLINE void write(float* result) {
+    sums_.each([&](int row, int v, Vector sum)
+                   HWY_ATTR { store(sum, result + row * panel + v * lanes); });
   }
 
  private:
-  Vector sums_[Rows][2];
+  RegisterTile<Rows, 2> sums_;
   const float* right_;
   const char* upcoming_;
   int64_t upcoming_step_;
@@ -85,7 +72,7 @@ class Accumulator {
 };
 
 template <int Rows>
-void multiply_rows(const Product& product) {
+HWY_FLATTEN void multiply_rows(const Product& product) {
   Accumulator<Rows> sums(product);
   const float* chunk = product.left;
   for (int64_t remaining = product.depth; remaining > 0; remaining -= lanes) {
@@ -104,7 +91,8 @@ void multiply_rows(const Product& product) {
 }
 
 template <int Rows>
-void multiply_transposed_rows(int64_t left_stride, int64_t ahead, const Product& product) {
+HWY_FLATTEN void multiply_transposed_rows(int64_t left_stride, int64_t ahead,
+                                          const Product& product) {
   Accumulator<Rows> sums(product);
   for (int n = 0; n < Rows * panel; n += line_floats) __builtin_prefetch(product.result + n, 1);
   const float* left = product.left;
@@ -120,17 +108,15 @@ void multiply_transposed_rows(int64_t left_stride, int64_t ahead, const Product&
 }
 
 inline void multiply(int rows, const Product& product) {
-  static constexpr auto table = []<int... Row>(std::integer_sequence<int, Row...>) {
-    return std::array{&multiply_rows<Row + 1>...};
-  }(std::make_integer_sequence<int, max_rows>());
+  static constexpr auto table =
+      table_of<max_rows>([]<int Row>() { return &multiply_rows<Row + 1>; });
   table[rows - 1](product);
 }
 
 inline void multiply_transposed(int rows, int64_t left_stride, int64_t ahead,
                                 const Product& product) {
-  static constexpr auto table = []<int... Row>(std::integer_sequence<int, Row...>) {
-    return std::array{&multiply_transposed_rows<Row + 1>...};
-  }(std::make_integer_sequence<int, max_rows>());
+  static constexpr auto table =
+      table_of<max_rows>([]<int Row>() { return &multiply_transposed_rows<Row + 1>; });
   table[rows - 1](left_stride, ahead, product);
 }
 

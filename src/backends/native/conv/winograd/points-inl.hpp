@@ -15,7 +15,7 @@
 
 #include <array>
 
-#include "backends/native/simd/bf16-inl.hpp"
+#include "backends/native/simd/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::winograd::HWY_NAMESPACE {
@@ -30,8 +30,6 @@ inline constexpr int lanes = native::HWY_NAMESPACE::lanes;
 static_assert(!HWY_HAVE_SCALABLE, "the width shapes the packed weights and the register blocks");
 
 HWY_INLINE Vector splat(float value) { return hn::Set(d, value); }
-HWY_INLINE Vector load(const float* from) { return hn::LoadU(d, from); }
-HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, d, to); }
 
 /// The constants of the transforms over `Span` points.
 template <int Span>

@@ -4,7 +4,7 @@
 
 #include "backends/native/conv/winograd/fold.hpp"
 #include "backends/native/conv/winograd/lookahead.hpp"
-#include "backends/native/simd/widen.hpp"
+#include "core/elements.hpp"
 #include "core/parallel.hpp"
 
 namespace tenon::native::winograd {
