@@ -1,6 +1,7 @@
 #include "compile/passes.hpp"
 
 #include "compile/passes/lower_precision.hpp"
+#include "compile/passes/widen_halves.hpp"
 #include "tenon/compile.hpp"
 
 namespace tenon {
@@ -14,6 +15,7 @@ void optimize(Graph& graph, const CompileOptions& options) {
   run(recognize_norm);
   run(recognize_softmax);
   if (!options.exact_nan) run(recognize_attention);
+  widen_halves(graph);
   run(prefer_unsigned);
   run(keep_bytes);
   run(quantize_layers);

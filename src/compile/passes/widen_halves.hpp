@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compile/graph.hpp"
+
+namespace tenon {
+
+/// Where the CPU cannot multiply f16 or bf16, has calls on them compute in f32 and hand that on, so
+/// that the fusions and kernels of f32 apply. Outputs, comparisons, casts and steps that jump
+/// still see rounded values.
+void widen_halves(Graph& graph);
+
+}  // namespace tenon
