@@ -138,8 +138,8 @@ def copies() -> Iterator[Call]:
     )
     yield Call(
         "select 128 steps and stack",
-        lambda x: tenon.stack([x[:, step] for step in range(128)]),
-        lambda x: torch.stack(x.unbind(1)),
+        lambda x: tenon.stack([tenon.select(x, 1, step) for step in range(128)]),
+        lambda x: torch.stack([x.select(1, step) for step in range(128)]),
         [Array((16, 128, 128))],
         FLOATS,
     )
@@ -227,7 +227,7 @@ def indexing() -> Iterator[Call]:
         [indices(64, 4096)],
         ["i64"],
     )
-    yield Call("nonzero", tenon.nonzero, torch.nonzero, [SQUARE])
+    yield Call("nonzero", tenon.nonzero, lambda x: x.nonzero().T, [SQUARE])
 
 
 def calls() -> Iterator[Call]:

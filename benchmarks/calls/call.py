@@ -110,6 +110,9 @@ def agrees(ours: tenon.NDArray, theirs: torch.Tensor, dtype: str, random: bool) 
         theirs = theirs.to(TORCH_DTYPES[ours.dtype])
     expected = theirs.detach().double()
     tolerance = TOLERANCES.get(ours.dtype, 0)
+    if tolerance:
+        largest = torch.finfo(TORCH_DTYPES[ours.dtype]).max  # Beyond it, both overflow.
+        found, expected = (each.clamp(-largest, largest) for each in (found, expected))
     if random:
         found, expected = (torch.stack(torch.std_mean(each)) for each in (found, expected))
         tolerance = 0.05
@@ -122,13 +125,15 @@ def race(contestants: Sequence[Callable[[], object]], seconds: float) -> list[fl
     """The median time of each. They take turns, at least three unless that takes very long."""
     times: list[list[float]] = [[] for _ in contestants]
     start = time.perf_counter()
-    while (spent := time.perf_counter() - start) < (seconds if len(times[0]) >= 3 else 8 * seconds):
+    spent = 0.0
+    while spent < (seconds if len(times[0]) >= 3 else 8 * seconds):
         for run, taken in zip(contestants, times, strict=True):
             if spent < seconds:
                 run()  # Brings its arrays back into the cache.
             before = time.perf_counter()
             run()
             taken.append(time.perf_counter() - before)
+        spent = time.perf_counter() - start
     return [statistics.median(taken) for taken in times]
 
 

@@ -250,6 +250,35 @@ def recurrent() -> Iterator[Call]:
             yield Call(name, partial(ours, name), partial(theirs, name), arrays, FLOATS)
 
 
+def suppression() -> Iterator[Call]:
+    corners = torch.rand(2000, 2, generator=torch.Generator().manual_seed(1)) * 200
+    boxes = torch.cat([corners, corners + 30], 1)
+    yield Call(
+        "non_max_suppression",
+        lambda x: tenon.non_max_suppression(tenon.array(boxes[None], x.dtype), x)[:, 2],
+        lambda x: torchvision.ops.nms(boxes.to(x.dtype), x[0, 0], 0.5),
+        [Array((1, 1, len(boxes)))],
+        FLOATS[:2],
+        backward=False,
+    )
+
+
+def quantization() -> Iterator[Call]:
+    scale, zero_point = tenon.array(0.125, "f32"), tenon.array(3, "u8")
+    yield Call(
+        "quantize_affine and back",
+        lambda x: tenon.dequantize_affine(
+            tenon.quantize_affine(x, scale, zero_point), scale, zero_point
+        ),
+        lambda x: torch.fake_quantize_per_tensor_affine(x, 0.125, 3, 0, 255),
+        ROWS[:1],
+        ["f32"],
+        backward=False,
+    )
+
+
 def calls() -> Iterator[Call]:
     for rows in (products, convolutions, pools, norms, losses, sampling, recurrent):
         yield from rows()
+    yield from suppression()
+    yield from quantization()

@@ -16,8 +16,8 @@ from collections.abc import Iterator, Sequence
 import tenon
 import torch
 
-from benchmarks.calls import arrays, layers
-from benchmarks.calls.call import DTYPES, FLOATS, Result, label, measure
+from benchmarks.calls import arrays, layers, updates
+from benchmarks.calls.call import DTYPES, FLOATS, Call, Result, label, measure
 from benchmarks.models.machine import cpu_name
 
 # Below this, a call's time is mostly Python's.
@@ -31,9 +31,13 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(parameter, size)
 
 
+def calls() -> list[Call]:
+    return [*arrays.calls(), *layers.calls(), *updates.calls()]
+
+
 def sweep(pattern: str, seconds: float) -> Iterator[Result]:
     """The rows whose label matches, each timed for about `seconds`."""
-    for call in (*arrays.calls(), *layers.calls()):
+    for call in calls():
         for dtype in call.dtypes:
             for backward in (False, True)[: 1 + (call.backward and dtype in FLOATS)]:
                 if not re.search(pattern, label(call, dtype, backward)):
