@@ -69,7 +69,8 @@ struct Attention {
                                  .attributes = "causal scale soft_cap causal_offset",
                                  .saved = "query key value mask"};
   static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
-                                   .layouts = OpTraits::Layouts::its_own};
+                                   .layouts = OpTraits::Layouts::its_own,
+                                   .parameters = "mask"};
   AttentionOptions options;
 
   AttentionGeometry geometry(DescSpan in) const {

@@ -14,7 +14,8 @@ struct BatchNorm {
                                  .outputs = "y",
                                  .attributes = "epsilon axis activation alpha beta",
                                  .saved = "x scale mean variance"};
-  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower,
+                                   .parameters = "scale bias mean variance"};
   double epsilon = 1e-5;
   int64_t axis = 1;
   Activation activation;
@@ -36,7 +37,8 @@ struct BatchNormTraining {
       .attributes = "axis epsilon momentum",
       .saved = "x scale mean variance",
       .untracked = "mean variance new_running_mean new_running_variance"};
-  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower,
+                                   .parameters = "scale bias running_mean running_variance"};
   BatchNormOptions options;
 
   NormGeometry geometry(const Shape& x) const {

@@ -54,7 +54,8 @@ struct Conv {
       .attributes = "stride padding padding_end dilation groups activation alpha beta",
       .saved = "x weight"};
   static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
-                                   .layouts = OpTraits::Layouts::image};
+                                   .layouts = OpTraits::Layouts::image,
+                                   .weights = "weight bias"};
   ConvOptions options;
   Activation activation;
 

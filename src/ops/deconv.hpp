@@ -15,7 +15,8 @@ struct Deconv {
           "stride padding padding_end output_padding dilation groups activation alpha beta",
       .saved = "x weight"};
   static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
-                                   .layouts = OpTraits::Layouts::image};
+                                   .layouts = OpTraits::Layouts::image,
+                                   .weights = "weight bias"};
   DeconvOptions options;
   Activation activation;
 

@@ -12,7 +12,8 @@ struct LayerNorm {
   static constexpr OpNames names{"layer_norm", "x scale? bias? residual?", "y", "axis epsilon",
                                  "x scale residual"};
   static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower,
-                                   .layouts = OpTraits::Layouts::its_own};
+                                   .layouts = OpTraits::Layouts::its_own,
+                                   .parameters = "scale bias"};
   LayerNormOptions options;
 
   NormGeometry geometry(const Shape& x) const { return NormGeometry::of_layer(x, options, true); }
@@ -38,7 +39,8 @@ struct LayerNormBackward {
 struct RmsNorm {
   static constexpr OpNames names{"rms_norm", "x scale?", "y", "axis epsilon", "x scale"};
   static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower,
-                                   .layouts = OpTraits::Layouts::its_own};
+                                   .layouts = OpTraits::Layouts::its_own,
+                                   .parameters = "scale"};
   LayerNormOptions options;
 
   NormGeometry geometry(const Shape& x) const { return NormGeometry::of_layer(x, options, false); }
@@ -63,7 +65,8 @@ struct RmsNormBackward {
 /// With one group per channel, instance norm.
 struct GroupNorm {
   static constexpr OpNames names{"group_norm", "x scale? bias?", "y", "groups epsilon", "x scale"};
-  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::follower,
+                                   .parameters = "scale bias"};
   GroupNormOptions options;
 
   NormGeometry geometry(const Shape& x) const { return NormGeometry::of_groups(x, options); }

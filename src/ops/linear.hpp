@@ -14,7 +14,8 @@ struct Linear {
                                  .attributes = "activation alpha beta",
                                  .saved = "x weight"};
   static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
-                                   .layouts = OpTraits::Layouts::its_own};
+                                   .layouts = OpTraits::Layouts::its_own,
+                                   .weights = "weight bias"};
   Activation activation;
 
   Descs infer(DescSpan in) const;

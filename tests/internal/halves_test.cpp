@@ -11,7 +11,7 @@ namespace {
 
 Cpu without_half_products() {
   Cpu machine = cpu();
-  machine.bf16 = machine.f16 = machine.amx = false;
+  machine.bf16 = machine.f16 = machine.amx = machine.amx_f16 = false;
   return machine;
 }
 
@@ -73,6 +73,34 @@ TEST_P(Halves, CastsComparisonsAndJumpsSeeRoundedValues) {
   EXPECT_TRUE(holds(compile(jumps)({one})[0], {0, 0, 0}));
   const auto rounds = [&](const Arrays& in) { return (in[0] + 4096).astype(GetParam()) - large; };
   EXPECT_TRUE(holds(compile(rounds)({ones({3})})[0], {0, 0, 0}));
+}
+
+TEST_P(Halves, AGuardAndWhatItGuardsSeeOneValue) {
+  // The square of the step is lost in rounding, so the product is below 1 only before that.
+  const double step = GetParam() == DType::f16 ? 0x1p-10 : 0x1p-7;
+  const Arrays in{full({2, 3}, 1 + step, GetParam()), full({2, 3}, 1 - step, GetParam())};
+  const auto guarded = [](const Arrays& factors) {
+    const NDArray product = factors[0] * factors[1];
+    const NDArray one = ones({6}, GetParam());
+    return where(greater_equal(reshape(product, {6}), one), reshape(sqrt(product - 1), {6}), one);
+  };
+  EXPECT_TRUE(holds(compile(guarded)(in)[0], {0, 0, 0, 0, 0, 0}));
+}
+
+TEST_P(Halves, ReachAUsersOperatorAsTheyAre) {
+  const DType dtype = GetParam();
+  const std::string name = "needs_" + std::string(to_string(dtype));
+  register_operator({.name = name,
+                     .inputs = {"x"},
+                     .outputs = {"y"},
+                     .infer = [](const auto& in, const auto& /*attributes*/) { return in; },
+                     .kernel =
+                         [dtype](const auto& in, auto& out, const auto& /*attributes*/) {
+                           EXPECT_EQ(in[0].dtype(), dtype);
+                           out[0] = -in[0];
+                         }});
+  const auto function = [&](const Arrays& in) { return call(name, {relu(in[0])})[0]; };
+  EXPECT_TRUE(same(compile(function)({x})[0], -relu(x)));
 }
 
 TEST_P(Halves, AreMovedAsTheyAre) {

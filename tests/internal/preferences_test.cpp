@@ -50,15 +50,42 @@ std::string first_on(const Cpu& machine, const T& op, const Case& given) {
   return offer == nullptr ? "onednn" : offer->name.empty() ? "native" : std::string(offer->name);
 }
 
-TEST(Preferences, BytesGoToOneDnnWithAmxOrWithoutTheNativeVnni) {
+TEST(Preferences, BytesGoToOneDnnWithAmxOrAvxVnni) {
   const Case layer{DType::i8, {64, 256}, {256, 256}, {64, 256}};
   const Case image{DType::i8, {1, 64, 28, 28}, {64, 64, 1, 1}, {1, 64, 28, 28}};
-  for (const Cpu& machine : {amx, avx_vnni, avx512, neon}) {
+  for (const Cpu& machine : {amx, avx_vnni}) {
     EXPECT_EQ(first_on(machine, QuantizedLinear{}, layer), "onednn");
     EXPECT_EQ(first_on(machine, QuantizedConv{}, image), "onednn");
   }
   EXPECT_EQ(first_on(zen4, QuantizedLinear{}, layer), "native");
   EXPECT_EQ(first_on(zen4, QuantizedConv{}, image), "native");
+}
+
+template <class T>
+Plan plan_on(const Cpu& machine, const T& op, const Case& given) {
+  const PretendedCpu pretended(machine);
+  Plan plan;
+  plan.op = OpOf<T>(op).clone();
+  plan.call = {.inputs = {{given.x, DType::u8}, {given.weight, given.dtype}},
+               .outputs = {{given.y, DType::f32}}};
+  plan.call.inputs.resize(slot::count);
+  select_kernel(plan, false);
+  return plan;
+}
+
+TEST(Preferences, BytesAreWidenedNativelyWithoutVnni) {
+  const Case layer{DType::i8, {64, 256}, {256, 256}, {64, 256}};
+  const Case image{DType::i8, {1, 64, 28, 28}, {64, 64, 1, 1}, {1, 64, 28, 28}};
+  for (const Cpu& machine : {avx512, neon}) {
+    for (const Plan& plan :
+         {plan_on(machine, QuantizedLinear{}, layer), plan_on(machine, QuantizedConv{}, image)}) {
+      EXPECT_EQ(plan.backend, Backend::native);
+      EXPECT_FALSE(mentions(plan.kernel.name, "vnni"));
+      ASSERT_EQ(plan.refusals.size(), 1);
+      EXPECT_TRUE(mentions(plan.refusals[0].reason,
+                           system_info().onednn.empty() ? "not part of" : "without VNNI"));
+    }
+  }
 }
 
 TEST(Preferences, OnlyAmxSendsAttentionAndBatchedBytesToOneDnn) {

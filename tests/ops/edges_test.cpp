@@ -18,8 +18,9 @@ NDArray edges_of(DType dtype) {
   }
   if (is_floating(dtype)) {
     std::vector<double> values = {NAN};
-    for (const double size : {0.0, 1e-30, 1e-4, 0.25, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 7.0, 30.0, 127.5,
-                              255.5, 256.0, 700.0, 65504.0, 0x1p22, 0x1p31, 0x1p63, 1e30, HUGE_VAL})
+    for (const double size :
+         {0.0,  1e-30, 1e-4,  0.25,  0.5,   1.0,     1.5,    2.0,    2.5,    3.0,  7.0,
+          30.0, 127.5, 255.5, 256.0, 700.0, 65504.0, 0x1p22, 0x1p31, 0x1p63, 1e30, HUGE_VAL})
       values.insert(values.end(), {size, -size});
     return array_of(values, {std::ssize(values)}, dtype);
   }

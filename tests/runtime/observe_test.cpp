@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <algorithm>
 #include <thread>
 
 #include "support/support.hpp"

@@ -23,6 +23,7 @@ void examine_cpu(Cpu& found) {
   found.bf16 = has(dnnl::cpu_isa::avx512_core_bf16);
   found.f16 = has(dnnl::cpu_isa::avx512_core_fp16);
   found.amx = has(dnnl::cpu_isa::avx512_core_amx);
+  found.amx_f16 = has(dnnl::cpu_isa::avx512_core_amx_fp16);
 }
 
 }  // namespace

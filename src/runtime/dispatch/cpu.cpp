@@ -22,6 +22,7 @@ const Cpu& cpu() {
     const CacheSizes caches = cache_sizes();
     if (caches.first > 0) found.first_cache = caches.first;
     if (caches.second > 0) found.second_cache = caches.second;
+    if (caches.last > 0) found.shared_cache = std::min(found.shared_cache, caches.last);
     for (const auto examine : Registry::instance().hooks.examine_cpu) examine(found);
     return found;
   }();

@@ -38,10 +38,13 @@ struct Cpu {
   bool bf16 = false;
   bool f16 = false;
   bool amx = false;
+  bool amx_f16 = false;  ///< Without it, f16 is multiplied as f32.
 
   /// The bytes of one core's data caches.
   int64_t first_cache = 32 << 10;
   int64_t second_cache = usual_cache;
+  /// What a process can count on of the cache that all cores share.
+  int64_t shared_cache = 12 << 20;
 };
 
 const Cpu& cpu();

@@ -14,19 +14,12 @@ namespace {
 
 using Mixing = OpTraits::Mixing;
 
-/// The inputs that keep their dtype beside bf16 data.
-constexpr NameList parameters = "scale mean variance running_mean running_variance mask";
-
-/// The inputs whose casts are remembered.
-constexpr NameList weights = "weight bias b";
-
 bool is_mixable(const Desc& desc) {
   return desc && (desc.dtype == DType::f32 || desc.dtype == DType::bf16);
 }
 
 bool is_parameter(const Op& op, size_t input) {
-  const std::string_view name = op.names().inputs[input];
-  return parameters.contains(name) || (name == "bias" && op.traits().mixing != Mixing::product);
+  return op.traits().parameters.contains(op.names().inputs[input]);
 }
 
 DType working_dtype(const Op& op, DescSpan inputs) {
@@ -105,7 +98,6 @@ Arrays cast_for_mixed_precision(const Op& op, ArraySpan inputs, const NDArray& g
   for (const NDArray& input : inputs) {
     descs.push_back(input.defined() ? Desc(input.shape(), input.dtype()) : Desc());
   }
-  const bool is_product = op.traits().mixing == Mixing::product;
   DType working = working_dtype(op, descs);
   if (given.defined() && is_floating(given.dtype())) {
     working = given.dtype();
@@ -115,8 +107,8 @@ Arrays cast_for_mixed_precision(const Op& op, ArraySpan inputs, const NDArray& g
   const std::vector<DType> dtypes = dtypes_for(working, op, descs);
   for (size_t i = 0; i < cast.size(); ++i) {
     if (!descs[i] || dtypes[i] == descs[i].dtype) continue;
-    const bool is_weight = is_product && dtypes[i] == DType::bf16 && inside(cast[i]).storage &&
-                           weights.contains(op.names().inputs[i]);
+    const bool is_weight = dtypes[i] == DType::bf16 && inside(cast[i]).storage &&
+                           op.traits().weights.contains(op.names().inputs[i]);
     cast[i] = is_weight ? remembered_cast(cast[i]) : cast[i].astype(dtypes[i]);
   }
   return cast;

@@ -34,6 +34,8 @@ class CustomOp final : public Op {
   const OpNames& names() const override { return definition_->names; }
   std::shared_ptr<Op> clone() const override { return std::make_shared<CustomOp>(*this); }
   Attributes attributes() const override { return attributes_; }
+  /// Its kernel may be written for the very dtypes that it was called with.
+  OpTraits traits() const override { return {.jumps = true}; }
   bool is_differentiable() const override { return static_cast<bool>(user().gradient); }
 
   void set(const Attribute& attribute) override {

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "runtime/operator/names.hpp"
+
 namespace tenon {
 
 /// What the compiler and mixed precision need to know of an operator, beyond its shapes.
@@ -25,6 +27,10 @@ struct OpTraits {
 
   Mixing mixing = Mixing::f32;
   Layouts layouts = Layouts::shared;
+  /// The inputs that keep their dtype beside bf16 data.
+  NameList parameters = {};
+  /// The inputs that seldom change, whose casts to bf16 are therefore remembered.
+  NameList weights = {};
   /// Its results are elements of its inputs, so nothing is gained by widening those for it.
   bool only_moves = false;
   /// The last digit of an input can move its result by a whole step, so a program must round that

@@ -61,7 +61,8 @@ std::vector<Case> cases_of(const std::vector<Pooling>& poolings, Pass pass) {
   for (const Pooling& pooling : poolings) {
     Case one{{{pass == Pass::forward ? pooling.x : pooling.y(), -9, 9}},
              pooling.attributes,
-             pooling.on_onednn, pooling.has_window_of_padding};
+             pooling.on_onednn,
+             pooling.has_window_of_padding};
     if (pass == Pass::max_backward) one.inputs.push_back({pooling.x});
     if (pass == Pass::average_backward) one.attributes.emplace_back("x_shape", pooling.x);
     if (pass == Pass::forward && pooling.attributes.empty())

@@ -10,7 +10,7 @@
 #include "core/shapes.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/native/attention/backward.cpp"
+#define HWY_TARGET_INCLUDE "backends/native/attention/blocked.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

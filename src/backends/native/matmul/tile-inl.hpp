@@ -1,4 +1,4 @@
-// The innermost loop of every product: a few rows times a few vectors of columns, summed in
+// The innermost loop of dense products: a few rows times a few vectors of columns, summed in
 // registers. Include it after <hwy/highway.h>, and use it in HWY_FLATTEN functions.
 //
 // Its callers say how the left side is read, how weights are decoded, and what becomes of the sums.

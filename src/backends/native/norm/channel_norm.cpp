@@ -7,12 +7,13 @@
 #include "backends/native/matmul/epilogue.hpp"
 #include "backends/native/simd/channel_layout.hpp"
 #include "backends/native/team/team.hpp"
+#include "runtime/dispatch/cpu.hpp"
 
 namespace tenon::native {
 namespace {
 
 /// An array of this many floats is unlikely to be in any cache, or to stay there.
-constexpr int64_t uncached_floats = int64_t{6} << 20;
+int64_t uncached_floats() { return 2 * cpu().shared_cache / int64_t{sizeof(float)}; }
 
 ChannelLines lines_of(const NormGeometry& geometry, int64_t pixel_stride) {
   if (pixel_stride > 0) return {geometry.channels, 1, pixel_stride};
@@ -34,7 +35,7 @@ ChannelNorm<T>::ChannelNorm(const NormGeometry& geometry, int64_t pixel_stride, 
       parts_(static_cast<int>(threads_ / std::gcd<int64_t>(items_, threads_))),
       padded_channels_(round_up(geometry.channels, 16)),
       item_bytes_(padded_channels_ * (5 * sizeof(T) + 2 * sizeof(double) * parts_)) {
-  array_.is_large = items_ * lines_ * array_.length() >= uncached_floats;
+  array_.is_large = items_ * lines_ * array_.length() >= uncached_floats();
 }
 
 template <class T>

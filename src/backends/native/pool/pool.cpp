@@ -7,13 +7,14 @@
 #include "backends/native/simd/channel_layout.hpp"
 #include "backends/native/team/team.hpp"
 #include "core/elements.hpp"
+#include "runtime/dispatch/cpu.hpp"
 #include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {
 
 /// More floats than a few cores' second-level caches hold.
-constexpr int64_t beyond_own_cache = int64_t{1} << 19;
+int64_t beyond_own_cache() { return cpu().cache_share(4) / int64_t{sizeof(float)}; }
 
 /// Whether one window holds the whole input, which can then count as a single row.
 bool is_global(const PoolGeometry& geometry) {
@@ -120,7 +121,7 @@ Kernel pool_kernel(const PoolGeometry& geometry, PoolPass pass, const Call& call
     plan.chunk = std::min(plan.channels, round_up(ceil_div(plan.channels, threads), least));
   }
   if (plan.channels > 1 && plan.output_rows() > 1 && pass != PoolPass::average_backward &&
-      !in_bands && call.largest_size() >= beyond_own_cache) {
+      !in_bands && call.largest_size() >= beyond_own_cache()) {
     plan.prefetch_step = ceil_div(plan.input_pixels() * plan.channels, plan.output_pixels());
   }
   const int64_t tasks = whole_tasks * plan.chunks();

@@ -15,7 +15,6 @@ namespace {
 constexpr double from_memory = 16;
 constexpr double from_l3 = 7;
 constexpr double cores_per_memory = 8;
-constexpr double l3_bytes = 12 << 20;
 
 /// The largest buffer that is still read at about the speed of the second-level cache.
 double near_bytes() { return static_cast<double>(cpu().cache_share(1.5)); }
@@ -149,7 +148,7 @@ class Costs {
 
   static double streaming(double bytes, int threads) {
     if (bytes <= near_bytes()) return 0;
-    return bytes <= l3_bytes ? from_l3 : memory(threads);
+    return bytes <= static_cast<double>(cpu().shared_cache) ? from_l3 : memory(threads);
   }
 
   /// One panel of a matrix product. With few rows, loads and latency set the pace.
