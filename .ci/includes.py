@@ -68,6 +68,9 @@ def faults(file: Path) -> Iterator[str]:
         yield "its folder is not listed in .ci/includes.py"
     if own is None and not is_public:
         return
+    for name in re.findall(r'(?m)^#define HWY_TARGET_INCLUDE "(.*)"', file.read_text()):
+        if Path("src", name) != file:
+            yield f"HWY_TARGET_INCLUDE must name this file, not {name}"
     allowed = {own} | MAY_INCLUDE[own] if own else set()
     for name, path in includes(file):
         if path is None:

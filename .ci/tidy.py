@@ -1,7 +1,8 @@
 """Runs clang-tidy, skipping files that passed before: tidy.py TOOL_FOLDER BUILD_FOLDER FILE...
 
 A pass is remembered outside the checkout, under a hash of the file, the project's headers that it
-reaches, its flags and the configuration. A header is checked through the files that include it.
+reaches, its flags and the configuration. A header is checked through the files that include it, and
+a source through the file that the build joins it into.
 """
 
 import hashlib
@@ -43,7 +44,8 @@ def reach(file: Path) -> set[Path]:
     reached = {file}
     pending = [file]
     while pending:
-        new = {path for _, path in includes(pending.pop()) if path} - reached
+        found = (path for _, path in includes(pending.pop()) if path)
+        new = {Path(os.path.relpath(path)) for path in found} - reached
         reached |= new
         pending += new
     return reached
@@ -52,7 +54,7 @@ def reach(file: Path) -> set[Path]:
 def fingerprint(file: Path, flags: list[str]) -> str:
     digest = hashlib.sha256(f"{file} {flags}".replace(str(Path.cwd()), "").encode())
     for path in [*map(Path, CONFIGURATION), *sorted(reach(file))]:
-        digest.update(hashlib.sha256(path.read_bytes()).digest())
+        digest.update(hashlib.sha256(path.read_bytes().replace(bytes(Path.cwd()), b"")).digest())
     return digest.hexdigest()
 
 
@@ -75,14 +77,15 @@ def main() -> int:
     tools, build, *files = map(Path, sys.argv[1:])
     flags = read_flags(build)
     spare = spare_flags(flags)
-    sources = [file for file in files if file.suffix == ".cpp"]
+    joined = {part: unit for unit in flags if unit.parent.name == "joined" for part in reach(unit)}
+    sources = sorted({joined.get(file, file) for file in files if file.suffix == ".cpp"})
     covered = {path for source in sources for path in reach(source)}
     sources += [file for file in files if file not in covered]
 
     PASSES.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(lambda file: check(tools, file, flags.get(file, spare)), sources))
-    print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} units are clean")
     return 0 if all(passed) else 1
 
 
