@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import tenon
 import torch
@@ -78,7 +79,8 @@ def elementwise() -> Iterator[Call]:
 
 def reductions() -> Iterator[Call]:
     cases = [(LONG, 0), (SQUARE, 0), (SQUARE, 1), (NARROW, 0), (NARROW, 1), (IMAGES, 1)]
-    for name in "sum mean prod max min logsumexp any all argmax argmin".split():
+    names = ["sum", "mean", "prod", "max", "min", "logsumexp", "any", "all", "argmax", "argmin"]
+    for name in names:
         for shaped, axis in cases:
             ours = partial(getattr(tenon, name), axes=axis)
             array = Array(shaped.shape, DOMAINS.get(name, (-2, 2)))
@@ -165,7 +167,8 @@ def rearrangements() -> Iterator[Call]:
             partial(lambda axis, *x: torch.cat(x, axis), axis),
             [array, array],
         )
-    for mode, theirs in {"constant": "constant", "reflect": "reflect", "edge": "replicate"}.items():
+    modes: dict[Any, str] = {"constant": "constant", "reflect": "reflect", "edge": "replicate"}
+    for mode, theirs in modes.items():
         yield from both(
             f"pad {mode}",
             partial(tenon.pad, padding=(0, 0, 2, 2), mode=mode),

@@ -203,7 +203,8 @@ def losses() -> Iterator[Call]:
 def sampling() -> Iterator[Call]:
     for x in (*IMAGES[:3], SIGNALS, VOLUMES):
         rank = len(x.shape) - 2
-        modes = {"nearest": "nearest", "linear": ("linear", "bilinear", "trilinear")[rank - 1]}
+        linear = ("linear", "bilinear", "trilinear")[rank - 1]
+        modes: dict[Any, str] = {"nearest": "nearest", "linear": linear}
         if rank == 2:
             modes["cubic"] = "bicubic"
         for mode, theirs in modes.items():

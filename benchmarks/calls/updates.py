@@ -36,7 +36,7 @@ def our_adamw(x: NDArray, gradient: NDArray, *moments: NDArray) -> NDArray:
 def their_adamw(x: Tensor, gradient: Tensor, *moments: Tensor) -> Tensor:
     x, first, second = (each.clone() for each in (x, *moments))
     usual = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.01}
-    arrays = [x], [gradient], [first], [second], [], [torch.tensor(3.0)]
+    arrays: list[list[Tensor]] = [[x], [gradient], [first], [second], [], [torch.tensor(3.0)]]
     torch.ops.aten._fused_adamw_(*arrays, lr=RATE, amsgrad=False, maximize=False, **usual)
     return x
 

@@ -67,7 +67,10 @@ Plan plan_on(const Cpu& machine, const T& op, const Case& given) {
   Plan plan;
   plan.op = OpOf<T>(op).clone();
   plan.call = {.inputs = {{given.x, DType::u8}, {given.weight, given.dtype}},
-               .outputs = {{given.y, DType::f32}}};
+               .outputs = {{given.y, DType::f32}},
+               .given = {false},
+               .wanted = {true},
+               .settings = {.threads = 1}};
   plan.call.inputs.resize(slot::count);
   select_kernel(plan, false);
   return plan;

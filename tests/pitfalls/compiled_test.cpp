@@ -218,7 +218,7 @@ TEST(CompiledPitfalls, Bf16IsRightOnAnyCpuAndSaysWhenItIsEmulated) {
   on_each_backend([&](Backend backend) {
     const Profiler profiler;
     const NDArray y = compiled({x})[0];
-    const auto calls = profiler.calls();
+    const auto& calls = profiler.calls();
     const auto layer = std::ranges::find(calls, "conv", &CallReport::op);
     ASSERT_TRUE(layer != calls.end());
     EXPECT_EQ(layer->inputs.starts_with("f32"), !system_info().fast_bf16) << layer->inputs;

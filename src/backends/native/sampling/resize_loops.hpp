@@ -35,8 +35,10 @@ struct ResizePlan {
       index[axis] = rest % outer[axis].size();
     for (int64_t number = lines.begin; number < lines.end; ++number) {
       visit(number, index);
-      for (size_t axis = outer.size(); axis-- > 0 && ++index[axis] == outer[axis].size();)
+      for (size_t axis = outer.size(); axis-- > 0;) {
+        if (++index[axis] < outer[axis].size()) break;
         index[axis] = 0;
+      }
     }
   }
 
