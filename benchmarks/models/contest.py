@@ -106,7 +106,7 @@ def _start(entry: Entry, case: Case, folder: Path, count: int, stack: ExitStack)
     return worker
 
 
-def _take_turns(running: list[tuple[Entry, Worker]], seconds: float) -> None:
+def take_turns(running: list[tuple[Entry, Worker]], seconds: float) -> None:
     """Alternates the contestants, so that a drift in the machine's speed reaches them all."""
     end = time.perf_counter() + seconds * len(running)
     turn = min(_TURN_SECONDS, seconds / _FEWEST_ROUNDS)
@@ -143,7 +143,7 @@ def hold(case: Case, names: Sequence[str], folder: Path, seconds: float, starts:
                     worker = _start(entry, case, folder, starts, stack)
                     outputs[entry.runtime] = worker.call(Contestant.outputs)
                     running.append((entry, worker))
-        _take_turns(running, seconds)
+        take_turns(running, seconds)
     expected = _expected(case, folder, outputs)
     for entry, _ in running:
         error = difference(outputs[entry.runtime], expected)

@@ -95,6 +95,23 @@ def int8_file(model: Model, folder: Path) -> Path:
     return cached(folder / f"{model.name}-int8.onnx", write)
 
 
+def f16_file(model: Model, folder: Path) -> Path:
+    """Returns what ONNX Runtime's converter makes of it, with inputs and outputs still in f32."""
+
+    def write(path: Path) -> None:
+        import onnx
+        from onnxruntime.transformers import float16, onnx_model
+
+        source = onnx.load(onnx_file(model, folder))
+        converted = onnx_model.OnnxModel(
+            float16.convert_float_to_float16(source, keep_io_types=True)
+        )
+        converted.topological_sort()
+        onnx.save(converted.model, path)
+
+    return cached(folder / f"{model.name}-f16.onnx", write)
+
+
 def torch_file(model: Model, folder: Path) -> Path:
     """Returns the pickled module, which is only good for the library versions that wrote it."""
 
