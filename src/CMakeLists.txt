@@ -7,8 +7,9 @@ tenon_glob_joined(cold_sources ops compile io runtime/tuning)
 tenon_glob_joined(other_sources runtime/dispatch runtime/observe runtime/operator autograd)
 set_source_files_properties(${core_sources} PROPERTIES
   COMPILE_OPTIONS "$<${tenon_optimised}:-O3>;-fno-math-errno")
-set_source_files_properties(${native_sources} PROPERTIES
-  COMPILE_OPTIONS "$<${tenon_optimised}:-O3>;-ffp-contract=fast;-fno-math-errno")
+# Where a tile's loop starts within a cache line moves whole models by 5% on Zen 3.
+set_source_files_properties(${native_sources} PROPERTIES COMPILE_OPTIONS
+  "$<${tenon_optimised}:-O3>;-ffp-contract=fast;-fno-math-errno;-falign-loops=64")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS "$<${tenon_optimised}:-O1>")
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   # With a check at every access, optimising their unrolled tiles takes minutes.
