@@ -140,6 +140,40 @@ HWY_INLINE Vec floored_rest(Vec a, Vec b) {
   return pick(hn::And(truth(rest), signs_differ), rest + b, rest);
 }
 
+/// Bytes are multiplied where they lie, as the halves of pairs, which spares Highway's shuffles.
+template <class Vec>
+HWY_INLINE Vec times(Vec a, Vec b) {
+  constexpr hn::DFromV<Vec> tag;
+  if constexpr (sizeof(hn::TFromV<Vec>) == 1) {
+    constexpr hn::Repartition<uint16_t, hn::DFromV<Vec>> pairs;
+    const auto low = hn::Set(pairs, 0xFF);
+    const auto x = hn::BitCast(pairs, a);
+    const auto y = hn::BitCast(pairs, b);
+    return hn::BitCast(tag, ((x * y) & low) | (hn::ShiftRight<8>(x) * hn::AndNot(low, y)));
+  } else {
+    return a * b;
+  }
+}
+
+/// No instruction shifts bytes, so they are multiplied by powers of two. Counts are from 0 to 7.
+template <bool Left, class Vec>
+HWY_INLINE Vec shifted_bytes(Vec a, Vec count) {
+  constexpr hn::DFromV<Vec> tag;
+  constexpr hn::Repartition<uint8_t, hn::DFromV<Vec>> bytes;
+  constexpr hn::Repartition<uint16_t, hn::DFromV<Vec>> pairs;
+  alignas(16) static constexpr uint8_t powers[16] = {1, 2, 4, 8, 16, 32, 64, 128};
+  const Vec exponent = Left ? count : like(a, 7) - count;
+  const Vec factor = hn::TableLookupBytes(hn::LoadDup128(bytes, powers), exponent);
+  if constexpr (Left) return times(a, factor);
+  const Vec sign = hn::VecFromMask(tag, a < like(a, 0));
+  const auto low = hn::Set(pairs, 0xFF);
+  const auto x = hn::BitCast(pairs, a ^ sign);
+  const auto y = hn::BitCast(pairs, factor);
+  const auto even = hn::ShiftRight<7>((x & low) * (y & low));
+  const auto odd = hn::ShiftLeft<1>(hn::ShiftRight<8>(x) * hn::ShiftRight<8>(y));
+  return hn::BitCast(tag, even | hn::AndNot(low, odd)) ^ sign;
+}
+
 /// A count that is negative, or not below the width, shifts everything out.
 template <bool Left, class Vec>
 HWY_INLINE Vec shifted(Vec a, Vec count) {
@@ -147,8 +181,12 @@ HWY_INLINE Vec shifted(Vec a, Vec count) {
   const Vec most = like(a, 8 * sizeof(T) - 1);
   const auto fits = hn::AndNot(most, count) == like(a, 0);
   const Vec held = pick(fits, count, most);
-  if constexpr (Left) return only(fits, hn::Shl(a, held));
-  return std::is_signed_v<T> ? hn::Shr(a, held) : only(fits, hn::Shr(a, held));
+  Vec moved;
+  if constexpr (sizeof(T) == 1)
+    moved = shifted_bytes<Left>(a, held);
+  else
+    moved = Left ? hn::Shl(a, held) : hn::Shr(a, held);
+  return std::is_signed_v<T> && !Left ? moved : only(fits, moved);
 }
 
 template <class Vec>

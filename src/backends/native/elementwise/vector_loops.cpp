@@ -225,7 +225,7 @@ constexpr Row rows[] = {
       return within(v.a, 0, huge, hn::Log(v.d, v.a), std::log);
     }),
     row<1>("sqrt", 2, [](auto v) HWY_ATTR { return hn::Sqrt(v.a); }),
-    row<1>("reciprocal", 2, [](auto v) HWY_ATTR { return v(1) / v.a; }),
+    row<1, reals | halves>("reciprocal", 2, [](auto v) HWY_ATTR { return v(1) / v.a; }),
     row<1>("erf", 4, [](auto v) HWY_ATTR { return math::erf(v.d, v.a); }),
     row<1>("negative", 1, [](auto v) HWY_ATTR { return hn::Neg(v.a); }),
     row<1>("abs", 1, [](auto v) HWY_ATTR { return hn::Abs(v.a); }),
@@ -275,8 +275,10 @@ constexpr Row rows[] = {
 
     row<2, reals | halves | wrapping>("add", 1, [](auto v) HWY_ATTR { return v.a + v.b; }),
     row<2, reals | halves | wrapping>("subtract", 1, [](auto v) HWY_ATTR { return v.a - v.b; }),
-    row<2, reals | halves | wrapping>("multiply", 1, [](auto v) HWY_ATTR { return v.a * v.b; }),
-    row<2>("divide", 2, [](auto v) HWY_ATTR { return v.a / v.b; }),
+    row<2, reals | halves | wrapping>("multiply", 1, [](auto v) HWY_ATTR {
+      return times(v.a, v.b);
+    }),
+    row<2, reals | halves>("divide", 2, [](auto v) HWY_ATTR { return v.a / v.b; }),
     row<2>("pow", 8, [](auto v) HWY_ATTR { return power(v.a, v.b); }),
     row<2, numbers>("minimum", 1, [](auto v) HWY_ATTR {
       return pick(hn::Or(v.a < v.b, is_nan_lane(v.a)), v.a, v.b);

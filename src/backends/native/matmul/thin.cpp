@@ -23,7 +23,7 @@ namespace {
 template <class T>
 struct ThinProduct {
   /// Of the sums.
-  using Lane = std::conditional_t<sizeof(T) == 1, uint32_t, hn::TFromD<TagOf<T>>>;
+  using Lane = std::conditional_t<sizeof(T) == 1, uint16_t, hn::TFromD<TagOf<T>>>;
   static constexpr int64_t width = lanes_of<Lane>;
 
   static HWY_INLINE VecOf<Lane> repeated(T value) {
