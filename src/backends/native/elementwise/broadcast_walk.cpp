@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t gathered_elements = 1024;
 /// Up to this length a row does not pay for a stretch of its own.
 constexpr int64_t short_row = 128;
+/// A row of one value is written in pieces of this many bytes, and its last one may overrun it.
+constexpr size_t piece_bytes = 32;
 
 /// Whether `input` can be read block by block beside a blocked `output`.
 bool follows_blocks(const Desc& input, const Desc& output) {
@@ -79,9 +81,16 @@ void gather(const T* from, int64_t rows, int64_t row_step, int64_t width, int64_
     for (int64_t row = 0; row < rows; ++row) to[row] = from[row * row_step];
     return;
   }
+  if (row_step == 0 && rows > 1) {
+    gather(from, 1, 0, width, column_step, to);
+    for (int64_t done = 1; done < rows; done *= 2)
+      std::copy_n(to, std::min(done, rows - done) * width, to + done * width);
+    return;
+  }
+  constexpr int64_t piece = piece_bytes / sizeof(T);
   for (int64_t row = 0; row < rows; ++row, from += row_step, to += width) {
     if (column_step == 0)
-      std::fill_n(to, width, T{*from});
+      for (int64_t i = 0; i < width; i += piece) std::fill_n(to + i, piece, T{*from});
     else if (column_step == 1)
       std::copy_n(from, width, to);
     else
@@ -141,7 +150,7 @@ void BroadcastWalk::run_rows(const Buffers& buffers, int64_t begin, int64_t end,
                              FunctionRef<void(Stretch&)> body) const {
   // A tile is kept while it holds the right elements, as it always does for a value per channel.
   struct Tile {
-    alignas(64) std::byte elements[gathered_elements * sizeof(uint64_t)];
+    alignas(64) std::byte elements[gathered_elements * sizeof(uint64_t) + piece_bytes];
     const void* from = nullptr;
     int64_t rows = 0;
   };
