@@ -26,7 +26,8 @@ TEST(Refusals, NoneIsListedTwice) {
     for (const Refusal& refusal : last_call().refusals)
       refusals.emplace_back(refusal.backend, refusal.reason);
     std::ranges::sort(refusals);
-    EXPECT_FALSE(refusals.empty());
+    // On a CPU with f16, oneDNN may take the call as it is.
+    EXPECT_TRUE(!refusals.empty() || last_call().backend == Backend::onednn);
     EXPECT_TRUE(std::ranges::adjacent_find(refusals) == refusals.end()) << to_string(last_call());
   }
 }

@@ -1,7 +1,12 @@
 // Attention as two of oneDNN's products for each block of queries, for the sake of AMX. The scores
 // between them are f32, and the native backend turns them into weights.
+//
+// Rounding those to bf16 would cost a result that cancels all of its digits. So each weight is the
+// sum of two bf16 numbers, and the second product has a row for either part.
 
 #include "ops/attention.hpp"
+
+#include <bit>
 
 #include "backends/onednn/mapping.hpp"
 #include "backends/onednn/sums.hpp"
@@ -26,6 +31,21 @@ std::shared_ptr<const Primitive> plain_product(const Desc& a, const Desc& b, con
                                                    {DNNL_ARG_DST, descriptor.dst_desc()}});
 }
 
+int64_t parts_of_weight(DType dtype) { return dtype == DType::f32 ? 1 : 2; }
+
+/// Moves what bf16 cannot hold to `rests`. Both arrays are padded to whole cache lines.
+void split_weights(float* __restrict weights, float* __restrict rests, int64_t count) {
+  constexpr int64_t line = buffer_alignment / sizeof(float);
+  for (int64_t first = 0; first < count; first += line) {
+    for (int64_t i = 0; i < line; ++i) {
+      const float whole = weights[first + i];
+      const auto most = std::bit_cast<float>((std::bit_cast<uint32_t>(whole) + 0x8000) >> 16 << 16);
+      weights[first + i] = most;
+      rests[first + i] = whole - most;
+    }
+  }
+}
+
 /// The products for blocks of some number of queries.
 struct QueryBlock {
   QueryBlock(const AttentionGeometry& sizes, int64_t rows, DType dtype) {
@@ -33,13 +53,18 @@ struct QueryBlock {
     scores =
         plain_product({{rows, sizes.key_size}, dtype}, {keys, dtype, Layout::ordered(keys, {1, 0})},
                       {{rows, sizes.keys}, DType::f32});
-    results = plain_product({{rows, sizes.keys}, dtype}, {{sizes.keys, sizes.value_size}, dtype},
-                            {{rows, sizes.value_size}, dtype});
+    const int64_t parts = rows * parts_of_weight(dtype);
+    results = plain_product({{parts, sizes.keys}, dtype}, {{sizes.keys, sizes.value_size}, dtype},
+                            {{parts, sizes.value_size}, DType::f32});
   }
 
   std::shared_ptr<const Primitive> scores;
   std::shared_ptr<const Primitive> results;
 };
+
+Conversion narrowing(int64_t count, DType dtype, const ActiveSettings& settings) {
+  return plan_conversion({{count}, DType::f32}, {{count}, dtype}, settings);
+}
 
 /// On row-major arrays. Each thread runs primitives of one thread.
 class BlockedAttention {
@@ -51,9 +76,10 @@ class BlockedAttention {
         blocks_(ceil_div(rule.sizes.queries, rows_)),
         whole_(rule.sizes, rows_, dtype),
         last_(rule.sizes, rule.sizes.queries - (blocks_ - 1) * rows_, dtype),
-        narrow_(
-            plan_conversion({{rule.sizes.keys}, DType::f32}, {{rule.sizes.keys}, dtype}, settings)),
-        row_bytes_(round_up(rule.sizes.keys * sizeof(float), buffer_alignment)) {
+        narrow_weights_(narrowing(rule.sizes.keys, dtype, settings)),
+        narrow_result_(narrowing(rule.sizes.value_size, dtype, settings)),
+        row_bytes_(round_up(rule.sizes.keys * sizeof(float), buffer_alignment)),
+        sum_bytes_(round_up(2 * rows_ * rule.sizes.value_size * sizeof(float), buffer_alignment)) {
     for (const auto& primitive : {whole_.scores, whole_.results, last_.scores, last_.results}) {
       primitive_bytes_ = std::max(primitive_bytes_, primitive->scratch_bytes());
       held_bytes += primitive->held_bytes();
@@ -64,7 +90,7 @@ class BlockedAttention {
   int64_t tasks() const { return rule_.sizes.batch * rule_.sizes.heads * blocks_; }
   /// For one thread.
   size_t scratch_bytes() const {
-    return (2 * rows_ + 1) * row_bytes_ + round_up(primitive_bytes_, buffer_alignment);
+    return (2 * rows_ + 2) * row_bytes_ + sum_bytes_ + round_up(primitive_bytes_, buffer_alignment);
   }
 
   void operator()(const Buffers& buffers, int64_t task, std::byte* scratch) const {
@@ -75,23 +101,37 @@ class BlockedAttention {
     const int64_t key = head / sizes.group() * sizes.keys;
     const QueryBlock& block = task % blocks_ + 1 < blocks_ ? whole_ : last_;
     auto* const row = reinterpret_cast<float*>(scratch);
-    auto* const products = reinterpret_cast<float*>(scratch + row_bytes_);
-    void* const weights = scratch + (rows_ + 1) * row_bytes_;
-    void* const own = scratch + (2 * rows_ + 1) * row_bytes_;
+    auto* const rests = reinterpret_cast<float*>(scratch + row_bytes_);
+    auto* const products = reinterpret_cast<float*>(scratch + 2 * row_bytes_);
+    void* const weights = scratch + (rows_ + 2) * row_bytes_;
+    auto* const sums = reinterpret_cast<float*>(scratch + (2 * rows_ + 2) * row_bytes_);
+    void* const own = scratch + (2 * rows_ + 2) * row_bytes_ + sum_bytes_;
+    const int64_t rows = std::min(rows_, sizes.queries - first);
+    const int64_t parts = parts_of_weight(dtype_);
 
     const void* const scoring[] = {advanced(buffers.inputs[0], query * sizes.key_size, dtype_),
                                    advanced(buffers.inputs[1], key * sizes.key_size, dtype_),
                                    products};
     block.scores->run(scoring, own);
-    for (int64_t i = 0; i < std::min(rows_, sizes.queries - first); ++i) {
+    for (int64_t i = 0; i < rows; ++i) {
       weigh_(rule_, buffers.inputs[3], {head / sizes.heads, head % sizes.heads, first + i},
              products + i * sizes.keys, row);
-      narrow_(row, advanced(weights, i * sizes.keys, dtype_));
+      if (parts == 2) {
+        split_weights(row, rests, sizes.keys);
+        narrow_weights_(rests, advanced(weights, (2 * i + 1) * sizes.keys, dtype_));
+      }
+      narrow_weights_(row, advanced(weights, parts * i * sizes.keys, dtype_));
     }
-    const void* const summing[] = {weights,
-                                   advanced(buffers.inputs[2], key * sizes.value_size, dtype_),
-                                   advanced(buffers.outputs[0], query * sizes.value_size, dtype_)};
+    const int64_t width = sizes.value_size;
+    void* const results = advanced(buffers.outputs[0], query * width, dtype_);
+    const void* const summing[] = {weights, advanced(buffers.inputs[2], key * width, dtype_),
+                                   parts == 2 ? sums : results};
     block.results->run(summing, own);
+    for (int64_t i = 0; parts == 2 && i < rows; ++i) {
+      float* const sum = sums + 2 * i * width;
+      for (int64_t k = 0; k < width; ++k) sum[k] += sum[width + k];
+      narrow_result_(sum, advanced(results, i * width, dtype_));
+    }
   }
 
   size_t held_bytes = 0;
@@ -103,8 +143,10 @@ class BlockedAttention {
   int64_t blocks_;
   QueryBlock whole_;
   QueryBlock last_;
-  Conversion narrow_;
+  Conversion narrow_weights_;
+  Conversion narrow_result_;
   int64_t row_bytes_;
+  int64_t sum_bytes_;
   size_t primitive_bytes_ = 0;
   decltype(BackendHooks::weigh_scores) weigh_ = Registry::instance().hooks.weigh_scores;
 };
@@ -118,6 +160,8 @@ Kernel prepare_attention(const Attention& op, const Call& call) {
   Kernel kernel = call.row_major_kernel({});
   Desc& mask = kernel.inputs[3].desc;
   if (mask && is_floating(mask.dtype)) mask.dtype = DType::f32;
+  // The two parts of a weight would make NaN of an infinite value.
+  kernel.inputs[2].needs_finite = parts_of_weight(dtype) > 1 && !call.relaxed_nan;
   const int threads = one_or_all_threads(call, op.flops(call.inputs, call.outputs) / 2);
 
   ActiveSettings alone = call.settings;
