@@ -40,11 +40,15 @@ class Array:
     layout: Literal["row-major", "transposed", "channels-last"] = "row-major"
     constant: bool = False
     """No gradient is asked for."""
+    step: float = 0
+    """Floats are multiples of it, where the libraries could else round to two sides of a jump."""
 
     def make(self, dtype: str) -> torch.Tensor:
         kind = TORCH_DTYPES[self.dtype or dtype]
         if kind.is_floating_point:
             values = torch.empty(self.shape).uniform_(*self.between)
+            if self.step:
+                values = (values / self.step).round() * self.step
         elif kind == torch.bool:
             values = torch.rand(self.shape) < 0.5
         else:
@@ -139,6 +143,7 @@ def race(contestants: Sequence[Callable[[], object]], seconds: float) -> list[fl
 
 def measure(call: Call, dtype: str, backward: bool, seconds: float) -> Result | None:
     """Checks and times one row, with or without its gradients; None if either library lacks it."""
+    torch.manual_seed(0)
     tensors = [array.make(dtype) for array in call.arrays]
     arrays = [tenon.from_dlpack(tensor).copy() for tensor in tensors]
     for i, array in enumerate(call.arrays):

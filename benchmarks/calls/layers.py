@@ -218,7 +218,7 @@ def sampling() -> Iterator[Call]:
                     (*FLOATS, "u8") if mode == "nearest" else FLOATS,
                 )
     for x in IMAGES[:3]:
-        grid = Array((x.shape[0], *x.shape[2:], 2), (-1, 1))
+        grid = Array((x.shape[0], *x.shape[2:], 2), (-1, 1), step=2**-10)
         theirs_sample = partial(F.grid_sample, align_corners=False)
         yield Call("grid_sample", tenon.grid_sample, theirs_sample, [x, grid], FLOATS[:2])
     regions = torch.tensor([[i, i / 2, i + 12, i / 2 + 16] for i in range(16)])

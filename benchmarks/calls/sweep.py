@@ -42,7 +42,6 @@ def sweep(pattern: str, seconds: float) -> Iterator[Result]:
             for backward in (False, True)[: 1 + (call.backward and dtype in FLOATS)]:
                 if not re.search(pattern, label(call, dtype, backward)):
                     continue
-                torch.manual_seed(0)
                 if result := measure(call, dtype, backward, seconds):
                     yield result
 
