@@ -60,7 +60,7 @@ struct Place {
   int64_t keys;
 };
 
-/// Applies the mask, which may be null, and the causal rule, and hides the lanes_of<T> past the
+/// Applies the mask, which may be null, and the causal rule, and hides the lanes past the
 /// last key.
 template <class T>
 HWY_INLINE void hide_keys(const ScoreRule& rule, const void* mask, const Place& place, T* row) {
@@ -97,7 +97,7 @@ HWY_INLINE VecOf<T> shift_for(T top) {
   return all<T>(top == hidden ? T{0} : top);
 }
 
-/// Turns each score into exp(score - shift), and returns the sums of the lanes_of<T>.
+/// Turns each score into exp(score - shift), and returns the sums of the lanes.
 template <class T>
 HWY_INLINE VecOf<T> exponentiate(VecOf<T> shift, int64_t count, T* row) {
   VecOf<T> sums = all<T>(0);
