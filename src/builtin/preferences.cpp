@@ -164,8 +164,8 @@ struct Row {
 constexpr Row table[] = {
     {"conv", "winograd", on_wide_filters_unless_bf16_inference},
     {"conv", "direct", in_programs_or_tiny},
-    {"conv", "grouped", where_onednn_lacks_depthwise},
-    {"conv", "patches", never},
+    {"conv", "grouped", never},
+    {"conv", "patches", where_onednn_lacks_depthwise},
     {"conv", "patches with exact borders", never},
     {"conv_backward_data", "winograd", on_wide_filters},
     {"conv_backward_weights", "winograd", on_images},

@@ -7,7 +7,7 @@
 #include "runtime/dispatch/cpu.hpp"
 #include "runtime/dispatch/selection.hpp"
 #include "support/support.hpp"
-#include "tenon/system.hpp"
+#include "tenon/tenon.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -125,7 +125,10 @@ TEST(Preferences, ALinearLayerMustFillTheVectors) {
 TEST(Preferences, SeeAttributesAndPrograms) {
   const Conv depthwise{{.groups = 64}};
   EXPECT_EQ(first_on(avx512, depthwise, {DType::f32, {1, 64, 530}, {64, 1, 31}, {1, 64, 500}}),
-            "grouped");
+            "patches");
+  // The offer that is asked first must also take the call.
+  conv(ones({1, 64, 530}), ones({64, 1, 31}), depthwise.options);
+  EXPECT_EQ(last_call().implementation, "depthwise");
   Case pointwise{DType::f32, {1, 64, 28, 28}, {64, 64, 1, 1}, {1, 64, 28, 28}};
   EXPECT_EQ(first_on(avx512, Conv{}, pointwise), "onednn");
   pointwise.in_program = true;
