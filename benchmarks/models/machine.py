@@ -26,6 +26,11 @@ def peak_resident_bytes(process: int | str = "self") -> int:
     return 1024 * int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0])
 
 
+def resident_bytes() -> int:
+    """Returns the memory that this process holds now."""
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0])
+
+
 def reset_peak_resident_bytes() -> None:
     """Lowers the peak to what the process holds now."""
     Path("/proc/self/clear_refs").write_text("5")

@@ -16,6 +16,7 @@ from .zoo import Arrays, Model
 
 Outputs = Sequence[NDArray[Any]]
 Run = Callable[[], Outputs]
+Session = Callable[[Arrays], Outputs]
 
 _NO_INT8 = "does not read quantised ONNX files"
 
@@ -70,6 +71,10 @@ class Runtime(ABC):
     def load(self, path: Path, case: Case, setting: str, inputs: Arrays) -> Run:
         """Returns a function that runs the model from NumPy inputs to NumPy outputs."""
 
+    def session(self, path: Path, threads: int) -> Session:
+        """Returns a function that runs an ONNX file on inputs of any shape, as the file says."""
+        raise NotImplementedError(f"{self.module} is not compared on changing shapes")
+
 
 class Tenon(Runtime):
     module = "tenon"
@@ -78,6 +83,10 @@ class Tenon(Runtime):
         tenon = importlib.import_module(self.module)
         model = tenon.load(str(path), precision=case.floats, threads=case.threads)
         return lambda: list(model.run(inputs).values())
+
+    def session(self, path: Path, threads: int) -> Session:
+        model = importlib.import_module(self.module).load(str(path), threads=threads)
+        return lambda inputs: list(model.run(inputs).values())
 
 
 class Baseline(Tenon):
@@ -102,18 +111,23 @@ class OnnxRuntime(Runtime):
         return ("default", "fixed shapes") if case.model.library == "transformers" else ("default",)
 
     def load(self, path: Path, case: Case, setting: str, inputs: Arrays) -> Run:
+        sizes = {}
+        if setting == "fixed shapes":
+            sizes = dict.fromkeys(("batch", "batch_size"), case.batch)
+            sizes |= dict.fromkeys(("sequence", "sequence_length"), case.length)
+        session = self.session(path, case.threads, sizes)
+        return lambda: session(inputs)
+
+    def session(self, path: Path, threads: int, sizes: dict[str, int] | None = None) -> Session:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = case.threads
+        options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        if setting == "fixed shapes":
-            for axis in ("batch", "batch_size"):
-                options.add_free_dimension_override_by_name(axis, case.batch)
-            for axis in ("sequence", "sequence_length"):
-                options.add_free_dimension_override_by_name(axis, case.length)
+        for axis, size in (sizes or {}).items():
+            options.add_free_dimension_override_by_name(axis, size)
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-        return lambda: list(session.run(None, inputs))
+        return lambda inputs: list(session.run(None, inputs))
 
 
 class OpenVino(Runtime):
@@ -122,22 +136,31 @@ class OpenVino(Runtime):
     def settings(self, case: Case) -> tuple[str, ...]:
         return ("fixed shapes",)
 
-    def load(self, path: Path, case: Case, setting: str, inputs: Arrays) -> Run:
+    def _request(self, path: Path, threads: int, floats: str, inputs: Arrays | None) -> Any:
         import openvino
 
         core = openvino.Core()
         model = core.read_model(path)
-        model.reshape({name: list(array.shape) for name, array in inputs.items()})
+        if inputs is not None:
+            model.reshape({name: list(array.shape) for name, array in inputs.items()})
         config = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_NUM_THREADS": case.threads,
+            "INFERENCE_NUM_THREADS": threads,
             # Left alone, it drops to bf16 on a CPU that has it.
-            "INFERENCE_PRECISION_HINT": case.floats,
+            "INFERENCE_PRECISION_HINT": floats,
             # Left alone, it leaves out threads that share a core, and would run on fewer.
             "ENABLE_HYPER_THREADING": True,
         }
-        request = core.compile_model(model, "CPU", config).create_infer_request()
+        return core.compile_model(model, "CPU", config).create_infer_request()
+
+    def load(self, path: Path, case: Case, setting: str, inputs: Arrays) -> Run:
+        request = self._request(path, case.threads, case.floats, inputs)
         return lambda: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+    def session(self, path: Path, threads: int) -> Session:
+        request = self._request(path, threads, "f32", None)
+        # Shared outputs would be overwritten while they are the next run's inputs.
+        return lambda inputs: request.infer(inputs, share_inputs=True).to_tuple()
 
 
 class PyTorch(Runtime):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -101,10 +101,15 @@ class Contestant:
         return time_runs(self._run, seconds, at_least=2)[1:]
 
 
-class Worker:
-    """The handle on a worker process."""
+class Threaded(Protocol):
+    @property
+    def threads(self) -> int: ...
 
-    def __init__(self, name: str, case: Case, path: Path) -> None:
+
+class Worker:
+    """The handle on a worker process, in which a `kind` is made of the other arguments."""
+
+    def __init__(self, name: str, case: Threaded, path: Path, kind: type = Contestant) -> None:
         self._connection, theirs = Pipe()
         environment = os.environ | RUNTIMES[name].environment()
         environment["OMP_NUM_THREADS"] = str(case.threads)
@@ -118,7 +123,7 @@ class Worker:
                 pass_fds=[theirs.fileno()],
                 stdout=sys.__stderr__,
             )
-        self._connection.send((name, case, path))
+        self._connection.send((kind, name, case, path))
 
     def call(self, method: Callable[..., Reply], *arguments: Any) -> Reply:
         """Resumes the process, calls a method of its `Contestant`, and stops it again."""
@@ -147,7 +152,8 @@ def serve(descriptor: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     connection = Connection(descriptor)
-    contestant = Contestant(*connection.recv())
+    kind, *arguments = connection.recv()
+    contestant = kind(*arguments)
     while True:
         method, arguments = connection.recv()
         try:

@@ -6,6 +6,12 @@
 
 namespace tenon {
 
+/// An axis of an input whose size may change from call to call.
+struct OpenAxis {
+  size_t input = 0;
+  std::optional<int64_t> axis = {};  ///< Empty for all its axes. A negative one counts from the end.
+};
+
 struct CompileOptions {
   /// Override those of the calling thread. `precision` chooses the arithmetic.
   Settings settings = {};
@@ -21,6 +27,14 @@ struct CompileOptions {
   /// The positions of inputs whose elements the function reads, as it would a shape. It is traced
   /// again when they change.
   std::vector<size_t> static_inputs = {};
+  /// One trace serves all sizes of these axes, unless the function reads them as numbers.
+  /// <tenon/sized.hpp> has the calls that do without.
+  std::vector<OpenAxis> open_axes = {};
+  /// As `static_inputs`, but up to 64 elements of i64 or i32 are open sizes for `sized::from_array`.
+  std::vector<size_t> size_inputs = {};
+  /// If a result is an input with rows appended, and comes back as that input, the next result lies
+  /// in the same memory and only its new rows are written.
+  bool grow_in_place = true;
 };
 
 /// One program of a compiled function.
@@ -64,8 +78,8 @@ class TENON_API Compiled {
 
 /// Makes `function` run as a program: traced, fused, and planned into one arena.
 ///
-/// The function is called once for each new set of input shapes, dtypes and layouts, on
-/// placeholders, whose elements cannot be read. Arrays that it captures or makes are constants, and
+/// The function is called once for each new set of input shapes, dtypes and layouts, open
+/// axes apart, on placeholders, whose elements cannot be read. Arrays that it captures or makes are constants, and
 /// so are the results of calls on constants alone, which can be read. A write to a captured array
 /// between calls is noticed, and has the function traced again.
 TENON_API Compiled compile(Compiled::Function function, CompileOptions options = {});
@@ -73,6 +87,11 @@ TENON_API Compiled compile(Compiled::Function function, CompileOptions options =
 /// As above, for a function with one result.
 TENON_API Compiled compile(std::function<NDArray(const Arrays& inputs)> function,
                            CompileOptions options = {});
+
+/// For handing a result to another library. A cache that grew in place leaves its memory when a
+/// pointer to it is asked for. This gives a strided array that stays, and through which a write also
+/// reaches the cache that it grew from. Any other array is returned as it is.
+TENON_API NDArray lend_in_place(const NDArray& result);
 
 /// Whether the array depends on the inputs of a function that is being traced.
 TENON_API bool is_traced(const NDArray& array);

@@ -43,6 +43,7 @@ struct MemoryStats {
   size_t packed_bytes = 0;      ///< The part of the live bytes that is packed weights.
   uint64_t allocations = 0;     ///< Buffers handed out so far, from the pool or not.
   uint64_t weights_packed = 0;  ///< Times that a weight was reordered for a kernel so far.
+  size_t program_bytes = 0;     ///< The graphs and steps of compiled functions; not in live bytes.
 };
 
 TENON_API MemoryStats memory_stats();

@@ -49,7 +49,7 @@ class TENON_API NDArray {
 
   const Shape& shape() const TENON_BORROWS;
   DType dtype() const;
-  size_t rank() const { return shape().size(); }
+  size_t rank() const;
   /// The number of elements.
   int64_t size() const { return shape().product(); }
   /// The size along one axis; a negative axis counts from the end.
@@ -60,7 +60,7 @@ class TENON_API NDArray {
   /// Whether every element lies where `layout` would put it.
   bool has_layout(const Layout& layout) const;
   /// Whether the present layout is row-major.
-  bool is_contiguous() const { return has_layout(Layout::row_major(shape())); }
+  bool is_contiguous() const;
   /// False for broadcast views, read-only borrowed memory and reshapes that had to copy.
   bool is_writable() const;
   /// Whether both arrays are views of one storage.
@@ -74,7 +74,7 @@ class TENON_API NDArray {
   /// This array if it has `layout`, else a copy that has.
   NDArray to_layout(const Layout& layout) const;
   /// This array if it is row-major, else a copy that is.
-  NDArray contiguous() const { return to_layout(Layout::row_major(shape())); }
+  NDArray contiguous() const { return is_contiguous() ? *this : copy(); }
 
   /// Overwrites the elements with those of `source`, broadcast and cast as needed.
   void copy_from(const NDArray& source);

@@ -66,6 +66,9 @@ struct ModelOptions {
   bool compile = true;
   /// Where a model that comes from memory keeps its external data. Without one it may have none.
   std::string data_folder = {};
+  /// If an output is an input with rows appended, as a decoder's cache is, and comes back as that
+  /// input, the next output lies in the same memory and only its new rows are written.
+  bool grow_in_place = true;
 };
 
 /// Shapes by the name of their input.
@@ -78,8 +81,8 @@ class TENON_API Model {
   const std::vector<ValueInfo>& inputs() const TENON_BORROWS { return info().inputs; }
   const std::vector<ValueInfo>& outputs() const TENON_BORROWS { return info().outputs; }
 
-  /// The outputs for the given inputs, in the graph's order. They share no memory with the inputs,
-  /// the model or each other.
+  /// The outputs for the given inputs, in the graph's order. A write to one of them changes
+  /// neither the inputs, the model nor another output.
   NamedArrays run(const NamedArrays& inputs) const;
   /// As above, but those outputs that `outputs` names are written into its arrays, which must have
   /// their shapes and dtypes.

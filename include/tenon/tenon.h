@@ -200,7 +200,7 @@ typedef struct tenon_model tenon_model;
 /** Loads a file. A large one stays open, and a run that finds it written since fails.
  *
  * `options` may be NULL. They are threads, backend, precision, winograd, strict, flush_denormals,
- * exact_nan, fuse, keep_f32, max_programs, compile and data_folder.
+ * exact_nan, fuse, keep_f32, max_programs, compile, data_folder and grow_in_place.
  */
 TENON_C_API tenon_status tenon_model_load(const char* path, const tenon_options* options,
                                           tenon_model** result);
@@ -314,6 +314,7 @@ typedef struct tenon_stats {
   uint64_t packed_bytes;   /* The part of the live bytes that is packed weights. */
   uint64_t allocations;    /* Buffers handed out, from the pool or not. */
   uint64_t weights_packed; /* Times that a weight was reordered for a kernel. */
+  uint64_t program_bytes;  /* The graphs and steps of models; not in the live bytes. */
 } tenon_stats;
 
 TENON_C_API tenon_status tenon_get_stats(tenon_stats* stats);

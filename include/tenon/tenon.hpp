@@ -45,5 +45,6 @@
 #include "tenon/random.hpp"
 #include "tenon/registry.hpp"
 #include "tenon/settings.hpp"
+#include "tenon/sized.hpp"
 #include "tenon/system.hpp"
 #include "tenon/tuning.hpp"

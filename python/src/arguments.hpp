@@ -8,6 +8,7 @@
 #include "tenon/named_arrays.hpp"
 #include "tenon/random.hpp"
 #include "tenon/settings.hpp"
+#include "tenon/sized.hpp"
 
 namespace tenon::python {
 
@@ -61,6 +62,7 @@ class Arguments {
   void convert(nb::handle from, Precision& to) const;
   void convert(nb::handle from, Log& to) const;
   void convert(nb::handle from, Dims& to) const;
+  void convert(nb::handle from, sized::Size& to) const;
   void convert(nb::handle from, NDArray& to) const;
   void convert(nb::handle from, NamedArrays& to) const;
   void convert(nb::handle from, Settings& to) const;

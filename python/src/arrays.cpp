@@ -7,6 +7,7 @@ namespace {
 void bind_properties(nb::module_& module) {
   const nb::class_<NDArray> array_type(module, "Array", nb::is_weak_referenceable());
   module.def("shape", [](const NDArray& x) { return to_python(x.shape()); });
+  module.def("rank", &NDArray::rank);
   module.def("dtype", [](const NDArray& x) { return to_python(to_string(x.dtype())); });
   module.def("is_writable", &NDArray::is_writable);
   module.def("is_contiguous", &NDArray::is_contiguous);
@@ -47,10 +48,10 @@ void bind_copies(nb::module_& module) {
   });
   define(module, "to_layout", [](Arguments& in) {
     const auto x = in.next<NDArray>("x");
-    const Layout layout = in.choice("layout", {"row-major", "channels-last"}) == 0
-                              ? Layout::row_major(x.shape())
-                              : Layout::channels_last(x.shape());
-    return compute([&] { return x.to_layout(layout); });
+    const bool is_row_major = in.choice("layout", {"row-major", "channels-last"}) == 0;
+    return compute([&] {
+      return is_row_major ? x.contiguous() : x.to_layout(Layout::channels_last(x.shape()));
+    });
   });
   define(module, "copy_from", [](Arguments& in) {
     auto x = in.next<NDArray>("x");

@@ -16,6 +16,7 @@ void bind_files(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_observers(nb::module_& module);
 void bind_registry(nb::module_& module);
+void bind_sized(nb::module_& module);
 void bind_system(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_tuning(nb::module_& module);

@@ -21,6 +21,12 @@ nb::object compile_function(Arguments& in) {
   in.read("max_programs", options.max_programs);
   in.read("static_inputs", options.static_inputs);
   in.read("keep_f32", options.keep_f32);
+  const auto open_inputs = in.next<std::vector<size_t>>("open_axes");
+  const auto open_axes = in.next<std::vector<std::optional<int64_t>>>("open_axes");
+  for (size_t i = 0; i < open_inputs.size(); ++i)
+    options.open_axes.push_back({open_inputs[i], open_axes.at(i)});
+  in.read("size_inputs", options.size_inputs);
+  in.read("grow_in_place", options.grow_in_place);
   return nb::cast(Compiled(trace, options));
 }
 

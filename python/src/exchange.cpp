@@ -1,8 +1,10 @@
 #include <dlpack/dlpack.h>
+#include <nanobind/ndarray.h>
 
 #include <array>
 
 #include "src/bindings.hpp"
+#include "tenon/compile.hpp"
 #include "tenon/creation.hpp"
 
 // Sharing memory with other libraries: DLPack both ways, and the buffer protocol for NumPy.
@@ -125,9 +127,23 @@ nb::object borrow_buffer(Arguments& in) {
   return to_python(borrow(buffer.buf, shape, dtype, options));
 }
 
+/// A writable NumPy array over a model's result, or None if it is empty or bf16. A decoder has dozens
+/// for each token, which the general way through Python would take a tenth of its time over.
+nb::object lend_result(Arguments& in) {
+  NDArray array = lend_in_place(in.next<NDArray>("result"));
+  if (array.size() == 0 || array.dtype() == DType::bf16) return nb::none();
+  const StridedData data = array.mutable_strided_data();
+  const DLDataType type = data_type_of(array.dtype());
+  const std::vector<size_t> shape(array.shape().begin(), array.shape().end());
+  return nb::ndarray<nb::numpy>(data.data, shape.size(), shape.data(), to_python(array),
+                                data.strides.data(), {type.code, type.bits, 1})
+      .cast();
+}
+
 }  // namespace
 
 void bind_exchange(nb::module_& module) {
+  define(module, "lend_result", lend_result);
   define(module, "borrow", borrow_buffer);
   define(module, "expose", [](Arguments& in) -> nb::object {
     auto x = in.next<NDArray>("x");

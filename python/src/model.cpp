@@ -55,6 +55,7 @@ nb::object load(Arguments& in) {
   in.read("fuse", options.fuse);
   in.read("data_folder", options.data_folder);
   in.read("keep_f32", options.keep_f32);
+  in.read("grow_in_place", options.grow_in_place);
   return nb::cast(with_source(in, [&](const auto& source) { return load_onnx(source, options); }));
 }
 

@@ -44,6 +44,7 @@ NB_MODULE(_native, module) {
   bind_files(module);
   bind_observers(module);
   bind_registry(module);
+  bind_sized(module);
   bind_system(module);
   bind_training(module);
   bind_tuning(module);

@@ -4,7 +4,7 @@ model = tenon.load("model.onnx", threads=2)
 outputs = model.run({"x": numpy_array})
 """
 
-from tenon import _native, ops
+from tenon import _native, ops, sized
 from tenon._array import NDArray
 from tenon._autograd import grad, no_grad
 from tenon._cancel import CancelToken, cancel_scope

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from tenon import _native, ops
+from tenon import _native, ops, sized
 from tenon._dtypes import FLOATING, STORAGE, DType, DTypeLike, dtype_name
 from tenon._errors import InvalidArgument
 from tenon._exchange import bits_of, convert, to_numpy
@@ -42,7 +42,7 @@ def method(
     return apply
 
 
-def integers(values: tuple[Integers, ...]) -> Any:
+def integers(values: tuple[Any, ...]) -> Any:
     """Takes `f(2, 3)` and `f((2, 3))` alike."""
     return values[0] if len(values) == 1 else values
 
@@ -75,7 +75,7 @@ class NDArray(_native.Array):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return _native.rank(self)
 
     @property
     def size(self) -> int:
@@ -149,8 +149,8 @@ class NDArray(_native.Array):
     def fill(self, value: float) -> None:
         self.copy_from(value)
 
-    def reshape(self, *shape: Integers) -> NDArray:
-        return ops.reshape(self, integers(shape))
+    def reshape(self, *shape: Integers | sized.Size | Sequence[sized.Size]) -> NDArray:
+        return sized.reshape(self, integers(shape))
 
     def transpose(self, *order: Integers) -> NDArray:
         return ops.transpose(self, integers(order))
@@ -218,9 +218,9 @@ class NDArray(_native.Array):
         return format(self.item(), specification) if specification else repr(self)
 
     def __len__(self) -> int:
-        if not self.shape:
+        if self.ndim == 0:
             raise TypeError("an array without axes has no length")
-        return self.shape[0]
+        return int(sized.shape(self)[0])
 
     def __iter__(self) -> Iterator[NDArray]:
         return (ops.select(self, 0, position) for position in range(len(self)))

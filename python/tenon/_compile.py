@@ -3,7 +3,7 @@
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
 
@@ -83,6 +83,18 @@ class Compiled(Generic[Result]):
         return self._compiled.programs()
 
 
+def listed(open_axes: object) -> tuple[list[Any], list[Any]]:
+    """The input and the axis of each open axis."""
+    if not isinstance(open_axes, Mapping | None):
+        raise InvalidArgument(f"compile: open_axes must be a dict, but is {open_axes!r}")
+    pairs = [
+        (position, axis)
+        for position, axes in (open_axes or {}).items()
+        for axis in (axes if isinstance(axes, Sequence) else [axes])
+    ]
+    return [position for position, _ in pairs], [axis for _, axis in pairs]
+
+
 def compile(
     function: Callable[..., Result],
     *,
@@ -99,6 +111,9 @@ def compile(
     max_programs: int = 32,
     static_inputs: Sequence[int] = (),
     keep_f32: Sequence[str] = (),
+    open_axes: Mapping[int, int | Sequence[int] | None] | None = None,
+    size_inputs: Sequence[int] = (),
+    grow_in_place: bool = True,
 ) -> Compiled[Result]:
     """Makes a function of arrays run as a program: traced, fused, and planned into one arena.
 
@@ -111,11 +126,17 @@ def compile(
     max_programs: The programs kept; the least recently used goes first.
     static_inputs: The positions of inputs whose elements the function reads.
     keep_f32: The names of calls or scopes that stay in f32 under a lower precision.
+    open_axes: By the position of an input, the axes whose sizes may change, or None for all. One
+        trace serves them all, unless the function reads them as ints: see `tenon.sized`.
+    size_inputs: As `static_inputs`, but up to 64 integers are open sizes for `sized.from_array`.
+    grow_in_place: If a result is an input with rows appended, and comes back as that input, only
+        the new rows of the next result are written.
     """
     settings = dict(locals())
     if not callable(function):
         raise InvalidArgument(f"compile: {function!r} is not a function")
-    return Compiled(function, (settings, exact_nan, fuse, max_programs, static_inputs, keep_f32))
+    options = (exact_nan, fuse, max_programs, static_inputs, keep_f32)
+    return Compiled(function, (settings, *options, *listed(open_axes), size_inputs, grow_in_place))
 
 
 def is_traced(array: NDArray) -> bool:

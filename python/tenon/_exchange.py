@@ -56,12 +56,19 @@ def to_numpy(array: NDArray, writable: bool) -> NumPyArray:
     return bits.view(numpy_dtype("bf16")) if array.dtype == "bf16" else bits
 
 
+def result_to_numpy(result: NDArray) -> NumPyArray:
+    """As `result.numpy()`, but a cache that grew in place stays there."""
+    lent = _native.lend_result(result)
+    return result.numpy() if lent is None else lent
+
+
 def obstacle_to_sharing(array: NumPyArray) -> str | None:
     if not array.dtype.isnative:
         return "its byte order is not this machine's"
-    if not array.flags.aligned:
+    flags = array.flags
+    if not flags.aligned:
         return "it is not aligned"
-    if not array.flags.c_contiguous:
+    if not flags.c_contiguous and min(array.strides) < 0:
         for size, stride in zip(array.shape, array.strides, strict=True):
             if size > 1 and stride < 0:
                 return "it has a negative stride"

@@ -4,31 +4,42 @@ from __future__ import annotations
 
 import operator
 from types import EllipsisType
-from typing import TYPE_CHECKING, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from tenon import ops
+from tenon import _native, ops, sized
 from tenon._errors import InvalidIndex
 
 if TYPE_CHECKING:
     from tenon._array import NDArray
 
+END = 2**63 - 1
+
 Part: TypeAlias = SupportsIndex | slice | EllipsisType | None
 Index: TypeAlias = Part | tuple[Part, ...]
 
 
-def take_slice(x: NDArray, axis: int, part: slice) -> NDArray:
-    size = x.shape[axis]
+def bound_of(given: Any, default: int) -> sized.Size:
+    if isinstance(given, _native.Size):
+        return given
     try:
-        start, stop, step = part.indices(size)
-    except (TypeError, ValueError) as error:
-        raise InvalidIndex(str(error)) from None
+        return default if given is None else max(-END, min(operator.index(given), END))
+    except TypeError:
+        raise InvalidIndex("slice indices must be integers or None") from None
+
+
+def take_slice(x: NDArray, axis: int, part: slice) -> NDArray:
+    start, stop, step = bound_of(part.start, 0), bound_of(part.stop, END), bound_of(part.step, 1)
+    if step == 0:
+        raise InvalidIndex("slice step cannot be zero")
     if step < 0:
         raise InvalidIndex("a view cannot have a negative step; tenon.flip gives a reversed copy")
-    if (start, stop, step) == (0, size, 1):
+    size = sized.shape(x)[axis]
+    is_fixed = all(isinstance(each, int) for each in (size, start, stop))
+    if part == slice(None) or (is_fixed and part.indices(size) == (0, size, 1)):
         return x
-    return ops.slice(x, axis, start, stop, min(step, size + 1))
+    return _native.sized_slice(x, axis, start, stop, step)
 
 
 def take_position(x: NDArray, axis: int, part: SupportsIndex) -> NDArray:
@@ -38,9 +49,9 @@ def take_position(x: NDArray, axis: int, part: SupportsIndex) -> NDArray:
             f"an index is an integer, a slice, None or ..., not a {type(part).__name__}; "
             "tenon.gather takes arrays of indices"
         )
-    position, size = operator.index(part), x.shape[axis]
+    position, size = operator.index(part), sized.shape(x)[axis]
     if not -size <= position < size:
-        raise InvalidIndex(f"index {position} is out of range for an axis of size {size}")
+        raise InvalidIndex(f"index {position} is out of range for an axis of size {int(size)}")
     return ops.select(x, axis, position)
 
 

@@ -63,6 +63,8 @@ class MemoryStats:
     allocations: int
     weights_packed: int
     """Times that a weight was reordered for a kernel so far."""
+    program_bytes: int = 0
+    """The graphs and steps of compiled functions; not in the live bytes."""
 
 
 def memory_stats() -> MemoryStats:

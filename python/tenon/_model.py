@@ -9,7 +9,7 @@ from tenon._array import NDArray
 from tenon._cancel import CancelToken, cancel_scope
 from tenon._dtypes import DType
 from tenon._errors import Error, InvalidArgument, Unsupported
-from tenon._exchange import convert
+from tenon._exchange import convert, result_to_numpy
 from tenon._files import encode_path
 from tenon._types import ArrayLike, Backend, NumPyArray, Path, Precision
 
@@ -98,11 +98,12 @@ class Model:
         """The outputs as NumPy arrays, in the graph's order.
 
         Those that `outputs` names are written into its arrays, which must have their shapes and
-        dtypes. The others share no memory with the inputs, the model or each other. It raises
-        Cancelled once `cancel` is cancelled, or after `timeout` seconds.
+        dtypes. The others share no memory with the inputs, the model or each other, except that a
+        cache which is fed back run after run shares its old rows with the one that it grew from.
+        It raises Cancelled once `cancel` is cancelled, or after `timeout` seconds.
         """
         arrays = self.run_arrays(inputs, outputs, cancel=cancel, timeout=timeout)
-        return {name: array.numpy() for name, array in arrays.items()}
+        return {name: result_to_numpy(array) for name, array in arrays.items()}
 
     def run_arrays(
         self,
@@ -162,6 +163,7 @@ def load(
     fuse: bool = True,
     data_folder: Path | None = None,
     keep_f32: Sequence[str] = (),
+    grow_in_place: bool = True,
 ) -> Model:
     """Loads an ONNX model from a path, or from the bytes of such a file.
 
@@ -174,11 +176,12 @@ def load(
     fuse: If false, the model is compiled but each call stays a step that can be observed.
     data_folder: Where a model that comes from bytes keeps its external data.
     keep_f32: The names of nodes that stay in f32 under a lower precision.
+    grow_in_place: If false, a cache that is fed back is copied at each run, and shares no memory.
     """
     settings = dict(locals())
     encoded = encode_source(source)
     folder = encode_path(data_folder or "")
-    options = (exact_nan, max_programs, compile, fuse, folder, keep_f32)
+    options = (exact_nan, max_programs, compile, fuse, folder, keep_f32, grow_in_place)
     return Model(_native.load(settings, *options, *encoded))
 
 

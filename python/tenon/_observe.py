@@ -81,7 +81,7 @@ class Profiler:
 
     def __init__(self) -> None:
         self._guard: _native.Guard | None = None
-        self._final: tuple[list[Any], list[Any], str] = ([], [], "")
+        self._final: tuple[list[Any], list[Any], str, list[Any]] = ([], [], "", [])
 
     def __enter__(self) -> Profiler:
         if self._guard is not None:
@@ -95,7 +95,7 @@ class Profiler:
             self._guard.close()
         self._guard = None
 
-    def _profile(self) -> tuple[list[Any], list[Any], str]:
+    def _profile(self) -> tuple[list[Any], list[Any], str, list[Any]]:
         return self._final if self._guard is None else _native.profile(self._guard)
 
     def calls(self) -> list[CallReport]:
@@ -106,12 +106,19 @@ class Profiler:
         """Totals per name, operator and implementation, the slowest first."""
         return [ProfileRow(*fields) for fields in self._profile()[1]]
 
+    def preparation(self) -> list[ProfileRow]:
+        """What compiled functions and models spent on inputs that were new to them.
+
+        The operator of these rows is "preparation", and the implementation "optimise" or "bind".
+        """
+        return [ProfileRow(*fields) for fields in self._profile()[3]]
+
     def table(self) -> str:
-        """The rows as a table."""
+        """Both kinds of rows as a table."""
         return self._profile()[2]
 
     def clear(self) -> None:
-        self._final = ([], [], "")
+        self._final = ([], [], "", [])
         if self._guard is not None:
             _native.clear_profile(self._guard)
 

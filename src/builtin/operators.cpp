@@ -72,7 +72,7 @@ void register_builtins(Registry& registry) {
   registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>();
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();
   registry.define<Conv, ConvBackwardData, ConvBackwardWeights, Deconv>();
-  registry.define<Linear, Matmul, Attention, AttentionBackward>();
+  registry.define<Linear, Matmul, Attention, MaskedAttention, AttentionBackward>();
 
 #if TENON_WITH_ONEDNN
   onednn::add_backend(registry);

@@ -9,7 +9,6 @@
 #include "core/elements.hpp"
 #include "core/shapes.hpp"
 #include "core/strided_loop.hpp"
-#include "ops/attention.hpp"
 #include "ops/conv.hpp"
 #include "ops/conv_backward.hpp"
 #include "ops/elementwise.hpp"
@@ -97,9 +96,9 @@ bool on_thin_products(const Op& /*op*/, const Call& call) {
 }
 
 /// The tiled kernel first packs all keys and values, which takes as long as a few queries.
-bool on_one_query(const Op& op, const Call& call) {
-  const AttentionGeometry sizes = op.as<Attention>()->geometry(call.inputs);
-  return sizes.queries * sizes.group() == 1 && sizes.keys >= 64 && !is_half(call.inputs[0].dtype);
+bool on_few_queries(const Op& /*op*/, const Call& call) {
+  const Desc& query = call.inputs[0];
+  return query.dtype != DType::f64 && query.shape[2] <= 3;
 }
 
 /// AMX, which only oneDNN uses, multiplies several times as fast.
@@ -153,6 +152,15 @@ bool on_one_window(const Op& /*op*/, const Call& call) {
   return spatial_sizes(call.outputs[0]).product() == 1;
 }
 
+/// A primitive takes from 0.1 to several ms to create, and a native kernel microseconds. That is
+/// only worth paying at each new size for products in instructions that oneDNN alone uses.
+bool unless_onednn_multiplies_faster(const Op& op, const Call& call) {
+  if (op.flops(call.inputs, call.outputs) == 0) return true;
+  const DType dtype = call.inputs[0].dtype;
+  if (is_byte(dtype)) return !cpu().amx && cpu().vnni == cpu().native_vnni;
+  return dtype == DType::bf16 ? !cpu().bf16 : dtype != DType::f16 || !cpu().f16;
+}
+
 struct Row {
   NameList operators;
   /// The name of the native offer; none for an operator's plain one.
@@ -174,8 +182,9 @@ constexpr Row table[] = {
     {"linear", {}, never},
     {"matmul", {}, never},
     {"matmul", "thin", on_thin_products},
-    {"attention", "blocked", on_one_query},
-    {"attention", {}, unless_bf16_on_amx},
+    {"attention masked_attention", "few queries", on_few_queries},
+    {"attention masked_attention", {}, unless_bf16_on_amx},
+    {"attention masked_attention", "blocked", never},
     {"quantized_conv quantized_linear", {}, with_vnni_but_no_amx},
     {"quantized_matmul", {}, without_amx},
 
@@ -202,6 +211,7 @@ constexpr Row table[] = {
 }  // namespace
 
 void apply_preferences(Registry& registry) {
+  registry.suits_open_sizes = unless_onednn_multiplies_faster;
   // On oneDNN an elementwise formula needs a scan for NaN first, which costs a pass of its own.
   // The table makes an exception of plain arithmetic.
   for (const Formula* formula : formulas()) registry.prefer(formula->names.op, {}, on_f32);

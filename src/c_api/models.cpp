@@ -48,6 +48,7 @@ void load(const Source& source, const tenon_options* given, tenon_model** result
   reader.read("max_programs", options.max_programs);
   reader.read("compile", options.compile);
   reader.read("data_folder", options.data_folder);
+  reader.read("grow_in_place", options.grow_in_place);
   reader.finish();
   *result = new tenon_model{load_onnx(source, options)};
 }

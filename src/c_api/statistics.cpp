@@ -21,7 +21,8 @@ tenon_status tenon_get_stats(tenon_stats* stats) {
                  .pooled_bytes = memory.pooled_bytes,
                  .packed_bytes = memory.packed_bytes,
                  .allocations = memory.allocations,
-                 .weights_packed = memory.weights_packed},
+                 .weights_packed = memory.weights_packed,
+ .program_bytes = memory.program_bytes},
                 "stats");
   });
 }

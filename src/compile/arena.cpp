@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <set>
+#include <numeric>
 
 #include "core/locks.hpp"
 #include "core/shapes.hpp"
@@ -21,45 +20,70 @@ class Gaps {
 
   /// The smallest gap that fits, or else the end, where a last gap counts towards the need.
   size_t take(size_t bytes) {
-    size_t offset = size_;
-    if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
-      offset = fit->second;
-    } else if (!by_offset_.empty() &&
-               by_offset_.rbegin()->first + by_offset_.rbegin()->second == size_) {
-      offset = by_offset_.rbegin()->first;
-    }
-    const size_t room = offset < size_ ? remove(offset) : 0;
-    if (room > bytes) insert(offset + bytes, room - bytes);
+    Pair gap{size_, 0};
+    if (const auto fit = std::ranges::lower_bound(by_size_, Pair{bytes, 0}); fit != by_size_.end())
+      gap = {fit->second, fit->first};
+    else if (!by_offset_.empty() && by_offset_.back().first + by_offset_.back().second == size_)
+      gap = by_offset_.back();
+    const auto [offset, room] = gap;
+    if (room > 0) remove(gap);
+    if (room > bytes) insert({offset + bytes, room - bytes});
     size_ = std::max<size_t>(
         size_, checked_add(static_cast<int64_t>(offset), static_cast<int64_t>(bytes)));
     return offset;
   }
 
   void give(size_t offset, size_t bytes) {
-    if (by_offset_.contains(offset + bytes)) bytes += remove(offset + bytes);
-    if (const auto next = by_offset_.lower_bound(offset); next != by_offset_.begin()) {
-      const auto [start, size] = *std::prev(next);
-      if (start + size == offset) return insert(start, remove(start) + bytes);
+    const auto next = std::ranges::lower_bound(by_offset_, Pair{offset, 0});
+    const Pair after = next != by_offset_.end() ? *next : Pair{};
+    const Pair before = next != by_offset_.begin() ? *std::prev(next) : Pair{};
+    Pair gap{offset, bytes};
+    if (after.first == offset + bytes) {
+      remove(after);
+      gap.second += after.second;
     }
-    insert(offset, bytes);
+    if (before.second > 0 && before.first + before.second == offset) {
+      remove(before);
+      gap = {before.first, before.second + gap.second};
+    }
+    insert(gap);
   }
 
  private:
-  void insert(size_t offset, size_t bytes) {
-    by_offset_[offset] = bytes;
-    by_size_.insert({bytes, offset});
+  using Pair = std::pair<size_t, size_t>;
+
+  void insert(const Pair& gap) {
+    const Pair swapped{gap.second, gap.first};
+    by_offset_.insert(std::ranges::lower_bound(by_offset_, gap), gap);
+    by_size_.insert(std::ranges::lower_bound(by_size_, swapped), swapped);
   }
 
-  size_t remove(size_t offset) {
-    const size_t bytes = by_offset_.extract(offset).mapped();
-    by_size_.erase({bytes, offset});
-    return bytes;
+  void remove(const Pair& gap) {
+    by_offset_.erase(std::ranges::lower_bound(by_offset_, gap));
+    by_size_.erase(std::ranges::lower_bound(by_size_, Pair{gap.second, gap.first}));
   }
 
-  std::map<size_t, size_t> by_offset_;
-  std::set<std::pair<size_t, size_t>> by_size_;
+  // There are seldom more than a few, so sorted vectors beat trees.
+  std::vector<Pair> by_offset_;  ///< Offsets and sizes.
+  std::vector<Pair> by_size_;    ///< Sizes and offsets.
   size_t size_ = 0;
 };
+
+/// Those that are not empty, by counting.
+std::vector<Tenancy*> sorted_by(size_t Tenancy::*step, std::vector<Tenancy>& tenancies) {
+  std::vector<uint32_t> starts(1);
+  for (const Tenancy& tenancy : tenancies) {
+    if (tenancy.bytes == 0) continue;
+    if (starts.size() < tenancy.*step + 2) starts.resize(2 * (tenancy.*step + 1));
+    ++starts[tenancy.*step + 1];
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<Tenancy*> sorted(starts.back());
+  for (Tenancy& tenancy : tenancies) {
+    if (tenancy.bytes > 0) sorted[starts[tenancy.*step]++] = &tenancy;
+  }
+  return sorted;
+}
 
 using IdleArenas = std::array<Arena::Memory, 64>;
 
@@ -74,15 +98,15 @@ IdleArenas& idle_arenas() {
 }  // namespace
 
 size_t plan_arena(std::vector<Tenancy>& tenancies) {
-  std::vector<Tenancy*> arrivals;
-  for (Tenancy& tenancy : tenancies) {
-    if (tenancy.bytes > 0) arrivals.push_back(&tenancy);
+  std::vector<Tenancy*> arrivals = sorted_by(&Tenancy::first, tenancies);
+  const std::vector<Tenancy*> departures = sorted_by(&Tenancy::last, tenancies);
+  // Within a step, the largest comes first.
+  for (size_t i = 1; i < arrivals.size(); ++i) {
+    for (Tenancy** at = &arrivals[i]; at > arrivals.data(); --at) {
+      if (at[-1]->first != at[0]->first || at[-1]->bytes >= at[0]->bytes) break;
+      std::swap(at[-1], at[0]);
+    }
   }
-  std::vector<Tenancy*> departures = arrivals;
-  std::ranges::stable_sort(arrivals, [](const Tenancy* a, const Tenancy* b) {
-    return a->first != b->first ? a->first < b->first : a->bytes > b->bytes;
-  });
-  std::ranges::stable_sort(departures, {}, &Tenancy::last);
 
   Gaps gaps;
   auto departure = departures.begin();

@@ -4,7 +4,6 @@
 #include <atomic>
 
 #include "core/copy.hpp"
-#include "core/locks.hpp"
 #include "core/traced_value.hpp"
 #include "runtime/dispatch/recording.hpp"
 #include "runtime/dispatch/signature.hpp"
@@ -34,7 +33,7 @@ class LazyArray final : public TracedValue {
 
   const NDArray& materialize() override {
     if (ready_) return array_;
-    const Lock lock(Guarded::compilation);
+    const ObjectLock lock(mutex_);
     if (ready_) return array_;
     const Folding folding;
     const NDArray evaluated = constant->evaluate();
@@ -50,6 +49,7 @@ class LazyArray final : public TracedValue {
  private:
   NDArray array_;
   std::atomic<bool> ready_ = false;
+  ObjectMutex mutex_;
 };
 
 }  // namespace
@@ -107,6 +107,7 @@ NDArray Constant::evaluate() const {
 }
 
 Buffer Constant::plain() {
+  const ObjectLock lock(mutex_);
   const auto entry = forms_.find({});
   if (Buffer known = entry == forms_.end() ? nullptr : entry->second.lock()) return known;
   const auto kept = std::make_shared<const Elements>(elements_of(evaluate()));
@@ -116,6 +117,7 @@ Buffer Constant::plain() {
 }
 
 Buffer Constant::form(const Form& key, const std::function<Buffer(const void*)>& convert) {
+  const ObjectLock lock(mutex_);
   std::weak_ptr<std::byte>& remembered = forms_[key];
   if (Buffer known = remembered.lock()) return known;
   Buffer converted = convert(plain().get());
@@ -124,6 +126,7 @@ Buffer Constant::form(const Form& key, const std::function<Buffer(const void*)>&
 }
 
 bool Constant::answer(const std::string& question, FunctionRef<bool()> test) {
+  const ObjectLock lock(mutex_);
   if (const auto known = answers_.find(question); known != answers_.end()) return known->second;
   return answers_[question] = test();
 }
@@ -160,6 +163,11 @@ ConstantPointer ConstantTable::intern(ConstantPointer constant) {
 
 void ConstantTable::prune() {
   std::erase_if(constants_, [](const auto& entry) { return entry.second.expired(); });
+}
+
+Arrays fold_call(const Op& op, const Arrays& inputs) {
+  const Folding folding;
+  return dispatch(op, inputs);
 }
 
 NDArray lazy_array(ConstantPointer constant) {

@@ -7,6 +7,7 @@
 #include "core/buffer.hpp"
 #include "core/form.hpp"
 #include "core/function_ref.hpp"
+#include "core/locks.hpp"
 #include "runtime/operator/op.hpp"
 
 namespace tenon {
@@ -69,6 +70,7 @@ class Constant {
   std::vector<ConstantPointer> inputs_;
   size_t output_ = 0;
   int depth_ = 0;
+  ObjectMutex mutex_;  ///< For the next two. The functions of a model share its weights.
   std::map<Form, std::weak_ptr<std::byte>> forms_;
   std::map<std::string, bool> answers_;
 };
@@ -83,6 +85,9 @@ class ConstantTable {
  private:
   std::map<std::vector<int64_t>, std::weak_ptr<Constant>> constants_;
 };
+
+/// Calls an operator as folding does: at once, in f32, and unseen.
+Arrays fold_call(const Op& op, const Arrays& inputs);
 
 /// An array that evaluates `constant` if someone reads it.
 NDArray lazy_array(ConstantPointer constant);

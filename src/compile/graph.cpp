@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "compile/sizes/rules.hpp"
 #include "core/errors.hpp"
+#include "runtime/dispatch/signature.hpp"
 
 namespace tenon {
 namespace {
@@ -27,8 +29,27 @@ bool Watch::holds() const {
 
 Graph::Graph(ConstantTable& table) : table_(table), outer_name_size_(current_label().name.size()) {}
 
-NDArray Graph::add_input(const Desc& desc) {
-  inputs_.push_back(&values_.emplace_back(Value{desc}));
+void sign_with_open_places(const Op& op, Signature& signature) {
+  signature.add(std::ssize(op.open_attributes()));
+  size_t count = 0;
+  for (const sized::SizeAttribute& attribute : op.open_attributes()) {
+    signature.add(static_cast<int64_t>(op.names().attributes.find(attribute.name)));
+    count += attribute.sizes.size();
+  }
+  if (count == 0) return op.sign(signature);
+  // Samples that happen to agree must not show.
+  const Numbers blanks(count);
+  const int64_t* next = blanks.data();
+  op.bound(next)->sign(signature);
+}
+
+Value* Graph::add_value(const Desc& desc, Sizes shape) {
+  return &values_.emplace_back(Value{desc, std::move(shape), values_.size()});
+}
+
+NDArray Graph::add_input(const Desc& desc, const Sizes& shape) {
+  std::ranges::for_each(shape, tell_small_apart);
+  inputs_.push_back(add_value(desc, shape));
   const NDArray input = array(inputs_.back());
   inside(input).read_only_reason = "it is an input of a compiled function";
   return input;
@@ -78,7 +99,7 @@ void Graph::include_name(const Node& absorbed) {
 
 void Graph::replace(Value* old, Value* with) {
   if (with == old) return;
-  require<Error>(with->shape() == old->shape() && with->desc.dtype == old->desc.dtype,
+  require<Error>(with->sizes == old->sizes && with->desc.dtype == old->desc.dtype,
                  "a pass replaced ", to_string(old->desc), " with ", to_string(with->desc));
   with->uses += std::exchange(old->uses, 0);
   old->replacement = with;

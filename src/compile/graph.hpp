@@ -5,6 +5,7 @@
 #include "compile/constant.hpp"
 #include "core/function_ref.hpp"
 #include "core/settings.hpp"
+#include "core/sizes/size_table.hpp"
 #include "runtime/dispatch/recording.hpp"
 
 namespace tenon {
@@ -12,17 +13,24 @@ namespace tenon {
 struct CompileOptions;
 struct Node;
 
-/// An array in a graph. It has a shape and a dtype, and gets a layout when the graph is lowered.
+/// An array in a graph. It has a shape and a dtype, and gets a layout when the graph is bound.
 struct Value {
-  const Shape& shape() const { return desc.shape; }
-
+  /// With the sizes of the call that is being traced. It tells the rank, the dtype, and whether an
+  /// axis or the whole has 0 or 1 elements. Anything else about an open size must come from `sizes`.
   Desc desc;
-  /// One of these three is set, unless it is an input.
+  Sizes sizes;
+  size_t number = 0;  ///< Higher than those of the values that it is computed from.
+
+  /// One of these four is set, unless it is an input.
   Node* producer = nullptr;
   ConstantPointer constant;
   /// Captured, but open to writes that Tenon cannot see, so that each run must read it.
   NDArray exposed;
+  /// Its elements, of which some are open sizes.
+  std::optional<Sizes> numbers;
 
+  /// It follows from sizes and constants alone, and so can be computed before a run.
+  bool is_known = false;
   /// By live nodes and as an output.
   int uses = 0;
   Value* replacement = nullptr;
@@ -77,6 +85,9 @@ struct Demands {
   Log log = Log::warnings;
 };
 
+/// As `Op::sign`, and which of its attributes are open, but not their sizes.
+void sign_with_open_places(const Op& op, Signature& signature);
+
 /// A flat list of calls. As a Tracer it appends them, folding those on constants and reusing those
 /// that it has already, so both the user's function and the passes build it with ordinary calls.
 class Graph final : public Tracer {
@@ -89,7 +100,11 @@ class Graph final : public Tracer {
   Graph& operator=(const Graph&) = delete;
   ~Graph() = default;
 
-  NDArray add_input(const Desc& desc);
+  SizeTable& sizes() const { return *sizes_; }
+
+  NDArray add_input(const Desc& desc, const Sizes& shape);
+  /// A small integer array with these elements, which is a constant unless some are open.
+  NDArray array_of_sizes(const Desc& desc, const Sizes& elements);
   /// Traces a compiled function as part of this one, under its own options.
   Arrays trace_inner(FunctionRef<Arrays()> function, const CompileOptions& options);
   const Demands& demands() const { return demands_; }
@@ -117,10 +132,12 @@ class Graph final : public Tracer {
   std::vector<Watch> take_watches();
 
  private:
+  Value* add_value(const Desc& desc, Sizes shape);
   Value* value_of(const NDArray& array);
   Value* value_of(ConstantPointer constant);
   Arrays fold(const Op& op, const std::vector<Value*>& inputs, const Descs& outputs);
   Arrays append(const Op& op, std::vector<Value*> inputs, const Descs& outputs);
+  Arrays call(const Op& op, std::vector<Value*> inputs, const Descs& outputs);
   NDArray serve(const Op& op, const NDArray& result, const Output& request);
   Label relative_label() const;
   void replace(Value* old, Value* with);
@@ -128,6 +145,7 @@ class Graph final : public Tracer {
   void sweep();
 
   ConstantTable& table_;
+  std::shared_ptr<SizeTable> sizes_ = std::make_shared<SizeTable>();
   std::deque<Value> values_;
   std::deque<Node> nodes_;
   std::vector<Node*> order_;
@@ -135,6 +153,7 @@ class Graph final : public Tracer {
   std::vector<Value*> outputs_;
 
   std::unordered_map<const Constant*, Value*> constants_;
+  std::map<std::pair<Numbers, std::vector<Polynomial>>, Value*> size_arrays_;
   std::unordered_map<const Storage*, Watch> watches_;
   std::map<std::vector<int64_t>, Node*> calls_;
   /// Placeholders hold it weakly, and so know when they have outlived the graph.

@@ -20,9 +20,10 @@ std::string quoted(std::string_view label) {
   return result + '"';
 }
 
-std::string describe(const Step& step) {
-  const Plan& plan = *step.plan;
-  std::string label = step.label.name.empty() ? "" : step.label.name + "\n";
+std::string describe(const Program& program, const Step& step) {
+  const Plan& plan = *program.plans[step.plan];
+  const std::string& name = program.label_of(step).name;
+  std::string label = name.empty() ? "" : name + "\n";
   label += text(plan.op->name(), " ", plan.op->attribute_text(), "\n", to_string(plan.backend), " ",
                 plan.kernel.name);
   if (step.bytes_reordered > 0) label += text("\n", step.bytes_reordered, " bytes reordered");
@@ -43,16 +44,18 @@ std::string Program::graphviz() const {
 
   for (size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
-    dot += text("  step", i, " [label=", quoted(describe(step)), "];\n");
-    for (const Step::Operand& operand : step.operands) {
-      for (const std::string& writer : writers[operand.place.region]) {
-        dot += text("  ", writer, " -> step", i, " [label=", quoted(to_string(operand.place.desc)),
+    dot += text("  step", i, " [label=", quoted(describe(*this, step)), "];\n");
+    for (const Place& operand : operands_of(step)) {
+      for (const std::string& writer : writers[operand.region]) {
+        dot += text("  ", writer, " -> step", i, " [label=", quoted(to_string(descs[operand.desc])),
                     "];\n");
       }
     }
-    for (const Move& move : step.after) writers[move.to.region].insert(text("step", i));
-    for (const Place& place : step.outputs) {
-      if (place.desc) writers[place.region].insert(text("step", i));
+    for (const Move& move : moves_of(step)) {
+      if (move.kind == Move::Kind::convert_output) writers[move.to.region].insert(text("step", i));
+    }
+    for (const Place& place : outputs_of(step)) {
+      if (place.desc != 0) writers[place.region].insert(text("step", i));
     }
   }
 

@@ -27,9 +27,4 @@ void LayoutChoice::spread(const Node& node) {
   }
 }
 
-Desc LayoutChoice::of(const Value* value) const {
-  const Desc plain(value->shape(), value->desc.dtype);
-  return images_.contains(value) ? plain.with(Layout::channels_last(plain.shape)) : plain;
-}
-
 }  // namespace tenon

@@ -12,7 +12,7 @@ class LayoutChoice {
  public:
   explicit LayoutChoice(const Graph& graph);
 
-  Desc of(const Value* value) const;
+  bool is_image(const Value* value) const { return images_.contains(value); }
 
  private:
   void spread(const Node& node);

@@ -7,6 +7,7 @@
 #include "ops/conv.hpp"
 #include "ops/kinds.hpp"
 #include "ops/linear.hpp"
+#include "ops/views.hpp"
 
 namespace tenon {
 namespace {
@@ -55,6 +56,11 @@ const Node* solely_made_by(const Value* value, const OpNames& op) {
   return value != nullptr && value->uses == 1 ? made_by(value, op) : nullptr;
 }
 
+Value* before_broadcast(Value* value) {
+  while (const Node* node = made_by(value, Broadcast::names)) value = node->inputs[0];
+  return value;
+}
+
 std::optional<double> scalar_of(const Value* value) {
   if (value == nullptr || !value->constant || value->desc.size() != 1 ||
       !is_floating(value->desc.dtype)) {
@@ -72,6 +78,15 @@ Value* operand_beside(const Node* node, double number) {
   if (node == nullptr) return nullptr;
   if (is_about(scalar_of(node->inputs[1]), number)) return node->inputs[0];
   return is_about(scalar_of(node->inputs[0]), number) ? node->inputs[1] : nullptr;
+}
+
+Sizes aligned(const Sizes& sizes, size_t rank) {
+  return joined(Sizes(rank - std::min(rank, sizes.size()), 1), sizes);
+}
+
+bool spreads_to(const Sizes& shape, const Sizes& target) {
+  return std::ranges::equal(aligned(shape, target.size()), target,
+                            [](const Size& a, const Size& b) { return same(a, 1) || same(a, b); });
 }
 
 Product product_of(const Node& node) {

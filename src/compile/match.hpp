@@ -12,6 +12,9 @@ const Node* made_by(const Value* value, const OpNames& op);
 /// The same, provided that the value has no second use and may so be fused away.
 const Node* solely_made_by(const Value* value, const OpNames& op);
 
+/// The value that was broadcast to give this one, or else this one.
+Value* before_broadcast(Value* value);
+
 /// The number in a floating constant of one element.
 std::optional<double> scalar_of(const Value* value);
 
@@ -20,6 +23,23 @@ bool is_about(std::optional<double> value, double expected, DType dtype = DType:
 
 /// The other operand of a binary node, if one of them is about `number`.
 Value* operand_beside(const Node* node, double number);
+
+/// Whether two values have one shape at all sizes for which the graph holds.
+inline bool same_shape(const Value* a, const Value* b) { return same(a->sizes, b->sizes); }
+
+/// With leading ones, up to at least `rank` axes.
+Sizes aligned(const Sizes& sizes, size_t rank);
+/// Whether `shape` is known to broadcast to `target`.
+bool spreads_to(const Sizes& shape, const Sizes& target);
+
+/// Calls `op`, which is made from the attributes of `model`, with the open sizes among those.
+template <class T>
+NDArray apply_like(const Op& model, const T& op, ArraySpan inputs) {
+  OpOf<T> made(op);
+  for (const sized::SizeAttribute& open : model.open_attributes())
+    made.set_sizes(open.name, open.sizes);
+  return dispatch_one(made, inputs);
+}
 
 /// A value as a number times other values.
 struct Product {

@@ -6,6 +6,7 @@
 #include "compile/arena.hpp"
 #include "core/copy.hpp"
 #include "core/denormals.hpp"
+#include "core/inline_vector.hpp"
 #include "core/parallel.hpp"
 #include "runtime/dispatch/execute.hpp"
 #include "runtime/dispatch/hazards.hpp"
@@ -21,33 +22,41 @@ class Run {
  public:
   Run(const Program& program, const void* const* inputs, void* const* outputs,
       const ActiveSettings& settings)
-      : regions_(program.regions),
+      : program_(program),
         inputs_(inputs),
         outputs_(outputs),
         settings_(settings),
         arena_(program.arena_bytes) {}
 
   void run(const Step& step, bool is_last) {
+    if (step.carries_over &&
+        address(program_.operands_of(step)[0]) == address(program_.results_of(step)[0])) {
+      return;
+    }
+    const PlanPointer& plan = program_.plans[step.plan];
     try {
-      police_fallback(*step.plan, settings_);
+      police_fallback(*plan, settings_);
       if (meets_hazard(step)) return run_eagerly(step);
       if (settings_.check || settings_.log != Log::warnings || is_observed())
         return run_observed(step);
       compute(step, nullptr);
       if (is_last)
-        report_call(step.plan, {true, step.bytes_reordered}, step.label, settings_.log, {}, {});
+        report_call(plan, {true, step.bytes_reordered}, program_.label_of(step), settings_.log, {}, {});
     } catch (...) {
-      const std::string_view op = step.plan->op->name();
-      rethrow_within(step.label.name.empty() ? text(op) : text(step.label.name, ": ", op));
+      const std::string& name = program_.label_of(step).name;
+      rethrow_within(name.empty() ? text(plan->op->name()) : text(name, ": ", plan->op->name()));
     }
   }
 
  private:
+  const Plan& plan_of(const Step& step) const { return *program_.plans[step.plan]; }
+  const Desc& desc_at(const Place& place) const { return program_.descs[place.desc]; }
+
   std::byte* address(const Place& place) const {
-    const Region& region = regions_[place.region];
+    const Region& region = program_.regions[place.region];
     switch (region.kind) {
       case Region::Kind::arena: return arena_.data() + region.position + place.offset;
-      case Region::Kind::fixed: return region.fixed.get() + place.offset;
+      case Region::Kind::fixed: return reinterpret_cast<std::byte*>(region.position) + place.offset;
       case Region::Kind::output:
         return static_cast<std::byte*>(outputs_[region.position]) + place.offset;
       case Region::Kind::input:
@@ -60,12 +69,16 @@ class Run {
   /// that minds it looks at its own operands.
   bool meets_hazard(const Step& step) {
     const auto has = [&](Hazard hazard, size_t i) {
-      const Step::Operand& operand = step.operands[i];
-      return !operand.constant && has_hazard(hazard, operand.place.desc, address(operand.place));
+      const Place& operand = program_.operands_of(step)[i];
+      return program_.constant_at(operand) == nullptr &&
+             has_hazard(hazard, desc_at(operand), address(operand));
     };
-    for (const size_t i : step.inspected) is_wary_ = is_wary_ || has(Hazard::outlier, i);
-    for (size_t i = 0; step.is_guarded && i < step.operands.size(); ++i) {
-      const Hazard hazard = step.plan->kernel.inputs[i].avoids;
+    if (step.is_entrance) {
+      for (const size_t i : program_.outline->notes[step.node].entrances)
+        is_wary_ = is_wary_ || has(Hazard::outlier, i);
+    }
+    for (size_t i = 0; step.is_guarded && i < step.input_count; ++i) {
+      const Hazard hazard = plan_of(step).kernel.inputs[i].avoids;
       if ((is_wary_ || !needs_scan(hazard)) && has(hazard, i)) return true;
     }
     return false;
@@ -73,12 +86,12 @@ class Run {
 
   /// Leaves the choice of kernel to an eager call, so that a program holds nothing for this case.
   void run_eagerly(const Step& step) const {
-    const Call& call = step.plan->call;
+    const Call& call = plan_of(step).call;
     const Arrays operands = operands_of(step);
     std::vector<Output> requests;
     for (const bool wanted : call.wanted)
       requests.emplace_back(wanted ? Request::write : Request::skip);
-    const Scope named = Scope::named(step.label.name, step.label.tag);
+    const Scope named = Scope::named(program_.label_of(step).name, program_.label_of(step).tag);
     const Scope scope({.backend = call.settings.backend,
                        .threads = settings_.threads,
                        .check = settings_.check,
@@ -86,62 +99,74 @@ class Run {
                        .log = settings_.log,
                        .flush_denormals = settings_.flush_denormals,
                        .winograd = call.settings.winograd});
-    const Arrays results = execute(*step.plan->op, operands, requests, false);
+    const Arrays results = execute(*plan_of(step).op, operands, requests, false);
 
     // Later steps may share what this one converts.
     prepare(step);
     for (size_t i = 0; i < results.size(); ++i) {
       if (!call.wanted[i]) continue;
       const Elements result = elements_of(results[i]);
-      copy_elements(result.desc, result.data, step.outputs[i].desc, address(step.outputs[i]));
+      const Place& output = program_.outputs_of(step)[i];
+      copy_elements(result.desc, result.data, desc_at(output), address(output));
     }
-    move(step.after);
-  }
-
-  void move(const std::vector<Move>& moves) const {
-    for (const Move& each : moves) each.run(address(each.from), address(each.to));
+    finish(step);
   }
 
   void prepare(const Step& step) const {
-    for (const Place& place : step.padded) std::memset(address(place), 0, place.desc.span_bytes());
-    move(step.before);
+    for (const auto& [kind, index, from, to] : program_.moves_of(step)) {
+      if (kind == Move::Kind::clear)
+        std::memset(address(to), 0, desc_at(to).span_bytes());
+      else if (kind == Move::Kind::convert_input)
+        plan_of(step).input_conversions[index](address(from), address(to));
+      else if (kind == Move::Kind::pack)
+        plan_of(step).kernel.inputs[index].packing->pack(address(from), address(to));
+    }
+  }
+
+  void finish(const Step& step) const {
+    for (const auto& [kind, index, from, to] : program_.moves_of(step)) {
+      if (kind == Move::Kind::convert_output)
+        plan_of(step).output_conversions[index](address(from), address(to));
+    }
   }
 
   void compute(const Step& step, const Check* check) const {
     prepare(step);
-    InlineVector<const void*, 16> inputs(step.inputs.size());
-    for (const Place& place : step.inputs) inputs.push_back(address(place));
-    InlineVector<void*> outputs(step.outputs.size());
-    for (const Place& place : step.outputs) outputs.push_back(address(place));
-    step.plan->kernel.run({inputs.data(), outputs.data(), address(step.scratch)});
+    InlineVector<const void*, 16> inputs(step.input_count);
+    for (const Place& place : program_.inputs_of(step)) inputs.push_back(address(place));
+    InlineVector<void*> outputs(step.output_count);
+    for (const Place& place : program_.outputs_of(step)) outputs.push_back(address(place));
+    plan_of(step).kernel.run({inputs.data(), outputs.data(), address(program_.scratch_of(step))});
     if (check != nullptr) check->compare(outputs.data());
-    move(step.after);
+    finish(step);
   }
 
   NDArray array_at(const Place& place) const {
-    return place.desc ? wrap_memory(place.desc, address(place), false) : NDArray();
+    return desc_at(place) ? wrap_memory(desc_at(place), address(place), false) : NDArray();
   }
 
   Arrays operands_of(const Step& step) const {
     const Unobserved unobserved;
     const Scope quiet({.check = false, .log = Log::warnings});
     Arrays arrays;
-    for (const Step::Operand& operand : step.operands) {
-      NDArray& array = arrays.emplace_back(operand.constant ? operand.constant->evaluate()
-                                                            : array_at(operand.place));
-      if (step.overwrites_input && array.defined() && !operand.constant) array = array.copy();
+    for (const Place& operand : program_.operands_of(step)) {
+      const Constant* constant = program_.constant_at(operand);
+      NDArray& array =
+          arrays.emplace_back(constant != nullptr ? constant->evaluate() : array_at(operand));
+      if (step.overwrites_input && array.defined() && constant == nullptr) array = array.copy();
     }
     return arrays;
   }
 
   std::unique_ptr<Check> start_check(const Step& step, const Arrays& operands) const {
-    if (!settings_.check || step.plan->backend == Backend::reference) return nullptr;
+    if (!settings_.check || plan_of(step).backend == Backend::reference) return nullptr;
     std::vector<const void*> data;
     for (size_t i = 0; i < operands.size(); ++i) {
-      const Step::Operand& operand = step.operands[i];
-      data.push_back(operand.constant ? elements_of(operands[i]).data : address(operand.place));
+      const Place& operand = program_.operands_of(step)[i];
+      data.push_back(program_.constant_at(operand) != nullptr ? elements_of(operands[i]).data
+                                                              : address(operand));
     }
-    return std::make_unique<Check>(*step.plan, data.data());
+    return std::make_unique<Check>(plan_of(step), data.data());
   }
 
   void run_observed(const Step& step) const {
@@ -152,14 +177,15 @@ class Run {
     facts.seconds = steady_seconds() - facts.start_seconds;
 
     Arrays results;
-    for (size_t i = 0; is_monitored() && i < step.results.size(); ++i) {
-      results.push_back(step.plan->call.wanted[i] ? array_at(step.results[i]) : NDArray());
+    for (size_t i = 0; is_monitored() && i < step.output_count; ++i) {
+      const bool is_wanted = plan_of(step).call.wanted[i];
+      results.push_back(is_wanted ? array_at(program_.results_of(step)[i]) : NDArray());
     }
-    const Scope scope = Scope::named(step.label.name, step.label.tag);
-    report_call(step.plan, facts, current_label(), settings_.log, operands, results);
+    const Scope scope = Scope::named(program_.label_of(step).name, program_.label_of(step).tag);
+    report_call(program_.plans[step.plan], facts, current_label(), settings_.log, operands, results);
   }
 
-  const std::vector<Region>& regions_;
+  const Program& program_;
   const void* const* inputs_;
   void* const* outputs_;
   const ActiveSettings& settings_;
@@ -180,6 +206,14 @@ void Program::run(const void* const* inputs, void* const* results,
   }
 }
 
-bool Program::is_current() const { return std::ranges::all_of(watches, &Watch::holds); }
+const Label& Program::label_of(const Step& step) const {
+  static const auto* const none = new Label;  // Never destroyed, for calls during exit.
+  return step.node != Step::no_node ? outline->notes[step.node].label : *none;
+}
+
+Constant* Program::constant_at(const Place& operand) const {
+  const Region& region = regions[operand.region];
+  return region.kind == Region::Kind::recipe ? outline->constants[region.position].get() : nullptr;
+}
 
 }  // namespace tenon

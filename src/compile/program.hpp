@@ -1,99 +1,112 @@
 #pragma once
 
-#include "compile/graph.hpp"
+#include "compile/outline.hpp"
 #include "runtime/dispatch/plan.hpp"
 
 namespace tenon {
 
-struct CompileOptions;
-
 /// A stretch of memory that steps read and write.
 struct Region {
-  enum class Kind : uint8_t { none, arena, input, output, fixed };
+  enum class Kind : uint8_t { none, arena, input, output, fixed, recipe };
 
   Kind kind = Kind::none;
-  /// In the arena its offset; for an input or an output, which one.
+  /// Whether its layout depends on open sizes.
+  bool varies = false;
+  /// In the arena its offset; for an input or an output, which one; if it is fixed, its address. A
+  /// recipe has no memory, and is this one of the outline's constants.
   size_t position = 0;
   size_t bytes = 0;
-  /// The memory of a constant or a captured array.
-  Buffer fixed = nullptr;
 };
 
-/// An array in a region. Region 0 stands for no array.
+/// An array in a region. Region 0 and description 0 stand for no array.
 struct Place {
   bool operator==(const Place&) const = default;
 
-  size_t region = 0;
+  uint32_t region = 0;
+  uint32_t desc = 0;
   size_t offset = 0;  ///< In bytes.
-  Desc desc;
 };
 
-/// A change of layout or dtype, or a packing, around a kernel.
+/// What is done to one of a kernel's inputs or outputs, before or after it runs.
 struct Move {
-  std::function<void(const void*, void*)> run;
+  /// The first zeroes an array that has padding lanes. Only the last comes after the kernel.
+  enum class Kind : uint8_t { clear, convert_input, pack, convert_output };
+
+  Kind kind;
+  uint32_t index;
   Place from;
   Place to;
 };
 
-/// One call of a kernel.
+/// One call of a kernel. The numbers are positions in the lists of its program.
 struct Step {
-  /// An input as the operator sees it, for check mode and monitors.
-  struct Operand {
-    Place place;
-    ConstantPointer constant = nullptr;
-  };
+  static constexpr uint32_t no_node = UINT32_MAX;
 
-  PlanPointer plan;
-  Label label;
-  std::vector<Operand> operands;
-  std::vector<Move> before;
-  /// The kernel's own inputs and outputs.
-  std::vector<Place> inputs;
-  std::vector<Place> outputs;
-  Place scratch;
-  std::vector<Move> after;
-  /// The outputs as the operator gives them.
-  std::vector<Place> results;
-  /// Places whose padding lanes must be zeroed first.
-  std::vector<Place> padded;
-  /// The operands in which the caller's data first meets a layer. Each run looks for outliers
-  /// there.
-  std::vector<size_t> inspected;
+  uint32_t plan = 0;
+  uint32_t node = no_node;
+  uint32_t first_place = 0;
+  uint32_t input_count = 0;
+  uint32_t output_count = 0;
+  uint32_t first_move = 0;
+  uint32_t move_count = 0;
+  /// Each run looks for outliers where the caller's data enters its node.
+  bool is_entrance = false;
   /// Whether the kernel avoids some hazard in an operand that is no constant.
   bool is_guarded = false;
-  size_t bytes_reordered = 0;
   bool overwrites_input = false;
+  /// It copies the old rows of a cache, and is left out if they are in their place already.
+  bool carries_over = false;
+  size_t bytes_reordered = 0;
 };
 
-/// What a gradient would reach if it went on from one of a program's outputs.
-struct Dependence {
-  std::vector<size_t> inputs;
-  Cut captured;
-};
-
-/// A graph for one set of input shapes and layouts, down to kernels and addresses. It is immutable.
+/// An outline for one set of sizes and layouts, down to kernels and addresses. It is immutable.
 struct Program {
-  /// Runs on inputs as they were described and on row-major outputs, none overlapping an output.
+  /// Runs on inputs and outputs as they were described. Only a cache may overlap an input.
   void run(const void* const* inputs, void* const* results, const ActiveSettings& settings) const;
 
-  /// Whether the captured arrays are as they were when it was built.
-  bool is_current() const;
   std::string graphviz() const;
 
-  std::vector<Region> regions = {Region{}};
-  std::vector<Step> steps;
+  /// The kernel's own inputs and outputs, and its scratch.
+  std::span<const Place> inputs_of(const Step& step) const {
+    return {places.data() + step.first_place, step.input_count};
+  }
+  std::span<const Place> outputs_of(const Step& step) const {
+    return {inputs_of(step).data() + step.input_count, step.output_count};
+  }
+  const Place& scratch_of(const Step& step) const {
+    return places[step.first_place + step.input_count + step.output_count];
+  }
+  /// The same as the operator sees them, for check mode and monitors.
+  std::span<const Place> operands_of(const Step& step) const {
+    return {&scratch_of(step) + 1, step.input_count};
+  }
+  std::span<const Place> results_of(const Step& step) const {
+    return {operands_of(step).data() + step.input_count, step.output_count};
+  }
+  std::span<const Move> moves_of(const Step& step) const {
+    return {moves.data() + step.first_move, step.move_count};
+  }
+  const Label& label_of(const Step& step) const;
+  /// Null unless the operand is a constant.
+  Constant* constant_at(const Place& operand) const;
+
+  std::shared_ptr<const Outline> outline;
+  Numbers sizes;  ///< The results of the outline's size program.
   Descs outputs;
+
+  Descs descs = {Desc()};
+  std::vector<Region> regions = {Region{}};
+  std::vector<PlanPointer> plans;
+  std::vector<Step> steps;
+  std::vector<Place> places;
+  std::vector<Move> moves;
+  std::vector<Buffer> buffers;  ///< Of fixed regions that the outline does not hold.
   size_t arena_bytes = 0;
-  std::vector<Watch> watches;
-  std::vector<Dependence> dependences;  ///< One per output.
-  Demands demands;
-  size_t trace = 0;
+  ProgramBytes held{0};
 };
 
-/// Chooses a kernel for each node and a place for each value, but no addresses in the arena yet.
-Program lower(const Graph& graph, const CompileOptions& options);
-
-/// Lets kernels overwrite inputs that die with them, and gives each region its offset in the arena.
-void assign_memory(Program& program);
+/// Chooses a kernel for each node and an address for each value. The caller holds the outline's lock.
+Program bind_outline(std::shared_ptr<const Outline> outline, Numbers sizes,
+             std::span<const Elements> inputs, Descs outputs, const ActiveSettings& settings);
 
 }  // namespace tenon

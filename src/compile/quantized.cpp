@@ -13,7 +13,7 @@ std::optional<Dequantized> describe(const Op& op, const Arrays& inputs) {
   const auto* dequantize = op.as<DequantizeAffine>();
   if (dequantize == nullptr || !is_byte(inputs[0].dtype())) return std::nullopt;
   Dequantized result{inputs[0], inputs[1], inputs[2]};
-  if (result.scale.size() == 1) return result;
+  if (sized::size(result.scale) == 1) return result;
   if (dequantize->options.block_size > 0) return std::nullopt;
   result.axis = normalize_axis(dequantize->options.axis, result.values.rank());
   return result;
@@ -39,7 +39,7 @@ template <class T>
 NDArray remake(const QuantizedLayer& layer) {
   T op = *layer.node->op->as<T>();
   op.activation = layer.activation;
-  return apply(op, layer.inputs);
+  return apply_like(*layer.node->op, op, layer.inputs);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 
 #include "compile/graph.hpp"
 #include "compile/passes/lower_precision.hpp"
+#include "compile/sizes/rules.hpp"
+#include "compile/sizes/size_arrays.hpp"
 #include "core/errors.hpp"
 #include "core/traced_value.hpp"
 #include "ops/views.hpp"
@@ -25,13 +27,24 @@ struct Symbol final : TracedValue {
   Symbol(std::weak_ptr<Graph*> owner, Value* what) : graph(std::move(owner)), value(what) {}
 
   const NDArray& materialize() override {
-    fail<Unsupported>(
-        "the elements of a traced array cannot be read: inside a compiled function only its shape "
-        "and dtype are known");
+    if (!elements.defined()) elements = read_and_fix(known_in(), *value);
+    return elements;
+  }
+
+  const Sizes* open_shape() const override { return graph.expired() ? nullptr : &value->sizes; }
+
+  /// The sizes of its graph. Throws unless its elements follow from those.
+  SizeTable& known_in() const {
+    const std::shared_ptr<Graph*> owner = graph.lock();
+    require<Unsupported>(owner && value->is_known,
+                         "the elements of a traced array cannot be read: inside a compiled function "
+                         "only its shape and dtype are known");
+    return (*owner)->sizes();
   }
 
   std::weak_ptr<Graph*> graph;
   Value* value;
+  NDArray elements;
 };
 
 Symbol* symbol_of(const NDArray& array) {
@@ -39,6 +52,7 @@ Symbol* symbol_of(const NDArray& array) {
 }
 
 bool is_foldable(const Op& op, const std::vector<Value*>& inputs, const Descs& outputs) {
+  if (!op.open_attributes().empty()) return false;
   size_t allowance = largest_grown_constant;
   for (const Value* input : inputs) {
     if (input == nullptr) continue;
@@ -54,10 +68,48 @@ bool is_foldable(const Op& op, const std::vector<Value*>& inputs, const Descs& o
 
 bool is_traced(const NDArray& array) { return array.defined() && symbol_of(array) != nullptr; }
 
+NDArray sized::to_array(const Sizes& sizes) {
+  const Desc desc({std::ssize(sizes)}, DType::i64);
+  if (!has_open(sizes)) {
+    Numbers elements;
+    for (const Size& size : sizes) elements.push_back(size.value());
+    return array_of(desc, elements);
+  }
+  require<Unsupported>(current_tracer() != nullptr, "an open size belongs to another trace");
+  return static_cast<Graph*>(current_tracer())->array_of_sizes(desc, sizes);
+}
+
+Sizes sized::from_array(const NDArray& x) {
+  const NDArray integers = x.astype(DType::i64);
+  const Symbol* symbol = symbol_of(integers);
+  if (symbol == nullptr || sized::size(x).value() > small_constant) return elements_as_sizes(integers);
+  const Value& value = *symbol->value;
+  SizeTable& table = symbol->known_in();
+  return value.numbers ? *value.numbers : compute_per_call(table, value);
+}
+
+NDArray Graph::array_of_sizes(const Desc& desc, const Sizes& elements) {
+  if (!has_open(elements)) {
+    Numbers samples;
+    for (const Size& element : elements) samples.push_back(element.value());
+    return array(value_of(std::make_shared<Constant>(array_of(desc, samples))));
+  }
+  std::pair<Numbers, std::vector<Polynomial>> key{{desc.shape.begin(), desc.shape.end()}, {}};
+  key.first.push_back(static_cast<int>(desc.dtype));
+  for (const Size& element : elements) key.second.push_back(sizes_->polynomial_of(element));
+  Value*& value = size_arrays_[key];
+  if (value == nullptr) {
+    value = add_value(desc, sizes_from(desc.shape));
+    value->numbers = elements;
+    value->is_known = value->has_aliases = true;
+  }
+  return array(value);
+}
+
 NDArray Graph::array(Value* value) {
   if (value == nullptr) return {};
   if (value->constant) return lazy_array(value->constant);
-  return make_placeholder(value->shape(), value->desc.dtype,
+  return make_placeholder(value->desc.shape, value->desc.dtype,
                           std::make_shared<Symbol>(identity_, value));
 }
 
@@ -70,8 +122,10 @@ Arrays Graph::arrays(const std::vector<Value*>& values) {
 Value* Graph::value_of(ConstantPointer constant) {
   constant = table_.intern(std::move(constant));
   Value*& value = constants_[constant.get()];
-  if (value == nullptr)
-    value = &values_.emplace_back(Value{.desc = constant->desc(), .constant = constant});
+  if (value != nullptr) return value;
+  value = add_value(constant->desc(), sizes_from(constant->desc().shape));
+  value->constant = std::move(constant);
+  value->is_known = true;
   return value;
 }
 
@@ -85,6 +139,7 @@ Value* Graph::value_of(const NDArray& array) {
   if (ConstantPointer constant = constant_behind(array)) return value_of(std::move(constant));
 
   const std::shared_ptr<Storage>& storage = inside(array).storage;
+  storage->watch();
   Watch& watch = watches_[storage.get()];
   watch = {storage, storage->version(), storage->is_exposed(), storage->leaves(),
            std::move(watch.handles)};
@@ -98,7 +153,9 @@ Value* Graph::value_of(const NDArray& array) {
     return value_of(trace(OpOf<Copy>({DType::boolean}), {bytes}, {})[0]);
   }
   if (!storage->is_exposed()) return value_of(std::make_shared<Constant>(array));
-  return &values_.emplace_back(Value{.desc = desc_of(array), .exposed = array.detach()});
+  Value* const value = add_value(desc_of(array), sizes_from(array.shape()));
+  value->exposed = array.detach();
+  return value;
 }
 
 Arrays Graph::fold(const Op& op, const std::vector<Value*>& inputs, const Descs& outputs) {
@@ -127,9 +184,19 @@ Label Graph::relative_label() const {
 }
 
 Arrays Graph::append(const Op& op, std::vector<Value*> inputs, const Descs& outputs) {
-  const ActiveSettings settings = rewriting_ != nullptr ? rewriting_->settings : active_settings();
+  ActiveSettings settings = rewriting_ != nullptr ? rewriting_->settings : active_settings();
+  const bool is_known =
+      std::ranges::all_of(inputs, [](const Value* input) { return !input || input->is_known; });
+  // Positions and tables keep the precision that folding would give them for fixed sizes.
+  const auto is_constant = [](const Value* input) { return !input || input->constant; };
+  const bool follows_sizes =
+      is_known && (!op.open_attributes().empty() || !std::ranges::all_of(inputs, is_constant));
+  if (follows_sizes) settings.precision = Precision::f32;
   Signature signature;
-  op.sign(signature);
+  sign_with_open_places(op, signature);
+  for (const sized::SizeAttribute& attribute : op.open_attributes()) {
+    for (const Size& size : attribute.sizes) signature.add(sizes_->number_of(size));
+  }
   signature.add(settings.selection_key());
   for (const Value* input : inputs) signature.add(reinterpret_cast<intptr_t>(input));
   Node*& known = calls_[{signature.words().begin(), signature.words().end()}];
@@ -137,13 +204,17 @@ Arrays Graph::append(const Op& op, std::vector<Value*> inputs, const Descs& outp
     return arrays(known->outputs);
   }
 
+  std::vector<Sizes> shapes = result_shapes(*sizes_, op, inputs, outputs);
   Node& node = nodes_.emplace_back(Node{op.clone(), std::move(inputs), {}, label_, settings});
   if (rewriting_ == nullptr) node.label = relative_label();
   for (Value* input : node.inputs) {
     if (input != nullptr) ++input->uses;
   }
-  for (const Desc& output : outputs) {
-    node.outputs.push_back(&values_.emplace_back(Value{{output.shape, output.dtype}, &node}));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Value* const output = add_value({outputs[i].shape, outputs[i].dtype}, std::move(shapes[i]));
+    output->producer = &node;
+    output->is_known = follows_sizes;
+    node.outputs.push_back(output);
   }
   if (op.is_view()) node.inputs[0]->has_aliases = node.output()->has_aliases = true;
   order_.push_back(&node);
@@ -151,19 +222,28 @@ Arrays Graph::append(const Op& op, std::vector<Value*> inputs, const Descs& outp
   return arrays(node.outputs);
 }
 
+Arrays Graph::call(const Op& op, std::vector<Value*> inputs, const Descs& outputs) {
+  if (is_foldable(op, inputs, outputs)) return fold(op, inputs, outputs);
+  const std::optional<Sizes> elements =
+      outputs.size() == 1 ? compute_on_sizes(op, inputs, outputs[0]) : std::nullopt;
+  if (!elements) return append(op, std::move(inputs), outputs);
+  return {array_of_sizes({outputs[0].shape, outputs[0].dtype}, *elements)};
+}
+
 /// A write makes the given placeholder, and all its copies, stand for the new value.
 NDArray Graph::serve(const Op& op, const NDArray& result, const Output& request) {
   const NDArray& given = request.array;
   if (request.request == Request::skip) return given;
   if (!given.defined()) return result;
-  require(given.shape() == result.shape() && given.dtype() == result.dtype(), op.name(),
-          ": the output must be ", result.dtype(), result.shape(), ", but the given array is ",
-          given.dtype(), given.shape());
+  require(sized::shape(given) == sized::shape(result) && given.dtype() == result.dtype(), op.name(),
+          ": the output must be ", result.dtype(), sample_shape(result), ", but the given array is ",
+          given.dtype(), sample_shape(given));
   require<Unsupported>(is_traced(given) && !value_of(given)->has_aliases, op.name(),
                        ": a compiled function can overwrite only what it computed from its inputs, "
                        "and only if that has no views; let the call return a new array");
   Value* const written = value_of(request.request == Request::add ? add(given, result) : result);
   symbol_of(given)->value = written;
+  symbol_of(given)->elements = {};
   return given;
 }
 
@@ -192,15 +272,14 @@ Arrays Graph::trace(const Op& op, ArraySpan inputs, std::span<const Output> outp
   Descs descs;
   for (const NDArray& input : inputs) {
     values.push_back(value_of(input));
-    descs.push_back(input.defined() ? Desc(input.shape(), input.dtype()) : Desc());
+    descs.push_back(input.defined() ? Desc(sample_shape(input), input.dtype()) : Desc());
   }
   const Descs results = infer_outputs(op, descs);
   require(outputs.size() <= results.size(), op.name(), ": has ", results.size(),
           " outputs, but was given ", outputs.size());
   values.resize(descs.size());
 
-  Arrays made = is_foldable(op, values, results) ? fold(op, values, results)
-                                                 : append(op, std::move(values), results);
+  Arrays made = call(op, std::move(values), results);
   for (size_t i = 0; i < outputs.size(); ++i) made[i] = serve(op, made[i], outputs[i]);
   return made;
 }

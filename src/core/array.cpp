@@ -100,8 +100,10 @@ void note_written_cut(const NDArray& array, const Cut& cut, bool adds) {
 }
 
 void require_writable(const NDArray& array) {
-  const char* reason = inside(array).read_only_reason;
-  require(reason == nullptr, "the array ", array.shape(), " is read-only: ", reason);
+  const detail::Array& self = inside(array);
+  require(self.read_only_reason == nullptr, "the array ", self.view.shape,
+          " is read-only: ", self.read_only_reason);
+  if (self.storage) self.storage->unshare();
 }
 
 Buffer allocate_for(const Desc& desc, Purpose purpose) {

@@ -62,6 +62,9 @@ Elements elements_of(const NDArray& array);
 /// library has written another byte, this is a corrected copy.
 Elements readable_elements(const NDArray& array);
 
+/// The shape without fixing its open sizes, for a message or a check that is made again per call.
+inline const Shape& sample_shape(const NDArray& array) { return inside(array).view.shape; }
+
 /// As `elements_of(array).desc`; row-major for a placeholder.
 Desc desc_of(const NDArray& array);
 
@@ -72,7 +75,7 @@ Cut cut_on(const NDArray& array);
 /// `adds`, that replaces what the array's own elements had.
 void note_written_cut(const NDArray& array, const Cut& cut, bool adds);
 
-/// Throws, with the reason, unless the array may be written.
+/// Comes before every write. Throws, with the reason, unless the array may be written.
 void require_writable(const NDArray& array);
 
 /// A buffer for `desc` whose padding lanes are zero.

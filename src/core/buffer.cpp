@@ -22,6 +22,7 @@ constexpr auto relaxed = std::memory_order_relaxed;
 constinit std::atomic<size_t> live_bytes = 0;
 constinit std::atomic<size_t> peak_bytes = 0;
 constinit std::atomic<size_t> packed_bytes = 0;
+constinit std::atomic<size_t> program_bytes = 0;
 constinit std::atomic<uint64_t> allocations = 0;
 constinit std::atomic<uint64_t> weights_packed = 0;
 constinit std::atomic<int64_t> until_failure = -1;
@@ -114,6 +115,10 @@ Buffer allocate_buffer(size_t bytes, Purpose purpose) {
   return {std::move(allocation), data};
 }
 
+ProgramBytes::ProgramBytes(size_t bytes) : bytes_(bytes) { program_bytes.fetch_add(bytes, relaxed); }
+
+ProgramBytes::~ProgramBytes() { program_bytes.fetch_sub(bytes_, relaxed); }
+
 void replace_allocator(Allocator allocator) {
   require(!allocator.allocate == !allocator.deallocate,
           "set_allocator: needs both allocate and deallocate, or neither");
@@ -140,7 +145,8 @@ MemoryStats memory_stats() {
           .pooled_bytes = idle_block_bytes(),
           .packed_bytes = packed_bytes,
           .allocations = allocations,
-          .weights_packed = weights_packed};
+          .weights_packed = weights_packed,
+          .program_bytes = program_bytes};
 }
 
 }  // namespace tenon

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 
 #include "tenon/memory.hpp"
 
@@ -17,6 +18,28 @@ enum class Purpose : uint8_t { elements, packed_weight };
 
 /// Aligned memory with any contents, which returns to the pool; throws OutOfMemory.
 Buffer allocate_buffer(size_t bytes, Purpose purpose = Purpose::elements);
+
+/// Counts, for as long as it lives, memory that a compiled function holds on the heap.
+class ProgramBytes {
+ public:
+  explicit ProgramBytes(size_t bytes = 0);
+  ProgramBytes(ProgramBytes&& other) noexcept : bytes_(std::exchange(other.bytes_, 0)) {}
+  ProgramBytes& operator=(ProgramBytes&& other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~ProgramBytes();
+
+  size_t bytes() const { return bytes_; }
+
+ private:
+  size_t bytes_;
+};
+
+template <class List>
+size_t bytes_in(const List& list) {
+  return list.capacity() * sizeof(list[0]);
+}
 
 /// The part of `set_allocator` that concerns new buffers.
 void replace_allocator(Allocator allocator);

@@ -18,6 +18,7 @@ class Form {
   template <class Packer, class... Parts>
   static Form of(const Parts&... parts) {
     Form form;
+    form.bytes_.reserve(16 * sizeof(int64_t));
     form.add(reinterpret_cast<intptr_t>(&typeid(Packer)));
     (form.add(parts), ...);
     return form;

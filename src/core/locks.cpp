@@ -3,7 +3,9 @@
 #include <pthread.h>
 
 #include <array>
+#include <chrono>
 #include <cstddef>
+#include <thread>
 
 #include "core/platform/machine.hpp"
 #include "core/platform/thread_runtime.hpp"
@@ -14,6 +16,7 @@ namespace {
 constexpr size_t stripes = 8;
 constexpr auto first_stripe = static_cast<size_t>(Guarded::storage);
 constexpr size_t lock_count = static_cast<size_t>(Guarded::settings) + stripes;
+constexpr size_t shared_count = static_cast<size_t>(Guarded::preparation) + 1;
 
 struct alignas(64) Slot {
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -21,19 +24,42 @@ struct alignas(64) Slot {
 
 constexpr std::array<Slot, lock_count> fresh_slots() {
   std::array<Slot, lock_count> fresh{};
-  for (const Guarded recursive : {Guarded::compilation, Guarded::preparation}) {
-    fresh[static_cast<size_t>(recursive)].mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-  }
+  for (size_t i = 0; i <= static_cast<size_t>(Guarded::measurement); ++i)
+    fresh[i].mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
   return fresh;
 }
 
 constinit std::array<Slot, lock_count> slots = fresh_slots();
 constinit bool forked = false;
-constexpr const void* compilation_mutex = &slots[static_cast<size_t>(Guarded::compilation)].mutex;
-constinit thread_local int compilations = 0;
+/// The threads that share each lock, and how many times over this one does.
+constinit std::array<std::atomic<int>, shared_count> sharers{};
+constinit thread_local std::array<int, shared_count> own_shares{};
+
+void begin_share(Guarded what) {
+  const auto slot = static_cast<size_t>(what);
+  if (own_shares[slot]++ > 0) return;
+  pthread_mutex_lock(&slots[slot].mutex);
+  ++sharers[slot];
+  pthread_mutex_unlock(&slots[slot].mutex);
+}
+
+void end_share(Guarded what) {
+  const auto slot = static_cast<size_t>(what);
+  if (--own_shares[slot] == 0) --sharers[slot];
+}
+
+void lock_slot(size_t slot) {
+  // It sets its own share aside meanwhile, or two such threads would wait for each other.
+  const int own = slot < shared_count && own_shares[slot] > 0 ? 1 : 0;
+  if (own > 0) --sharers[slot];
+  pthread_mutex_lock(&slots[slot].mutex);
+  if (slot >= shared_count) return;
+  while (sharers[slot] > 0) wait_a_moment();
+  sharers[slot] += own;
+}
 
 void lock_all() {
-  for (Slot& slot : slots) pthread_mutex_lock(&slot.mutex);
+  for (size_t slot = 0; slot < lock_count; ++slot) lock_slot(slot);
 }
 
 void unlock_all() {
@@ -61,16 +87,35 @@ size_t slot_of(Guarded what, const void* object) {
 }  // namespace
 
 Lock::Lock(Guarded what, const void* object) : mutex_(&slots[slot_of(what, object)].mutex) {
-  pthread_mutex_lock(static_cast<pthread_mutex_t*>(mutex_));
-  if (mutex_ == compilation_mutex) ++compilations;
+  lock_slot(slot_of(what, object));
 }
 
-Lock::~Lock() {
-  if (mutex_ == compilation_mutex) --compilations;
-  pthread_mutex_unlock(static_cast<pthread_mutex_t*>(mutex_));
+Lock::~Lock() { pthread_mutex_unlock(static_cast<pthread_mutex_t*>(mutex_)); }
+
+SharedLock::SharedLock(Guarded what) : what_(what) { begin_share(what); }
+
+SharedLock::~SharedLock() { end_share(what_); }
+
+ObjectLock::ObjectLock(ObjectMutex& mutex) {
+  // Unlike a thread's number, this address stays the same in a forked child.
+  const void* const self = &own_shares;
+  for (;; wait_a_moment()) {
+    begin_share(Guarded::compilation);
+    const void* owner = nullptr;
+    if (mutex.owner_.compare_exchange_strong(owner, self)) taken_ = &mutex;
+    if (owner == nullptr || owner == self) return;
+    end_share(Guarded::compilation);
+  }
 }
 
-bool is_compiling() { return compilations > 0; }
+ObjectLock::~ObjectLock() {
+  if (taken_ != nullptr) taken_->owner_ = nullptr;
+  end_share(Guarded::compilation);
+}
+
+void wait_a_moment() { std::this_thread::sleep_for(std::chrono::microseconds(20)); }
+
+bool is_compiling() { return own_shares[static_cast<size_t>(Guarded::compilation)] > 0; }
 
 bool is_forked_child() { return forked; }
 

@@ -4,6 +4,7 @@
 #include "core/parallel.hpp"
 #include "core/settings.hpp"
 #include "core/shapes.hpp"
+#include "core/traced_value.hpp"
 
 namespace tenon {
 namespace {
@@ -19,16 +20,39 @@ void require_element_type(const NDArray& array, DType dtype) {
           "; astype converts it");
 }
 
+/// Has a trace hold only for the present sizes of the axes from `first` up to `last`.
+[[gnu::noinline]] void fix_axes(const TracedValue& traced, size_t first, size_t last) {
+  const sized::Sizes* open = traced.open_shape();
+  for (size_t axis = first; open != nullptr && axis < last; ++axis) (*open)[axis].value();
+}
+
 }  // namespace
 
-const Shape& NDArray::shape() const { return inside(*this).view.shape; }
+const Shape& NDArray::shape() const {
+  const detail::Array& self = inside(*this);
+  if (self.traced) fix_axes(*self.traced, 0, self.view.shape.size());
+  return self.view.shape;
+}
+
+size_t NDArray::rank() const { return inside(*this).view.shape.size(); }
 
 DType NDArray::dtype() const { return inside(*this).dtype; }
 
-int64_t NDArray::size(int64_t axis) const { return shape()[normalize_axis(axis, rank())]; }
+int64_t NDArray::size(int64_t axis) const {
+  const detail::Array& self = inside(*this);
+  const size_t along = normalize_axis(axis, self.view.shape.size());
+  if (self.traced) fix_axes(*self.traced, along, along + 1);
+  return self.view.shape[along];
+}
 
 Layout NDArray::layout() const {
-  return inside(*this).storage ? desc_of(*this).layout : Layout::row_major(shape());
+  if (!inside(*this).storage) return Layout::row_major(shape());
+  storage_of(*this).unshare();
+  return desc_of(*this).layout;
+}
+
+bool NDArray::is_contiguous() const {
+  return !inside(*this).storage || has_layout(Layout::row_major(shape()));
 }
 
 bool NDArray::has_layout(const Layout& wanted) const {

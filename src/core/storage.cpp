@@ -20,6 +20,8 @@ constexpr int64_t least_room = int64_t{1} << 18;
 constexpr int64_t least_copy = 256;
 constexpr size_t most_answers = 1024;
 
+constinit std::atomic<uint64_t> changes_to_watched = 0;
+
 /// Whether the view walks consecutive elements. Every call asks this, so it builds no Layout.
 bool is_in_order(const View& view) {
   int64_t expected = 1;
@@ -73,13 +75,30 @@ void Storage::pin() {
   row_major_ = true;
 }
 
+void Storage::set_shared() {
+  shared_ = true;
+  row_major_ = false;
+}
+
 void Storage::touch() {
   const Lock lock(Guarded::storage, this);
   last_write_ = version_.fetch_add(1, std::memory_order_relaxed) + 1;
   is_remembered_.store(false, std::memory_order_relaxed);
   fingerprint_.reset();
   forget_derived();
+  note_change();
 }
+
+void Storage::count_leaf() {
+  leaves_.fetch_add(1, std::memory_order_relaxed);
+  note_change();
+}
+
+void Storage::note_change() const {
+  if (is_watched_) ++changes_to_watched;
+}
+
+uint64_t Storage::watched_changes() { return changes_to_watched; }
 
 size_t Storage::hash() const {
   return std::hash<std::string_view>()(
@@ -95,6 +114,7 @@ void Storage::lend() {
   version_.fetch_add(1, std::memory_order_relaxed);
   exposed_ = was_exposed_ = true;
   forget_derived();
+  note_change();
 }
 
 uint64_t Storage::remembered_version() {
@@ -115,7 +135,7 @@ bool Storage::is_unchanged_since(uint64_t version) const {
 
 void Storage::set_exposed(bool exposed) {
   const Lock lock(Guarded::storage, this);
-  exposed_ = exposed;
+  if (exposed_.exchange(exposed) != exposed) note_change();
   if (!exposed) return;
   was_exposed_ = true;
   forget_derived();

@@ -36,6 +36,15 @@ class Storage {
   /// Converts to row-major order, for good.
   void pin();
 
+  /// Says of a new storage that others may lie in its memory, as `core/growth.hpp` arranges. It then
+  /// counts as one with another layout, and so leaves that memory when it turns row-major.
+  void set_shared();
+  bool is_shared() const { return shared_ && !row_major_; }
+  /// Gives it memory of its own, as a write needs.
+  void unshare() {
+    if (shared_) pin();
+  }
+
   /// Counts the writes, and the writable pointers handed out.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   /// Notes a write, which outdates the packed copies.
@@ -58,7 +67,12 @@ class Storage {
 
   /// Counts the arrays over it that were told to require gradients.
   uint64_t leaves() const { return leaves_.load(std::memory_order_relaxed); }
-  void count_leaf() { leaves_.fetch_add(1, std::memory_order_relaxed); }
+  void count_leaf();
+
+  /// Has later changes of its version, its exposure or its leaves count in `watched_changes`.
+  void watch() { is_watched_ = true; }
+  /// Counts over all storages. While it stands still, no one need look at those that it watches.
+  static uint64_t watched_changes();
 
   /// What calls have written into it from behind a compiled function. Only a write changes it.
   Cut& written_cut() { return written_cut_; }
@@ -100,6 +114,7 @@ class Storage {
   std::shared_ptr<void> find_copy(const View& view, const Form& form) const;
   void remember_copy(Packed copy);
   void forget_derived();
+  void note_change() const;
 
   Desc desc_;
   Buffer buffer_;
@@ -114,6 +129,8 @@ class Storage {
   std::atomic<bool> was_exposed_ = false;
   std::atomic<bool> row_major_;
   std::atomic<bool> exposed_ = false;
+  std::atomic<bool> is_watched_ = false;
+  bool shared_ = false;
 };
 
 }  // namespace tenon

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tenon/ndarray.hpp"
+#include "tenon/sized.hpp"
 
 namespace tenon {
 
@@ -13,6 +13,8 @@ struct TracedValue {
 
   /// A row-major array that is all of its storage. Throws if the elements are not known.
   virtual const NDArray& materialize() = 0;
+  /// Its shape, if some of that may be open. The placeholder's own is then only a sample.
+  virtual const sized::Sizes* open_shape() const { return nullptr; }
 };
 
 }  // namespace tenon

@@ -87,11 +87,15 @@ Model load(std::string_view bytes, const std::string& label, Weights weights,
       program->options = CompileOptions{.settings = settings,
                                         .exact_nan = options.exact_nan,
                                         .fuse = options.fuse,
-                                        .max_programs = options.max_programs};
+                                        .max_programs = options.max_programs,
+ .grow_in_place = options.grow_in_place};
     }
     mark_f32_steps(*program, options.keep_f32);
     plan_segments(*program);
-    return detail::ModelState{describe(file, {}), settings, std::move(program)}.into_model();
+    std::vector<bool> fresh;
+    for (size_t output = 0; output < program->main.outputs.size(); ++output)
+      fresh.push_back(is_fresh(*program, program->main, output));
+    return detail::ModelState{describe(file, {}), settings, std::move(program), fresh}.into_model();
   });
 }
 

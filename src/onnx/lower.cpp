@@ -75,6 +75,15 @@ NDArray constant_of(const AttributeValue& value) {
   }
 }
 
+Value declared_value(const ValueInfo& input) {
+  if (!input.shape) return {.varies = true};
+  std::vector<int64_t> open_axes;
+  for (int64_t axis = 0; axis < std::ssize(*input.shape); ++axis) {
+    if ((*input.shape)[axis].size < 0) open_axes.push_back(axis);
+  }
+  return {.varies = !open_axes.empty(), .open_axes = open_axes};
+}
+
 constexpr Operator function_call = {"", [](const Call& call) { return call.run_function(); }};
 
 class Lowerer {
@@ -99,7 +108,7 @@ class Lowerer {
     Block& main = program_->main;
     Slots inputs;
     for (const bool is_given : node.inputs) {
-      inputs.push_back(is_given ? main.inputs.emplace_back(add_value({})) : no_slot);
+      inputs.push_back(is_given ? main.inputs.emplace_back(add_value({.varies = true})) : no_slot);
     }
     main.input_count = main.inputs.size();
     const Place place{body.opsets, bindings, "", 0, main};
@@ -143,7 +152,9 @@ class Lowerer {
     Slots own_inputs;
     for (const Declaration& input : graph.inputs) {
       if (!input.unsupported.empty()) unsupported_.insert(input.unsupported);
-      own_inputs.push_back(place.slots[input.name] = add_value({}));
+      const bool is_main = &block == &program_->main;
+      own_inputs.push_back(place.slots[input.name] =
+                               add_value(is_main ? declared_value(input.info) : Value{.varies = true}));
     }
     block.inputs.insert(block.inputs.begin(), own_inputs.begin(), own_inputs.end());
     block.input_count = own_inputs.size();
@@ -304,8 +315,9 @@ class Lowerer {
   Slots add_step(Step step, const Node& node, Block& block) {
     const auto id = static_cast<StepId>(program_->steps.size());
     const Source source = classify(*program_, step);
+    const bool varies = source != Source::weights && gives_varying_shapes(*program_, step);
     for (const std::string_view name : node.outputs) {
-      step.outputs.push_back(name.empty() ? no_slot : add_value({source, {}, id}));
+      step.outputs.push_back(name.empty() ? no_slot : add_value({.source = source, .producer = id, .varies = varies}));
     }
     if (source != Source::weights) block.steps.push_back(id);
     return program_->steps.emplace_back(std::move(step)).outputs;

@@ -4,11 +4,12 @@
 #include <string_view>
 #include <vector>
 
-#include "tenon/dims.hpp"
-#include "tenon/dtype.hpp"
-#include "tenon/error.hpp"
+#include "tenon/sized.hpp"
 
 namespace tenon::onnx {
+
+using sized::Size;
+using sized::Sizes;
 
 /// A piece of a message. Implicit, so that `fail` and `text` need not be templates over them.
 struct Word {
@@ -17,6 +18,8 @@ struct Word {
   Word(std::string value) : text(std::move(value)) {}
   Word(std::integral auto value) : text(std::to_string(value)) {}
   Word(const Dims& value) : text(to_string(value)) {}
+  Word(const Size& value) : text(to_string(value)) {}
+  Word(const Sizes& value) : text(to_string(value)) {}
   Word(DType value) : text(to_string(value)) {}
 
   std::string text;

@@ -101,7 +101,8 @@ Arrays run_in_segments(const detail::ModelState& state, const Arrays& inputs, co
   Arrays results = onnx::run_block(*state.program, state.program->main, inputs, observer);
   // Every check and copy comes before the first write, since a target may also be an input.
   for (size_t output = 0; output < results.size(); ++output) {
-    const NDArray& result = results[output] = copy_without_gradient(results[output]);
+    if (!state.fresh_outputs[output]) results[output] = copy_without_gradient(results[output]);
+    const NDArray& result = results[output];
     if (output >= targets.size() || !targets[output].defined()) continue;
     const NDArray& target = targets[output];
     if (target.shape() == result.shape() && target.dtype() == result.dtype()) continue;

@@ -86,9 +86,27 @@ std::vector<double> Call::reals(size_t input) const {
 }
 
 std::vector<int64_t> Call::integers(std::string_view name, size_t input, int64_t since) const {
-  if (node.opset < since) return node.integers(name);
-  if (node.has_attribute(name)) fail({"since opset ", since, ", ", name, " is an input"});
-  return integers(input);
+  std::vector<int64_t> values;
+  for (const Size& each : sizes(name, input, since)) values.push_back(each.value());
+  return values;
+}
+
+Sizes Call::sizes(size_t input) const {
+  return has(input) ? sized::from_array(arrays_[input]) : Sizes{};
+}
+
+Sizes Call::sizes(std::string_view name, size_t input, int64_t since) const {
+  if (node.opset >= since) {
+    if (node.has_attribute(name)) fail({"since opset ", since, ", ", name, " is an input"});
+    return sizes(input);
+  }
+  const std::vector<int64_t> values = node.integers(name);
+  return {values.begin(), values.end()};
+}
+
+Size Call::size(size_t input) const {
+  const NDArray& array = (*this)[input];
+  return sized::size(array) == 1 ? sizes(input)[0] : array.item<int64_t>();
 }
 
 Call Call::with_each(const std::function<NDArray(const NDArray&)>& change) const {
@@ -108,6 +126,10 @@ bool Call::wants(size_t output) const {
 NDArray widened(const NDArray& x) {
   return x.dtype() == DType::f16 || x.dtype() == DType::bf16 ? x.astype(DType::f32) : x;
 }
+
+NDArray positions_of(const NDArray& x, int64_t axis) { return sized::arange(sized::size(x, axis)); }
+
+NDArray scalar_of(const Size& size) { return sized::reshape(sized::to_array({size}), {}); }
 
 size_t axis_index(int64_t axis, size_t rank) {
   const auto count = static_cast<int64_t>(rank);

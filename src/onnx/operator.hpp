@@ -62,6 +62,12 @@ class Call {
   std::vector<double> reals(size_t input) const;
   /// The integers that are the attribute `name` before opset `since`, and an input from then on.
   std::vector<int64_t> integers(std::string_view name, size_t input, int64_t since) const;
+  /// The same as sizes, which stay open if they are. Reading them as numbers would have the model
+  /// traced again for each value, and so would `shape()` and `size()` of an array.
+  Sizes sizes(size_t input) const;
+  Sizes sizes(std::string_view name, size_t input, int64_t since) const;
+  /// The only element of such an input.
+  Size size(size_t input) const;
 
   /// The same call on what `change` makes of each input and outer value.
   Call with_each(const std::function<NDArray(const NDArray&)>& change) const;
@@ -103,6 +109,8 @@ class InputSet {
 struct Traits {
   /// The inputs whose elements the importer reads. All others may be placeholders.
   InputSet reads;
+  /// Whether it reads those that may change as sizes, and so takes any value in one trace.
+  bool reads_sizes = false;
   /// The inputs of which only the shape and dtype matter.
   InputSet measures;
   /// Whether its results' shapes depend on data. It is traced only if all that it reads is known.
@@ -127,6 +135,11 @@ std::string refuse_body(std::string_view name, const NodeAttributes& node);
 
 /// An f16 or bf16 array in f32, and any other as it is.
 NDArray widened(const NDArray& x);
+
+/// 0, 1, ... along an axis of x, as i64.
+NDArray positions_of(const NDArray& x, int64_t axis);
+/// An i64 array of rank 0.
+NDArray scalar_of(const Size& size);
 
 /// An axis counted from the front; throws unless it is in [-rank, rank).
 size_t axis_index(int64_t axis, size_t rank);

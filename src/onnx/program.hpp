@@ -29,6 +29,10 @@ struct Value {
   NDArray array;           ///< If the file holds it.
   StepId producer = 0;     ///< If a step computes it.
   bool is_needed = false;  ///< Whether its elements go into some that an importer reads.
+  /// Whether its shape may change from run to run, and whether the sizes that it holds may.
+  bool varies = false;
+  /// The open axes of one of the model's inputs, if it declares its shape.
+  std::optional<std::vector<int64_t>> open_axes;
 };
 
 /// Steps that run as one function of arrays.

@@ -176,18 +176,27 @@ class Planner {
 
   void compile_if_worthwhile(Segment& segment, Use use) const {
     SlotSet data_read;
+    bool reads_numbers = false;
     for (const StepId id : segment.steps) {
-      if (program_.steps[id].is_eager) return;
-      for (const Slot slot : data_read_by(program_, program_.steps[id])) data_read.insert(slot);
+      const Step& step = program_.steps[id];
+      if (step.is_eager) return;
+      for (const Slot slot : data_read_by(program_, step)) {
+        data_read.insert(slot);
+        reads_numbers = reads_numbers || !step.traits.reads_sizes;
+      }
     }
     // It would be traced again for nearly every iteration.
-    if (use == Use::repeatedly && !data_read.empty()) return;
+    if (use == Use::repeatedly && reads_numbers) return;
     CompileOptions options = *program_.options;
     for (size_t input = 0; input < segment.inputs.size(); ++input) {
       const Value& value = program_.values[segment.inputs[input]];
-      if (data_read.contains(segment.inputs[input]) ||
-          (value.source == Source::shapes && value.is_needed)) {
-        options.static_inputs.push_back(input);
+      const bool is_shape = value.source == Source::shapes && value.is_needed;
+      if (data_read.contains(segment.inputs[input]) || is_shape) {
+        (is_shape && !value.varies ? options.static_inputs : options.size_inputs).push_back(input);
+      } else if (value.open_axes) {
+        for (const int64_t axis : *value.open_axes) options.open_axes.push_back({input, axis});
+      } else if (value.varies) {
+        options.open_axes.push_back({input});
       }
     }
     segment.compiled.emplace(
@@ -218,6 +227,33 @@ Source classify(const Program& program, Step& step) {
     for (const Slot slot : block.outputs) source = std::max(source, source_of(program, slot));
   }
   return step.is_eager ? Source::data : source;
+}
+
+bool gives_varying_shapes(const Program& program, const Step& step) {
+  const auto varies = [&](Slot slot) { return slot != no_slot && program.values[slot].varies; };
+  if (std::ranges::any_of(step.inputs, varies)) return true;
+  // A choice between two fixed shapes needs no more than two traces.
+  const auto is_fixed_branch = [&](const Block& block) {
+    return block.input_count == 0 && std::ranges::none_of(block.outputs, varies);
+  };
+  if (!step.blocks.empty()) return !std::ranges::all_of(step.blocks, is_fixed_branch);
+  return step.is_eager || !data_read_by(program, step).empty();
+}
+
+bool is_fresh(const Program& program, const Block& block, size_t output) {
+  const Slot slot = block.outputs[output];
+  if (std::ranges::count(block.outputs, slot) > 1) return false;
+  for (const Segment& segment : block.segments) {
+    if (std::ranges::count(segment.outputs, slot) == 0) continue;
+    if (segment.compiled) return true;
+    const Step& step = program.steps[program.values[slot].producer];
+    const size_t index = std::ranges::find(step.outputs, slot) - step.outputs.begin();
+    const auto gives_fresh = [&](const Block& branch) {
+      return branch.input_count == 0 && index < branch.outputs.size() && is_fresh(program, branch, index);
+    };
+    return index < step.outputs.size() && !step.blocks.empty() && std::ranges::all_of(step.blocks, gives_fresh);
+  }
+  return false;
 }
 
 void plan_segments(Program& program) {

@@ -44,9 +44,12 @@ void softmax_or_zeros(std::vector<double>& scores) {
 
 template <class Visit>
 void for_each_query(const AttentionGeometry& sizes, const Values& query, const Values& key,
-                    const Values& mask, const Visit& visit) {
-  const Dims mask_strides =
-      broadcast_strides(mask.shape, row_major_strides(mask.shape), sizes.score_shape());
+                    Inputs masks, const Visit& visit) {
+  std::vector<Dims> mask_strides;
+  for (const Values& mask : masks) {
+    mask_strides.push_back(
+        broadcast_strides(mask.shape, row_major_strides(mask.shape), sizes.score_shape()));
+  }
   QueryWeights row{0, 0, std::vector<double>(sizes.keys), std::vector<double>(sizes.keys)};
   for_each_index(query.shape.slice(0, 3), [&](const Dims& index, int64_t position) {
     row.query = position;
@@ -61,11 +64,13 @@ void for_each_query(const AttentionGeometry& sizes, const Values& query, const V
         score = sizes.soft_cap * squashed;
         row.slopes[j] *= 1 - squashed * squashed;
       }
-      const int64_t at = offset_of(index, mask_strides) + j * mask_strides[3];
-      if (mask && mask.is_real())
-        score += mask[at];
-      else if (mask && mask.integer(at) == 0)
-        score = hidden_score;
+      for (size_t i = 0; i < masks.size() && masks[i]; ++i) {
+        const int64_t at = offset_of(index, mask_strides[i]) + j * mask_strides[i][3];
+        if (masks[i].is_real())
+          score += masks[i][at];
+        else if (masks[i].integer(at) == 0)
+          score = sizes.hidden_score;
+      }
       row.weights[j] = j < sizes.visible_keys(index[2]) ? score : hidden_score;
     }
     softmax_or_zeros(row.weights);
@@ -86,6 +91,16 @@ double score_magnitude(const AttentionGeometry& sizes, Inputs in, const Values& 
     if (std::isfinite(top)) offset = std::max(offset, std::abs(top));
   }
   return 1 + products + offset;
+}
+
+void attend_plainly(const AttentionGeometry& sizes, Inputs in, const Values& y) {
+  const int64_t size = sizes.value_size;
+  for_each_query(sizes, in[0], in[1], in.subspan(3), [&](const QueryWeights& row) {
+    for (int64_t j = 0; j < sizes.keys; ++j) {
+      add_scaled(row.weights[j], in[2].as<double>() + (row.first_key + j) * size, size,
+                 y.as<double>() + row.query * size);
+    }
+  });
 }
 
 }  // namespace
@@ -123,17 +138,20 @@ HeadStrides::HeadStrides(const Desc& desc, const Shape& shape) {
   column = shape[3] == 1 ? 1 : strides[3];
 }
 
-ScoreRule::ScoreRule(const AttentionGeometry& geometry, const Desc& given)
-    : sizes(geometry),
-      mask(given ? HeadStrides(given, sizes.score_shape()) : HeadStrides()),
-      mask_is_bool(given && given.dtype == DType::boolean) {}
+ScoreRule::ScoreRule(const AttentionGeometry& geometry, DescSpan given) : sizes(geometry) {
+  for (; mask_count < given.size() && given[mask_count]; ++mask_count) {
+    const Desc& mask = given[mask_count];
+    masks.at(mask_count) = {{mask, sizes.score_shape()}, mask.dtype == DType::boolean};
+  }
+}
 
 Descs Attention::infer(DescSpan in) const {
   require_floating(in[0], "query");
   require_same_dtype(in[1], "key", in[0], "query");
   require_same_dtype(in[2], "value", in[0], "query");
   const AttentionGeometry sizes = geometry(in);
-  if (const Desc& mask = in[3]) {
+  for (const Desc& mask : in.subspan(3)) {
+    if (!mask) continue;
     const bool is_wider = is_half(in[0].dtype) && mask.dtype == DType::f32;
     require(mask.dtype == DType::boolean || mask.dtype == in[0].dtype || is_wider,
             "mask must be bool or ", in[0].dtype, " like query, but it is ", mask.dtype);
@@ -144,14 +162,7 @@ Descs Attention::infer(DescSpan in) const {
 }
 
 void Attention::reference(Inputs in, Outputs out) const {
-  const AttentionGeometry sizes(in[0].shape, in[1].shape, in[2].shape, options);
-  const int64_t size = sizes.value_size;
-  for_each_query(sizes, in[0], in[1], in[3], [&](const QueryWeights& row) {
-    for (int64_t j = 0; j < sizes.keys; ++j) {
-      add_scaled(row.weights[j], in[2].as<double>() + (row.first_key + j) * size, size,
-                 out[0].as<double>() + row.query * size);
-    }
-  });
+  attend_plainly({in[0].shape, in[1].shape, in[2].shape, options}, in, out[0]);
 }
 
 Arrays Attention::gradient(const GradientArgs& args) const {
@@ -179,6 +190,26 @@ double Attention::flops(DescSpan in, DescSpan /*out*/) const {
          (sizes.key_size + sizes.value_size);
 }
 
+AttentionGeometry MaskedAttention::geometry(const Shape& query, const Shape& key,
+                                            const Shape& value) const {
+  AttentionGeometry sizes(query, key, value, {.scale = scale});
+  sizes.hidden_score = hidden_score;
+  return sizes;
+}
+
+Descs MaskedAttention::infer(DescSpan in) const { return Attention{{.scale = scale}}.infer(in); }
+
+void MaskedAttention::reference(Inputs in, Outputs out) const {
+  attend_plainly(geometry(in[0].shape, in[1].shape, in[2].shape), in, out[0]);
+}
+
+Rounding MaskedAttention::rounding(Inputs in) const {
+  const Attention plain{{.scale = scale}};
+  Rounding rounding = plain.rounding(in);
+  rounding.magnitude += plain.rounding(std::array{in[0], in[1], in[2], in[4]}).magnitude;
+  return rounding;
+}
+
 Descs AttentionBackward::infer(DescSpan in) const {
   const Desc& mask = in[4];
   const Desc y = Attention{options}.infer(in.subspan(1))[0];
@@ -196,7 +227,7 @@ void AttentionBackward::reference(Inputs in, Outputs out) const {
     return values.as<double>() + row * values.shape.back();
   };
   std::vector<double> weight_gradients(sizes.keys);
-  for_each_query(sizes, in[1], in[2], in[4], [&](const QueryWeights& row) {
+  for_each_query(sizes, in[1], in[2], in.subspan(4), [&](const QueryWeights& row) {
     const double* dy = row_of(in[0], row.query);
     for (int64_t j = 0; j < sizes.keys; ++j) {
       weight_gradients[j] = dot(dy, row_of(in[3], row.first_key + j), sizes.value_size);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <limits>
+
 #include "runtime/operator/op.hpp"
 #include "tenon/ops/attention.hpp"
 
@@ -32,6 +35,8 @@ struct AttentionGeometry {
   int64_t last_offset;
   double scale;
   double soft_cap;
+  /// What a bool mask makes of the scores that it hides.
+  double hidden_score = -std::numeric_limits<double>::infinity();
 };
 
 /// Where the elements of a [batch, heads, length, size] array lie.
@@ -52,13 +57,17 @@ struct HeadStrides {
 
 /// All that turns the dot products of a query into its weights.
 struct ScoreRule {
-  /// `given` is the mask, which may be absent.
-  ScoreRule(const AttentionGeometry& geometry, const Desc& given);
+  struct Mask {
+    HeadStrides strides;  ///< As broadcast to the scores.
+    bool is_bool = false;
+  };
+
+  /// The masks apply in their order. An absent one ends the list.
+  ScoreRule(const AttentionGeometry& geometry, DescSpan given);
 
   AttentionGeometry sizes;
-  /// As broadcast to the scores.
-  HeadStrides mask;
-  bool mask_is_bool;
+  std::array<Mask, 2> masks;
+  size_t mask_count = 0;
 };
 
 /// Scaled dot-product attention. Kernels prefer to write y in [batch, length, heads, size] order.
@@ -82,6 +91,30 @@ struct Attention {
   Arrays gradient(const GradientArgs& args) const;
   Rounding rounding(Inputs in) const;
   double flops(DescSpan in, DescSpan out) const;
+};
+
+/// Attention as models spell it where one mask cannot say the same in linear memory: with two masks,
+/// or with a finite number in place of the scores that a bool mask hides.
+struct MaskedAttention {
+  static constexpr OpNames names{"masked_attention", "query key value mask second_mask?", "y",
+                                 "scale hidden_score"};
+  static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
+                                   .layouts = OpTraits::Layouts::its_own,
+                                   .parameters = "mask second_mask",
+                                   .is_internal = true};
+  static constexpr size_t most_masks = 2;
+  double scale = 1;
+  double hidden_score = 0;
+
+  AttentionGeometry geometry(DescSpan in) const {
+    return geometry(in[0].shape, in[1].shape, in[2].shape);
+  }
+  AttentionGeometry geometry(const Shape& query, const Shape& key, const Shape& value) const;
+
+  Descs infer(DescSpan in) const;
+  void reference(Inputs in, Outputs out) const;
+  Rounding rounding(Inputs in) const;
+  double flops(DescSpan in, DescSpan out) const { return Attention{}.flops(in, out); }
 };
 
 /// The gradients of attention. With an additive mask there is a fourth: that of the masked scores

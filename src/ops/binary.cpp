@@ -192,6 +192,9 @@ constinit const OpNames& kind::multiply = RowOf<binary_table>("multiply").formul
 constinit const OpNames& kind::divide = RowOf<binary_table>("divide").formula().names;
 constinit const OpNames& kind::pow = RowOf<binary_table>("pow").formula().names;
 constinit const OpNames& kind::where = RowOf<binary_table>("where").formula().names;
+constinit const OpNames& kind::minimum = RowOf<binary_table>("minimum").formula().names;
+constinit const OpNames& kind::maximum = RowOf<binary_table>("maximum").formula().names;
+constinit const OpNames& kind::equal = RowOf<binary_table>("equal").formula().names;
 
 std::span<const Formula> binary_formulas() { return binary_table; }
 

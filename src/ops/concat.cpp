@@ -4,7 +4,7 @@
 
 #include "core/array.hpp"
 #include "ops/checks.hpp"
-#include "runtime/dispatch/apply.hpp"
+#include "runtime/dispatch/recording.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/views.hpp"
 
@@ -15,7 +15,7 @@ Descs Concat::infer(DescSpan in) const {
   const size_t along = normalize_axis(axis, in[0].rank());
   Shape shape = in[0].shape;
   for (size_t i = 1; i < in.size(); ++i) {
-    require_same_dtype(in[i], text("part ", i), in[0], "part 0");
+    if (in[i].dtype != in[0].dtype) require_same_dtype(in[i], text("part ", i), in[0], "part 0");
     Shape others = in[i].shape;
     if (others.size() == shape.size()) others[along] = shape[along];
     require(others == shape, "part ", i, " has shape ", in[i].shape, " and part 0 has ",
@@ -68,15 +68,19 @@ Dims Concat::common_order(DescSpan parts) {
 
 NDArray concat(const Arrays& arrays, int64_t axis, const Output& out) {
   require(!arrays.empty(), "concat: needs at least one part");
-  const auto is_empty = [](const NDArray& part) { return part.defined() && part.size() == 0; };
+  const auto is_empty = [](const NDArray& part) { return part.defined() && sized::size(part) == 0; };
   if (std::ranges::none_of(arrays, is_empty) || std::ranges::all_of(arrays, is_empty)) {
     return apply(Concat{axis}, arrays, out);
   }
 
   // An empty part would leave the whole call to the reference: check it, then drop it.
-  Descs descs;
-  for (const NDArray& part : arrays) descs.push_back(desc_of(part));
-  infer_outputs(OpOf<Concat>({axis}), descs);
+  if (current_tracer() != nullptr) {
+    apply(Concat{axis}, arrays);
+  } else {
+    Descs descs;
+    for (const NDArray& part : arrays) descs.push_back(desc_of(part));
+    infer_outputs(OpOf<Concat>({axis}), descs);
+  }
   Arrays filled = arrays;
   std::erase_if(filled, is_empty);
   return apply(Concat{axis}, filled, out);
@@ -87,8 +91,8 @@ NDArray stack(const Arrays& arrays, int64_t axis, const Output& out) {
     require(!arrays.empty(), "needs at least one part");
     Arrays slices;
     for (const NDArray& part : arrays) {
-      require(part.shape() == arrays[0].shape(), "part ", slices.size(), " has shape ",
-              part.shape(), ", but part 0 has ", arrays[0].shape());
+      require(sized::shape(part) == sized::shape(arrays[0]), "part ", slices.size(), " has shape ",
+              sample_shape(part), ", but part 0 has ", sample_shape(arrays[0]));
       slices.push_back(unsqueeze(part, {axis}));
     }
     return apply(Concat{axis}, slices, out);

@@ -40,15 +40,15 @@ Dims axes_of(const Term& term, std::string_view labels) {
 }
 
 /// The term with its axes in the order of `labels`, under another shape.
-NDArray arranged(const Term& term, const std::string& labels, const Shape& shape) {
-  return reshape(transpose(term.array, axes_of(term, among(labels, term.labels))), shape);
+NDArray arranged(const Term& term, const std::string& labels, const Sizes& shape) {
+  return sized::reshape(transpose(term.array, axes_of(term, among(labels, term.labels))), shape);
 }
 
 /// Removes the axes of size 1, so that each label that remains has its full size.
 Term squeezed(const NDArray& array, const std::string& labels) {
   std::string kept;
   for (size_t axis = 0; axis < labels.size(); ++axis) {
-    if (array.shape()[axis] != 1) kept += labels[axis];
+    if (sized::size(array, static_cast<int64_t>(axis)) != 1) kept += labels[axis];
   }
   return {squeeze(array), kept};
 }
@@ -108,13 +108,14 @@ class Contraction {
 
   std::pair<size_t, size_t> cheapest_pair() const {
     std::pair<size_t, size_t> best{0, 1};
+    if (terms_.size() == 2) return best;
     double least = std::numeric_limits<double>::infinity();
     for (size_t j = 1; j < terms_.size(); ++j) {
       for (size_t i = 0; i < j; ++i) {
         const std::string both = terms_[i].labels + except(terms_[j].labels, terms_[i].labels);
         double size = 1;
         for (const char label : among(both, needed(i, j))) {
-          size *= static_cast<double>(equation_.shape_of({&label, 1})[0]);
+          size *= static_cast<double>(equation_.shape_of({&label, 1})[0].value());
         }
         if (size < least) best = {i, j};
         least = std::min(least, size);
@@ -132,16 +133,16 @@ class Contraction {
     const auto matrices = [&](const Term& term, const std::string& down,
                               const std::string& across) {
       // Batch axes stay apart where the rank allows, which spares a copy of a transposed operand.
-      Shape shape = equation_.shape_of(batch);
-      if (shape.size() + 2 > max_rank) shape = {shape.product()};
-      shape.push_back(equation_.shape_of(down).product());
-      shape.push_back(equation_.shape_of(across).product());
+      Sizes shape = equation_.shape_of(batch);
+      if (shape.size() + 2 > max_rank) shape = {sized::product(shape)};
+      shape.push_back(sized::product(equation_.shape_of(down)));
+      shape.push_back(sized::product(equation_.shape_of(across)));
       return arranged(term, batch + down + across, shape);
     };
     const NDArray left = matrices(a, rows, summed);
     const NDArray right = matrices(b, summed, columns);
     const std::string labels = batch + rows + columns;
-    return {reshape(summed.empty() ? multiply(left, right) : matmul(left, right),
+    return {sized::reshape(summed.empty() ? multiply(left, right) : matmul(left, right),
                     equation_.shape_of(labels)),
             labels};
   }
@@ -154,11 +155,11 @@ class Contraction {
 
 NDArray einsum(std::string_view equation, const Arrays& operands, const Output& out) {
   try {
-    std::vector<Shape> shapes;
+    std::vector<Sizes> shapes;
     for (const NDArray& operand : operands) {
       require(operand.dtype() == operands[0].dtype(), "operand ", shapes.size(), " is ",
               operand.dtype(), ", but operand 0 is ", operands[0].dtype());
-      shapes.push_back(operand.shape());
+      shapes.push_back(sized::shape(operand));
     }
     const Equation parsed(equation, shapes);
     NDArray result = arranged(Contraction(parsed, operands).finish(), parsed.result,

@@ -47,7 +47,7 @@ std::string implicit_result(std::string letters) {
 
 }  // namespace
 
-Equation::Equation(std::string_view source, const std::vector<Shape>& shapes) {
+Equation::Equation(std::string_view source, const std::vector<Sizes>& shapes) {
   std::string compact(source);
   std::erase(compact, ' ');
   const size_t arrow = compact.find("->");
@@ -62,7 +62,7 @@ Equation::Equation(std::string_view source, const std::vector<Shape>& shapes) {
     const size_t unnamed = rank - std::min(rank, count_letters(terms[i]));
     operands.push_back(spelled_out(terms[i], unnamed));
     require(operands[i].size() == rank, "'", terms[i], "' does not fit operand ", i, " of shape ",
-            shapes[i]);
+            samples_of(shapes[i]));
     broadcast_axes = std::max(broadcast_axes, unnamed);
   }
 
@@ -78,25 +78,25 @@ Equation::Equation(std::string_view source, const std::vector<Shape>& shapes) {
   measure(shapes);
 }
 
-void Equation::measure(const std::vector<Shape>& shapes) {
+void Equation::measure(const std::vector<Sizes>& shapes) {
   sizes_.fill(1);
   for (size_t i = 0; i < shapes.size(); ++i) {
     for (size_t axis = 0; axis < shapes[i].size(); ++axis) {
       const char c = operands[i][axis];
       const std::string label(is_letter(c) ? std::string_view(&c, 1) : ellipsis);
-      const int64_t size = shapes[i][axis];
-      int64_t& known = sizes_[static_cast<size_t>(c)];
+      const Size& size = shapes[i][axis];
+      Size& known = sizes_[static_cast<size_t>(c)];
       require(size == shapes[i][operands[i].find(c)], "the diagonal '", label, "' of operand ", i,
-              " needs equal sizes, but its shape is ", shapes[i]);
-      require(size == known || size == 1 || known == 1, "'", label, "' has size ", size,
-              " in operand ", i, ", but ", known, " before it");
+              " needs equal sizes, but its shape is ", samples_of(shapes[i]));
+      require(size == 1 || known == 1 || size == known, "'", label, "' has size ", sample_of(size),
+              " in operand ", i, ", but ", sample_of(known), " before it");
       if (size != 1) known = size;
     }
   }
 }
 
-Shape Equation::shape_of(std::string_view labels) const {
-  Shape shape;
+Sizes Equation::shape_of(std::string_view labels) const {
+  Sizes shape;
   for (const char c : labels) shape.push_back(sizes_[static_cast<size_t>(c)]);
   return shape;
 }

@@ -5,25 +5,25 @@
 #include <string_view>
 #include <vector>
 
-#include "tenon/dims.hpp"
+#include "core/sizes/size_table.hpp"
 
 namespace tenon {
 
 /// An einsum equation with one character per axis: its letter, or a digit for one under "...".
 struct Equation {
   /// Throws unless `source` is well formed and fits the operands' shapes.
-  Equation(std::string_view source, const std::vector<Shape>& shapes);
+  Equation(std::string_view source, const std::vector<Sizes>& shapes);
 
   /// The sizes of these axes, after broadcasting.
-  Shape shape_of(std::string_view labels) const;
+  Sizes shape_of(std::string_view labels) const;
 
   std::vector<std::string> operands;
   std::string result;
 
  private:
-  void measure(const std::vector<Shape>& shapes);
+  void measure(const std::vector<Sizes>& shapes);
 
-  std::array<int64_t, 128> sizes_;
+  std::array<Size, 128> sizes_;
 };
 
 }  // namespace tenon

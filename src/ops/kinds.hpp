@@ -13,7 +13,11 @@ extern const OpNames& multiply;
 extern const OpNames& divide;
 extern const OpNames& pow;
 extern const OpNames& where;
+extern const OpNames& minimum;
+extern const OpNames& maximum;
+extern const OpNames& equal;
 
+extern const OpNames& negative;
 extern const OpNames& exp;
 extern const OpNames& log;
 extern const OpNames& sqrt;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/checks.hpp"
+#include "core/array.hpp"
 #include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/binary.hpp"
 
@@ -169,7 +170,7 @@ NormGradients group_norm_backward(const NDArray& dy, const NDArray& x, const NDA
 
 NDArray instance_norm(const NDArray& x, const NDArray& scale, const NDArray& bias,
                       const InstanceNormOptions& options, const Output& out) {
-  require(x.rank() >= 3, "instance_norm: x must be [N, C, spatial...], but is ", x.shape());
+  require(x.rank() >= 3, "instance_norm: x must be [N, C, spatial...], but is ", sample_shape(x));
   return group_norm(x, scale, bias, {std::max<int64_t>(x.size(1), 1), options.epsilon}, out);
 }
 

@@ -1,9 +1,9 @@
 #include "ops/rearrange.hpp"
 
+#include "core/sizes/size_table.hpp"
 #include "ops/checks.hpp"
+#include "ops/pad.hpp"
 #include "runtime/dispatch/apply.hpp"
-#include "tenon/ops/pad.hpp"
-#include "tenon/ops/views.hpp"
 
 namespace tenon {
 namespace {
@@ -122,20 +122,25 @@ NDArray flip(const NDArray& x, const Dims& axes, const Output& out) {
   return apply(Flip{axes}, {x}, out);
 }
 
-NDArray tile(const NDArray& x, const Dims& repeats, const Output& out) {
+NDArray sized::tile(const NDArray& x, const Sizes& repeats, const Output& out) {
   try {
-    Shape shape = x.shape();
-    while (shape.size() < repeats.size()) shape.insert(0, 1);
-    PadOptions wrapped{.mode = PadMode::wrap};
+    Sizes sizes = shape(x);
+    while (sizes.size() < repeats.size()) sizes.insert(sizes.begin(), 1);
+    Sizes added;
     for (size_t i = 0; i < repeats.size(); ++i) {
-      require(repeats[i] >= 0, "repeats ", repeats, " must not be negative");
-      const int64_t size = shape[shape.size() - repeats.size() + i];
-      wrapped.padding_end.push_back(checked_multiply(size, repeats[i] - 1));
+      require(repeats[i] >= 0, "repeats ", samples_of(repeats), " must not be negative");
+      added.push_back(product(Sizes{sizes[sizes.size() - repeats.size() + i], repeats[i] - 1}));
     }
-    return pad(shape.size() == x.rank() ? x : reshape(x, shape), wrapped, out);
+    OpOf<Pad> wrapping({{.mode = PadMode::wrap}});
+    wrapping.set_sizes("padding_end", added);
+    return dispatch_one(wrapping, {sizes.size() == x.rank() ? x : reshape(x, sizes)}, out);
   } catch (...) {
     rethrow_within("tile");
   }
+}
+
+NDArray tile(const NDArray& x, const Dims& repeats, const Output& out) {
+  return sized::tile(x, sizes_from(repeats), out);
 }
 
 NDArray depth_to_space(const NDArray& x, int64_t block_size, DepthOrder order, const Output& out) {

@@ -85,6 +85,12 @@ NDArray resize(const NDArray& x, const ResizeOptions& options, const Output& out
   return apply(Resize{options}, {x}, out);
 }
 
+NDArray sized::resize(const NDArray& x, const Sizes& size, const ResizeOptions& options) {
+  OpOf<Resize> op({options});
+  op.set_sizes("size", size);
+  return dispatch_one(op, {x});
+}
+
 NDArray upsample(const NDArray& x, double scale, Interpolation mode, const Output& out) {
   return resize(x, {.scale = {scale}, .mode = mode}, out);
 }

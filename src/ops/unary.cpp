@@ -92,6 +92,7 @@ NDArray run_unary(RowOf<unary_table> row, const NDArray& x, const Output& out) {
 
 }  // namespace
 
+constinit const OpNames& kind::negative = RowOf<unary_table>("negative").formula().names;
 constinit const OpNames& kind::exp = RowOf<unary_table>("exp").formula().names;
 constinit const OpNames& kind::log = RowOf<unary_table>("log").formula().names;
 constinit const OpNames& kind::sqrt = RowOf<unary_table>("sqrt").formula().names;

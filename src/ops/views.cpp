@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/array.hpp"
+#include "core/sizes/size_table.hpp"
 #include "ops/checks.hpp"
 #include "runtime/dispatch/apply.hpp"
 #include "tenon/creation.hpp"
+#include "tenon/ops/cumsum.hpp"
 #include "tenon/ops/reduce.hpp"
 #include "tenon/ops/views.hpp"
 
@@ -120,28 +123,55 @@ NDArray slice(const NDArray& x, int64_t axis, int64_t start, int64_t stop, int64
   return apply(Slice{axis, start, stop, step}, {x});
 }
 
+NDArray sized::reshape(const NDArray& x, const Sizes& shape) {
+  OpOf<Reshape> op({});
+  op.set_sizes("shape", shape);
+  return dispatch_one(op, {x});
+}
+
+NDArray sized::broadcast_to(const NDArray& x, const Sizes& shape) {
+  OpOf<Broadcast> op({});
+  op.set_sizes("shape", shape);
+  return dispatch_one(op, {x});
+}
+
+NDArray sized::slice(const NDArray& x, int64_t axis, const Size& start, const Size& stop,
+                     int64_t step) {
+  OpOf<Slice> op({axis, sample_of(start), sample_of(stop), step});
+  if (start.is_open()) op.set_sizes("start", {start});
+  if (stop.is_open()) op.set_sizes("stop", {stop});
+  return dispatch_one(op, {x});
+}
+
+NDArray sized::arange(const Size& count) {
+  if (count <= 0) return empty({0}, DType::i64);
+  if (!count.is_open()) return tenon::arange(int64_t{0}, count.value(), int64_t{1}, DType::i64);
+  return cumsum(broadcast_to(ones({}, DType::i64), Sizes{count}), 0, {.exclusive = true});
+}
+
 NDArray flatten(const NDArray& x, int64_t first, int64_t last) {
   return within("flatten", [&] {
     const size_t from = normalize_axis(first, x.rank());
     const size_t to = normalize_axis(last, x.rank()) + 1;
     require(from < to, "the first axis ", first, " comes after the last ", last);
-    Shape shape = x.shape().slice(0, from);
-    shape.push_back(x.shape().slice(from, to).product());
-    return reshape(x, shape.joined(x.shape().slice(to)));
+    Sizes shape = sized::shape(x);
+    shape[from] = sized::product(SizeSpan(shape).subspan(from, to - from));
+    shape.erase(shape.begin() + static_cast<ptrdiff_t>(from + 1),
+                shape.begin() + static_cast<ptrdiff_t>(to));
+    return sized::reshape(x, shape);
   });
 }
 
 NDArray squeeze(const NDArray& x, const Dims& axes) {
   return within("squeeze", [&] {
     const Dims chosen = normalize_axes(axes, x.rank());
-    Shape shape;
-    for (int64_t axis = 0; axis < std::ssize(x.shape()); ++axis) {
-      const int64_t size = x.shape()[axis];
-      require(size == 1 || !contains(chosen, axis), "axis ", axis, " of ", x.shape(),
-              " is not of size 1");
-      if (axes.empty() ? size != 1 : !contains(chosen, axis)) shape.push_back(size);
+    Sizes shape = sized::shape(x);
+    for (int64_t axis = std::ssize(shape); axis-- > 0;) {
+      if (axes.empty() ? shape[axis] != 1 : !contains(chosen, axis)) continue;
+      require(shape[axis] == 1, "axis ", axis, " of ", sample_shape(x), " is not of size 1");
+      shape.erase(shape.begin() + axis);
     }
-    return reshape(x, shape);
+    return sized::reshape(x, shape);
   });
 }
 
@@ -149,9 +179,9 @@ NDArray unsqueeze(const NDArray& x, const Dims& axes) {
   return within("unsqueeze", [&] {
     Dims positions = normalize_axes(axes, x.rank() + axes.size());
     std::ranges::sort(positions);
-    Shape shape = x.shape();
-    for (const int64_t position : positions) shape.insert(position, 1);
-    return reshape(x, shape);
+    Sizes shape = sized::shape(x);
+    for (const int64_t position : positions) shape.insert(shape.begin() + position, 1);
+    return sized::reshape(x, shape);
   });
 }
 
@@ -165,34 +195,40 @@ NDArray swap_axes(const NDArray& x, int64_t first, int64_t second) {
 
 NDArray select(const NDArray& x, int64_t axis, int64_t index) {
   return within("select", [&] {
-    const int64_t size = x.size(axis);
-    require(index >= -size && index < size, "index ", index, " is out of range for axis ", axis,
-            " of ", x.shape());
-    const int64_t start = index < 0 ? index + size : index;
-    return squeeze(slice(x, axis, start, start + 1), {axis});
+    const Size size = sized::size(x, axis);
+    const Size start = index < 0 ? size + index : index;
+    require(start >= 0 && start < size, "index ", index, " is out of range for axis ", axis, " of ",
+            sample_shape(x));
+    return squeeze(sized::slice(x, axis, start, start + 1), {axis});
   });
 }
 
-Arrays split(const NDArray& x, const std::vector<int64_t>& sizes, int64_t axis) {
+Arrays sized::split(const NDArray& x, const Sizes& sizes, int64_t axis) {
   return within("split", [&] {
     Arrays parts;
-    int64_t end = 0;
-    for (const int64_t size : sizes) {
-      require(size >= 0, "a part cannot have size ", size);
-      const int64_t start = std::exchange(end, checked_add(end, size));
+    Size end = 0;
+    for (const Size& part : sizes) {
+      require(part >= 0, "a part cannot have size ", sample_of(part));
+      checked_add(sample_of(end), sample_of(part));
+      const Size start = std::exchange(end, end + part);
       parts.push_back(slice(x, axis, start, end));
     }
-    require(end == x.size(axis), "the sizes add up to ", end, ", but axis ", axis, " of ",
-            x.shape(), " has ", x.size(axis));
+    const Size whole = size(x, axis);
+    require(end == whole, "the sizes add up to ", sample_of(end), ", but axis ", axis, " of ",
+            sample_shape(x), " has ", sample_of(whole));
     return parts;
   });
 }
 
+Arrays split(const NDArray& x, const std::vector<int64_t>& sizes, int64_t axis) {
+  return sized::split(x, {sizes.begin(), sizes.end()}, axis);
+}
+
 Arrays split_evenly(const NDArray& x, int64_t count, int64_t axis) {
-  const int64_t size = within("split_evenly", [&] { return x.size(axis); });
-  require(count >= 1 && size % count == 0, "split_evenly: axis ", axis, " of ", x.shape(),
+  const Size size = within("split_evenly", [&] { return sized::size(x, axis); });
+  require(count >= 1 && size % count == 0, "split_evenly: axis ", axis, " of ", sample_shape(x),
           " does not divide into ", count, " parts");
-  return split(x, std::vector<int64_t>(count, size / count), axis);
+  return sized::split(x, Sizes(count, size / count), axis);
 }
 
 }  // namespace tenon

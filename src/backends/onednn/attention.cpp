@@ -168,7 +168,7 @@ Kernel prepare_attention(const Attention& op, const Call& call) {
   alone.backend = Backend::native;
   alone.threads = 1;
   const ThreadGuard one_thread(1);
-  const BlockedAttention attend({sizes, mask}, dtype, alone);
+  const BlockedAttention attend({sizes, {&mask, 1}}, dtype, alone);
   kernel.name = text("blocks of ", attend.name());
   kernel.held_bytes = attend.held_bytes;
   kernel.scratch_bytes = threads * attend.scratch_bytes();

@@ -9,12 +9,14 @@ NDArray fold_padding(Graph& graph, const Node& node) {
   const auto* conv = node.op->as<Conv>();
   const Node* padding = conv != nullptr ? solely_made_by(node.inputs[0], Pad::names) : nullptr;
   if (padding == nullptr || padding->inputs[0]->desc.size() == 0) return {};
+  if (!node.op->open_attributes().empty() || !padding->op->open_attributes().empty()) return {};
   const PadOptions& options = padding->op->as<Pad>()->options;
   if (options.mode != PadMode::constant || options.value != 0) return {};
 
-  const Shape& x = padding->inputs[0]->shape();
-  const Shape& padded = node.inputs[0]->shape();
-  const Window window = ConvGeometry(padded, node.inputs[1]->shape(), conv->options).window;
+  // The amounts are fixed, so any sample tells them.
+  const Shape& x = padding->inputs[0]->desc.shape;
+  const Shape& padded = node.inputs[0]->desc.shape;
+  const Window window = ConvGeometry(padded, node.inputs[1]->desc.shape, conv->options).window;
   Conv merged = *conv;
   merged.options.padding = window.padding;
   merged.options.padding_end = window.padding_end;

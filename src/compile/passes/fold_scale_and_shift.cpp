@@ -52,12 +52,11 @@ NDArray precise(Graph& graph, Value* value) {
 }
 
 /// The constant as a vector over the channels of `y`, if it varies along no other axis.
-NDArray per_channel(Graph& graph, Value* constant, const Shape& y, size_t axis) {
-  const Shape& shape = constant->shape();
-  if (!constant->constant || shape.size() > y.size()) return {};
-  const Shape aligned = Shape::filled(y.size() - shape.size(), 1).joined(shape);
-  if (aligned.product() != aligned[axis] || !broadcasts_to(aligned, y)) return {};
-  return broadcast_to(reshape(precise(graph, constant), {aligned[axis]}), {y[axis]});
+NDArray per_channel(Graph& graph, Value* constant, const Sizes& y, size_t axis) {
+  if (!constant->constant || y[axis].is_open() || !spreads_to(constant->sizes, y)) return {};
+  const int64_t channels = aligned(constant->sizes, y.size())[axis].value();
+  if (constant->desc.size() != channels) return {};
+  return broadcast_to(reshape(precise(graph, constant), {channels}), {y[axis].value()});
 }
 
 std::optional<Affine> affine_of(Graph& graph, const Node& node, size_t side, size_t axis) {
@@ -74,7 +73,7 @@ std::optional<Affine> affine_of(Graph& graph, const Node& node, size_t side, siz
     return Affine{scale, node.inputs[2] ? shift + precise(graph, node.inputs[2]) : shift};
   }
   const NDArray operand =
-      per_channel(graph, node.inputs[1 - side], node.inputs[side]->shape(), axis);
+      per_channel(graph, node.inputs[1 - side], node.inputs[side]->sizes, axis);
   if (!operand.defined()) return std::nullopt;
   if (node.op->is(kind::add)) return Affine{{}, operand};
   if (node.op->is(kind::subtract)) return Affine{{}, -operand};

@@ -1,3 +1,4 @@
+#include "compile/match.hpp"
 #include "compile/passes.hpp"
 #include "ops/batch_norm.hpp"
 #include "ops/conv.hpp"
@@ -14,7 +15,7 @@ NDArray with_activation(Graph& graph, const Node& layer, const Activation& activ
   T fused = *op;
   fused.activation = activation;
   graph.include_name(layer);
-  return apply(fused, graph.arrays(layer.inputs));
+  return apply_like(*layer.op, fused, graph.arrays(layer.inputs));
 }
 
 }  // namespace

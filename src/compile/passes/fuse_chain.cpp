@@ -36,6 +36,28 @@ bool is_taken(const Chain& chain, const std::vector<Value*>& inputs,
   return make_plan(query)->backend != Backend::reference;
 }
 
+/// A chain keeps no open sizes in its stages, and its kernel is chosen for the sizes of its weights.
+bool is_fixed_enough(const Node& node) {
+  const auto is_open = [](const Value* value) { return value && has_open(value->sizes); };
+  const auto weights = std::span(node.inputs).subspan(1).first(std::min<size_t>(node.inputs.size() - 1, 2));
+  return node.op->open_attributes().empty() && std::ranges::none_of(weights, is_open);
+}
+
+/// Whether some stage is depthwise or a pool. Asking this first spares other layers a condition.
+bool could_slide(const std::vector<Chain::Stage>& stages) {
+  return std::ranges::any_of(stages, [](const Chain::Stage& stage) {
+    const auto* conv = stage.op->as<Conv>();
+    return conv == nullptr || conv->options.groups > 1;
+  });
+}
+
+/// The only condition that a chain's kernel puts on the size of its images.
+bool has_rows_for_all_threads(const Node& last) {
+  const Sizes& y = last.output()->sizes;
+  return !has_open(last.inputs[0]->sizes) ||
+         y[0] * y[2] >= Chain::fewest_rows * last.settings.threads;
+}
+
 /// A chain applies a batch norm as x * gain + shift, which overflows if mean * gain does.
 bool has_finite_shift(Graph& graph, const Node& node) {
   const auto is_known = [](const Value* value) {
@@ -70,8 +92,11 @@ NDArray fuse_chain(Graph& graph, const Node& node) {
   } else {
     return {};
   }
+  if (!is_fixed_enough(*before) || !is_fixed_enough(node)) return {};
   links.append(node);
   const Chain chain(links.stages);
+  const bool slides = !links.stages[0].op->is(BatchNorm::names);
+  if (slides && !(could_slide(links.stages) && has_rows_for_all_threads(node))) return {};
   if (!is_taken(chain, links.inputs, node.settings)) return {};
   if (before->op->as<BatchNorm>() != nullptr && !has_finite_shift(graph, *before)) return {};
   graph.include_name(*before);

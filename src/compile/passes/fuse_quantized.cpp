@@ -6,7 +6,6 @@
 #include "ops/kinds.hpp"
 #include "runtime/operator/copy_op.hpp"
 #include "tenon/ops/binary.hpp"
-#include "tenon/ops/views.hpp"
 
 namespace tenon {
 namespace {
@@ -19,11 +18,11 @@ std::optional<QuantizedLayer> layer_behind(Graph& graph, const Value* value, DTy
 
 /// The operand as a vector, if it has one value or one per channel of the layer's result.
 NDArray per_channel(Graph& graph, Value* operand, const QuantizedLayer& layer) {
-  const Shape& y = layer.node->output()->shape();
-  Shape channels = Shape::filled(y.size(), 1);
+  const Sizes& y = layer.node->output()->sizes;
+  Sizes channels(y.size(), 1);
   channels[layer.channel_axis()] = y[layer.channel_axis()];
-  if (!broadcasts_to(operand->shape(), channels)) return {};
-  return reshape(graph.array(operand), {operand->desc.size()});
+  if (!spreads_to(operand->sizes, channels)) return {};
+  return sized::reshape(graph.array(operand), {sized::product(operand->sizes)});
 }
 
 /// i32 sums, cast and multiplied.
@@ -31,12 +30,11 @@ NDArray fuse_scale(Graph& graph, const Value* sums, Value* factor) {
   const Node* cast = sums->desc.dtype == DType::f32 ? solely_made_by(sums, Copy::names) : nullptr;
   auto layer = cast != nullptr ? layer_behind(graph, cast->inputs[0], DType::i32) : std::nullopt;
   if (!layer) return {};
-  const Shape& shape = layer->node->output()->shape();
-  const Shape& weight = layer->inputs[slot::weight].shape();
-  const int64_t terms = layer->node->op->as<QuantizedConv>() != nullptr
-                            ? weight.slice(1).product()
-                            : layer->inputs[slot::x].shape().back();
-  if (terms > most_quantized_terms || !broadcasts_to(factor->shape(), shape)) return {};
+  const Size terms = layer->node->op->as<QuantizedConv>() != nullptr
+                         ? sized::product(part_of(layer->node->inputs[slot::weight]->sizes, 1))
+                         : layer->node->inputs[slot::x]->sizes.back();
+  if (terms > most_quantized_terms || !spreads_to(factor->sizes, layer->node->output()->sizes))
+    return {};
 
   // The product of both scales is left to the kernel, so that the weight's stays a constant.
   const Node* product = made_by(factor, kind::multiply);
@@ -57,12 +55,12 @@ NDArray fuse_addend(Graph& graph, const Value* result, Value* addend) {
   Arrays& inputs = layer->inputs;
   const NDArray shift = addend->constant ? per_channel(graph, addend, *layer) : NDArray();
   if (shift.defined()) {
-    const NDArray bias = broadcast_to(shift, {result->shape()[layer->channel_axis()]});
+    const NDArray bias = sized::broadcast_to(shift, {result->sizes[layer->channel_axis()]});
     inputs[slot::bias] = layer->has(slot::bias) ? inputs[slot::bias] + bias : bias;
     const bool overflows = constant_behind(inputs[slot::bias]) && !is_finite(inputs[slot::bias]);
     return overflows ? NDArray() : layer->make(graph);
   }
-  if (layer->has(slot::residual) || addend->shape() != result->shape()) return {};
+  if (layer->has(slot::residual) || !same_shape(addend, result)) return {};
   const Dequantized residual =
       dequantized_whole(graph, addend).value_or(Dequantized{graph.array(addend)});
   inputs[slot::residual] = residual.values;

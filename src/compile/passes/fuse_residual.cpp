@@ -12,7 +12,7 @@ constexpr size_t residual = 3;
 
 bool adds_equal_shapes(const Node* node) {
   return node != nullptr && (node->op->is(kind::add) || node->op->is(AddN::names)) &&
-         node->inputs.size() == 2 && node->inputs[0]->shape() == node->inputs[1]->shape();
+         node->inputs.size() == 2 && same_shape(node->inputs[0], node->inputs[1]);
 }
 
 }  // namespace

@@ -29,19 +29,18 @@ bool ends_linear_layer(const Value* value) {
 
 NDArray hoist_above_transpose(Graph& graph, const Node& node) {
   if (!is_arithmetic(node)) return {};
-  const Shape& shape = node.output()->shape();
+  const size_t rank = node.output()->desc.rank();
   for (const size_t side : {0, 1}) {
     const Node* transposition = solely_made_by(node.inputs[side], Transpose::names);
-    if (transposition == nullptr || transposition->output()->shape() != shape ||
+    if (transposition == nullptr || !same_shape(transposition->output(), node.output()) ||
         !ends_linear_layer(transposition->inputs[0])) {
       continue;
     }
-    const Dims order = transposition->op->as<Transpose>()->full_order(shape.size());
-    const NDArray other = graph.array(node.inputs[1 - side]);
-    const NDArray aligned =
-        reshape(other, Shape::filled(shape.size() - other.rank(), 1).joined(other.shape()));
+    const Dims order = transposition->op->as<Transpose>()->full_order(rank);
+    Value* const other = node.inputs[1 - side];
+    const NDArray widened = sized::reshape(graph.array(other), aligned(other->sizes, rank));
     const NDArray result = dispatch_one(*node.op, {graph.array(transposition->inputs[0]),
-                                                   transpose(aligned, inverse_order(order))});
+                                                   transpose(widened, inverse_order(order))});
     return transpose(result, order);
   }
   return {};

@@ -22,7 +22,14 @@ bool picks_elements(const Node& node) {
   if (node.op->as<AdaptiveMaxPool>() != nullptr) return true;
   const auto* pool = node.op->as<MaxPool>();
   if (pool == nullptr) return false;
+  if (!node.op->open_attributes().empty()) return false;
   const PoolGeometry geometry = pool->geometry({&node.inputs[0]->desc, 1});
+  if (has_open(part_of(node.inputs[0]->sizes, 2))) {
+    const Window& window = geometry.window.value_or(Window{});
+    return window.dilation.product() == 1 &&
+           std::ranges::equal(window.padding, window.kernel, std::less{}) &&
+           std::ranges::equal(window.padding_end, window.kernel, std::less{});
+  }
   for (size_t axis = 0; axis < geometry.rank(); ++axis) {
     for (int64_t at = 0; at < geometry.output[axis]; ++at) {
       if (geometry.span(axis, at).count == 0) return false;
@@ -65,7 +72,7 @@ NDArray from_bytes(Graph& graph, const Node& rounding, Value* value) {
     const auto x = sliding || is_global ? dequantized_whole(graph, pool->inputs[0]) : std::nullopt;
     if (x) {
       graph.include_name(*pool);
-      return apply(QuantizedAvgPool{sliding != nullptr ? sliding->options : PoolOptions{}},
+      return apply_like(*pool->op, QuantizedAvgPool{sliding != nullptr ? sliding->options : PoolOptions{}},
                    {x->values, x->scale, x->zero_point, scale, zero_point});
     }
   }
@@ -79,7 +86,7 @@ NDArray from_bytes(Graph& graph, const Node& rounding, Value* value) {
   const Node* sum = solely_made_by(value, kind::add);
   const auto a = dequantized_whole(graph, sum != nullptr ? sum->inputs[0] : value);
   const auto b = sum != nullptr ? dequantized_whole(graph, sum->inputs[1]) : Dequantized{};
-  if (!a || !b || (sum != nullptr && sum->inputs[0]->shape() != sum->inputs[1]->shape())) return {};
+  if (!a || !b || (sum != nullptr && !same_shape(sum->inputs[0], sum->inputs[1]))) return {};
   if (sum != nullptr) graph.include_name(*sum);
   return apply(QuantizedAdd{bounds}, {a->values, a->scale, a->zero_point, b->values, b->scale,
                                       b->zero_point, scale, zero_point});

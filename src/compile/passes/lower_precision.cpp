@@ -36,6 +36,13 @@ bool would_overflow(const Node& node, const std::vector<DType>& dtypes) {
   return false;
 }
 
+/// The choice of dtypes compares the operands' sizes, and must not turn on an open one's sample.
+Desc smallest_desc(const Value& value) {
+  Shape shape;
+  for (const Size& size : value.sizes) shape.push_back(size.is_open() ? 2 : size.value());
+  return {shape, value.desc.dtype};
+}
+
 /// Each lowered node is followed by a cast back to f32. Later ones read from before that cast, and
 /// so it dies unless some reader needs f32.
 class Narrowing {
@@ -50,7 +57,7 @@ class Narrowing {
     Descs descs;
     for (Value*& source : sources) {
       if (widened_.contains(source)) source = source->producer->inputs[0];
-      descs.push_back(source != nullptr ? source->desc : Desc());
+      descs.push_back(source != nullptr ? smallest_desc(*source) : Desc());
     }
     const std::vector<DType> dtypes = mixed_dtypes(*node.op, descs);
     if (would_overflow(node, dtypes)) return {};

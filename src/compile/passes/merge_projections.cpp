@@ -73,7 +73,7 @@ NDArray join_features(Graph& graph, const std::vector<Projection>& merged, size_
     Value* const value = projection.layer->inputs[input];
     const NDArray part = value != nullptr ? graph.array(value) : full({}, missing, dtype);
     parts.push_back(
-        broadcast_to(reshape(part, {part.size()}), {projection.layer->output()->shape().back()}));
+        broadcast_to(reshape(part, {part.size()}), {projection.layer->output()->sizes.back().value()}));
     is_needed = is_needed || value != nullptr;
   }
   return is_needed || missing != 0 ? concat(parts) : NDArray();
@@ -99,7 +99,7 @@ NDArray merged_layer(Graph& graph, const std::vector<Projection>& merged) {
 }  // namespace
 
 NDArray merge_projections(Graph& graph, const Node& node) {
-  if (!node.op->is(Attention::names)) return {};
+  if (!node.op->is(Attention::names) && !node.op->is(MaskedAttention::names)) return {};
   // The key has the input of the value, if not that of the query too.
   const Node* key = projection_at(node, 1).layer;
   if (key == nullptr) return {};
@@ -113,7 +113,7 @@ NDArray merge_projections(Graph& graph, const Node& node) {
 
   std::vector<int64_t> sizes;
   for (const Projection& projection : merged)
-    sizes.push_back(projection.layer->output()->shape().back());
+    sizes.push_back(projection.layer->output()->sizes.back().value());
   graph.clear_name();
   for (size_t i = merged.size(); i-- > 0;) graph.include_name(*merged[i].layer);
   const Arrays parts = split(merged_layer(graph, merged), sizes, -1);

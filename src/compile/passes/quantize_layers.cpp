@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compile/match.hpp"
 #include "compile/passes.hpp"
 #include "compile/quantized.hpp"
 #include "ops/linear.hpp"
@@ -37,13 +38,13 @@ NDArray quantize_layers(Graph& graph, const Node& node) {
   const size_t channel_axis = is_matmul ? rank - 1 : 0;
   if (!weight || rank < 2 || weight->axis.value_or(channel_axis) != channel_axis) return {};
 
-  const Desc& input = node.inputs[0]->desc;
-  const int64_t terms =
-      conv != nullptr ? weight->values.shape().slice(1).product() : input.shape.back();
+  const Sizes& input = node.inputs[0]->sizes;
+  const Size terms =
+      conv != nullptr ? sized::product(part_of(node.inputs[1]->sizes, 1)) : input.back();
   std::optional<Dequantized> x = dequantized_whole(graph, node.inputs[0]);
   if (!x || terms > most_quantized_terms) {
     const bool compresses =
-        rank == 2 && node.inputs[1]->constant && input.size() <= most_rows_for_compression * terms;
+        rank == 2 && node.inputs[1]->constant && sized::product(input) <= most_rows_for_compression * terms;
     if (!compresses) return {};
     x = Dequantized{graph.array(node.inputs[0])};
   }
@@ -52,7 +53,7 @@ NDArray quantize_layers(Graph& graph, const Node& node) {
   inputs.push_back(is_all_zero(weight->zero_point) ? NDArray() : weight->zero_point);
   // A bias and a residual come next, in the same order.
   for (size_t i = 2; i < node.inputs.size(); ++i) inputs.push_back(graph.array(node.inputs[i]));
-  if (conv != nullptr) return apply(QuantizedConv{conv->options, conv->activation}, inputs);
+  if (conv != nullptr) return apply_like(*node.op, QuantizedConv{conv->options, conv->activation}, inputs);
   if (linear != nullptr) return apply(QuantizedLinear{linear->activation}, inputs);
   if (rank > 2) return apply(QuantizedMatmul{}, inputs);
   inputs[slot::weight] = transpose(weight->values);

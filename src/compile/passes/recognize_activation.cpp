@@ -58,7 +58,7 @@ NDArray recognize_activation(Graph& graph, const Node& node) {
   for (const size_t side : {0, 1}) {
     Value* const x = product.factors[side];
     const Value* gate = product.factors[1 - side];
-    if (x->shape() != node.output()->shape()) continue;
+    if (!same_shape(x, node.output())) continue;
     if (is_about(product.coefficient, 0.5)) {
       if (is_erf_gate(gate, x)) return gelu(graph.array(x));
       if (is_tanh_gate(gate, x)) return gelu_tanh(graph.array(x));

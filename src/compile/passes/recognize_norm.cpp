@@ -4,7 +4,6 @@
 #include "ops/kinds.hpp"
 #include "ops/layer_norm.hpp"
 #include "ops/reduce.hpp"
-#include "tenon/ops/views.hpp"
 
 namespace tenon {
 namespace {
@@ -51,7 +50,7 @@ Value* reciprocal_of(const Value* value) {
 /// x / root, which is a layer norm if x is itself a difference from the same mean.
 NDArray match_normalization(Graph& graph, const Node& node, Value* x, const Value* root) {
   const std::optional<LayerNormOptions> options = match_root(root, x);
-  if (!options || x->shape() != node.output()->shape() || x->desc.size() == 0) return {};
+  if (!options || !same_shape(x, node.output()) || x->desc.size() == 0) return {};
   if (const Node* difference = made_by(x, kind::subtract)) {
     const TrailingMean mean = trailing_mean(difference->inputs[1]);
     if (mean.of == difference->inputs[0] && mean.axis == options->axis) {
@@ -72,18 +71,16 @@ NDArray match_affine(Graph& graph, const Node& node, const Value* normalized, Va
   if (has_bias || (is_scale && norm->inputs[1] != nullptr)) return {};
 
   const int64_t axis = (layer != nullptr ? layer->options : norm->op->as<RmsNorm>()->options).axis;
-  const Shape shape = normalized->shape().slice(normalize_axis(axis, normalized->desc.rank()));
-  const Shape& given = parameter->shape();
-  const bool fits = node.output()->shape() == normalized->shape() && given.size() >= shape.size() &&
-                    given.slice(given.size() - shape.size()) == shape &&
-                    given.product() == shape.product();
+  const Sizes shape = part_of(normalized->sizes, normalize_axis(axis, normalized->desc.rank()));
+  const bool fits = same_shape(node.output(), normalized) &&
+                    same(parameter->sizes, aligned(shape, parameter->desc.rank()));
   if (!fits ||
       (norm->inputs[1] != nullptr && norm->inputs[1]->desc.dtype != parameter->desc.dtype)) {
     return {};
   }
   graph.include_name(*norm);
   Arrays inputs = graph.arrays(norm->inputs);
-  inputs[is_scale ? 1 : 2] = reshape(graph.array(parameter), shape);
+  inputs[is_scale ? 1 : 2] = sized::reshape(graph.array(parameter), shape);
   return dispatch_one(*norm->op, inputs);
 }
 

@@ -2,6 +2,7 @@
 
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
+#include "compile/sizes/rules.hpp"
 #include "core/shapes.hpp"
 #include "ops/concat.hpp"
 #include "ops/elementwise.hpp"
@@ -17,9 +18,14 @@ Dims order_of(const Node& transposition) {
   return transposition.op->as<Transpose>()->full_order(transposition.output()->desc.rank());
 }
 
-Dims last_two_swapped(Dims dims) {
-  std::swap(dims[dims.size() - 2], dims.back());
-  return dims;
+template <class List>
+List last_two_swapped(List list) {
+  std::swap(list[list.size() - 2], list.back());
+  return list;
+}
+
+bool have_equal_matrices(const Sizes& a, const Sizes& b) {
+  return a.size() >= 2 && b.size() >= 2 && same(part_of(a, a.size() - 2), part_of(b, b.size() - 2));
 }
 
 /// PyTorch transposes a batch of matrices by flattening the batch, which strides may not express.
@@ -28,21 +34,24 @@ Value* matrices_behind(const Node& reshaping) {
   const Node* flattening =
       transposition ? made_by(transposition->inputs[0], Reshape::names) : nullptr;
   if (flattening == nullptr) return nullptr;
-  const Shape& original = flattening->inputs[0]->shape();
-  const Shape& flat = flattening->output()->shape();
-  const bool matches = original.size() >= 2 && flat.size() >= 2 &&
-                       flat.slice(flat.size() - 2) == original.slice(original.size() - 2) &&
+  const Sizes& flat = flattening->output()->sizes;
+  const bool matches = have_equal_matrices(flattening->inputs[0]->sizes, flat) &&
                        order_of(*transposition) == last_two_swapped(all_axes(flat.size())) &&
-                       reshaping.output()->shape() == last_two_swapped(original);
+                       have_equal_matrices(reshaping.output()->sizes, last_two_swapped(flat));
   return matches ? flattening->inputs[0] : nullptr;
 }
 
+NDArray with_shape(Graph& graph, Value* value, const Sizes& shape) {
+  return same(value->sizes, shape) ? graph.array(value) : sized::reshape(graph.array(value), shape);
+}
+
 NDArray simplify_reshape(Graph& graph, const Node& node) {
-  if (Value* matrices = matrices_behind(node)) return swap_axes(graph.array(matrices), -2, -1);
-  const Node* inner = made_by(node.inputs[0], Reshape::names);
-  Value* const source = inner != nullptr ? inner->inputs[0] : node.inputs[0];
-  if (source->shape() == node.output()->shape()) return graph.array(source);
-  return inner != nullptr ? reshape(graph.array(source), node.output()->shape()) : NDArray();
+  const Sizes& shape = node.output()->sizes;
+  if (Value* matrices = matrices_behind(node))
+    return swap_axes(with_shape(graph, matrices, last_two_swapped(shape)), -2, -1);
+  if (const Node* inner = made_by(node.inputs[0], Reshape::names))
+    return with_shape(graph, inner->inputs[0], shape);
+  return same(node.inputs[0]->sizes, shape) ? graph.array(node.inputs[0]) : NDArray();
 }
 
 NDArray simplify_transpose(Graph& graph, const Node& node) {
@@ -63,6 +72,25 @@ Value* always_chosen(Graph& graph, const Node& choice) {
                                           : nullptr;
 }
 
+/// Arithmetic on arrays that were broadcast, as a mask is, is done before they are.
+NDArray broadcast_later(Graph& graph, const Node& node) {
+  const auto* elementwise = Elementwise::from(*node.op);
+  const auto* cast = node.op->as<Copy>();
+  if (elementwise != nullptr ? elementwise->formula().is_backward
+                             : cast == nullptr || !cast->layout.strides.empty()) {
+    return {};
+  }
+  std::vector<Value*> sources = node.inputs;
+  Sizes shape;
+  for (Value*& source : sources) {
+    source = before_broadcast(source);
+    shape = broadcast_sizes(shape, source->sizes);
+  }
+  const Sizes& whole = node.output()->sizes;
+  if (same(aligned(shape, whole.size()), whole)) return {};
+  return sized::broadcast_to(dispatch_one(*node.op, graph.arrays(sources)), whole);
+}
+
 }  // namespace
 
 NDArray simplify(Graph& graph, const Node& node) {
@@ -70,18 +98,17 @@ NDArray simplify(Graph& graph, const Node& node) {
   if (node.op->is(Transpose::names)) return simplify_transpose(graph, node);
 
   // Layouts are chosen for the whole graph, so a copy within one dtype does nothing either.
-  Value* same = nullptr;
+  Value* kept = nullptr;
   if (node.op->is(Slice::names) || node.op->is(Broadcast::names) || node.op->is(Copy::names))
-    same = node.inputs[0];
+    kept = node.inputs[0];
   if ((node.op->is(Concat::names) || node.op->is(AddN::names)) && node.inputs.size() == 1)
-    same = node.inputs[0];
+    kept = node.inputs[0];
   if ((node.op->is(kind::multiply) || node.op->is(kind::divide)) && scalar_of(node.inputs[1]) == 1)
-    same = node.inputs[0];
-  if (node.op->is(kind::where)) same = always_chosen(graph, node);
-  const Desc& result = node.output()->desc;
-  const bool fits =
-      same != nullptr && same->shape() == result.shape && same->desc.dtype == result.dtype;
-  return fits ? graph.array(same) : NDArray();
+    kept = node.inputs[0];
+  if (node.op->is(kind::where)) kept = always_chosen(graph, node);
+  const bool fits = kept != nullptr && same_shape(kept, node.output()) &&
+                    kept->desc.dtype == node.output()->desc.dtype;
+  return fits ? graph.array(kept) : broadcast_later(graph, node);
 }
 
 }  // namespace tenon

@@ -71,7 +71,7 @@ NDArray import_swish(const Call& call) {
 
 template <NDArray (*activation)(const Call&)>
 NDArray gated(const Call& call) {
-  if (call[0].shape() != call[1].shape()) {
+  if (sized::shape(call[0]) != sized::shape(call[1])) {
     fail({"A ", call[0].shape(), " and B ", call[1].shape(), " must have one shape"});
   }
   return activation(call) * call[1];
@@ -95,7 +95,7 @@ NDArray import_shrink(const Call& call) {
 }
 
 NDArray hardmax(const NDArray& x, int64_t axis, const Output&) {
-  if (x.size() == 0) return x;
+  if (sized::size(x) == 0) return x;
   return one_hot(argmax(x, {.axes = {axis}}), x.size(axis), {.axis = axis, .dtype = x.dtype()});
 }
 
@@ -106,7 +106,7 @@ NDArray along_axis(const Call& call) {
   const bool is_old = call.node.opset < 13;
   const size_t axis = axis_index(call.node.integer("axis", is_old ? 1 : -1), x.rank());
   if (!is_old || axis + 1 == x.rank()) return function(x, axis, {});
-  return reshape(function(flatten(x, axis), axis, {}), x.shape());
+  return sized::reshape(function(flatten(x, axis), axis, {}), sized::shape(x));
 }
 
 constexpr Operator activations_table[] = {

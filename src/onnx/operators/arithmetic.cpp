@@ -21,7 +21,7 @@ NDArray second_operand(const Call& call) {
   }
   const size_t rank = call[0].rank();
   const size_t end = axis_index(call.node.integer("axis"), rank) + b.rank();
-  return end >= rank ? b : reshape(b, b.shape().joined(Dims::filled(rank - end, 1)));
+  return end >= rank ? b : sized::reshape(b, joined(sized::shape(b), Sizes(rank - end, 1)));
 }
 
 template <Binary function>
@@ -47,7 +47,7 @@ NDArray import_sum(const Call& call) {
 // A large integer loses its last bit as a float, and with it the sign of a negative base's power.
 NDArray float_to_integer_power(const NDArray& base, const NDArray& exponent) {
   NDArray power = pow(base, exponent.astype(base.dtype()));
-  const bool is_known = exponent.size() == 1 && !is_traced(exponent);
+  const bool is_known = !is_traced(exponent) && exponent.size() == 1;
   if (size_of(exponent.dtype()) == 1 || (is_known && std::abs(exponent.item<double>()) <= 0x1p24)) {
     return power;
   }

@@ -3,14 +3,12 @@
 #include <limits>
 
 #include "onnx/operators/tables.hpp"
-#include "tenon/creation.hpp"
 #include "tenon/ops/activations.hpp"
 #include "tenon/ops/attention.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/indexing.hpp"
 #include "tenon/ops/linear.hpp"
-#include "tenon/ops/pad.hpp"
 #include "tenon/ops/reduce.hpp"
 #include "tenon/ops/softmax.hpp"
 #include "tenon/ops/views.hpp"
@@ -27,7 +25,7 @@ constexpr TypeChoice softmax_precision{"softmax_precision", is_floating};
 NDArray split_heads(const NDArray& x, int64_t heads) {
   if (heads < 1 || x.size(2) % heads != 0)
     fail({"cannot split ", x.shape(), " into ", heads, " heads"});
-  return reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads});
+  return sized::reshape(x, joined(part_of(sized::shape(x), 0, 2), {heads, x.size(2) / heads}));
 }
 
 // An input of three or four axes as [B, H, L, D].
@@ -37,8 +35,6 @@ NDArray by_heads(const Call& call, size_t input, std::string_view heads) {
   return x.rank() == 4 ? x : swap_axes(split_heads(x, call.node.integer(heads)), 1, 2);
 }
 
-NDArray positions(int64_t count) { return arange(0, static_cast<double>(count), 1, DType::i64); }
-
 // `mask`, which may be undefined, with all hidden that is not `visible`.
 NDArray narrowed(const NDArray& mask, const NDArray& visible) {
   if (!mask.defined()) return visible;
@@ -46,31 +42,30 @@ NDArray narrowed(const NDArray& mask, const NDArray& visible) {
 }
 
 // The node's mask, windows and lengths as one mask; also its causality, if `with_causal`.
-NDArray mask_of(const Call& call, const NDArray& query, int64_t keys, bool with_causal) {
+NDArray mask_of(const Call& call, const NDArray& query, const Size& keys, bool with_causal) {
   NDArray mask = call.optional(3);
   if (mask.defined() && mask.dtype() != DType::boolean) mask = mask.astype(query.dtype());
   // Before opset 24 a mask is broadcast over the keys, and never padded.
-  if (call.node.opset >= 24 && mask.defined() && mask.rank() > 0 && mask.size(-1) < keys) {
+  if (call.node.opset >= 24 && mask.defined() && mask.rank() > 0 && sized::size(mask, -1) < keys) {
     const double fill = mask.dtype() == DType::boolean ? 0 : hidden;
-    mask = pad(mask, {.padding = {0}, .padding_end = {keys - mask.size(-1)}, .value = fill});
+    mask = sized::call("pad", {mask}, {{"value", fill}}, {{"padding_end", {keys - sized::size(mask, -1)}}})[0];
   }
   const int64_t left = call.node.integer("left_window_size", -1);
   const int64_t right = with_causal ? 0 : call.node.integer("right_window_size", -1);
   if (left < 0 && right < 0 && !call.has(6)) return mask;
 
-  const int64_t queries = query.size(2);
-  NDArray own = unsqueeze(positions(queries), {1});
+  const Size queries = sized::size(query, 2);
+  NDArray own = unsqueeze(sized::arange(queries), {1});
   if (call.has(6)) {
     const NDArray lengths = reshape(call[6], {-1, 1, 1, 1});
-    mask = narrowed(mask, less(positions(keys), lengths));
-    own = own + lengths - static_cast<double>(queries);
+    mask = narrowed(mask, less(sized::arange(keys), lengths));
+    own = own + lengths - scalar_of(queries);
   } else if (call.has(4)) {
-    own = own + static_cast<double>(call[4].size(2));
+    own = own + scalar_of(sized::size(call[4], 2));
   }
-  const NDArray ahead = positions(keys) - own;
-  const auto bound = [](int64_t value) { return from_vector<int64_t>({value}, {}); };
-  if (left >= 0) mask = narrowed(mask, greater_equal(ahead, bound(-left)));
-  return right >= 0 ? narrowed(mask, less_equal(ahead, bound(right))) : mask;
+  const NDArray ahead = sized::arange(keys) - own;
+  if (left >= 0) mask = narrowed(mask, greater_equal(ahead, scalar_of(-left)));
+  return right >= 0 ? narrowed(mask, less_equal(ahead, scalar_of(right))) : mask;
 }
 
 // The scores at the stage that the node's fourth output asks for.
@@ -78,15 +73,16 @@ NDArray scores_of(const Call& call, const NDArray& query, const NDArray& key,
                   const AttentionOptions& options) {
   const int64_t stage = score_stage.of(call.node);
   const DType wide = query.dtype() == DType::f64 ? DType::f64 : DType::f32;
-  const Shape shape{query.size(0), query.size(1), query.size(2), key.size(2)};
-  const int64_t rows = query.size(1) / std::max<int64_t>(key.size(1), 1) * query.size(2);
-  const NDArray grouped = reshape(query, {shape[0], key.size(1), rows, query.size(3)});
-  NDArray scores = reshape(matmul(grouped.astype(wide), swap_axes(key, 2, 3).astype(wide)), shape);
+  const Sizes shape = joined(part_of(sized::shape(query), 0, 3), {sized::size(key, 2)});
+  const Size rows = query.size(1) / std::max<int64_t>(key.size(1), 1) * shape[2];
+  const NDArray grouped = sized::reshape(query, {shape[0], key.size(1), rows, query.size(3)});
+  NDArray scores =
+      sized::reshape(matmul(grouped.astype(wide), swap_axes(key, 2, 3).astype(wide)), shape);
   scores = scores * options.scale.value_or(1 / std::sqrt(static_cast<double>(query.size(3))));
   if (stage >= 1 && options.soft_cap > 0) {
     scores = tanh(scores / options.soft_cap) * options.soft_cap;
   }
-  const NDArray mask = mask_of(call, query, key.size(2), call.node.flag("is_causal"));
+  const NDArray mask = mask_of(call, query, sized::size(key, 2), call.node.flag("is_causal"));
   if (stage >= 2 && mask.defined()) {
     scores =
         mask.dtype() == DType::boolean ? where(mask, scores, hidden) : scores + mask.astype(wide);
@@ -121,9 +117,11 @@ Arrays import_attention(const Call& call) {
   // With lengths, each item of the batch has an offset of its own, which only a mask can express.
   const bool is_causal = node.flag("is_causal");
   options.causal = is_causal && !call.has(6);
-  if (options.causal && call.has(4)) options.causal_offset = call[4].size(2);
-  const NDArray mask = mask_of(call, query, key.size(2), is_causal && call.has(6));
-  NDArray y = attention(query, key.astype(dtype), value.astype(dtype), mask, options)
+  const Size offset = options.causal && call.has(4) ? sized::size(call[4], 2) : 0;
+  const NDArray mask = mask_of(call, query, sized::size(key, 2), is_causal && call.has(6));
+  Attributes attributes = {{"causal", options.causal}, {"soft_cap", options.soft_cap}};
+  if (options.scale) attributes.emplace_back("scale", *options.scale);
+  NDArray y = sized::call("attention", {query, key.astype(dtype), value.astype(dtype), mask}, attributes, {{"causal_offset", {offset}}})[0]
                   .astype(call[0].dtype());
   if (call[0].rank() == 3) y = flatten(swap_axes(y, 1, 2), 2);
   return {y, key, value, call.wants(3) ? scores_of(call, query, key, options) : NDArray()};
@@ -152,7 +150,7 @@ NDArray import_rotary_embedding(const Call& call) {
   Arrays parts{a * cosine - b * sine, a * sine + b * cosine};
   if (is_interleaved) parts = {flatten(stack(parts, 4), 3)};
   if (width < x.size(3)) parts.push_back(slice(x, 3, width, x.size(3)));
-  return reshape(parts.size() == 1 ? parts[0] : concat(parts, 3), input.shape());
+  return sized::reshape(parts.size() == 1 ? parts[0] : concat(parts, 3), sized::shape(input));
 }
 
 constexpr Operator attention_table[] = {

@@ -6,6 +6,7 @@
 
 #include "onnx/limits.hpp"
 #include "onnx/operators/tables.hpp"
+#include "tenon/compile.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/concat.hpp"
@@ -41,15 +42,44 @@ NDArray integer_range(int64_t start, int64_t limit, int64_t delta) {
   return from_vector(values);
 }
 
+NDArray counted(const Size& count) {
+  if (count > static_cast<int64_t>(max_generated_elements)) check_generated(HUGE_VAL);
+  return sized::arange(count);
+}
+
+// One whose start or limit follows from open sizes. Others are constants.
+NDArray open_range(const Call& call) {
+  const DType dtype = call[0].dtype();
+  if (is_floating(dtype)) {
+    const auto wide = [&](size_t input) { return reshape(call[input], {}).astype(DType::f64); };
+    const NDArray steps = (wide(1) - wide(0)) / wide(2);
+    if (logical_or(is_nan(steps), is_inf(steps)).item<bool>())
+      fail({"its start, limit and delta must be finite"});
+    const NDArray positions = counted(sized::from_array(ceil(steps))[0]).astype(DType::f64);
+    return (positions * wide(2) + wide(0)).astype(dtype);
+  }
+  const Size start = call.size(0);
+  const Size limit = call.size(1);
+  const Size delta = call.size(2);
+  constexpr int64_t far = int64_t{1} << 60;
+  if (std::ranges::any_of(Sizes{start, limit, delta}, [](const Size& x) { return x > far || x < -far; }))
+    return integer_range(start.value(), limit.value(), delta.value()).astype(dtype);
+  const Size distance = delta > 0 ? limit - start : start - limit;
+  NDArray values = counted(distance > 0 ? (distance - 1) / (delta > 0 ? delta : -delta) + 1 : 0);
+  if (delta != 1) values = values * scalar_of(delta);
+  return (start.is_open() || start != 0 ? values + scalar_of(start) : values).astype(dtype);
+}
+
 NDArray import_range(const Call& call) {
   const DType dtype = call[0].dtype();
-  const auto delta = call[2].item<double>();
-  if (delta == 0) fail({"its delta must not be 0"});
+  if (equal(call[2], 0).item<bool>()) fail({"its delta must not be 0"});
+  if (std::ranges::any_of(call.inputs(), is_traced)) return open_range(call);
   if (!is_floating(dtype)) {
     return integer_range(call[0].item<int64_t>(), call[1].item<int64_t>(), call[2].item<int64_t>())
         .astype(dtype);
   }
   const auto start = call[0].item<double>();
+  const auto delta = call[2].item<double>();
   const double steps = (call[1].item<double>() - start) / delta;
   if (!std::isfinite(steps)) fail({"its start, limit and delta must be finite"});
   const double count = std::max(std::ceil(steps), 0.0);
@@ -60,10 +90,9 @@ NDArray import_range(const Call& call) {
 NDArray import_eye_like(const Call& call) {
   const NDArray& x = call[0];
   check_rank(x, "the input", 2, 2);
-  check_generated(static_cast<double>(x.size()));
-  const int64_t diagonal = std::clamp(call.node.integer("k", 0), -x.size(0), x.size(1));
-  const NDArray rows = unsqueeze(integer_range(diagonal, diagonal + x.size(0), 1), {1});
-  return equal(rows, integer_range(0, x.size(1), 1))
+  if (sized::size(x) > static_cast<int64_t>(max_generated_elements)) check_generated(HUGE_VAL);
+  const NDArray ahead = positions_of(x, 1) - unsqueeze(positions_of(x, 0), {1});
+  return equal(ahead, scalar_of(call.node.integer("k", 0)))
       .astype(eye_type.of(call.node).value_or(x.dtype()));
 }
 
@@ -129,7 +158,7 @@ constexpr Operator generators_table[] = {
     {"EyeLike", import_eye_like, {.measures = {0}, .refusal = refuse_others<eye_type>}},
     {"HammingWindow", import_hamming_window, of_window},
     {"HannWindow", [](const Call& call) { return cosine_window(call, 0.5, 0.5, 0); }, of_window},
-    {"Range", import_range, {.reads = {0, 1, 2}, .refusal = refuse_others<range_stash_type>}},
+    {"Range", import_range, {.reads = {0, 1, 2}, .reads_sizes = true, .refusal = refuse_others<range_stash_type>}},
 };
 
 }  // namespace

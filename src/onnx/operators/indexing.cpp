@@ -36,8 +36,10 @@ NDArray scattered(const Call& call, const Scatter& scatter) {
     return scatter(x, updates, static_cast<ScatterReduction>(reduction));
   }
   const DType wide = is_floating(x.dtype()) ? DType::f64 : DType::i64;
-  const NDArray counts =
-      scatter(ones(x.shape(), wide), ones(updates.shape(), wide), ScatterReduction::add);
+  const auto ones_like = [&](const NDArray& array) {
+    return sized::broadcast_to(ones({}, wide), sized::shape(array));
+  };
+  const NDArray counts = scatter(ones_like(x), ones_like(updates), ScatterReduction::add);
   const NDArray totals = scatter(x.astype(wide), updates.astype(wide), ScatterReduction::add);
   // Integers round down.
   return ((is_floating(wide) ? totals : totals - remainder(totals, counts)) / counts)
@@ -58,13 +60,13 @@ NDArray import_scatter_nd(const Call& call) {
 
 // The vector `values` as an array of `rank` axes in which it runs along `axis`.
 NDArray along(const NDArray& values, size_t axis, size_t rank) {
-  Shape shape = Dims::filled(rank, 1);
-  shape[axis] = values.size();
-  return reshape(values, shape);
+  Sizes shape(rank, 1);
+  shape[axis] = sized::size(values);
+  return sized::reshape(values, shape);
 }
 
 NDArray positions_along(const NDArray& x, size_t axis) {
-  return along(arange(0, static_cast<double>(x.size(axis)), 1, DType::i64), axis, x.rank());
+  return along(positions_of(x, static_cast<int64_t>(axis)), axis, x.rank());
 }
 
 NDArray import_tensor_scatter(const Call& call) {
@@ -74,9 +76,9 @@ NDArray import_tensor_scatter(const Call& call) {
   NDArray positions = positions_along(update, axis);
   if (call.has(2)) positions = positions + along(call[2], 0, update.rank());
   if (cache_mode.of(call.node) == 1) {
-    positions = remainder(positions, static_cast<double>(cache.size(axis)));
+    positions = remainder(positions, scalar_of(sized::size(cache, axis)));
   }
-  return scatter_elements(cache, broadcast_to(positions, update.shape()), update, {axis});
+  return scatter_elements(cache, sized::broadcast_to(positions, sized::shape(update)), update, {axis});
 }
 
 NDArray import_reverse_sequence(const Call& call) {
@@ -86,7 +88,7 @@ NDArray import_reverse_sequence(const Call& call) {
       along(call[1], axis_index(call.node.integer("batch_axis", 1), x.rank()), x.rank());
   const NDArray steps = positions_along(x, time);
   const NDArray sources = where(less(steps, lengths), lengths - 1 - steps, steps);
-  return gather_elements(x, broadcast_to(sources, x.shape()), time);
+  return gather_elements(x, sized::broadcast_to(sources, sized::shape(x)), time);
 }
 
 NDArray import_one_hot(const Call& call) {
@@ -104,7 +106,7 @@ NDArray import_non_zero(const Call& call) { return nonzero(call[0]); }
 
 NDArray import_compress(const Call& call) {
   check_rank(call[1], "the condition", 1, 1);
-  const NDArray x = call.node.has_attribute("axis") ? call[0] : reshape(call[0], {call[0].size()});
+  const NDArray x = call.node.has_attribute("axis") ? call[0] : sized::reshape(call[0], {sized::size(call[0])});
   return gather(x, select(nonzero(call[1]), 0, 0), call.node.integer("axis", 0));
 }
 

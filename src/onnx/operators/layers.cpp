@@ -14,22 +14,22 @@ namespace tenon::onnx {
 namespace {
 
 NDArray import_conv(const Call& call) {
-  return conv(call[0], call[1], call.optional(2), conv_options(call.node, call[0], call[1]));
+  return convolved(call.node, "conv", {call[0], call[1], call.optional(2)});
 }
 
 // The spatial sizes that a ConvTranspose asks for, if it does not state its padding.
-Dims wanted_sizes(const Call& call, const Window& window) {
+Sizes wanted_sizes(const Call& call, const Window& window) {
   const size_t axes = window.kernel.size();
   const size_t given = call.node.integers("output_shape").size();
   if (given > 0) {
     const size_t count = given == axes + 2 ? given : axes;
-    return spatial_attribute(call.node, "output_shape", count, 0).slice(count - axes);
+    const Dims stated = spatial_attribute(call.node, "output_shape", count, 0);
+    return {stated.end() - axes, stated.end()};
   }
-  Dims sizes;
-  if (window.auto_pad == AutoPad::none || window.auto_pad == AutoPad::valid) return sizes;
-  for (size_t axis = 0; axis < axes; ++axis) {
-    sizes.push_back(Dims{call[0].shape()[axis + 2], window.stride[axis]}.product());
-  }
+  if (window.auto_pad == AutoPad::none || window.auto_pad == AutoPad::valid) return {};
+  Sizes sizes = part_of(sized::shape(call[0]), 2);
+  for (size_t axis = 0; axis < axes; ++axis)
+    sizes[axis] = product(Sizes{sizes[axis], window.stride[axis]});
   return sizes;
 }
 
@@ -39,24 +39,27 @@ NDArray import_conv_transpose(const Call& call) {
   Window window = stated_window(call.node, x, call[1].shape().slice(2));
   const size_t axes = window.kernel.size();
   Dims extra = spatial_attribute(call.node, "output_padding", axes, 0);
-  const Dims sizes = wanted_sizes(call, window);
+  const Sizes sizes = wanted_sizes(call, window);
+  DeconvOptions options{
+      .stride = window.stride, .dilation = window.dilation, .groups = call.node.integer("group", 1)};
   bool is_within_stride = true;
   for (size_t axis = 0; axis < axes; ++axis) {
     if (!sizes.empty()) {
-      const int64_t reach = Dims{x.shape()[axis + 2] - 1, window.stride[axis]}.product();
-      const int64_t excess = reach - sizes[axis] + window.extent(axis) + extra[axis];
+      const Size reach = product(Sizes{sized::shape(x)[axis + 2] - 1, window.stride[axis]});
+      const int64_t excess = (reach - sizes[axis] + window.extent(axis) + extra[axis]).value();
       window.share_padding(axis, std::max<int64_t>(excess, 0));
       extra[axis] -= std::min<int64_t>(excess, 0);
     }
-    const int64_t cancelled = std::min(extra[axis], window.padding_end[axis]);
+    const int64_t cancelled = std::min(extra[axis], window.padding_end[axis].value());
     extra[axis] -= cancelled;
-    window.padding_end[axis] -= cancelled;
+    options.padding.push_back(window.padding[axis].value());
+    options.padding_end.push_back(window.padding_end[axis].value() - cancelled);
     is_within_stride = is_within_stride && extra[axis] < window.stride[axis];
   }
-  const DeconvOptions options{window.stride,      window.padding,
-                              window.padding_end, is_within_stride ? extra : Dims(),
-                              window.dilation,    call.node.integer("group", 1)};
-  if (is_within_stride) return deconv(x, call[1], call.optional(2), options);
+  if (is_within_stride) {
+    options.output_padding = extra;
+    return deconv(x, call[1], call.optional(2), options);
+  }
 
   // Positions that no input reaches hold only the bias.
   const NDArray y =
@@ -72,7 +75,7 @@ bool is_one_step(const Call& call) {
   const double beta = node.real("beta", 1);
   if (node.real("alpha", 1) != 1) return false;
   if (!call.has(2) || beta == 0) return true;
-  return beta == 1 && node.flag("transB") && call[2].shape() == Shape{call[1].size(0)};
+  return beta == 1 && node.flag("transB") && sized::shape(call[2]) == Sizes{sized::size(call[1], 0)};
 }
 
 bool is_i32(double factor) { return factor == std::floor(factor) && std::abs(factor) < 0x1p31; }
@@ -99,7 +102,7 @@ NDArray gemm(const Call& call) {
   if (alpha != 1) y = y * alpha;
   if (!c.defined()) return y.astype(a.dtype());
   const NDArray result = y + (beta == 1 ? c : c * beta);
-  if (result.shape() != y.shape()) fail({"C ", c.shape(), " does not broadcast to ", y.shape()});
+  if (sized::shape(result) != sized::shape(y)) fail({"C ", c.shape(), " does not broadcast to ", y.shape()});
   return result.astype(a.dtype());
 }
 

@@ -16,8 +16,8 @@ constexpr Choice loss_reduction{"reduction", "mean sum none"};
 NDArray negative_log_likelihood(const Call& call, const NDArray& x) {
   check_rank(x, "the input", 2);
   NDArray labels = call[1].astype(DType::i64);
-  if (const Shape wanted = x.shape().slice(0, 1).joined(x.shape().slice(2));
-      labels.shape() != wanted) {
+  if (const Sizes wanted = sized::joined({sized::size(x, 0)}, part_of(sized::shape(x), 2));
+      sized::shape(labels) != wanted) {
     fail({"the input ", x.shape(), " needs labels ", wanted, ", but they are ", labels.shape()});
   }
   NDArray is_ignored;
@@ -26,7 +26,7 @@ NDArray negative_log_likelihood(const Call& call, const NDArray& x) {
     labels = where(is_ignored, 0, labels);
   }
   NDArray weights =
-      call.has(2) ? gather(widened(call[2]), labels) : ones(labels.shape(), x.dtype());
+      call.has(2) ? gather(widened(call[2]), labels) : sized::broadcast_to(ones({}, x.dtype()), sized::shape(labels));
   NDArray losses = negative(select(gather_elements(x, unsqueeze(labels, {1}), 1), 1, 0)) * weights;
   if (is_ignored.defined()) {
     losses = where(is_ignored, 0, losses);

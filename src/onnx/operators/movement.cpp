@@ -29,12 +29,12 @@ NDArray import_concat(const Call& call) {
   // always know the other sizes of its result.
   Arrays parts = call.inputs();
   const auto known_sizes = [](const NDArray& x) {
-    return std::ssize(x.shape()) - std::ranges::count(x.shape(), 0);
+    return static_cast<int64_t>(x.rank()) - std::ranges::count(sized::shape(x), Size(0));
   };
   NDArray fullest = parts.empty() ? call[0] : std::ranges::max(parts, {}, known_sizes);
   axis_index(axis, fullest.rank());
   std::erase_if(parts, [&](const NDArray& x) {
-    return x.size() == 0 && (x.rank() != fullest.rank() || x.size(axis) == 0);
+    return sized::size(x) == 0 && (x.rank() != fullest.rank() || sized::size(x, axis) == 0);
   });
   if (parts.empty()) return fullest;
   return parts.size() == 1 ? parts[0] : concat(parts, axis);
@@ -44,31 +44,32 @@ Arrays import_split(const Call& call) {
   const NDArray& x = call[0];
   const int64_t axis = call.node.integer("axis", 0);
   const auto parts = static_cast<int64_t>(call.output_count());
-  Integers sizes = call.integers("split", 1, 13);
+  Sizes sizes = call.sizes("split", 1, 13);
   if (sizes.empty() && !call.node.has_attribute("num_outputs")) return split_evenly(x, parts, axis);
   const int64_t stated = sizes.empty() ? call.node.integer("num_outputs") : std::ssize(sizes);
   if (stated != parts) fail({"it makes ", stated, " parts, but has ", parts, " outputs"});
-  for (int64_t rest = x.size(axis); std::ssize(sizes) < parts; rest -= sizes.back()) {
-    sizes.push_back(std::min(rest, (x.size(axis) + parts - 1) / parts));
-  }
-  return split(x, sizes, axis);
+  const Size whole = sized::size(x, axis);
+  for (Size rest = whole; std::ssize(sizes) < parts; rest = rest - sizes.back())
+    sizes.push_back(std::min(rest, (whole + parts - 1) / parts));
+  return sized::split(x, sizes, axis);
 }
 
-NDArray slice_backwards(const NDArray& x, int64_t axis, int64_t start, int64_t end, int64_t step) {
-  const int64_t size = x.size(axis);
+NDArray slice_backwards(const NDArray& x, int64_t axis, const Size& start, const Size& end,
+                        int64_t step) {
+  const Size size = sized::size(x, axis);
   if (size == 0) return x;
-  const int64_t first = std::clamp<int64_t>(start < 0 ? start + size : start, 0, size - 1);
-  const int64_t stop = std::clamp<int64_t>(end < 0 ? end + size : end, -1, size - 1);
+  const Size first = std::clamp<Size>(start < 0 ? start + size : start, 0, size - 1);
+  const Size stop = std::clamp<Size>(end < 0 ? end + size : end, -1, size - 1);
   if (first <= stop) return slice(x, axis, 0, 0);
-  const int64_t stride = -std::max(step, -size);
-  const int64_t last = first - (first - stop - 1) / stride * stride;
-  return flip(slice(x, axis, last, first + 1, stride), {axis});
+  const int64_t stride = -std::max(step, -INT64_MAX);
+  const Size last = first - (first - stop - 1) / stride * stride;
+  return flip(sized::slice(x, axis, last, first + 1, stride), {axis});
 }
 
 NDArray import_slice(const Call& call) {
   NDArray x = call[0];
-  const Integers starts = call.integers("starts", 1, 10);
-  const Integers ends = call.integers("ends", 2, 10);
+  const Sizes starts = call.sizes("starts", 1, 10);
+  const Sizes ends = call.sizes("ends", 2, 10);
   Integers axes = call.integers("axes", 3, 10);
   if (axes.empty()) axes = first_axes(starts.size());
   const Integers steps = call.has(4) ? call.integers(4) : Integers(starts.size(), 1);
@@ -78,55 +79,58 @@ NDArray import_slice(const Call& call) {
   }
   for (size_t index = 0; index < starts.size(); ++index) {
     const int64_t axis = axes[index];
-    const int64_t step = std::min(steps[index], std::max<int64_t>(x.size(axis), 1));
+    const int64_t step = steps[index];
     x = step < 0 ? slice_backwards(x, axis, starts[index], ends[index], step)
-                 : slice(x, axis, starts[index], ends[index], step);
+                 : sized::slice(x, axis, starts[index], ends[index], step);
   }
   return x;
 }
 
 NDArray import_tile(const Call& call) {
-  if (call[1].size() != std::ssize(call[0].shape())) {
+  if (call[1].size() != static_cast<int64_t>(call[0].rank())) {
     fail({"repeats ", call[1].shape(), " needs one value for each axis of ", call[0].shape()});
   }
-  return tile(call[0], call.integers(1));
+  return sized::tile(call[0], call.sizes(1));
 }
 
 constexpr Choice pad_mode{"mode", "constant reflect edge wrap"};
 constexpr Choice depth_order{"mode", "DCR CRD"};
 
-// PadOptions holds a double, which does not hold every i64.
-NDArray pad_with_i64(const NDArray& x, PadOptions options, const NDArray& value) {
-  options.value = 0;
-  return where(pad(ones(x.shape(), DType::boolean), options), pad(x, options), reshape(value, {}));
-}
-
 NDArray import_pad(const Call& call) {
   const NDArray& x = call[0];
-  const Integers pads = call.integers("pads", 1, 11);
+  const Sizes pads = call.sizes("pads", 1, 11);
   const Integers axes = call.has(3) ? call.integers(3) : first_axes(x.rank());
   if (pads.size() != 2 * axes.size()) {
     fail({"pads has ", pads.size(), " values, but ", axes.size(), " axes need ", 2 * axes.size()});
   }
-  PadOptions options{
-      Dims::filled(x.rank(), 0), Dims::filled(x.rank(), 0),
-      static_cast<PadMode>(pad_mode.of(call.node)),
-      call.has(2) && call[2].size() > 0 ? call[2].item<double>() : call.node.real("value", 0)};
+  const bool is_constant = pad_mode.of(call.node) == 0;
+  Sizes padding(x.rank());
+  Sizes padding_end(x.rank());
   for (size_t index = 0; index < axes.size(); ++index) {
     const size_t axis = axis_index(axes[index], x.rank());
-    int64_t& before = options.padding[axis] = pads[index];
-    int64_t& after = options.padding_end[axis] = pads[axes.size() + index];
-    if (options.mode != PadMode::constant) continue;
+    const Size size = sized::size(x, axes[index]);
+    Size& before = padding[axis] = pads[index];
+    Size& after = padding_end[axis] = pads[axes.size() + index];
     // What is cropped beyond the far end comes out of the padding there.
     for (const auto& [cropped, other] : {std::tie(before, after), std::tie(after, before)}) {
-      if (cropped >= -x.size(axis) || other <= 0) continue;
-      other += cropped + x.size(axis);
-      cropped = -x.size(axis);
+      if (!is_constant || cropped >= -size || other <= 0) continue;
+      other = other + cropped + size;
+      cropped = -size;
     }
   }
-  if (std::ranges::count(pads, 0) == std::ssize(pads)) return x;
-  const bool is_large = x.dtype() == DType::i64 && call.has(2) && std::abs(options.value) >= 0x1p53;
-  return is_large ? pad_with_i64(x, options, call[2]) : pad(x, options);
+  if (std::ranges::all_of(pads, [](const Size& size) { return !size.is_open() && size == 0; }))
+    return x;
+  const auto padded = [&](const NDArray& array, double value) {
+    const std::string mode(call.node.text("mode", "constant"));
+    return sized::call("pad", {array}, {{"mode", mode}, {"value", value}},
+                       {{"padding", padding}, {"padding_end", padding_end}})[0];
+  };
+  const double value =
+      call.has(2) && call[2].size() > 0 ? call[2].item<double>() : call.node.real("value", 0);
+  if (x.dtype() != DType::i64 || !call.has(2) || std::abs(value) < 0x1p53) return padded(x, value);
+  // The operator holds a double, which does not hold every i64.
+  const NDArray inside = sized::broadcast_to(ones({}, DType::boolean), sized::shape(x));
+  return where(padded(inside, 0), padded(x, 0), reshape(call[2], {}));
 }
 
 NDArray import_center_crop_pad(const Call& call) {
@@ -155,20 +159,20 @@ NDArray in_blocks(const Call& call) {
 }
 
 NDArray import_trilu(const Call& call) {
-  const int64_t diagonal = call.has(1) ? call[1].item<int64_t>() : 0;
-  return call.node.flag("upper", true) ? triu(call[0], diagonal) : tril(call[0], diagonal);
+  return sized::call("triangle", {call[0]}, {{"upper", call.node.flag("upper", true)}},
+                     {{"diagonal", {call.has(1) ? call.size(1) : 0}}})[0];
 }
 
 constexpr Operator movement_table[] = {
     {"CenterCropPad", import_center_crop_pad, {.reads = {1}}},
     {"Concat", import_concat},
     {"DepthToSpace", in_blocks<depth_to_space>, {.refusal = refuse_others<depth_order>}},
-    {"Pad", import_pad, {.reads = {1, 2, 3}, .since = 2, .refusal = refuse_others<pad_mode>}},
-    {"Slice", import_slice, {.reads = {1, 2, 3, 4}}},
+    {"Pad", import_pad, {.reads = {1, 2, 3}, .reads_sizes = true, .since = 2, .refusal = refuse_others<pad_mode>}},
+    {"Slice", import_slice, {.reads = {1, 2, 3, 4}, .reads_sizes = true}},
     {"SpaceToDepth", in_blocks<space_to_depth>, {.refusal = refuse_others<depth_order>}},
-    {"Split", import_split, {.reads = {1}, .since = 2}},
-    {"Tile", import_tile, {.reads = {1}, .since = 6}},
-    {"Trilu", import_trilu, {.reads = {1}}},
+    {"Split", import_split, {.reads = {1}, .reads_sizes = true, .since = 2}},
+    {"Tile", import_tile, {.reads = {1}, .reads_sizes = true, .since = 6}},
+    {"Trilu", import_trilu, {.reads = {1}, .reads_sizes = true}},
 };
 
 }  // namespace

@@ -46,7 +46,7 @@ Arrays batch_norm_in_training(const Call& call, const NDArray& x, const Arrays& 
     const NDArray old = widened(running);
     return (old * momentum + present.astype(old.dtype()) * (1 - momentum)).astype(running.dtype());
   };
-  return {reshape(batch.y.astype(x.dtype()), call[0].shape()), moved(call[3], batch.mean),
+  return {sized::reshape(batch.y.astype(x.dtype()), sized::shape(call[0])), moved(call[3], batch.mean),
           moved(call[4], batch.variance)};
 }
 
@@ -62,7 +62,7 @@ Arrays import_batch_norm(const Call& call) {
   if (call.node.flag("training_mode")) return batch_norm_in_training(call, shaped, parameters);
   const NDArray y = batch_norm(shaped, parameters[0], parameters[1], parameters[2], parameters[3],
                                {.epsilon = epsilon_of(call)});
-  return {y.shape() == x.shape() ? y : reshape(y, x.shape())};
+  return {y.rank() == x.rank() ? y : sized::reshape(y, sized::shape(x))};
 }
 
 std::string refuse_old_training(const NodeAttributes& node) {
@@ -93,14 +93,14 @@ template <class Norm>
 NDArray normalise(const Call& call, const Norm& norm) {
   const NDArray& x = call[0];
   const int64_t axis = axis_index(call.node.integer("axis", -1), x.rank());
-  const Shape shape = x.shape().slice(axis);
+  const Sizes shape = part_of(sized::shape(x), axis);
   const LayerNormOptions options{axis, epsilon_of(call)};
-  if (call[1].shape() == shape && (!call.has(2) || call[2].shape() == shape)) {
+  if (sized::shape(call[1]) == shape && (!call.has(2) || sized::shape(call[2]) == shape)) {
     const Arrays parameters = parameters_of(call, 2);
     return norm(x, parameters[0], parameters[1], options);
   }
   const auto spread = [&](size_t input) {
-    return broadcast_to(call[input].astype(wide_dtype(x)), x.shape());
+    return sized::broadcast_to(call[input].astype(wide_dtype(x)), sized::shape(x));
   };
   const NDArray scaled = norm(widened(x), {}, {}, options) * spread(1);
   return call.has(2) ? scaled + spread(2) : scaled;
@@ -167,7 +167,7 @@ Arrays import_dropout(const Call& call) {
     fail<Unsupported>({"Tenon draws no random masks in a model; export it for inference"});
   }
   if (!call.wants(1)) return {x};
-  return {x, broadcast_to(ones({}, call.node.opset < 10 ? x.dtype() : DType::boolean), x.shape())};
+  return {x, sized::broadcast_to(ones({}, call.node.opset < 10 ? x.dtype() : DType::boolean), sized::shape(x))};
 }
 
 constexpr Operator norms_table[] = {

@@ -1,20 +1,17 @@
 #include "onnx/operators/tables.hpp"
 #include "onnx/operators/window.hpp"
-#include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"
-#include "tenon/ops/pad.hpp"
 #include "tenon/ops/pool.hpp"
 #include "tenon/ops/reduce.hpp"
 #include "tenon/ops/unary.hpp"
-#include "tenon/ops/views.hpp"
 
 namespace tenon::onnx {
 namespace {
 
-NDArray column_major(NDArray positions, const Dims& sizes) {
+NDArray column_major(NDArray positions, const Sizes& sizes) {
   NDArray result = positions * 0;
   for (size_t axis = sizes.size(); axis-- > 0;) {
-    const auto size = static_cast<double>(sizes[axis]);
+    const NDArray size = scalar_of(sizes[axis]);
     result = result * size + remainder(positions, size);
     positions = positions / size;
   }
@@ -23,14 +20,15 @@ NDArray column_major(NDArray positions, const Dims& sizes) {
 
 Arrays import_max_pool(const Call& call) {
   const NDArray& x = call[0];
-  if (!call.wants(1)) return {max_pool(x, pool_options(call))};
-  auto [y, positions] = max_pool_with_indices(x, pool_options(call));
-  const Dims sizes = x.shape().slice(2);
-  if (call.node.flag("storage_order")) positions = column_major(positions, sizes);
+  if (!call.wants(1)) return pooled(call.node, "max_pool", x);
+  const Arrays found = pooled(call.node, "max_pool_with_indices", x);
+  const Sizes planes = part_of(sized::shape(x), 0, 2);
+  const Sizes sizes = part_of(sized::shape(x), 2);
+  const NDArray positions =
+      call.node.flag("storage_order") ? column_major(found[1], sizes) : found[1];
   // ONNX counts positions through the whole array.
-  const NDArray planes = arange(0, static_cast<double>(x.size(0) * x.size(1)), 1, DType::i64);
-  const Shape per_plane = x.shape().slice(0, 2).joined(Dims::filled(sizes.size(), 1));
-  return {y, positions + reshape(planes * static_cast<double>(sizes.product()), per_plane)};
+  const NDArray starts = sized::arange(product(planes)) * scalar_of(product(sizes));
+  return {found[0], positions + sized::reshape(starts, joined(planes, Sizes(sizes.size(), 1)))};
 }
 
 double order_of(const Call& call) {
@@ -40,36 +38,35 @@ double order_of(const Call& call) {
 }
 
 // Averages that always divide by the whole kernel, even where a last window overhangs the padding.
-NDArray whole_window_averages(const NDArray& x, const PoolOptions& options) {
-  Dims padding_end;
-  for (size_t axis = 0; axis < options.kernel.size(); ++axis) {
-    const int64_t size = options.padding[axis] + x.shape()[axis + 2];
-    const int64_t extent = (options.kernel[axis] - 1) * options.dilation[axis] + 1;
-    const int64_t room = size + options.padding_end[axis] - extent;
-    const int64_t stride = options.stride[axis];
-    const int64_t overhang = ((-room % stride) + stride) % stride;
-    const bool is_kept = options.ceil_mode && room + overhang < size;
-    padding_end.push_back(options.padding_end[axis] + (is_kept ? overhang : 0));
+NDArray whole_window_averages(const NodeAttributes& node, const NDArray& x) {
+  Window window = sliding_window(node, x, node.integers("kernel_shape"));
+  for (size_t axis = 0; axis < window.kernel.size() && rounds_up(node, window); ++axis) {
+    const Size size = window.padding[axis] + sized::size(x, static_cast<int64_t>(axis) + 2);
+    const Size room = size + window.padding_end[axis] - window.extent(axis);
+    const int64_t stride = window.stride[axis];
+    const Size overhang = (-room % stride + stride) % stride;
+    if (room + overhang < size) window.padding_end[axis] = window.padding_end[axis] + overhang;
   }
-  return avg_pool(
-      pad(x, {options.padding, padding_end}),
-      {.kernel = options.kernel, .stride = options.stride, .dilation = options.dilation});
+  const NDArray padded = sized::call(
+      "pad", {x}, {}, {{"padding", window.padding}, {"padding_end", window.padding_end}})[0];
+  return avg_pool(padded, {.kernel = window.kernel, .stride = window.stride, .dilation = window.dilation});
 }
 
 // The standard does not say whether counted padding includes what a last window overhangs. It does
 // in ONNX's reference, but not in PyTorch, whose exported models count on that and have no
 // dilation.
 NDArray import_average_pool(const Call& call) {
-  const PoolOptions options = pool_options(call);
-  const bool counts_overhang = options.ceil_mode && options.count_padding &&
-                               options.dilation != Dims::filled(options.kernel.size(), 1);
-  return counts_overhang ? whole_window_averages(call[0], options) : avg_pool(call[0], options);
+  const NodeAttributes& node = call.node;
+  const Window window = stated_window(node, call[0], node.integers("kernel_shape"));
+  const bool counts_overhang = rounds_up(node, window) && node.flag("count_include_pad") &&
+                               window.dilation != Dims::filled(window.kernel.size(), 1);
+  return counts_overhang ? whole_window_averages(node, call[0]) : pooled(node, "avg_pool", call[0])[0];
 }
 
 NDArray import_lp_pool(const Call& call) {
-  const PoolOptions options = pool_options(call);
-  const NDArray averages = whole_window_averages(pow(abs(call[0]), order_of(call)), options);
-  return pow(averages * static_cast<double>(options.kernel.product()), 1 / order_of(call));
+  const NDArray averages = whole_window_averages(call.node, pow(abs(call[0]), order_of(call)));
+  const Dims kernel = call.node.integers("kernel_shape");
+  return pow(averages * static_cast<double>(kernel.product()), 1 / order_of(call));
 }
 
 ReduceOptions over_spatial_axes(const NDArray& x) {

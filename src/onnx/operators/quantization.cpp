@@ -8,6 +8,7 @@
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/linear.hpp"
+#include "tenon/ops/pool.hpp"
 #include "tenon/ops/quantized.hpp"
 #include "tenon/ops/softmax.hpp"
 #include "tenon/ops/unary.hpp"
@@ -33,7 +34,7 @@ AffineOptions affine_options(const NodeAttributes& node) {
 // The scale of each element of x.
 NDArray spread_scale(const NDArray& x, const NDArray& scale, const AffineOptions& options) {
   if (scale.size() == 1) return reshape(scale, {});
-  return dequantize_affine(ones(x.shape(), DType::u8), scale.astype(DType::f32), {}, options)
+  return dequantize_affine(sized::broadcast_to(ones({}, DType::u8), sized::shape(x)), scale.astype(DType::f32), {}, options)
       .astype(scale.dtype());
 }
 
@@ -106,8 +107,8 @@ NDArray step_of_sums(const Call& call) {
 
 NDArray import_qlinear_conv(const Call& call) {
   const NDArray bias = call.has(8) ? call[8].astype(DType::f32) * step_of_sums(call) : NDArray();
-  const ConvOptions options = conv_options(call.node, call[0], call[3]);
-  return result(call, conv(numbers(call, 0), numbers(call, 3, 0), bias, options), 6, DType::u8);
+  const NDArray y = convolved(call.node, "conv", {numbers(call, 0), numbers(call, 3, 0), bias});
+  return result(call, y, 6, DType::u8);
 }
 
 NDArray import_qlinear_matmul(const Call& call) {
@@ -115,9 +116,9 @@ NDArray import_qlinear_matmul(const Call& call) {
 }
 
 NDArray import_conv_integer(const Call& call) {
-  return quantized_conv(call[0], call[1],
-                        {.x_zero_point = call.optional(2), .weight_zero_point = call.optional(3)},
-                        conv_options(call.node, call[0], call[1]));
+  // Without scales, the result is the sums.
+  return convolved(call.node, "quantized_conv",
+                   {call[0], call[1], {}, call.optional(2), {}, call.optional(3)});
 }
 
 NDArray integer_product(const NDArray& a, const NDArray& b, NDArray a_zero, const NDArray& b_zero) {
@@ -183,8 +184,8 @@ NDArray import_qlinear_softmax(const Call& call) {
   const NDArray x = numbers(call, 0);
   const size_t axis = axis_index(call.node.integer("axis", -1), x.rank());
   if (call.node.integer("opset") >= 13) return of_one(call, softmax(x, static_cast<int>(axis)));
-  const Shape rows = {x.shape().slice(0, axis).product(), x.shape().slice(axis).product()};
-  return of_one(call, reshape(softmax(reshape(x, rows), 1), x.shape()));
+  const auto first = static_cast<int64_t>(axis);
+  return of_one(call, sized::reshape(softmax(flatten(x, first), first), sized::shape(x)));
 }
 
 NDArray import_qlinear_where(const Call& call) {
@@ -212,7 +213,7 @@ constexpr Operator quantization_table[] = {
     {"com.microsoft.QLinearAdd",
      [](const Call& call) { return of_two(call, numbers(call, 0) + numbers(call, 3)); }},
     {"com.microsoft.QLinearAveragePool",
-     [](const Call& call) { return of_one(call, avg_pool(numbers(call, 0), pool_options(call))); },
+     [](const Call& call) { return of_one(call, pooled(call.node, "avg_pool", numbers(call, 0))[0]); },
      {.refusal = refuse_channels_last}},
     {"com.microsoft.QLinearConcat", import_qlinear_concat},
     {"com.microsoft.QLinearGlobalAveragePool",

@@ -2,7 +2,6 @@
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/cumsum.hpp"
 #include "tenon/ops/reduce.hpp"
-#include "tenon/ops/top_k.hpp"
 #include "tenon/ops/unary.hpp"
 
 namespace tenon::onnx {
@@ -42,9 +41,8 @@ NDArray l1_norm(const NDArray& x, const Reducer& over) { return over(sum, abs(x)
 // A double does not hold every i64, nor an i64 every sum, so quotients and remainders add up apart.
 NDArray integer_average(const NDArray& x, const Reducer& over) {
   NDArray totals = over(sum, x);
-  if (x.size() == 0) return totals;
-  const int64_t terms = x.size() / totals.size();
-  const auto count = static_cast<double>(terms);
+  if (sized::size(x) == 0) return totals;
+  const NDArray count = scalar_of(sized::size(x) / sized::size(totals));
   const NDArray rests = over(sum, remainder(x, count));
   // Division truncates, so it is one above the floor where something negative is left.
   const NDArray floors = x / count - less(fmod(x, count), 0).astype(DType::i64);
@@ -96,9 +94,9 @@ NDArray import_cumsum(const Call& call) {
 
 Arrays import_top_k(const Call& call) {
   const NodeAttributes& node = call.node;
-  const int64_t k = node.opset < 10 ? node.integer("k") : call[1].item<int64_t>();
-  const TopKResult top = top_k(call[0], k, {node.integer("axis", -1), node.flag("largest", true)});
-  return {top.values, top.indices};
+  return sized::call("top_k", {call[0]},
+                     {{"axis", node.integer("axis", -1)}, {"largest", node.flag("largest", true)}},
+                     {{"k", {node.opset < 10 ? node.integer("k") : call.size(1)}}});
 }
 
 constexpr Traits reads_second = {.reads = {1}};
@@ -117,7 +115,7 @@ constexpr Operator reductions_table[] = {
     {"ReduceProd", reduction<product>, reads_second},
     {"ReduceSum", reduction<total, 13>, reads_second},
     {"ReduceSumSquare", reduction<sum_of_squares>, reads_second},
-    {"TopK", import_top_k, reads_second},
+    {"TopK", import_top_k, {.reads = {1}, .reads_sizes = true}},
 };
 
 }  // namespace

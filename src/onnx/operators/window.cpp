@@ -22,7 +22,7 @@ void check_range(const Dims& values, std::string_view name, int64_t lowest) {
 
 }  // namespace
 
-void Window::share_padding(size_t axis, int64_t total) {
+void Window::share_padding(size_t axis, const Size& total) {
   padding[axis] = auto_pad == AutoPad::same_upper ? total / 2 : total - total / 2;
   padding_end[axis] = total - padding[axis];
 }
@@ -60,8 +60,8 @@ Window stated_window(const NodeAttributes& node, const NDArray& x, const Dims& k
   return {kernel,
           spatial_attribute(node, "strides", axes, 1),
           spatial_attribute(node, "dilations", axes, 1),
-          pads.slice(0, axes),
-          pads.slice(axes),
+          {pads.begin(), pads.begin() + axes},
+          {pads.begin() + axes, pads.end()},
           auto_pad};
 }
 
@@ -69,29 +69,38 @@ Window sliding_window(const NodeAttributes& node, const NDArray& x, const Dims& 
   Window window = stated_window(node, x, kernel);
   if (window.auto_pad == AutoPad::none || window.auto_pad == AutoPad::valid) return window;
   for (size_t axis = 0; axis < kernel.size(); ++axis) {
-    const int64_t last_stretch = (x.shape()[axis + 2] - 1) % window.stride[axis] + 1;
-    window.share_padding(axis, std::max<int64_t>(window.extent(axis) - last_stretch, 0));
+    const int64_t stride = window.stride[axis];
+    const Size last_stretch = (sized::size(x, static_cast<int64_t>(axis) + 2) - 1) % stride + 1;
+    const Size total = window.extent(axis) - last_stretch;
+    window.share_padding(axis, window.extent(axis) >= stride ? total : std::max<Size>(total, 0));
   }
   return window;
 }
 
-ConvOptions conv_options(const NodeAttributes& node, const NDArray& x, const NDArray& weight) {
-  check_rank(weight, "the weight", 3);
-  const Window window = sliding_window(node, x, weight.shape().slice(2));
-  return {window.stride, window.padding, window.padding_end, window.dilation,
-          node.integer("group", 1)};
+NDArray convolved(const NodeAttributes& node, std::string_view op, const Arrays& inputs) {
+  check_rank(inputs[1], "the weight", 3);
+  Dims kernel;
+  for (const Size& size : part_of(sized::shape(inputs[1]), 2)) kernel.push_back(size.value());
+  const Window window = sliding_window(node, inputs[0], kernel);
+  const Attributes attributes = {
+      {"stride", window.stride}, {"dilation", window.dilation}, {"groups", node.integer("group", 1)}};
+  return sized::call(op, inputs, attributes,
+                     {{"padding", window.padding}, {"padding_end", window.padding_end}})[0];
 }
 
-PoolOptions pool_options(const Call& call) {
-  const NodeAttributes& node = call.node;
-  const Window window = sliding_window(node, call[0], node.integers("kernel_shape"));
-  return {window.kernel,
-          window.stride,
-          window.padding,
-          window.padding_end,
-          window.dilation,
-          node.flag("ceil_mode") && window.auto_pad == AutoPad::none,
-          node.flag("count_include_pad")};
+bool rounds_up(const NodeAttributes& node, const Window& window) {
+  return node.flag("ceil_mode") && window.auto_pad == AutoPad::none;
+}
+
+Arrays pooled(const NodeAttributes& node, std::string_view op, const NDArray& x) {
+  const Window window = sliding_window(node, x, node.integers("kernel_shape"));
+  const Attributes attributes = {{"kernel", window.kernel},
+                                 {"stride", window.stride},
+                                 {"dilation", window.dilation},
+                                 {"ceil_mode", rounds_up(node, window)},
+                                 {"count_padding", node.flag("count_include_pad")}};
+  return sized::call(op, {x}, attributes,
+                     {{"padding", window.padding}, {"padding_end", window.padding_end}});
 }
 
 }  // namespace tenon::onnx

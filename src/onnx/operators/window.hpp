@@ -1,8 +1,6 @@
 #pragma once
 
 #include "onnx/operators/choices.hpp"
-#include "tenon/ops/conv.hpp"
-#include "tenon/ops/pool.hpp"
 
 namespace tenon::onnx {
 
@@ -13,14 +11,14 @@ struct Window {
   Dims kernel;
   Dims stride;
   Dims dilation;
-  Dims padding;
-  Dims padding_end;
+  Sizes padding;
+  Sizes padding_end;
   AutoPad auto_pad = AutoPad::none;
 
   /// The input positions from the kernel's first tap to its last.
   int64_t extent(size_t axis) const { return (kernel[axis] - 1) * dilation[axis] + 1; }
   /// Splits `total` between the two sides; the odd one goes last only for SAME_UPPER.
-  void share_padding(size_t axis, int64_t total);
+  void share_padding(size_t axis, const Size& total);
 };
 
 /// For Traits::refusal: a padding, or a number of axes, that Tenon lacks.
@@ -35,10 +33,13 @@ Window stated_window(const NodeAttributes& node, const NDArray& x, const Dims& k
 /// The window of a convolution or a pooling over x [N, C, spatial...], with all its padding.
 Window sliding_window(const NodeAttributes& node, const NDArray& x, const Dims& kernel);
 
-/// The options of a Conv node, or of one with the same attributes.
-ConvOptions conv_options(const NodeAttributes& node, const NDArray& x, const NDArray& weight);
+/// Calls the convolution `op`, whose first inputs are x and the weight, with a node's attributes.
+NDArray convolved(const NodeAttributes& node, std::string_view op, const Arrays& inputs);
 
-/// The options of a pooling over the first input.
-PoolOptions pool_options(const Call& call);
+/// Calls the pooling `op` likewise.
+Arrays pooled(const NodeAttributes& node, std::string_view op, const NDArray& x);
+
+/// Whether a pooling's last window may overhang the padding.
+bool rounds_up(const NodeAttributes& node, const Window& window);
 
 }  // namespace tenon::onnx

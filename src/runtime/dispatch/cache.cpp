@@ -87,6 +87,7 @@ struct Cache {
 
   Entries entries;  ///< The most recent first.
   std::unordered_map<Words, Entries::iterator, Hash, Equal> index;
+  std::vector<Words> pending;  ///< The keys whose plans some thread is making.
   CacheStats stats;
   size_t max_bytes = bytes_from_environment();
   size_t max_entries = default_entries;
@@ -109,9 +110,34 @@ class LockedCache {
   Lock lock_{Guarded::cache};
 };
 
+/// Says that this thread makes the plan for a key, unless another one does.
+class Claim {
+ public:
+  explicit Claim(Words key) : key_(key) {
+    const LockedCache cache;
+    plan = cache->find(key);
+    const auto is_same = [&](Words other) { return Cache::Equal()(key, other); };
+    is_granted = !plan && std::ranges::none_of(cache->pending, is_same);
+    if (is_granted) cache->pending.push_back(key);
+  }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() {
+    if (!is_granted) return;
+    std::erase_if(LockedCache()->pending, [&](Words key) { return key.data() == key_.data(); });
+  }
+
+  PlanPointer plan;  ///< If it has been made meanwhile.
+  bool is_granted = false;
+
+ private:
+  Words key_;
+};
+
 void sign(const Query& query, Signature& signature) {
   query.op.sign(signature);
-  signature.add(query.settings.selection_key() << 8 | static_cast<int>(query.hazard) << 5 |
+  signature.add(query.settings.selection_key() << 9 | static_cast<int>(query.hazard) << 6 |
+                int{query.open_sizes} << 5 |
                 int{query.in_program} << 4 | int{is_onednn_gone()} << 3 | int{query.training} << 2 |
                 int{query.relaxed_nan} << 1 | int{query.non_finite});
   signature.add(std::ssize(query.inputs));
@@ -136,15 +162,20 @@ PlanPointer find_plan(const Query& query, bool* hit) {
   if (PlanPointer plan = LockedCache()->find(signature.words())) return plan;
 
   // Threads that miss together wait here, and all but the first then find the plan.
-  const Lock preparing(Guarded::preparation);
-  if (PlanPointer plan = LockedCache()->find(signature.words())) return plan;
-  if (hit != nullptr) *hit = false;
-  PlanPointer plan = tuning::make_tuned_plan(query);
-  Cache::Entries evicted;
-  const LockedCache cache;
-  ++cache->stats.misses;
-  cache->insert(signature.words(), plan, evicted);
-  return plan;
+  for (;; wait_a_moment()) {
+    const SharedLock preparing(Guarded::preparation);
+    const Claim claim(signature.words());
+    if (claim.plan) return claim.plan;
+    if (!claim.is_granted) continue;
+    if (hit != nullptr) *hit = false;
+    PlanPointer plan = tuning::make_tuned_plan(query);
+    Cache::Entries evicted;
+    const LockedCache cache;
+    ++cache->stats.misses;
+    if (!query.open_sizes || plan->backend == Backend::onednn)
+      cache->insert(signature.words(), plan, evicted);
+    return plan;
+  }
 }
 
 CacheStats cache_stats() {

@@ -7,6 +7,7 @@ namespace tenon {
 Kernel Call::as_given_kernel(std::string name) const {
   Kernel kernel;
   kernel.name = std::move(name);
+  kernel.inputs.reserve(inputs.size());
   for (const Desc& input : inputs) kernel.inputs.push_back({input});
   for (const Desc& output : outputs) kernel.outputs.push_back({output});
   return kernel;

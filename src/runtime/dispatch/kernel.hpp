@@ -103,6 +103,8 @@ struct Call {
   bool relaxed_nan = false;
   /// It is a step of a compiled function, whose runs do not scan for NaN.
   bool in_program = false;
+  /// The next run may bring other sizes, so the time to prepare counts as much as that of a run.
+  bool open_sizes = false;
   /// What was found in an input. The runtime passes over the kernels that avoid it.
   Hazard hazard = Hazard::none;
   /// Set by the tuner: all of `settings.threads` are wanted, however small the work is.

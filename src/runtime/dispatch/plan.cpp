@@ -19,9 +19,10 @@ void adopt_given_outputs(const Query& query, Call& call) {
     const Desc* given = query.outputs[i].given;
     if (given == nullptr) continue;
     Desc& output = call.outputs[i];
-    require(given->shape == output.shape && given->dtype == output.dtype, "output '",
-            query.op.names().outputs[i], "' must be ", output.dtype, output.shape,
-            ", but the given array is ", given->dtype, given->shape);
+    if (given->shape != output.shape || given->dtype != output.dtype) {
+      fail("output '", query.op.names().outputs[i], "' must be ", output.dtype, output.shape,
+           ", but the given array is ", given->dtype, given->shape);
+    }
     output = *given;
     call.given[i] = true;
   }
@@ -29,7 +30,7 @@ void adopt_given_outputs(const Query& query, Call& call) {
 
 /// A kernel's tables grow with its result, and could fill the memory before that fails to allocate.
 void require_room_for_results(const Call& call) {
-  const uint64_t room = memory_bytes();
+  static const uint64_t room = memory_bytes();
   for (size_t i = 0; i < call.outputs.size(); ++i) {
     const Desc& result = call.outputs[i];
     if (call.given[i] || !call.wanted[i]) continue;
@@ -60,7 +61,7 @@ void plan_conversions(Plan& plan) {
     if (!call.inputs[i]) continue;
     const bool converts = input.desc != call.inputs[i];
     if (converts)
-      plan.input_conversions[i] = plan_conversion(call.inputs[i], input.desc, call.settings);
+      plan.input_conversions[i] = plan_conversion(call.inputs[i], input.desc, call.settings, call.open_sizes);
     if (input.packing || (converts && input.is_weight)) plan.weight_forms[i] = form_of(input);
   }
 
@@ -71,7 +72,7 @@ void plan_conversions(Plan& plan) {
     // Copy's attributes name the layout of its result; any other result stays as it is written.
     if (!call.given[i] && !plan.op->as<Copy>()) call.outputs[i].layout = output.desc.layout;
     if (call.wanted[i] && output.desc != call.outputs[i]) {
-      plan.output_conversions[i] = plan_conversion(output.desc, call.outputs[i], call.settings);
+      plan.output_conversions[i] = plan_conversion(output.desc, call.outputs[i], call.settings, call.open_sizes);
     }
   }
 }
@@ -80,9 +81,10 @@ void Conversion::operator()(const void* source, void* destination) const {
   run({&source, &destination, nullptr});
 }
 
-Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings) {
+Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings, bool open_sizes) {
   const ThreadGuard threads(settings.threads);
   Plan plan{.op = make_op(Copy{to.dtype}), .call = {{from}, {to}, {true}, {true}, settings}};
+  plan.call.open_sizes = open_sizes;
   select_kernel(plan, false);
   if (plan.backend != Backend::reference)
     return {std::move(plan.kernel.run), plan.kernel.held_bytes};
@@ -108,7 +110,9 @@ PlanPointer make_plan(const Query& query, void (*select)(Plan& plan, bool non_fi
   call.training = query.training;
   call.relaxed_nan = query.relaxed_nan;
   call.in_program = query.in_program;
+  call.open_sizes = query.open_sizes;
   call.hazard = query.hazard;
+  call.inputs.reserve(query.inputs.size());
   for (const Desc* input : query.inputs) call.inputs.push_back(*input);
   call.outputs = infer_outputs(query.op, call.inputs);
   try {

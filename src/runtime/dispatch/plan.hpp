@@ -24,6 +24,7 @@ struct Query {
   /// Passes over kernels that need finite inputs.
   bool non_finite = false;
   bool in_program = false;
+  bool open_sizes = false;
   Hazard hazard = Hazard::none;
 };
 
@@ -37,7 +38,7 @@ struct Conversion {
 };
 
 /// The fastest way from `from` to `to`. Padding lanes of the destination must be zero already.
-Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings);
+Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings, bool open_sizes = false);
 
 /// Equal for two inputs of kernels only if the same array reaches both as the same bytes.
 Form form_of(const KernelInput& input);
@@ -67,7 +68,8 @@ using PlanPointer = std::shared_ptr<const Plan>;
 /// Validates the call and asks the backends in turn, without the cache.
 PlanPointer make_plan(const Query& query);
 
-/// The cached plan, or a new one. Sets `hit` if it is given.
+/// The cached plan, or a new one. Sets `hit` if it is given. With open sizes only oneDNN's are kept,
+/// since a stream of plans that are quick to make would drive out those that are not.
 PlanPointer find_plan(const Query& query, bool* hit = nullptr);
 
 }  // namespace tenon

@@ -76,6 +76,8 @@ class Registry {
   std::vector<const Entry*> entries() const;
 
   BackendHooks hooks;
+  /// Whether all native offers come before oneDNN's for a call with open sizes.
+  Offer::Preference suits_open_sizes = nullptr;
 
  private:
   // One std::function type for all operators keeps the backends quick to compile.

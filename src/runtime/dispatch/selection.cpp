@@ -14,7 +14,7 @@
 namespace tenon {
 namespace {
 
-enum class Turn : uint8_t { preferred, onednn, last };
+enum class Turn : uint8_t { preferred, quick_to_prepare, onednn, last };
 
 /// One question to one backend.
 struct Attempt {
@@ -51,7 +51,9 @@ std::vector<Attempt> order_attempts(const std::vector<Offer>& offers, const Op& 
   for (const Offer& offer : offers) {
     const auto turn = [&](const Call& form) {
       if (offer.goes_first != nullptr && offer.goes_first(op, form)) return Turn::preferred;
-      return offer.backend == Backend::onednn ? Turn::onednn : Turn::last;
+      if (offer.backend == Backend::onednn) return Turn::onednn;
+      const bool spares_onednn = call.open_sizes && Registry::instance().suits_open_sizes(op, form);
+      return spares_onednn ? Turn::quick_to_prepare : Turn::last;
     };
     const bool is_asked_for = offer.backend == call.settings.backend;
     attempts.push_back({&offer, is_asked_for, false, turn(call)});

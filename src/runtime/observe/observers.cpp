@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -32,6 +33,7 @@ struct detail::Observer {
   Monitor::Callback callback;
   bool wants_arrays;
   Observer* outer;
+  std::vector<ProfileRow> preparations;
 };
 
 namespace {
@@ -97,6 +99,13 @@ Profiler::Profiler()
 
 Profiler::~Profiler() = default;
 
+void Profiler::clear() {
+  calls_.clear();
+  state_->preparations.clear();
+}
+
+const std::vector<ProfileRow>& Profiler::preparation() const { return state_->preparations; }
+
 Unobserved::Unobserved() : hidden_(std::exchange(innermost, nullptr)) {}
 
 Unobserved::~Unobserved() { innermost = hidden_; }
@@ -148,6 +157,17 @@ void report_call(PlanPointer plan, const CallFacts& facts, const Label& label, L
   last.facts = facts;
   if (!label.name.empty() || !last.label.name.empty()) last.label.name = label.name;
   if (!label.tag.empty() || !last.label.tag.empty()) last.label.tag = label.tag;
+}
+
+void report_preparation(std::string_view part, int64_t times, double seconds) {
+  for (detail::Observer* observer = innermost; observer != nullptr; observer = observer->outer) {
+    std::vector<ProfileRow>& rows = observer->preparations;
+    auto row = std::ranges::find(rows, part, &ProfileRow::implementation);
+    if (row == rows.end())
+      row = rows.insert(row, {.op = "preparation", .implementation = std::string(part)});
+    row->calls += times;
+    row->seconds += seconds;
+  }
 }
 
 CallReport last_call() {

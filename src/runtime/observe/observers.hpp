@@ -27,6 +27,10 @@ void police_fallback(const Plan& plan, const ActiveSettings& settings);
 void report_call(PlanPointer plan, const CallFacts& facts, const Label& label, Log log,
                  ArraySpan inputs, ArraySpan outputs);
 
+/// Tells this thread's profilers that a compiled function took this long to prepare for new inputs.
+/// `part` says which part of that it was.
+void report_preparation(std::string_view part, int64_t times, double seconds);
+
 CallReport make_report(const Plan& plan, const CallFacts& facts, const Label& label);
 
 /// Hides this thread's observers for as long as it lives.

@@ -68,10 +68,12 @@ std::string Profiler::table() const {
   std::vector<std::vector<std::string>> lines = {{"operator", "backend", "implementation", "calls",
                                                   "cache hits", "ms", "GFLOP/s",
                                                   "reordered bytes"}};
-  for (const ProfileRow& row : rows()) {
+  std::vector<ProfileRow> all = rows();
+  all.insert(all.end(), preparation().begin(), preparation().end());
+  for (const ProfileRow& row : all) {
     lines.push_back(
         {row.name.empty() ? row.op : text(row.name, " (", row.op, ")"),
-         text(to_string(row.backend)), row.implementation + (row.tuned ? ", tuned" : ""),
+         row.backend == Backend::automatic ? "-" : text(to_string(row.backend)), row.implementation + (row.tuned ? ", tuned" : ""),
          text(row.calls), text(row.cache_hits), fixed(row.seconds * 1e3, 3),
          row.flops > 0 ? fixed(row.flops / row.seconds / 1e9, 1) : "-", text(row.bytes_reordered)});
   }

@@ -4,7 +4,6 @@
 #include "core/elements.hpp"
 #include "runtime/dispatch/apply.hpp"
 #include "runtime/dispatch/registry.hpp"
-#include "runtime/operator/chain.hpp"
 #include "tenon/registry.hpp"
 
 namespace tenon {
@@ -43,12 +42,29 @@ void require_exact(const Op& op, const Attribute& given) {
           to_string(given), " would be rounded to f64; use where, minimum or maximum");
 }
 
+OpPointer configured(std::string_view name, const Arrays& inputs, const Attributes& attributes,
+                     const std::vector<sized::SizeAttribute>& sizes) {
+  const std::shared_ptr<Op> op = Registry::instance().find(name).prototype->clone();
+  try {
+    for (const Attribute& attribute : attributes) {
+      op->set(attribute);
+      if (!inputs.empty() && inputs[0].defined() && inputs[0].dtype() == DType::i64)
+        require_exact(*op, attribute);
+    }
+    for (const sized::SizeAttribute& attribute : sizes)
+      op->set_sizes(attribute.name, attribute.sizes);
+  } catch (...) {
+    rethrow_within(name);
+  }
+  return op;
+}
+
 }  // namespace
 
 std::vector<OperatorInfo> operators() {
   std::vector<OperatorInfo> all;
   for (const Registry::Entry* entry : Registry::instance().entries()) {
-    if (Chain::from(*entry->prototype) == nullptr) all.push_back(info_of(*entry));
+    if (!entry->prototype->traits().is_internal) all.push_back(info_of(*entry));
   }
   return all;
 }
@@ -59,17 +75,12 @@ OperatorInfo operator_info(std::string_view name) {
 
 Arrays call(std::string_view name, const Arrays& inputs, const Attributes& attributes,
             const std::vector<Output>& outputs) {
-  const std::shared_ptr<Op> op = Registry::instance().find(name).prototype->clone();
-  try {
-    for (const Attribute& attribute : attributes) {
-      op->set(attribute);
-      if (!inputs.empty() && inputs[0].defined() && inputs[0].dtype() == DType::i64)
-        require_exact(*op, attribute);
-    }
-  } catch (...) {
-    rethrow_within(name);
-  }
-  return dispatch(*op, inputs, outputs);
+  return dispatch(*configured(name, inputs, attributes, {}), inputs, outputs);
+}
+
+Arrays sized::call(std::string_view name, const Arrays& inputs, const Attributes& attributes,
+                   const std::vector<SizeAttribute>& sizes) {
+  return dispatch(*configured(name, inputs, attributes, sizes), inputs);
 }
 
 }  // namespace tenon

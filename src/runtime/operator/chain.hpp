@@ -11,6 +11,9 @@ namespace tenon {
 class Chain final : public Op {
  public:
   static constexpr OpNames chain_names{"chain", "x...", "y"};
+  /// The rows of a sliding stage's result that each thread needs, to make up for computing those on
+  /// its borders twice.
+  static constexpr int64_t fewest_rows = 7;
 
   struct Stage {
     OpPointer op;
@@ -32,7 +35,7 @@ class Chain final : public Op {
   std::vector<StageDescs> describe(DescSpan inputs) const;
 
   const OpNames& names() const override { return chain_names; }
-  OpTraits traits() const override { return {.layouts = OpTraits::Layouts::image}; }
+  OpTraits traits() const override { return {.layouts = OpTraits::Layouts::image, .is_internal = true}; }
   std::shared_ptr<Op> clone() const override;
   Descs infer(DescSpan inputs) const override;
   void reference(Inputs inputs, Outputs outputs) const override;

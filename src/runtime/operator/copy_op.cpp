@@ -3,7 +3,7 @@
 #include "core/elements.hpp"
 #include "core/errors.hpp"
 #include "core/shapes.hpp"
-#include "runtime/dispatch/apply.hpp"
+#include "runtime/dispatch/recording.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/views.hpp"
 
@@ -37,7 +37,11 @@ Arrays Copy::gradient(const GradientArgs& args) const {
   return {args.output_gradients[0].astype(args.input_descs[0].dtype)};
 }
 
-NDArray NDArray::copy() const { return apply(Copy{dtype(), Layout::row_major(shape())}, {*this}); }
+NDArray NDArray::copy() const {
+  // A trace chooses the layouts itself, and strides would fix open sizes.
+  const bool is_traced = current_tracer() != nullptr && !inside(*this).storage;
+  return apply(Copy{dtype(), is_traced ? Layout{} : Layout::row_major(shape())}, {*this});
+}
 
 NDArray NDArray::astype(DType wanted) const {
   return wanted == dtype() ? *this : apply(Copy{wanted}, {*this});

@@ -6,6 +6,7 @@
 
 #include "core/errors.hpp"
 #include "core/shapes.hpp"
+#include "core/sizes/size_table.hpp"
 #include "runtime/dispatch/signature.hpp"
 #include "tenon/attributes.hpp"
 
@@ -94,13 +95,20 @@ void write_field(const Field& field, const Attribute& value) {
   }
 }
 
+void write_integers(const Field& field, const Dims& values) {
+  if (field.type == Type::dims)
+    member<Dims>(field) = values;
+  else
+    member<int64_t>(field) = values[0];
+}
+
 void complete_inputs(const NameList& names, Descs& inputs) {
   require(names.is_variadic() || inputs.size() <= names.size(), "takes the inputs {", names.text(),
           "}, but was given ", inputs.size());
   if (inputs.size() < names.size()) inputs.resize(names.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    require(inputs[i] || names.marked(i).ends_with('?'), "input '", names[i],
-            "' is missing or undefined");
+    if (!inputs[i] && !names.marked(i).ends_with('?'))
+      fail("input '", names[i], "' is missing or undefined");
   }
 }
 
@@ -141,6 +149,51 @@ void Op::set(const Attribute& attribute) {
   Fields fields;
   list_fields(fields.data());
   write_field(fields[names().attributes.find(attribute.name())], attribute);
+}
+
+Field Op::field_of(std::string_view attribute) const {
+  const size_t index = names().attributes.find(attribute);
+  if (index == names().attributes.size()) find_attribute(attributes(), attribute);
+  Fields fields;
+  list_fields(fields.data());
+  require(index < names().attributes.size() &&
+              (fields[index].type == Type::dims || fields[index].type == Type::i64),
+          "attribute '", attribute, "' takes no sizes");
+  return fields[index];
+}
+
+void Op::set_sizes(std::string_view attribute, const Sizes& sizes) {
+  const Field field = field_of(attribute);
+  require(field.type == Type::dims || sizes.size() == 1, "attribute '", attribute,
+          "' takes one size, but was given ", sizes.size());
+  write_integers(field, samples_of(sizes));
+  if (!open_ && !has_open(sizes)) return;
+  std::vector<sized::SizeAttribute> open(open_attributes().begin(), open_attributes().end());
+  std::erase_if(open, [&](const sized::SizeAttribute& old) { return old.name == attribute; });
+  if (has_open(sizes)) open.push_back({std::string(attribute), sizes});
+  open_ = std::make_shared<const std::vector<sized::SizeAttribute>>(std::move(open));
+}
+
+Sizes Op::sizes(std::string_view attribute) const {
+  for (const sized::SizeAttribute& open : open_attributes()) {
+    if (open.name == attribute) return open.sizes;
+  }
+  const Field field = field_of(attribute);
+  return field.type == Type::dims ? sizes_from(member<Dims>(field)) : Sizes{member<int64_t>(field)};
+}
+
+std::span<const sized::SizeAttribute> Op::open_attributes() const {
+  return open_ ? std::span(*open_) : std::span<const sized::SizeAttribute>();
+}
+
+std::shared_ptr<Op> Op::bound(const int64_t*& values) const {
+  std::shared_ptr<Op> result = clone();
+  result->open_ = nullptr;
+  for (const sized::SizeAttribute& open : open_attributes()) {
+    write_integers(result->field_of(open.name), Dims::of(std::span(values, open.sizes.size())));
+    values += open.sizes.size();
+  }
+  return result;
 }
 
 std::string Op::attribute_text() const {

@@ -8,7 +8,7 @@
 #include "runtime/operator/fields.hpp"
 #include "runtime/operator/traits.hpp"
 #include "runtime/operator/values.hpp"
-#include "tenon/ndarray.hpp"
+#include "tenon/sized.hpp"
 
 // An operator is a struct of attributes with these members:
 //
@@ -74,6 +74,15 @@ class Op {
   virtual std::vector<Attribute> attributes() const;
   virtual void set(const Attribute& attribute);
 
+  /// Sets an attribute that is an integer or a list of them. Where a size is open, the member gets
+  /// its sample, and the size goes with the operator and its clones.
+  void set_sizes(std::string_view attribute, const sized::Sizes& sizes);
+  sized::Sizes sizes(std::string_view attribute) const;
+  /// The attributes that were given open sizes.
+  std::span<const sized::SizeAttribute> open_attributes() const;
+  /// A clone in which these have the next numbers of `values`, and are open no more.
+  std::shared_ptr<Op> bound(const int64_t*& values) const;
+
   std::string_view name() const { return names().op; }
   /// As in "stride=[2, 2] groups=1"; empty lists and absent values are left out.
   std::string attribute_text() const;
@@ -88,6 +97,11 @@ class Op {
  protected:
   /// Writes one Field per attribute.
   virtual void list_fields(Field* fields) const = 0;
+
+ private:
+  Field field_of(std::string_view attribute) const;
+
+  std::shared_ptr<const std::vector<sized::SizeAttribute>> open_;
 };
 
 using OpPointer = std::shared_ptr<const Op>;

@@ -36,6 +36,8 @@ struct OpTraits {
   /// The last digit of an input can move its result by a whole step, so a program must round that
   /// input as separate calls would.
   bool jumps = false;
+  /// Only the compiler makes it, so `operators` does not list it.
+  bool is_internal = false;
 };
 
 }  // namespace tenon

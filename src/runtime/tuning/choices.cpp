@@ -15,7 +15,7 @@ struct State {
   std::optional<TuningOptions> tuner;
 };
 
-/// Never destroyed, for calls during static destruction. Needs the preparation lock.
+/// Never destroyed, for calls during static destruction. Needs the lock of the choices.
 State& state() {
   static auto* const instance = new State;
   return *instance;
@@ -56,33 +56,34 @@ std::string describe_call(const Op& op, const Call& call, bool non_finite) {
 }
 
 bool is_in_use() {
-  const Lock lock(Guarded::preparation);
+  const Lock lock(Guarded::choices);
   return state().tuner || !state().choices.empty();
 }
 
 std::optional<Choice> find_choice(const std::string& call) {
-  const Lock lock(Guarded::preparation);
+  const Lock lock(Guarded::choices);
   const auto found = state().choices.find(call);
   return found == state().choices.end() ? std::nullopt : std::optional(found->second);
 }
 
 Choices all_choices() {
-  const Lock lock(Guarded::preparation);
+  const Lock lock(Guarded::choices);
   return state().choices;
 }
 
 std::optional<TuningOptions> tuner_options() {
-  const Lock lock(Guarded::preparation);
+  const Lock lock(Guarded::choices);
   return state().choices.size() < max_choices ? state().tuner : std::nullopt;
 }
 
 void record_choice(const Choice& choice) {
-  const Lock lock(Guarded::preparation);
+  const Lock lock(Guarded::choices);
   state().choices.emplace(choice.call, choice);
 }
 
 void adopt_choices(Choices choices) {
-  const Lock lock(Guarded::preparation);
+  const Lock preparing(Guarded::preparation);
+  const Lock lock(Guarded::choices);
   choices.insert(state().choices.begin(), state().choices.end());
   require(choices.size() <= max_choices, "the process would hold ", choices.size(),
           " choices, but the limit is ", max_choices);
@@ -100,14 +101,15 @@ Tuner::Tuner(const TuningOptions& options) {
           options.seconds_per_call);
   require(options.min_speedup >= 1, "Tuner: min_speedup must be at least 1, but is ",
           options.min_speedup);
-  const Lock lock(Guarded::preparation);
+  const Lock preparing(Guarded::preparation);
+  const Lock lock(Guarded::choices);
   require(!tuning::state().tuner, "Tuner: another one is at work in this process");
   tuning::retire_plans();
   tuning::state().tuner = options;
 }
 
 Tuner::~Tuner() {
-  const Lock lock(Guarded::preparation);
+  const Lock lock(Guarded::choices);
   tuning::state().tuner.reset();
 }
 
@@ -119,7 +121,8 @@ std::vector<TuningChoice> tuning_choices() {
 }
 
 void clear_tuning() {
-  const Lock lock(Guarded::preparation);
+  const Lock preparing(Guarded::preparation);
+  const Lock lock(Guarded::choices);
   tuning::state().choices.clear();
   tuning::retire_plans();
 }

@@ -175,6 +175,8 @@ void select_tuned_kernel(Plan& plan, bool non_finite) {
   std::optional<Choice> choice = find_choice(call);
   const std::optional<TuningOptions> options = tuner_options();
   if (!choice && options && call.size() <= max_call_length) {
+    // Two measurements at once would spoil each other.
+    const Lock measuring(Guarded::measurement);
     choice = measure(plan, non_finite, *options);
     if (choice) {
       choice->call = call;

@@ -1,5 +1,5 @@
-// Attention on the BLAS, which holds the weights of a block of queries at a time. It serves f64,
-// calls with too few queries to pay for packing the keys, and the backward pass.
+// Attention on the BLAS, which holds the weights of a block of queries at a time. It serves f64
+// and the backward pass.
 
 #include <algorithm>
 
@@ -21,7 +21,7 @@ namespace tenon::native::HWY_NAMESPACE {
 
 /// As `BackendHooks::weigh_scores`. With a soft cap it also writes the cap's `slopes`, if given.
 template <class T>
-HWY_FLATTEN void weigh_row(const ScoreRule& rule, const void* mask, const Dims& index,
+HWY_FLATTEN void weigh_row(const ScoreRule& rule, const void* const* masks, const Dims& index,
                            const T* products, T* row, T* slopes) {
   const int64_t keys = rule.sizes.keys;
   const double cap = rule.sizes.soft_cap;
@@ -33,7 +33,7 @@ HWY_FLATTEN void weigh_row(const ScoreRule& rule, const void* mask, const Dims& 
     const VecOf<T> squashed = load(row + j) / all<T>(cap);
     store(hn::NegMulAdd(squashed, squashed, all<T>(1)), slopes + j);
   }
-  scores::hide_keys(rule, mask, {index[0], index[1], index[2], 0, keys}, row);
+  scores::hide_keys(rule, masks, {index[0], index[1], index[2], 0, keys}, row);
   const VecOf<T> shift = scores::shift_for(scores::largest<T>(row, keys, scores::hidden));
   // Each stretch starts its sums afresh, so that many keys do not make them drift.
   constexpr int64_t stretch = 4096;
@@ -82,18 +82,18 @@ struct ScoreBlocks {
   int64_t stride() const { return round_up(problem.sizes.keys, 16); }
   int64_t block_size() const { return std::min(blocked_queries, problem.sizes.queries) * stride(); }
 
-  static void weigh(const ScoreRule& rule, const void* mask, const Dims& index, const T* products,
+  static void weigh(const ScoreRule& rule, const void* const* masks, const Dims& index, const T* products,
                     T* row, T* slopes) {
-    HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(weigh_row<T>)(rule, mask, index, products, row, slopes);
+    HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(weigh_row<T>)(rule, masks, index, products, row, slopes);
   }
 
   AttentionProblem problem;
 };
 
 template <class T>
-Kernel prepare_blocked(const Attention& op, const Call& call) {
+Kernel prepare_blocked_as(const AttentionGeometry& geometry, const Call& call) {
   Kernel kernel = call.row_major_kernel("blocked_gemm");
-  AttentionProblem placed(op.geometry(call.inputs), call, kernel);
+  AttentionProblem placed(geometry, call, kernel);
   placed.y = place_result(call, kernel);
   const ScoreBlocks<T> blocks(placed);
   kernel.scratch_bytes = placed.threads * blocks.block_size() * sizeof(T);
@@ -117,7 +117,7 @@ Kernel prepare_blocked(const Attention& op, const Call& call) {
             {buffers.in<T>(0) + problem.query.offset(index[0], index[1], first), problem.query.row},
             shared(1, problem.key).transposed(), weights, stride);
         for (T* row = weights; row < weights + rows * stride; row += stride, ++index[2])
-          blocks.weigh(problem, buffers.inputs[3], index, row, row, nullptr);
+          blocks.weigh(problem, buffers.inputs + 3, index, row, row, nullptr);
         long_gemm({rows, sizes.value_size, sizes.keys}, Operand<T>{weights, stride},
                   shared(2, problem.value),
                   buffers.out<T>() + problem.y.offset(index[0], index[1], first),
@@ -126,6 +126,11 @@ Kernel prepare_blocked(const Attention& op, const Call& call) {
     });
   };
   return kernel;
+}
+
+Kernel prepare_blocked(const AttentionGeometry& geometry, const Call& call) {
+  return call.require_reals() == DType::f64 ? prepare_blocked_as<double>(geometry, call)
+                                            : prepare_blocked_as<float>(geometry, call);
 }
 
 /// A thread takes whole heads of key and value, so that no two add to one gradient.
@@ -173,7 +178,7 @@ struct AttentionGradient : ScoreBlocks<T> {
     for (int64_t row = 0; row < rows; ++row) {
       T* const own = weights + row * stride();
       T* const slopes = gradients + block_size();
-      this->weigh(problem, buffers.inputs[4], {batch, head, first_query + row}, own, own, slopes);
+      this->weigh(problem, buffers.inputs + 4, {batch, head, first_query + row}, own, own, slopes);
       HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(differentiate_row<T>)
       (sizes, own, slopes, gradients + row * stride(),
        writes_scores ? buffers.out<T>(3) + (query_row + row) * keys : nullptr);
@@ -200,7 +205,7 @@ struct AttentionGradient : ScoreBlocks<T> {
 template <class T>
 Kernel prepare_attention_backward(const AttentionBackward& op, const Call& call) {
   Kernel kernel = call.row_major_kernel("blocked_gemm");
-  const AttentionProblem problem(op.geometry(call.inputs), call, kernel);
+  const AttentionProblem problem(op.geometry(call.inputs), call, kernel, 4);
   const AttentionGradient<T> backward{ScoreBlocks<T>(problem),
                                       call.outputs.size() > 3 && call.wanted[3]};
   for (size_t i = 0; i < kernel.outputs.size(); ++i) kernel.outputs[i].skipped = !call.wanted[i];
@@ -212,11 +217,11 @@ Kernel prepare_attention_backward(const AttentionBackward& op, const Call& call)
 }  // namespace
 
 void implement_blocked_attention(Registry& registry) {
-  offer_for_reals<prepare_blocked<float>, prepare_blocked<double>>(registry, "blocked");
+  offer_forward<prepare_blocked>(registry, "blocked");
   offer_for_reals<prepare_attention_backward<float>, prepare_attention_backward<double>>(registry);
   registry.hooks.weigh_scores = [](const ScoreRule& rule, const void* mask, const Dims& index,
                                    const float* products, float* row) {
-    ScoreBlocks<float>::weigh(rule, mask, index, products, row, nullptr);
+    ScoreBlocks<float>::weigh(rule, &mask, index, products, row, nullptr);
   };
 }
 

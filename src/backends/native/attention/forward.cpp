@@ -225,7 +225,7 @@ class Worker {
     float tops[block_queries];
     for (int64_t row = 0; row < rows; ++row, ++place.query) {
       if (sizes_.soft_cap > 0) apply_soft_cap(sizes_.soft_cap, place.keys, score_row(row));
-      hide_keys(problem_, buffers_.inputs[3], place, score_row(row));
+      hide_keys(problem_, buffers_.inputs + 3, place, score_row(row));
     }
     const bool is_first = place.first_key == 0;
     for (int64_t row = 0; row < rows; ++row) {
@@ -302,10 +302,10 @@ namespace tenon::native {
 HWY_EXPORT(attention_scratch);
 HWY_EXPORT(attend_all);
 
-Kernel prepare_tiled_attention(const Attention& op, const Call& call) {
+Kernel prepare_tiled_attention(const AttentionGeometry& geometry, const Call& call) {
   decline_unless(call.inputs[0].dtype != DType::f64, "the tiled kernel computes in f32");
   Kernel kernel = call.row_major_kernel("tiled_attention");
-  AttentionProblem problem(op.geometry(call.inputs), call, kernel);
+  AttentionProblem problem(geometry, call, kernel);
   problem.y = place_result(call, kernel);
   kernel.scratch_bytes = HWY_DYNAMIC_DISPATCH(attention_scratch)(problem);
   kernel.run = [problem, attend = HWY_DYNAMIC_POINTER(attend_all)](const Buffers& buffers) {

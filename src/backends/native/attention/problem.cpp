@@ -7,15 +7,19 @@ namespace tenon::native {
 
 namespace {
 
-/// Asks for the mask as it lies, unless it is blocked or holds halves.
-const Desc& place_mask(const Call& call, Kernel& kernel) {
-  const Desc& given = call.inputs.back();
-  Desc& desc = kernel.inputs.back().desc;
-  if (given && is_half(given.dtype))
-    desc.dtype = DType::f32;
-  else if (!given.layout.is_blocked())
-    desc = given;
-  return desc;
+/// Asks for each mask as it lies, unless it is blocked or holds halves.
+Descs place_masks(const Call& call, size_t first, Kernel& kernel) {
+  Descs masks;
+  for (size_t i = first; i < call.inputs.size(); ++i) {
+    const Desc& given = call.inputs[i];
+    Desc& desc = kernel.inputs[i].desc;
+    if (given && is_half(given.dtype))
+      desc.dtype = DType::f32;
+    else if (!given.layout.is_blocked())
+      desc = given;
+    masks.push_back(desc);
+  }
+  return masks;
 }
 
 }  // namespace
@@ -23,10 +27,8 @@ const Desc& place_mask(const Call& call, Kernel& kernel) {
 bool has_rows(const Desc& desc) { return !desc.layout.is_blocked() && matrix_of(desc).has_rows(); }
 
 AttentionProblem::AttentionProblem(const AttentionGeometry& geometry, const Call& call,
-                                   Kernel& kernel)
-    : ScoreRule(geometry, place_mask(call, kernel)), dtype(call.inputs[0].dtype) {
-  const size_t mask_index = call.inputs.size() - 1;
-  // The backward call has one more input, dy, which comes first.
+                                   Kernel& kernel, size_t mask_index)
+    : ScoreRule(geometry, place_masks(call, mask_index, kernel)), dtype(call.inputs[0].dtype) {
   const std::array all{&y, &query, &key, &value};
   for (size_t i = 0; i < mask_index; ++i) {
     Desc& desc = kernel.inputs[i].desc;
@@ -44,7 +46,8 @@ HeadStrides place_result(const Call& call, Kernel& kernel) {
 }
 
 void implement_attention(Registry& registry) {
-  registry.implement(Backend::native, prepare_tiled_attention);
+  offer_forward<prepare_tiled_attention>(registry, {});
+  offer_forward<prepare_few_queries>(registry, "few queries");
   implement_blocked_attention(registry);
 }
 

@@ -8,15 +8,16 @@ namespace tenon::native {
 
 /// What the forward and backward kernels know of a call.
 struct AttentionProblem : ScoreRule {
-  /// Asks `kernel` for its inputs as they lie, wherever the loops can read them so.
-  AttentionProblem(const AttentionGeometry& geometry, const Call& call, Kernel& kernel);
+  /// Asks `kernel` for its inputs as they lie, wherever the loops can read them so. In the backward
+  /// call dy comes first, so that the mask is input 4.
+  AttentionProblem(const AttentionGeometry& geometry, const Call& call, Kernel& kernel, size_t mask_index = 3);
 
   HeadStrides query;
   HeadStrides key;
   HeadStrides value;
   /// Of y, or in the backward pass of its gradient.
   HeadStrides y;
-  /// Of query, key, value and y. Only the tiled kernel takes halves.
+  /// Of query, key, value and y. The blocked kernels take no halves.
   DType dtype;
   int threads;
 };
@@ -27,7 +28,20 @@ bool has_rows(const Desc& desc);
 /// Chooses the layout of y for a forward kernel, and gives its strides.
 HeadStrides place_result(const Call& call, Kernel& kernel);
 
-Kernel prepare_tiled_attention(const Attention& op, const Call& call);
+/// Offers a forward kernel for both kinds of attention.
+template <Kernel (*prepare)(const AttentionGeometry&, const Call&)>
+void offer_forward(Registry& registry, std::string_view name) {
+  const auto offer = [&]<class T>(const T& /*kind*/) {
+    registry.implement<T>(
+        Backend::native,
+        [](const T& op, const Call& call) { return prepare(op.geometry(call.inputs), call); }, name);
+  };
+  offer(Attention{});
+  offer(MaskedAttention{});
+}
+
+Kernel prepare_tiled_attention(const AttentionGeometry& geometry, const Call& call);
+Kernel prepare_few_queries(const AttentionGeometry& geometry, const Call& call);
 void implement_blocked_attention(Registry& registry);
 
 }  // namespace tenon::native

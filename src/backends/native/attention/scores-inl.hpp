@@ -29,16 +29,16 @@ inline void apply_soft_cap(double cap, int64_t count, T* row) {
 }
 
 template <class T>
-HWY_INLINE void apply_mask(const uint8_t* mask, int64_t step, int64_t count, T* row) {
+HWY_INLINE void apply_mask(const uint8_t* mask, int64_t step, int64_t count, T fill, T* row) {
   const hn::RebindToUnsigned<TagOf<T>> words;
   int64_t j = 0;
   for (; step == 1 && j + lanes_of<T> <= count; j += lanes_of<T>) {
     const auto hides = hn::Eq(load_as(words, mask + j, lanes_of<T>), hn::Zero(words));
-    hn::Store(hn::IfThenElse(hn::RebindMask(TagOf<T>(), hides), all<T>(hidden),
+    hn::Store(hn::IfThenElse(hn::RebindMask(TagOf<T>(), hides), all<T>(fill),
                              hn::Load(TagOf<T>(), row + j)),
               TagOf<T>(), row + j);
   }
-  for (; j < count; ++j) row[j] = mask[j * step] != 0 ? row[j] : hidden;
+  for (; j < count; ++j) row[j] = mask[j * step] != 0 ? row[j] : fill;
 }
 
 template <class T>
@@ -60,20 +60,22 @@ struct Place {
   int64_t keys;
 };
 
-/// Applies the mask, which may be null, and the causal rule, and hides the lanes past the
+/// Applies the masks and the causal rule, and hides the lanes past the
 /// last key.
 template <class T>
-HWY_INLINE void hide_keys(const ScoreRule& rule, const void* mask, const Place& place, T* row) {
+HWY_INLINE void hide_keys(const ScoreRule& rule, const void* const* masks, const Place& place, T* row) {
   const int64_t visible =
       std::clamp<int64_t>(rule.sizes.visible_keys(place.query) - place.first_key, 0, place.keys);
-  if (mask != nullptr) {
-    const int64_t step = rule.mask.column;
-    const int64_t at =
-        rule.mask.offset(place.batch, place.head, place.query) + place.first_key * step;
-    if (rule.mask_is_bool)
-      apply_mask(static_cast<const uint8_t*>(mask) + at, step, visible, row);
-    else
-      apply_mask(static_cast<const T*>(mask) + at, step, visible, row);
+  for (size_t i = 0; i < rule.mask_count; ++i) {
+    const HeadStrides& strides = rule.masks[i].strides;
+    const int64_t step = strides.column;
+    const int64_t at = strides.offset(place.batch, place.head, place.query) + place.first_key * step;
+    if (rule.masks[i].is_bool) {
+      const auto fill = static_cast<T>(rule.sizes.hidden_score);
+      apply_mask(static_cast<const uint8_t*>(masks[i]) + at, step, visible, fill, row);
+    } else {
+      apply_mask(static_cast<const T*>(masks[i]) + at, step, visible, row);
+    }
   }
   for (int64_t j = visible / lanes_of<T> * lanes_of<T>; j < place.keys; j += lanes_of<T>) {
     const auto shown = hn::FirstN(TagOf<T>(), std::max<int64_t>(visible - j, 0));

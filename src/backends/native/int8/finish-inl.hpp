@@ -24,8 +24,8 @@ struct PanelPlace {
     const Panels& panels = layer.panels;
     const int64_t panel = index % panels.per_matrix();
     group = index / panels.per_matrix();
-    channel = group * panels.channels + panel * panel_width;
-    columns = std::min(panel_width, panels.channels - panel * panel_width);
+    channel = group * panels.channels + panel * panels.width;
+    columns = std::min(panels.width, panels.channels - panel * panels.width);
     width = round_up(columns, lanes);
     weights = buffers.in<int32_t>(slot::weight) + panels.offset(first_matrix + group, panel) / quad;
     sums = weights + panels.quads() * width;

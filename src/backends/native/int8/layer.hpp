@@ -161,12 +161,13 @@ struct Int8Block {
   int64_t summed_group = -1;  ///< Whose terms these hold.
 };
 
-/// One of some slices of a block's rows, times one panel.
+/// One of some slices of a block's rows, times some panels.
 struct Int8Task {
   int64_t block;
   int64_t panel;  ///< Counted through all groups.
   int slice;
   int slices;
+  int64_t panels;  ///< 1 for Winograd.
 };
 
 /// The loops of the chosen instruction set.
@@ -174,7 +175,7 @@ struct Int8Loops {
   int64_t lanes;
   int64_t panel_width;
   bool has_vnni;
-  bool follows_order;  ///< Its products of bytes need ordered panels.
+  int64_t ordered_width;  ///< If it is not 0, products of bytes need ordered panels of this width.
   void (*run)(const Int8Layer&, const Buffers&, Int8Block&, const Int8Task&);
   /// Winograd's, which needs each block transformed first.
   void (*transform)(const Int8Layer&, const Int8Block&);

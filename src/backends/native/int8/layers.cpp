@@ -37,7 +37,14 @@ double share_cost(const Int8Layer& layer, int64_t images, double of_rows, double
 struct Schedule {
   Schedule(const Int8Layer& layer, int64_t images, int threads) {
     const int64_t rows = layer.source.rows();
-    panels = layer.groups * layer.panels.per_matrix();
+    // For a few rows, one panel is too little work to pay for a task.
+    constexpr int64_t least_task_bytes = 32 << 10;
+    all_panels = layer.groups * layer.panels.per_matrix();
+    if (rows <= 4 && !layer.winograd) {
+      bundle = std::clamp<int64_t>(least_task_bytes / layer.panels.bytes_of(layer.panels.width), 1,
+                                   std::max<int64_t>(all_panels / (4 * threads), 1));
+    }
+    panels = ceil_div(all_panels, bundle);
     double best = HUGE_VAL;
     for (int parts = 1; parts <= threads; ++parts) {
       if (threads % parts != 0) continue;
@@ -74,11 +81,14 @@ struct Schedule {
     Share own = share_of(panels, 0, panel_parts);
     for (int part = 1; pair >= own.end * blocks; ++part) own = share_of(panels, part, panel_parts);
     const int64_t within = pair - own.begin * blocks;
-    return {within / length(own), own.begin + within % length(own),
-            static_cast<int>(index % slices), slices};
+    const int64_t first = (own.begin + within % length(own)) * bundle;
+    return {within / length(own), first, static_cast<int>(index % slices), slices,
+            std::min(bundle, all_panels - first)};
   }
 
-  int64_t panels;
+  int64_t all_panels;
+  int64_t bundle = 1;
+  int64_t panels;  ///< Counted in bundles.
   int64_t blocks;
   int64_t blocks_per_image;
   int panel_parts = 1;
@@ -93,13 +103,13 @@ Int8Layer describe_layer(const ConvGeometry& geometry, const Activation& activat
                             geometry.groups == geometry.out_channels;
   const int64_t groups = is_depthwise ? 1 : geometry.groups;
   Source source(geometry, in[slot::x].dtype, is_depthwise);
+  const bool is_ordered = loops.ordered_width > 0 && !is_depthwise && is_byte(in[slot::x].dtype);
   const Panels panels{in[slot::weight].size() / (geometry.out_channels / groups * geometry.terms()),
                       geometry.out_channels / groups,
                       std::ssize(source.segments),
                       source.segment_terms,
                       loops.lanes,
-                      loops.panel_width,
-                      loops.follows_order && !is_depthwise && is_byte(in[slot::x].dtype)};
+                      is_ordered ? loops.ordered_width : loops.panel_width, is_ordered};
   Int8Layer layer{std::move(source),
                   panels,
                   groups,

@@ -28,7 +28,7 @@ TileLoops loops_for(const Int8Layer& layer, bool has_zero_points) {
 #if HWY_TARGET == HWY_AVX3
   if (layer.has_vnni) return tile_loops<Method::vnni, vnni_rows>();
 #endif
-  return tile_loops<follows_order ? Method::ordered : Method::widening, byte_rows>();
+  return tile_loops<follows_order ? Method::ordered : Method::widening, byte_rows, byte_vectors>();
 }
 
 void sum_rows(const Source& source, const Int8Block& block, const uint8_t* x) {
@@ -52,12 +52,18 @@ void subtract_rows(const Chunk& chunk, const int32_t* row_sums, const int32_t* z
   }
 }
 
-void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
-              const Int8Task& task) {
+/// Has what follows a panel's weights on its way: its sums and its order.
+void fetch_tail(const Panels& panels, uintptr_t panel) {
+  const int64_t bytes = panels.bytes_of(panels.width);
+  for (int64_t at = panels.quads() * panels.width * quad; at < bytes; at += 64)
+    __builtin_prefetch(reinterpret_cast<const void*>(panel + at), 0, 2);
+}
+
+void run_panel(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
+               const Int8Task& task, int64_t index, const Finisher& finish) {
   HWY_ALIGN int32_t sums[chunk_rows * panel_width];
   const Source& source = layer.source;
-  const PanelPlace panel(layer, buffers, block.first_matrix, task.panel);
-  const Finisher finish(layer, buffers);
+  const PanelPlace panel(layer, buffers, block.first_matrix, index);
   const Channels channels(layer, buffers, panel, finish.gain());
   const uint8_t* x =
       block.x + (layer.is_depthwise ? panel.channel : panel.group * layer.group_inputs);
@@ -75,10 +81,15 @@ void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
 
   const TileLoops loops = loops_for(layer, channels.has_zero_points);
   const RowTiles cut(block.rows, loops.most_rows);
-  const int64_t quad_bytes = (panel_width + (layer.panels.is_ordered ? 1 : 0)) * quad;
+  const int64_t quad_bytes = (layer.panels.width + (layer.panels.is_ordered ? 1 : 0)) * quad;
   const int64_t step = std::min<int64_t>(ceil_div(quad_bytes, cut.count), 64);
   const int64_t tile_fetch = layer.panels.quads() * step;
-  const auto next_panel = reinterpret_cast<uintptr_t>(panel.sums + panel.width);
+  // With several tiles, their steps are short enough to get from this panel's order to the next's.
+  auto next_panel = reinterpret_cast<uintptr_t>(panel.sums + panel.width);
+  if (cut.count == 1) {
+    next_panel = reinterpret_cast<uintptr_t>(panel.weights) + layer.panels.bytes_of(panel.columns);
+    fetch_tail(layer.panels, next_panel);
+  }
   const Share own = share_of(cut.count, task.slice, task.slices);
   Chunk chunk{sums, 0, panel.columns, 0};
   for (int64_t i = own.begin; i < own.end; ++i) {
@@ -113,8 +124,16 @@ void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
   }
 }
 
+void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
+              const Int8Task& task) {
+  const Finisher finish(layer, buffers);
+  for (int64_t index = task.panel; index < task.panel + task.panels; ++index)
+    run_panel(layer, buffers, block, task, index, finish);
+}
+
 Int8Loops target_loops() {
-  return {lanes,    panel_width,     cpu().native_vnni, follows_order,
+  const bool has_vnni = cpu().native_vnni;
+  return {lanes, panel_width, has_vnni, follows_order && !has_vnni ? byte_vectors * lanes : 0,
           run_task, transform_block, run_winograd_task};
 }
 

@@ -23,8 +23,12 @@ inline constexpr int panel_vectors = widest_panel;
 inline constexpr int64_t panel_width = panel_vectors * lanes;
 
 inline constexpr int vnni_rows = rows_in_registers(widest_panel);
-inline constexpr int byte_rows = HWY_TARGET == HWY_AVX2 ? 6 : 4;  ///< Without VNNI.
-inline constexpr bool follows_order = HWY_TARGET == HWY_AVX2;
+/// Without VNNI, bytes are multiplied in the order of their panel where the CPU can pair them.
+inline constexpr bool follows_order = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+/// One step serves all channels of a panel, so a wider one takes more of the slow steps: for
+/// ResNet-50's weights 9% at 16 channels, 20% at 32 and 36% at 64.
+inline constexpr int byte_vectors = follows_order ? 2 : panel_vectors;
+inline constexpr int byte_rows = follows_order ? addressed_rows(byte_vectors) : 4;
 
 /// Rows, cut as evenly as can be into the fewest tiles.
 struct RowTiles {
@@ -98,9 +102,13 @@ HWY_INLINE Integers repeat_quad(const uint8_t* terms) {
 }
 
 /// Stops the compiler from putting off additions, which would take more registers than there are.
+/// With 32 of them, that `Applies` only to the loops that follow an order.
+template <bool Applies = true>
 HWY_INLINE Integers settled(Integers sum) {
 #if HWY_TARGET == HWY_AVX2
   asm volatile("" : "+x"(sum.raw));
+#elif HWY_TARGET == HWY_AVX3
+  if constexpr (Applies) asm volatile("" : "+v"(sum.raw));
 #endif
   return sum;
 }
@@ -113,6 +121,15 @@ HWY_INLINE Integers term_of(Integers quads, int k) {
 HWY_INLINE void fetch_ahead(uintptr_t& ahead, int64_t step) {
   __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
   ahead += step;
+}
+
+/// Fetches for a step that reads `Loaded` vectors. Few rows are all that the panel meets, so they
+/// fetch as much as they read.
+template <int Rows, int Loaded>
+HWY_INLINE void fetch_for_step(uintptr_t& ahead, int64_t step) {
+  constexpr int lines = Rows <= 3 ? std::max<int>(Loaded * lanes * quad / 64, 1) : 1;
+#pragma GCC unroll 8
+  for (int line = 0; line < lines; ++line) fetch_ahead(ahead, lines > 1 ? 64 : step);
 }
 
 template <int Rows, int Vectors>
@@ -137,8 +154,12 @@ HWY_INLINE void sum_bytes(const Tile& tile, IntegerTile<Rows, Vectors>& sums) {
   int64_t k = *segment;
   int64_t end = k + tile.segment_terms;
   for (;; weights += Vectors * lanes) {
-    fetch_ahead(ahead, tile.step);
-    if (How == Method::pairs || How == Method::vnni_pairs) fetch_ahead(ahead, tile.step);
+    if constexpr (How == Method::pairs || How == Method::vnni_pairs) {
+      fetch_ahead(ahead, tile.step);
+      fetch_ahead(ahead, tile.step);
+    } else {
+      fetch_for_step<Rows, Vectors>(ahead, tile.step);
+    }
     const auto weight = [&](int v) HWY_ATTR { return hn::Load(di, weights + v * lanes); };
     if constexpr (How == Method::depthwise) {
       sums.each([&](int row, int v, Integers& sum) HWY_ATTR {
@@ -148,7 +169,7 @@ HWY_INLINE void sum_bytes(const Tile& tile, IntegerTile<Rows, Vectors>& sums) {
     } else {
       sums.add([&](int row) HWY_ATTR { return repeat_quad(rows[row] + k); }, weight,
                [](Integers sum, Integers x, Integers w)
-                   HWY_ATTR { return settled(add_quads<How>(sum, x, w)); });
+                   HWY_ATTR { return settled<false>(add_quads<How>(sum, x, w)); });
     }
     k += quad;
     if (HWY_LIKELY(k < end)) continue;
@@ -193,7 +214,7 @@ HWY_INLINE void take_steps(OrderedSegment<Rows>& at, IntegerTile<Rows, Vectors>&
   const hn::Repartition<int16_t, D> halves;
   const int32_t count = *at.order++;
   for (const int32_t* const end = at.order + count; at.order != end; ++at.order) {
-    fetch_ahead(at.ahead, quads * at.step);
+    fetch_for_step<Rows, quads * Vectors>(at.ahead, quads * at.step);
     const int64_t index = *at.order;
     const int32_t* const weights = at.weights + index * Vectors * lanes;
     const auto left = [&](int row) HWY_ATTR {
@@ -287,11 +308,13 @@ struct TileLoops {
   int64_t most_rows;
 };
 
-template <Method How, int MostRows>
+template <Method How, int MostRows, int MostVectors = panel_vectors>
 TileLoops tile_loops() {
   static constexpr auto loops =
       table_of<MostRows * panel_vectors>([]<int Index>() -> TileLoops::Loop {
-        if constexpr (How >= Method::floats)
+        if constexpr (Index % panel_vectors >= MostVectors)
+ return nullptr;
+ else if constexpr (How >= Method::floats)
           return multiply_floats<How, Index / panel_vectors + 1, Index % panel_vectors + 1>;
         else
           return multiply_bytes<How, Index / panel_vectors + 1, Index % panel_vectors + 1>;

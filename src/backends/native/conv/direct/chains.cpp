@@ -17,8 +17,6 @@ namespace tenon::native {
 namespace direct {
 namespace {
 
-/// Threads each compute the rows on their common border, which only enough rows make up for.
-constexpr int64_t fewest_rows = 7;
 /// A first convolution with more terms than a 3x3 on colours is left to Winograd.
 constexpr int64_t most_window_terms = 36;
 
@@ -103,7 +101,7 @@ class Pipeline {
     threads_ = threads_for(call, chain.flops(call.inputs, call.outputs) / 2);
     // All weights of a chain are used for each row, so they must stay in the second-level cache.
     decline_unless(
-        weight_bytes <= cpu().cache_share(1) && middle_.output_rows() >= fewest_rows * threads_,
+        weight_bytes <= cpu().cache_share(1) && middle_.output_rows() >= Chain::fewest_rows * threads_,
         "this chain is faster in separate steps");
     input_row_bytes_ = first_ ? aligned_bytes(middle_.input()[1] * middle_.input()[3]) : 0;
     output_row_bytes_ = last_ ? aligned_bytes(middle_.output()[1] * middle_.output()[3]) : 0;

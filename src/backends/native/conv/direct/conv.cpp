@@ -31,12 +31,7 @@ Kernel prepare_depthwise(const Conv& op, const Call& call) {
   return kernel;
 }
 
-Kernel prepare_conv(const Conv& op, const Call& call) {
-  call.require_floats();
-  decline_unless(!call.training,
-                 "direct convolution would pack the weight at every step of training");
-  if (op.options.groups > 1) return prepare_depthwise(op, call);
-
+Kernel prepare_dense(const Conv& op, const Call& call) {
   const Dense dense(op, call.inputs);
   Kernel kernel = call.row_major_kernel(dense.is_pointwise() ? "direct_pointwise" : "direct");
   dense.describe(kernel.inputs[0], kernel.inputs[1]);
@@ -54,6 +49,37 @@ Kernel prepare_conv(const Conv& op, const Call& call) {
                  {buffers.in(3), residual_stride}, buffers.scratch);
   };
   return kernel;
+}
+
+/// A signal is an image that is one pixel wide.
+Kernel prepare_on_signals(Conv op, Call call) {
+  const Window window = op.geometry(call.inputs).window;
+  op.options = {window.stride.joined({1}), window.padding.joined({0}),
+                window.padding_end.joined({0}), window.dilation.joined({1})};
+  for (Descs* descs : {&call.inputs, &call.outputs}) {
+    for (Desc& desc : *descs) {
+      if (desc.rank() != 3) continue;
+      desc.shape.push_back(1);
+      desc.layout.strides.push_back(1);
+    }
+  }
+  Kernel kernel = prepare_dense(op, call);
+  const auto narrow = [](Desc& desc) {
+    if (desc.rank() != 4) return;
+    desc.shape.erase(3);
+    desc.layout.strides.erase(3);
+  };
+  for (KernelInput& input : kernel.inputs) narrow(input.desc);
+  narrow(kernel.outputs[0].desc);
+  return kernel;
+}
+
+Kernel prepare_conv(const Conv& op, const Call& call) {
+  call.require_floats();
+  decline_unless(!call.training,
+                 "direct convolution would pack the weight at every step of training");
+  if (op.options.groups > 1) return prepare_depthwise(op, call);
+  return call.inputs[0].rank() == 3 ? prepare_on_signals(op, call) : prepare_dense(op, call);
 }
 
 }  // namespace

@@ -27,8 +27,8 @@ Dense::Dense(const Conv& op, DescSpan inputs, bool normalizes)
       bounds_(bounds_of(op.activation)),
       normalizes_(normalizes) {
   const Window& window = geometry_.window;
-  decline_unless(window.rank() == 2 && geometry_.groups == 1 && window.dilation.product() == 1,
-                 "direct convolution needs two spatial axes, one group and no dilation");
+  decline_unless(window.rank() == 2 && geometry_.groups == 1,
+                 "direct convolution needs one or two spatial axes and one group");
   is_pointwise_ = window.kernel.product() == 1 && window.padding == Dims{0, 0} &&
                   window.padding_end == Dims{0, 0};
   decline_unless(is_pointwise_ || !normalizes, "only a pointwise convolution normalises its input");
@@ -36,20 +36,38 @@ Dense::Dense(const Conv& op, DescSpan inputs, bool normalizes)
       !is_pointwise_ && geometry_.in_channels <= few_channels && !inputs[0].layout.is_blocked();
   x_ = gathers ? inputs[0] : evenly_spaced(inputs[0]);
   is_consecutive_ = is_pointwise_ && window.stride.product() == 1 && x_.is_channels_last();
-  padded_height_ = (geometry_.output[0] - 1) * window.stride[0] + window.kernel[0];
-  padded_width_ = (geometry_.output[1] - 1) * window.stride[1] + window.kernel[1];
+  padded_height_ = (geometry_.output[0] - 1) * window.stride[0] + window.reach(0);
+  padded_width_ = (geometry_.output[1] - 1) * window.stride[1] + window.reach(1);
+  rows_need_no_border_ =
+      window.padding[1] == 0 && padded_width_ == geometry_.input[1] && x_.is_channels_last();
+  const double padded_pixels = 1.0 * padded_height_ * padded_width_;
+  decline_unless(window.dilation.product() == 1 ||
+                     padded_pixels <= 16.0 * geometry_.input.product() + 4096,
+                 "the borders of direct convolution would dwarf the input");
   vectors_ = ceil_div(geometry_.out_channels, routines_->lanes);
   panels_ = ceil_div(vectors_, routines_->most_vectors);
 
-  const int64_t runs = window.kernel[0];
-  const int64_t run_terms = window.kernel[1] * geometry_.in_channels;
+  const int64_t channels = geometry_.in_channels;
+  const int64_t row_stride = window.dilation[0] * padded_width_ * channels;
+  const int64_t row_terms = window.kernel[1] * channels;
+  if (window.kernel[1] > 1 && window.dilation[1] > 1) {
+    for (int64_t row = 0; row < window.kernel[0]; ++row)
+      add_pieces(row * row_stride, window.kernel[1], window.dilation[1] * channels, channels);
+  } else if (row_stride == row_terms && window.kernel[1] == 1) {
+    add_pieces(0, 1, 0, geometry_.terms());
+  } else {
+    add_pieces(0, window.kernel[0], row_stride, row_terms);
+  }
+}
+
+void Dense::add_pieces(int64_t offset, int64_t runs, int64_t run_stride, int64_t run_terms) {
   const int64_t runs_per_piece = std::max<int64_t>(piece_terms / run_terms, 1);
   const auto parts = static_cast<int>(ceil_div(run_terms, piece_terms));
   for (int64_t run = 0; run < runs; run += runs_per_piece) {
     for (int part = 0; part < parts; ++part) {
       const Share terms = share_of(run_terms, part, parts);
-      pieces_.push_back(
-          {run, std::min(runs_per_piece, runs - run), terms.begin, terms.end - terms.begin});
+      pieces_.push_back({offset + run * run_stride + terms.begin,
+                         std::min(runs_per_piece, runs - run), run_stride, terms.end - terms.begin});
     }
   }
 }
@@ -134,7 +152,7 @@ size_t Dense::scratch_bytes(int64_t band) const {
     const Window& window = geometry_.window;
     const int64_t rows = band / unit();
     const int64_t images = std::min(geometry_.batch, ceil_div(rows - 1, geometry_.output[0]) + 1);
-    copied = (rows * window.stride[0] + images * window.kernel[0]) * padded_width_;
+    copied = (rows * window.stride[0] + images * window.reach(0)) * padded_width_;
   }
   return pointer_bytes(band) +
          round_up(copied * geometry_.in_channels * sizeof(float), buffer_alignment);
@@ -190,8 +208,13 @@ void Dense::point_at_windows(const float* x, Share band, const float** pointers,
   const int64_t width = geometry_.output[1];
   const int64_t row_floats = padded_width_ * geometry_.in_channels;
   const int64_t first = padded_row(band.begin / width);
-  const int64_t end = padded_row(band.end / width - 1) + window.kernel[0];
-  for (int64_t row = first; row < end; ++row) {
+  const int64_t end = padded_row(band.end / width - 1) + window.reach(0);
+  const int64_t top = first % padded_height_ - window.padding[0];
+  const int64_t image = first / padded_height_;
+  const bool is_in_place = rows_need_no_border_ && top >= 0 && image == (end - 1) / padded_height_ &&
+                           top + end - first <= geometry_.input[0];
+  const float* const rows = is_in_place ? x + (image * geometry_.input[0] + top) * row_floats : copy;
+  for (int64_t row = first; !is_in_place && row < end; ++row) {
     const int64_t inner = row % padded_height_ - window.padding[0];
     const bool is_inside = inner >= 0 && inner < geometry_.input[0];
     copy_row(is_inside
@@ -200,9 +223,12 @@ void Dense::point_at_windows(const float* x, Share band, const float** pointers,
              copy + (row - first) * row_floats);
   }
   const int64_t step = window.stride[1] * geometry_.in_channels;
-  for (int64_t row = band.begin / width; row < band.end / width; ++row) {
-    const float* line = copy + (padded_row(row) - first) * row_floats;
+  const int64_t height = geometry_.output[0];
+  const float* line = rows;
+  for (int64_t row = band.begin / width, within = row % height; row < band.end / width; ++row) {
     for (int64_t column = 0; column < width; ++column) *pointers++ = line + column * step;
+    if (++within == height) within = 0;
+    line += (within == 0 ? window.reach(0) : window.stride[0]) * row_floats;
   }
 }
 
@@ -233,8 +259,7 @@ void Dense::multiply(const Operands& operands, const Band& band, int64_t panel, 
   const int64_t ahead_step = std::min(ceil_div(upcoming.bytes, tiles * terms), cache_line);
   const float* weight = operands.weight + column * terms;
 
-  Tiles job{.run_stride = padded_width_ * geometry_.in_channels,
-            .filters = std::min(width, geometry_.out_channels - column),
+  Tiles job{.filters = std::min(width, geometry_.out_channels - column),
             .y_stride = band.y.stride,
             .ahead = ahead_step > 0 ? upcoming.address : reinterpret_cast<uintptr_t>(weight),
             .ahead_step = ahead_step};
@@ -244,7 +269,8 @@ void Dense::multiply(const Operands& operands, const Band& band, int64_t panel, 
     const Pixels<const float> addend =
         is_first ? band.residual : Pixels<const float>{band.y.data, band.y.stride};
     job.pixels = reinterpret_cast<const float* const*>(scratch);
-    job.offset = piece.first_run * job.run_stride + piece.first_term;
+    job.offset = piece.offset;
+    job.run_stride = piece.run_stride;
     job.runs = piece.runs;
     job.terms = piece.terms;
     job.weight = std::exchange(weight, weight + piece.runs * piece.terms * width);

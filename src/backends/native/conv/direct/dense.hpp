@@ -20,7 +20,8 @@ struct Upcoming {
 /// A 2-D convolution with one group, computed on the calling thread for a band of output pixels.
 ///
 /// A pointwise one reads x where it lies. Any other first copies the rows that the band needs
-/// between borders of zeros, so that each row of every window is one stretch of memory.
+/// between borders of zeros, so that each row of every window is one stretch of memory. Rows that
+/// need no border, as in the inner part of a long signal, are read where they lie too.
 class Dense {
  public:
   struct Operands {
@@ -79,12 +80,13 @@ class Dense {
  private:
   /// A stretch of the terms, short enough for the cache.
   struct Piece {
-    int64_t first_run;
+    int64_t offset;  ///< From the start of a window.
     int64_t runs;
-    int64_t first_term;
+    int64_t run_stride;
     int64_t terms;
   };
 
+  void add_pieces(int64_t offset, int64_t runs, int64_t run_stride, int64_t run_terms);
   Share vectors_of(int64_t panel) const;
   int64_t padded_row(int64_t output_row) const;
   void point_at_pixels(const Operands& operands, Share band, const float** pointers,
@@ -100,6 +102,7 @@ class Dense {
   bool is_pointwise_;
   /// Output pixel i reads pixel i of x, which has no gaps.
   bool is_consecutive_;
+  bool rows_need_no_border_;
   Desc x_;
   int64_t padded_height_;
   int64_t padded_width_;

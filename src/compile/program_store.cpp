@@ -1,0 +1,202 @@
+#include "compile/program_store.hpp"
+
+#include <algorithm>
+
+#include "compile/arena.hpp"
+#include "compile/passes.hpp"
+#include "core/log.hpp"
+#include "runtime/observe/observers.hpp"
+#include "runtime/tuning/choices.hpp"
+#include "tenon/autograd.hpp"
+
+namespace tenon {
+namespace {
+
+/// Sizes of 0 and 1 need outlines of their own, however few programs are kept.
+constexpr size_t least_outlines = 8;
+/// Programs that are quick to bind again may take this much together, beyond the first few.
+constexpr size_t most_program_bytes = size_t{2} << 20;
+constexpr size_t least_programs = 4;
+
+/// The settings that made a call's key, whatever another thread has configured since.
+struct KeyedSettings {
+  KeyedSettings(const Settings& own, const ActiveSettings& keyed)
+      : chosen(own),
+        scope({.backend = keyed.backend,
+               .threads = keyed.threads,
+               .winograd = keyed.winograd,
+               .precision = keyed.precision}) {}
+
+  Scope chosen;
+  Scope scope;
+  NoGrad no_grad;
+};
+
+/// Each input enters as if it were cut off from a leaf of its own. The cuts of the results then
+/// tell which inputs and captured arrays a gradient would reach, with `detach` and NoGrad
+/// respected.
+std::vector<Dependence> trace_into(Graph& graph, const Compiled::Function& function,
+                                   const Arrays& inputs) {
+  std::vector<std::shared_ptr<GradientNode>> leaves;
+  for (const NDArray& input : inputs) {
+    leaves.push_back(make_leaf());
+    if (is_floating(input.dtype())) inside(input).cut = Cut({leaves.back()});
+  }
+  const TracerScope tracing(&graph);
+  const Recording recording;
+  const Arrays results = function(inputs);
+  graph.set_outputs(results);
+  std::vector<Dependence> dependences;
+  for (const NDArray& result : results) {
+    Dependence& dependence = dependences.emplace_back(Dependence{{}, cut_behind(result)});
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      if (dependence.captured.contains(leaves[i])) dependence.inputs.push_back(i);
+    }
+  }
+  leaves.clear();
+  for (Dependence& dependence : dependences) dependence.captured.prune();
+  return dependences;
+}
+
+/// Moves the items that `stays` refuses from `list` to the end of `gone`.
+template <class Item, class Stays>
+void sift(std::list<Item>& list, std::list<Item>& gone, const Stays& stays) {
+  for (auto item = list.begin(); item != list.end();) {
+    const auto current = item++;
+    if (!stays(*current)) gone.splice(gone.end(), list, current);
+  }
+}
+
+}  // namespace
+
+ProgramStore::ProgramStore(Compiled::Function traced, CompileOptions chosen)
+    : function(std::move(traced)), options(std::move(chosen)) {}
+
+ProgramStore::~ProgramStore() { Arena::release_idle(); }
+
+ProgramPointer ProgramStore::find(const Arguments& arguments) {
+  const std::span<const int64_t> key = arguments.key.words();
+  const Lock lock(Guarded::programs);
+  const auto found = std::ranges::find_if(
+      entries_, [&](const Entry& entry) { return std::ranges::equal(entry.key, key); });
+  if (found == entries_.end() || !found->program->outline->is_current()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found);
+  return found->program;
+}
+
+std::optional<ProgramStore::Fit> ProgramStore::find_outline(const TracedArguments& arguments) {
+  std::vector<std::shared_ptr<const Outline>> candidates;
+  {
+    const Lock lock(Guarded::programs);
+    for (const Known& known : outlines_) {
+      if (known.key == arguments.key()) candidates.push_back(known.outline.lock());
+    }
+  }
+  for (std::shared_ptr<const Outline>& outline : candidates) {
+    if (!outline || !outline->is_current()) continue;
+    if (std::optional<Numbers> sizes = outline->sizes.run(arguments.open_sizes()))
+      return Fit{std::move(outline), std::move(*sizes)};
+  }
+  return std::nullopt;
+}
+
+std::shared_ptr<const Outline> ProgramStore::trace(const TracedArguments& arguments) {
+  constants_.prune();
+  const uint64_t generation = tuning::generation();
+  Graph graph(constants_);
+  const Arrays inputs = arguments.placeholders(graph);
+  const size_t number = traces++;
+  std::vector<Dependence> dependences = trace_into(graph, function, inputs);
+  CompileOptions strictest = options;
+  strictest.exact_nan |= graph.demands().exact_nan;
+  strictest.fuse &= graph.demands().fuse;
+  optimize(graph, strictest);
+  auto outline = std::make_shared<Outline>(graph, strictest);
+  outline->dependences = std::move(dependences);
+  outline->watches = graph.take_watches();
+  outline->trace = number;
+  outline->generation = generation;
+
+  const std::optional<std::string>& reader = graph.sizes().first_reader();
+  if (reader && ++traces_that_read_ == least_outlines) {
+    const std::string warning =
+        text(reader->empty() ? "a compiled function" : text("'", *reader, "'"),
+             " reads an open size as a number, so each new value is traced and optimised afresh");
+    warn_once(warning, warning);
+  }
+  return outline;
+}
+
+ProgramStore::Fit ProgramStore::fit(const Arguments& arguments) {
+  const double start = steady_seconds();
+  const TracedArguments traced(arguments, options);
+  if (std::optional<Fit> known = find_outline(traced)) {
+    report_preparation("bind", 0, steady_seconds() - start);
+    return std::move(*known);
+  }
+  const ObjectLock tracing(tracing_);
+  if (std::optional<Fit> known = find_outline(traced)) return std::move(*known);
+  const KeyedSettings settings(options.settings, arguments.settings);
+  const std::shared_ptr<const Outline> outline = trace(traced);
+  std::optional<Numbers> sizes = outline->sizes.run(traced.open_sizes());
+  require<Error>(sizes.has_value(), "a trace does not hold for the sizes that it was made with");
+  std::list<Known> added = {{traced.key(), outline, traced.open_sizes().empty() ? nullptr : outline}};
+  report_preparation("optimise", 1, steady_seconds() - start);
+  const Lock lock(Guarded::programs);
+  outlines_.splice(outlines_.begin(), added);
+  return {outline, std::move(*sizes)};
+}
+
+ProgramPointer ProgramStore::program_for(const Arguments& arguments, Fit fit, Descs outputs) {
+  const double start = steady_seconds();
+  const std::shared_ptr<const Outline> outline = std::move(fit.outline);
+  const ObjectLock binding(outline->binding);
+  ProgramPointer program = find(arguments);
+  if (program && program->outline == outline && program->outputs == outputs) return program;
+  const KeyedSettings settings(options.settings, arguments.settings);
+  program = std::make_shared<const Program>(bind_outline(outline, std::move(fit.sizes), arguments.elements,
+                                                 std::move(outputs), active_settings()));
+  remember({{arguments.key.words().begin(), arguments.key.words().end()}, program});
+  report_preparation("bind", 1, steady_seconds() - start);
+  return program;
+}
+
+ProgramPointer ProgramStore::program_for(const Arguments& arguments) {
+  if (ProgramPointer program = find(arguments)) return program;
+  const Fit found = fit(arguments);
+  return program_for(arguments, found, found.outline->output_descs(found.sizes));
+}
+
+// Those that go are freed after unlocking, and only now that the new one shares their weights.
+void ProgramStore::remember(Entry entry) {
+  std::list<Entry> entries = {std::move(entry)};
+  std::list<Known> outlines;
+  const Entry& added = entries.front();
+  const Outline* const used = added.program->outline.get();
+  const Lock lock(Guarded::programs);
+  const auto own = std::ranges::find(outlines_, used, [](const Known& known) { return known.kept.get(); });
+  if (own != outlines_.end()) outlines_.splice(outlines_.begin(), outlines_, own);
+  size_t kept = 0;
+  sift(outlines_, outlines, [&](const Known& known) {
+    if (!known.kept) return !known.outline.expired();
+    return known.kept->is_current() && ++kept <= std::max(options.max_programs, least_outlines);
+  });
+
+  entries_.splice(entries_.begin(), entries);
+  size_t bytes = 0;
+  kept = 0;
+  sift(entries_, entries, [&](const Entry& old) {
+    const Program& program = *old.program;
+    if (&old != &added && (old.key == added.key || !program.outline->is_current())) return false;
+    if (!program.sizes.empty()) bytes += program.held.bytes();
+    const bool fits = program.sizes.empty() || bytes <= most_program_bytes || kept < least_programs;
+    return fits && ++kept <= options.max_programs;
+  });
+}
+
+size_t ProgramStore::programs() const {
+  const Lock lock(Guarded::programs);
+  return entries_.size();
+}
+
+}  // namespace tenon
