@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/arguments.hpp"
-#include "tenon/onnx.hpp"
+#include "cli/input_source.hpp"
 
 namespace tenon::cli {
 
@@ -14,8 +14,10 @@ class InputArguments {
 
   /// The inputs that the files hold.
   NamedArrays read(const Model& model) const;
-  /// Every input, in the model's order.
-  NamedArrays read_or_generate(const Model& model) const;
+  /// Those, and generated ones for the rest.
+  InputSource source(const Model& model) const;
+  /// The same for a command that takes no ranges.
+  InputSource fixed_source(const Model& model) const;
 
  private:
   std::vector<std::string> files_;

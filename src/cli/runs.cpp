@@ -15,6 +15,12 @@ NamedArrays first_run(const Model& model, const NamedArrays& inputs) {
   return model.run(inputs);
 }
 
+NamedArrays first_run(const Model& model, const InputSource& source) {
+  NamedArrays outputs;
+  source.explaining([&] { outputs = first_run(model, source.inputs()); });
+  return outputs;
+}
+
 void warm_up(const Model& model, const NamedArrays& inputs, int runs) {
   Progress progress("warming up");
   for (int run = 0; run < runs; ++run) {

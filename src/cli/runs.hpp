@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/input_source.hpp"
 #include "tenon/observe.hpp"
 #include "tenon/onnx.hpp"
 
@@ -12,6 +13,7 @@ double timed_run(const Model& model, const NamedArrays& inputs);
 
 /// The run that compiles the model and packs its weights.
 NamedArrays first_run(const Model& model, const NamedArrays& inputs);
+NamedArrays first_run(const Model& model, const InputSource& source);
 
 void warm_up(const Model& model, const NamedArrays& inputs, int runs);
 

@@ -21,6 +21,10 @@ std::string lower_case(std::string text);
 /// Whether the path ends in `extension`, such as ".npy", in letters of either case.
 bool has_extension(const std::string& path, std::string_view extension);
 
+/// Without the spaces at its ends.
+std::string_view trimmed(std::string_view text);
+/// The parts between any of the separators; none for an empty text.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
 
 std::string fixed(double value, int decimals);

@@ -246,7 +246,8 @@ bool is_fresh(const Program& program, const Block& block, size_t output) {
   for (const Segment& segment : block.segments) {
     if (std::ranges::count(segment.outputs, slot) == 0) continue;
     if (segment.compiled) return true;
-    const Step& step = program.steps[program.values[slot].producer];
+    if (segment.steps.empty()) return false;
+    const Step& step = program.steps[segment.steps.back()];
     const size_t index = std::ranges::find(step.outputs, slot) - step.outputs.begin();
     const auto gives_fresh = [&](const Block& branch) {
       return branch.input_count == 0 && index < branch.outputs.size() && is_fresh(program, branch, index);

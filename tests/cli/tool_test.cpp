@@ -212,6 +212,47 @@ TEST_F(Tool, GeneratedInputsFitTheModel) {
   EXPECT_EQ(json("check text.onnx --expect threes.npy")["passed"], true);
 }
 
+const char* const cached = R"(
+  net (float[past, 2] keys, float[count, 2] x, float[total, 1] mask) => (float[total, 2] y) {
+    all = Concat<axis = 0>(keys, x)
+    y = Mul(all, mask)
+  })";
+
+TEST_F(Tool, BenchTimesChangingShapes) {
+  folder.write("text.onnx", model_file(embedding));
+  Json report = json("bench text.onnx --dim batch=1..2 --dim sequence=3..5 -n 200");
+  EXPECT_EQ(report["shapes"], 6);
+  EXPECT_EQ(report["ranges"].dump(), R"(["batch=1..2","sequence=3..5"])");
+  EXPECT_LE(report["median_ms"], report["p99_ms"]);
+  EXPECT_TRUE(has(text("bench text.onnx --dim sequence=3..5 -n 1"), "99th percentile"));
+  EXPECT_FALSE(json("bench text.onnx --dim sequence=3..3 -n 1").contains("shapes"));
+
+  folder.write("cached.onnx", model_file(cached));
+  const std::string decoding = "bench cached.onnx -n 99 --dim past=0..3 --dim count=1 --dim total=";
+  EXPECT_EQ(json(decoding + "past+count")["shapes"], 4);
+  for (const char* wrong : {"5..3", "..3", "3..", "-1..3", "past+", "other+1", "total+1"})
+    EXPECT_EQ(json(decoding + wrong, 2)["error"]["kind"], "usage") << wrong;
+  EXPECT_TRUE(has(tool("profile text.onnx --dim sequence=3..5").err, "only bench takes a range"));
+}
+
+TEST_F(Tool, SizesThatDoNotFitAreShown) {
+  folder.write("cached.onnx", model_file(cached));
+  for (const std::string command : {"bench", "profile", "check", "tune -o t.json"}) {
+    const Outcome outcome = tool(command + " cached.onnx --dim past=4 --dim total=3");
+    EXPECT_EQ(outcome.status, 1);
+    for (const char* words : {"keys f32[4, 2]", "count=1, past=4, total=3", "--dim"})
+      EXPECT_TRUE(has(outcome.err, words));
+  }
+}
+
+TEST_F(Tool, ProfileShowsPreparation) {
+  Json rows = json("profile dense.onnx -n 1")["preparation"];
+  ASSERT_EQ(rows.size(), 2);
+  EXPECT_GT(rows[0]["ms"], 0);
+  EXPECT_TRUE(has(text("profile dense.onnx -n 1"), "preparation: bind"));
+  EXPECT_TRUE(json("profile dense.onnx -n 1 --no-compile")["preparation"].empty());
+}
+
 TEST_F(Tool, ProfileShowsFusedNodesATraceAndAGraph) {
   const std::string line = "profile dense.onnx --dim batch=4 -n 3 --backend native ";
   Json report = json(line + "--trace trace.json --graph fused.dot");

@@ -139,6 +139,16 @@ TEST_F(SpelledAttention, ARowMaskedByTheLowestFloatStaysUniform) {
             "attention");
 }
 
+TEST_F(SpelledAttention, FusesWithAFiniteScoreForWhatIsHidden) {
+  EXPECT_EQ(steps([](const NDArray& s, const Arrays& in) { return softmax(where(in[4], s, -1)); }),
+            "masked_attention");
+}
+
+TEST_F(SpelledAttention, FusesWithValuesThatTheBatchShares) {
+  inputs[2] = select(inputs[2], 0, 0);
+  EXPECT_EQ(steps([](const NDArray& s, const Arrays&) { return softmax(s); }), "attention");
+}
+
 TEST_F(SpelledAttention, FusesWithThreeAxes) {
   for (size_t i = 0; i < 3; ++i) inputs[i] = select(inputs[i], 0, 1);
   EXPECT_EQ(steps([](const NDArray& s, const Arrays&) { return softmax(s * 0.5); }), "attention");
@@ -150,14 +160,11 @@ TEST_F(SpelledAttention, LeavesWhatDiffers) {
   EXPECT_TRUE(lacks(steps([](const NDArray& s, const Arrays& in) { return softmax(s * in[3]); }),
                     "attention"));
   EXPECT_TRUE(
-      lacks(steps([](const NDArray& s, const Arrays& in) { return softmax(where(in[4], s, -1)); }),
+      lacks(steps([](const NDArray& s, const Arrays& in) { return softmax(where(in[4], s, in[3])); }),
             "attention"));
   EXPECT_TRUE(
       lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s); }, {.exact_nan = true}),
             "attention"));
-  inputs[2] = select(inputs[2], 0, 0);
-  EXPECT_TRUE(
-      lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s); }), "attention"));
 }
 
 TEST(Recognition, ProjectionsOfOneInputMerge) {

@@ -1,20 +1,24 @@
 // Every case of the table gives the reference's answer inside a compiled function too.
 
 #include <cmath>
+#include <set>
 
 #include "ops/suite.hpp"
 #include "tenon/compile.hpp"
+#include "tenon/error.hpp"
+#include "tenon/ops/concat.hpp"
+#include "tenon/ops/views.hpp"
 
 namespace tenon::testing {
 namespace {
 
-/// Runs the case with its first `traced` arrays as inputs, and the others as captured constants.
-Arrays run_compiled(const Sample& sample, const Arrays& arrays, size_t traced,
-                    const CompileOptions& options) {
-  Arrays inputs;
-  for (size_t i = 0; i < std::min(traced, arrays.size()); ++i) {
-    if (arrays[i].defined()) inputs.push_back(arrays[i]);
-  }
+Arrays defined_ones(Arrays arrays) {
+  std::erase_if(arrays, [](const NDArray& array) { return !array.defined(); });
+  return arrays;
+}
+
+/// The case as a function of its first arrays. Those for which it gets no input are constants.
+Compiled compile_sample(const Sample& sample, const Arrays& arrays, const CompileOptions& options) {
   const auto function = [&](const Arrays& placeholders) {
     Arrays all = arrays;
     for (size_t i = 0, next = 0; next < placeholders.size(); ++i) {
@@ -22,7 +26,15 @@ Arrays run_compiled(const Sample& sample, const Arrays& arrays, size_t traced,
     }
     return sample.run(all);
   };
-  return compile(function, options)(inputs);
+  return compile(function, options);
+}
+
+/// Runs the case with its first `traced` arrays as inputs.
+Arrays run_compiled(const Sample& sample, const Arrays& arrays, size_t traced,
+                    const CompileOptions& options) {
+  Arrays inputs = arrays;
+  inputs.resize(std::min(traced, arrays.size()));
+  return compile_sample(sample, arrays, options)(defined_ones(inputs));
 }
 
 TEST_P(Operator, AgreesWhenCompiled) {
@@ -36,6 +48,47 @@ TEST_P(Operator, AgreesWhenCompiled) {
         ASSERT_TRUE(agree(results, sample.expected))
             << sample.label << ", " << name_of(arrangement) << ", " << traced << " traced, on "
             << to_string(backend);
+      }
+    }
+  }
+}
+
+/// The array with one axis cut short or lengthened by some of its own elements, if it has that size.
+NDArray resized(const NDArray& x, int64_t size, int64_t change) {
+  NDArray result = x;
+  for (int64_t axis = 0; x.defined() && axis < static_cast<int64_t>(x.rank()); ++axis) {
+    if (x.size(axis) == size) result = slice(concat({result, result}, axis), axis, 0, size + change);
+  }
+  return result;
+}
+
+// A trace at one size gives the right shape and values at others, or the reference's refusal.
+TEST_P(Operator, AgreesWhenCompiledWithOpenSizes) {
+  for (const Sample& sample : samples()) {
+    if (sample.is_large) continue;
+    CompileOptions options;
+    std::set<int64_t> sizes;
+    for (const NDArray& input : defined_ones(sample.inputs)) {
+      options.open_axes.push_back({options.open_axes.size()});
+      sizes.insert(input.shape().begin(), input.shape().end());
+    }
+    const Compiled compiled = compile_sample(sample, sample.inputs, options);
+    ASSERT_TRUE(agree(compiled(defined_ones(sample.inputs)), sample.expected)) << sample.label;
+    for (const int64_t size : sizes) {
+      for (const int64_t change : {1, -1}) {
+        if (size == 0) continue;
+        Arrays inputs;
+        for (const NDArray& input : sample.inputs) inputs.push_back(resized(input, size, change));
+        const auto run = [&] { return compiled(defined_ones(inputs)); };
+        SCOPED_TRACE(sample.label + ", " + std::to_string(size + change) + " for " + std::to_string(size));
+        Arrays expected;
+        try {
+          expected = sample.reference(inputs);
+        } catch (const InvalidArgument&) {
+          ASSERT_THROW(run(), InvalidArgument);
+          continue;
+        }
+        ASSERT_TRUE(agree(run(), expected));
       }
     }
   }

@@ -1,5 +1,6 @@
 #include <fstream>
 #include <numeric>
+#include <set>
 
 #include "cli/input_arguments.hpp"
 #include "cli/model_arguments.hpp"
@@ -53,20 +54,28 @@ void add_latency(Figures& figures, const std::vector<double>& times) {
   figures.add_time("slowest", "max", percentile(times, 100));
 }
 
+std::vector<int64_t> all_sizes(const NamedArrays& arrays) {
+  std::vector<int64_t> sizes;
+  for (const auto& [name, array] : arrays)
+    sizes.insert(sizes.end(), array.shape().begin(), array.shape().end());
+  return sizes;
+}
+
 class Bench : public Command {
  public:
   std::string summary() const override { return "Time a model"; }
 
   std::string examples() const override {
     return "  tenon bench resnet50.onnx --threads 2\n"
-           "  tenon bench bert.onnx --dim batch=8 --dim sequence=64 --precision bf16";
+           "  tenon bench bert.onnx --dim batch=8 --dim sequence=64 --precision bf16\n"
+           "  tenon bench bert.onnx --dim batch=1..4 --dim sequence=8..128";
   }
 
   void declare(const Arguments& arguments) override {
     arguments.add(warmup_, {"--warmup", "N", "Untimed runs after the first"});
     arguments.add(runs_, {.names = "-n,--runs", .value = "N", .help = "Timed runs", .least = 1});
     arguments.add(seconds_, {"--seconds", "S",
-                             "Keep timing for this long; by default 2 s and at least 10 runs"});
+                             "Keep timing for this long; by default 2 s and 10 runs, 100 with a range"});
     model_.declare(arguments);
     inputs_.declare(arguments);
   }
@@ -75,20 +84,25 @@ class Bench : public Command {
     const Stopwatch loading;
     const Model model = model_.load();
     const double load_seconds = loading.seconds();
-    const NamedArrays inputs = inputs_.read_or_generate(model);
+    InputSource source = inputs_.source(model);
     const Stopwatch starting;
-    first_run(model, inputs);
+    first_run(model, source);
     const double first_seconds = starting.seconds();
-    warm_up(model, inputs, warmup_);
-    const std::vector<double> times = measure(model, inputs);
+    Report report = model_.describe(source.inputs());
+    warm_up(model, source.inputs(), warmup_);
+    const auto [times, shapes] = measure(model, source);
 
-    Report report = model_.describe(inputs);
     report.json.add("cpu", system_info().cpu);
     Figures figures{report.json};
     figures.add_time("load", "load", load_seconds);
     figures.add_time("first run", "first_run", first_seconds);
     figures.add_time("time to first result", "first_result", load_seconds + first_seconds);
     figures.table.add({});
+    if (const auto ranges = source.dimensions().ranges(); !ranges.empty()) {
+      figures.table.add({"shapes from " + join(ranges), std::to_string(shapes.size())});
+      figures.json.add("ranges", Json::list(ranges));
+      figures.json.add("shapes", shapes.size());
+    }
     add_latency(figures, times);
     figures.table.add({});
     figures.add_bytes("peak resident memory", "peak_resident", peak_resident_bytes());
@@ -99,20 +113,30 @@ class Bench : public Command {
   }
 
  private:
-  /// Runs until both the count and the time are reached.
-  std::vector<double> measure(const Model& model, const NamedArrays& inputs) const {
-    const double runs = runs_.value_or(seconds_ ? 1 : 10);
+  struct Timing {
+    std::vector<double> times;
+    /// The distinct ones, each as the sizes of all inputs.
+    std::set<std::vector<int64_t>> shapes;
+  };
+
+  /// Runs until both the count and the time are reached. With ranges, each run has new inputs.
+  Timing measure(const Model& model, InputSource& source) const {
+    const bool changes = !source.dimensions().ranges().empty();
+    const double runs = runs_.value_or(seconds_ ? 1 : changes ? 100 : 10);
     const double seconds = seconds_.value_or(runs_ ? 0 : 2);
     Progress progress("timing");
     const Stopwatch watch;
-    std::vector<double> times;
+    Timing timing;
+    std::vector<double>& times = timing.times;
     for (double share = 0; share < 1;) {
-      times.push_back(timed_run(model, inputs));
+      if (changes) source.draw();
+      source.explaining([&] { times.push_back(timed_run(model, source.inputs())); });
+      if (changes) timing.shapes.insert(all_sizes(source.inputs()));
       share = static_cast<double>(times.size()) / runs;
       if (seconds > 0) share = std::min(share, watch.seconds() / seconds);
       progress.update(share);
     }
-    return times;
+    return timing;
   }
 
   ModelArguments model_;

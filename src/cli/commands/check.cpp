@@ -90,13 +90,14 @@ class Check : public Command {
 
   Report run() const override {
     const Model model = model_.load();
-    const NamedArrays inputs = inputs_.read_or_generate(model);
+    const InputSource source = inputs_.fixed_source(model);
+    const NamedArrays& inputs = source.inputs();
     // Whatever TENON_CHECK says, only one of these runs is checked.
     const Scope unchecked({.check = false});
+    const NamedArrays outputs = first_run(model, source);
     const NamedArrays expected =
         expected_.empty() ? unfused_outputs(inputs) : read_arrays(expected_, outputs_of(model));
     if (expected.empty()) throw InvalidArgument("there are no outputs to compare");
-    const NamedArrays outputs = first_run(model, inputs);
 
     Report report = model_.describe(inputs);
     if (!outputs_only_) {

@@ -73,6 +73,27 @@ void add_kernels(Report& report, Groups kernels, double total_seconds) {
   report.json.add("summary", list);
 }
 
+/// Makes the first run, and tells what it spent on other work than its steps.
+std::vector<ProfileRow> prepare(const Model& model, const InputSource& source) {
+  Profiler profiler;  // NOLINT(misc-const-correctness): the run writes to it.
+  first_run(model, source);
+  return profiler.preparation();
+}
+
+void add_preparation(Report& report, const std::vector<ProfileRow>& rows) {
+  Table table("rrl");
+  table.add({"ms", "calls", "in the first run only"});
+  Json list = Json::list();
+  for (const ProfileRow& row : rows) {
+    table.add({fixed(row.seconds * 1e3, 3), std::to_string(row.calls),
+               row.op + ": " + row.implementation});
+    list.append(Json::object(
+        {{"stage", row.implementation}, {"calls", row.calls}, {"ms", row.seconds * 1e3}}));
+  }
+  if (!rows.empty()) report.text += table.text() + "\n";
+  report.json.add("preparation", list);
+}
+
 class Profile : public Command {
  public:
   std::string summary() const override { return "Show where a model's time goes, node by node"; }
@@ -98,8 +119,9 @@ class Profile : public Command {
 
   Report run() const override {
     const Model model = model_.load();
-    const NamedArrays inputs = inputs_.read_or_generate(model);
-    first_run(model, inputs);
+    const InputSource source = inputs_.fixed_source(model);
+    const NamedArrays& inputs = source.inputs();
+    const std::vector<ProfileRow> preparation = prepare(model, source);
     if (!graph_.empty()) write_graph(model, inputs);
     warm_up(model, inputs, warmup_);
 
@@ -118,6 +140,7 @@ class Profile : public Command {
     Report report = model_.describe(inputs);
     add_nodes(report, nodes, total_seconds);
     add_kernels(report, group_by_kernel(nodes), total_seconds);
+    add_preparation(report, preparation);
     report.text += std::to_string(nodes.size()) + " nodes take " + duration_text(total_seconds) +
                    "; a run that is not observed takes " + duration_text(median(unobserved)) +
                    " (medians of " + std::to_string(runs_) + ")\n";

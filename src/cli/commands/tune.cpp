@@ -75,14 +75,15 @@ class Tune : public Command {
 
   Report run() const override {
     const Model model = model_.load();
-    const NamedArrays inputs = inputs_.read_or_generate(model);
+    const InputSource source = inputs_.fixed_source(model);
+    const NamedArrays& inputs = source.inputs();
     TuningOptions options;
     options.seconds_per_call = seconds_.value_or(options.seconds_per_call);
     options.min_speedup = speedup_.value_or(options.min_speedup);
     {
       const Progress progress("tuning");
       const Tuner tuner(options);
-      model.run(inputs);
+      source.explaining([&] { model.run(inputs); });
     }
     save_tuning(output_);
 

@@ -79,6 +79,9 @@ std::vector<Case> attention_cases() {
           {{query, key, value}, {{"causal", true}, {"causal_offset", -2}}},
           {{{{1, 1, 33, 17}}, {{1, 1, 35, 17}}, {{1, 1, 35, 65}}}, {{"causal", true}}},
           {{query, {{2, 2, 0, 16}}, {{2, 2, 0, 3}}}},
+          {{{{2, 4, 1, 16}}, key, value, seen({2, 1, 1, 17})}},
+          {{{{1, 9, 3, 8}}, keys, keys, {{3, 530}}}, {{"causal", true}, {"causal_offset", 500}}},
+          {{{{1, 2, 2, 70}}, {{1, 2, 9, 70}}, {{1, 2, 9, 131}}}, {{"soft_cap", 1.5}}},
           {{queries, keys, keys, seen({70, 530})}},
           {{queries, keys, keys}, {{"causal", true}, {"causal_offset", 220}}},
           {{{{2, 2, 100, 32}}, {{2, 2, 49, 32}}, {{2, 2, 49, 32}}}}};
