@@ -88,9 +88,9 @@ TENON_API Compiled compile(Compiled::Function function, CompileOptions options =
 TENON_API Compiled compile(std::function<NDArray(const Arrays& inputs)> function,
                            CompileOptions options = {});
 
-/// For handing a result to another library. A cache that grew in place leaves its memory when a
-/// pointer to it is asked for. This gives a strided array that stays, and through which a write also
-/// reaches the cache that it grew from. Any other array is returned as it is.
+/// For handing a result to another library, from which it may come back as an input. A cache that
+/// grew in place is copied when a pointer to it is asked for. This gives a strided array of the same
+/// values that needs no copy, and whose writes reach no other. Any other array is returned as it is.
 TENON_API NDArray lend_in_place(const NDArray& result);
 
 /// Whether the array depends on the inputs of a function that is being traced.

@@ -150,7 +150,10 @@ class NDArray(_native.Array):
         self.copy_from(value)
 
     def reshape(self, *shape: Integers | sized.Size | Sequence[sized.Size]) -> NDArray:
-        return sized.reshape(self, integers(shape))
+        sizes = integers(shape)
+        if isinstance(sizes, list | tuple) and _native.Size in map(type, sizes):
+            return sized.reshape(self, sizes)
+        return ops.reshape(self, sizes)
 
     def transpose(self, *order: Integers) -> NDArray:
         return ops.transpose(self, integers(order))

@@ -98,8 +98,8 @@ class Model:
         """The outputs as NumPy arrays, in the graph's order.
 
         Those that `outputs` names are written into its arrays, which must have their shapes and
-        dtypes. The others share no memory with the inputs, the model or each other, except that a
-        cache which is fed back run after run shares its old rows with the one that it grew from.
+        dtypes. The others share no memory with the inputs, the model or each other. A cache that is
+        fed back run after run has spare room between its heads, and so is not contiguous.
         It raises Cancelled once `cancel` is cancelled, or after `timeout` seconds.
         """
         arrays = self.run_arrays(inputs, outputs, cancel=cancel, timeout=timeout)

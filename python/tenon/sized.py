@@ -6,6 +6,7 @@ them too.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -25,11 +26,16 @@ call gives the other. Used as an int in any other way, each new value needs a tr
 """
 
 
+def _as_int(name: str, swaps: bool) -> Callable[[Any, Any], Any]:
+    function = getattr(operator, name)
+    return lambda self, other: function(other, int(self)) if swaps else function(int(self), other)
+
+
 def _define(name: str, function: Callable[[Any, Any], Any], reflected: str | None = None) -> None:
     def method(swaps: bool) -> Callable[[Any, Any], Any]:
         def apply(self: Any, other: Any) -> Any:
             if not isinstance(other, int | _native.Size):
-                return NotImplemented
+                return _as_int(name, swaps)(self, other)
             return function(other, self) if swaps else function(self, other)
 
         return apply
@@ -42,12 +48,22 @@ _define("add", _native.size_add)
 _define("sub", _native.size_subtract)
 _define("mul", _native.size_multiply)
 _define("floordiv", _native.size_divide)
+_define("truediv", lambda a, b: int(a) / int(b))
+_define("pow", lambda a, b: int(a) ** int(b))
 _define("mod", lambda a, b: a - a // b * b)
 _define("eq", _native.size_equal, "eq")
 _define("lt", _native.size_less, "gt")
 _define("ge", lambda a, b: not a < b, "le")
-setattr(_native.Size, "__neg__", lambda self: 0 - self)  # noqa: B010
-setattr(_native.Size, "__bool__", lambda self: self != 0)  # noqa: B010
+_METHODS: dict[str, Callable[..., Any]] = {
+    "neg": lambda self: 0 - self,
+    "abs": lambda self: max(self, -self),
+    "bool": lambda self: self != 0,
+    "hash": lambda self: hash(int(self)),
+    "str": lambda self: str(int(self)),
+    "format": lambda self, form: format(int(self), form),
+}
+for _name, _method in _METHODS.items():
+    setattr(_native.Size, f"__{_name}__", _method)
 
 
 def shape(x: ArrayLike) -> tuple[Size, ...]:

@@ -50,7 +50,8 @@ std::vector<Cut> cuts_of_results(const std::vector<Dependence>& dependences, con
 /// The arrays that one run writes: the caller's where it can, and else new ones.
 struct Results {
   Results(const Outline& outline, const Descs& descs, const Arguments& arguments, const Arrays& given)
-      : arrays(descs.size()), written(descs.size()) {
+      : arrays(descs.size()), written(descs.size()), sources(arguments.elements.size()) {
+    for (const Elements& input : arguments.elements) sources.push_back(input.data);
     auto cache = outline.caches.begin();
     for (size_t i = 0; i < descs.size(); ++i) {
       const bool is_given = i < given.size() && given[i].defined();
@@ -59,7 +60,7 @@ struct Results {
         arrays[i] = given[i];
         storage_of(given[i]).touch();
       } else if (grows && !is_given) {
-        arrays[i] = allocate_after(arguments.elements[cache->input], descs[i].shape, cache->axis);
+        arrays[i] = allocate_after(arguments.elements[cache->input], descs[i].shape, cache->axis, sources[cache->input]);
       } else {
         arrays[i] = allocate(grows ? Desc(descs[i].shape, descs[i].dtype) : descs[i]);
       }
@@ -77,6 +78,8 @@ struct Results {
 
   Arrays arrays;
   InlineVector<Elements> written;
+  /// Where the run reads each input.
+  InlineVector<const void*> sources;
 };
 
 }  // namespace
@@ -119,9 +122,7 @@ Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
   const size_t count = made.arrays.size();
   InlineVector<void*> destinations(count);
   for (const Elements& output : made.written) destinations.push_back(output.data);
-  InlineVector<const void*> sources(inputs.size());
-  for (const Elements& input : arguments.elements) sources.push_back(input.data);
-  program->run(sources.data(), destinations.data(), outline.demands.applied_to(arguments.settings));
+  program->run(made.sources.data(), destinations.data(), outline.demands.applied_to(arguments.settings));
 
   Arrays results = std::move(made.arrays);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -164,9 +165,10 @@ size_t Compiled::programs() const { return state_->programs(); }
 NDArray lend_in_place(const NDArray& result) {
   if (!storage_of(result).is_shared()) return result;
   const Elements elements = elements_of(result);
-  note_lent(elements);
-  return borrow(elements.data, result.shape(), result.dtype(),
-                {.strides = elements.desc.layout.strides, .owner = elements.buffer});
+  const Buffer window = window_on(elements);
+  if (!window) return result;
+  return borrow(window.get(), result.shape(), result.dtype(),
+                {.strides = elements.desc.layout.strides, .owner = window});
 }
 
 Compiled compile(Compiled::Function function, CompileOptions options) {

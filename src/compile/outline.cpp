@@ -36,6 +36,15 @@ size_t bytes_read(const Graph& graph) {
   return bytes;
 }
 
+/// Matrices that share the other operand are multiplied as one, but only if they have no gaps.
+bool is_batch_of_products(const Node& node) {
+  if (!node.op->is(Matmul::names)) return false;
+  const Sizes& a = node.inputs[0]->sizes;
+  const Sizes& b = node.inputs[1]->sizes;
+  return a.size() == b.size() && a.size() >= 2 &&
+         same(part_of(a, 0, a.size() - 2), part_of(b, 0, b.size() - 2));
+}
+
 /// The values that some step, or a step behind a view of them, might round differently if they had
 /// gaps.
 std::unordered_set<const Value*> sensitive_to_gaps(const Graph& graph) {
@@ -44,7 +53,7 @@ std::unordered_set<const Value*> sensitive_to_gaps(const Graph& graph) {
     const Node& node = *graph.nodes()[i];
     const Op& op = *node.op;
     const bool is_indifferent = op.is(Attention::names) || op.is(MaskedAttention::names) ||
-                                op.is(Matmul::names) || op.is(Copy::names) ||
+                                is_batch_of_products(node) || op.is(Copy::names) ||
                                 op.traits().only_moves || Elementwise::from(op) != nullptr;
     if (op.is_view() ? values.contains(node.output()) : !is_indifferent)
       values.insert(node.inputs.begin(), node.inputs.end());

@@ -107,8 +107,8 @@ struct Outline {
   uint64_t generation = 0;  ///< Of the tuning choices, before it was traced.
   ProgramBytes held;
 
-  /// Held while it is bound. It guards what follows.
-  mutable ObjectMutex binding;
+  // These need the storage lock for its address.
+
   /// Per constant, the forms that programs have needed so far, which stay for those to come.
   mutable std::vector<std::vector<std::pair<Id, Buffer>>> packed;
   mutable std::map<Form, Id> forms;

@@ -105,7 +105,7 @@ struct Program {
   ProgramBytes held{0};
 };
 
-/// Chooses a kernel for each node and an address for each value. The caller holds the outline's lock.
+/// Chooses a kernel for each node and an address for each value.
 Program bind_outline(std::shared_ptr<const Outline> outline, Numbers sizes,
              std::span<const Elements> inputs, Descs outputs, const ActiveSettings& settings);
 

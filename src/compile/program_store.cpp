@@ -150,11 +150,9 @@ ProgramStore::Fit ProgramStore::fit(const Arguments& arguments) {
 ProgramPointer ProgramStore::program_for(const Arguments& arguments, Fit fit, Descs outputs) {
   const double start = steady_seconds();
   const std::shared_ptr<const Outline> outline = std::move(fit.outline);
-  const ObjectLock binding(outline->binding);
-  ProgramPointer program = find(arguments);
-  if (program && program->outline == outline && program->outputs == outputs) return program;
+  const SharedLock binding(Guarded::compilation);
   const KeyedSettings settings(options.settings, arguments.settings);
-  program = std::make_shared<const Program>(bind_outline(outline, std::move(fit.sizes), arguments.elements,
+  auto program = std::make_shared<const Program>(bind_outline(outline, std::move(fit.sizes), arguments.elements,
                                                  std::move(outputs), active_settings()));
   remember({{arguments.key.words().begin(), arguments.key.words().end()}, program});
   report_preparation("bind", 1, steady_seconds() - start);

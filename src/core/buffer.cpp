@@ -55,6 +55,13 @@ Block take_from(const Allocator& allocator, size_t bytes) {
   fail("the allocator gave memory that is not aligned to ", buffer_alignment, " bytes");
 }
 
+void count_allocation(size_t bytes) {
+  allocations.fetch_add(1, relaxed);
+  const size_t live = live_bytes.fetch_add(bytes, relaxed) + bytes;
+  size_t peak = peak_bytes.load(relaxed);
+  while (live > peak && !peak_bytes.compare_exchange_weak(peak, live, relaxed)) continue;
+}
+
 /// Owns the memory behind a Buffer.
 class Allocation {
  public:
@@ -69,10 +76,7 @@ class Allocation {
     }
     require<OutOfMemory>(block_.data != nullptr, "out of memory: cannot allocate ", bytes,
                          " bytes");
-    allocations.fetch_add(1, relaxed);
-    const size_t live = live_bytes.fetch_add(bytes, relaxed) + bytes;
-    size_t peak = peak_bytes.load(relaxed);
-    while (live > peak && !peak_bytes.compare_exchange_weak(peak, live, relaxed)) continue;
+    count_allocation(bytes);
     if (purpose == Purpose::packed_weight) {
       packed_bytes.fetch_add(bytes, relaxed);
       weights_packed.fetch_add(1, relaxed);
@@ -113,6 +117,11 @@ Buffer allocate_buffer(size_t bytes, Purpose purpose) {
   auto allocation = std::make_shared<Allocation>(bytes, purpose);
   std::byte* const data = allocation->aligned();
   return {std::move(allocation), data};
+}
+
+Buffer counted_buffer(std::byte* data, size_t bytes) {
+  count_allocation(bytes);
+  return {data, [bytes](std::byte* /*data*/) { live_bytes.fetch_sub(bytes, relaxed); }};
 }
 
 ProgramBytes::ProgramBytes(size_t bytes) : bytes_(bytes) { program_bytes.fetch_add(bytes, relaxed); }

@@ -19,6 +19,9 @@ enum class Purpose : uint8_t { elements, packed_weight };
 /// Aligned memory with any contents, which returns to the pool; throws OutOfMemory.
 Buffer allocate_buffer(size_t bytes, Purpose purpose = Purpose::elements);
 
+/// Memory that someone else owns, which counts as live for as long as the result is held.
+Buffer counted_buffer(std::byte* data, size_t bytes);
+
 /// Counts, for as long as it lives, memory that a compiled function holds on the heap.
 class ProgramBytes {
  public:

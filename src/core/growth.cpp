@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/locks.hpp"
+#include "core/platform/windowed_pages.hpp"
 
 namespace tenon {
 namespace {
@@ -16,10 +17,14 @@ struct Reserve {
   struct Holder {
     std::weak_ptr<std::byte> buffer;
     int64_t rows;
-    bool is_lent = false;
   };
 
-  Reserve(const Desc& room, size_t along);
+  Reserve(const Desc& room, size_t along, bool spares, bool needs_windows)
+      : whole(room),
+        axis(along),
+        is_shared(spares),
+        pages(needs_windows ? WindowedPages::map(room.span_bytes()) : nullptr),
+        memory(pages ? counted_buffer(pages->data(), room.span_bytes()) : allocate_for(room)) {}
   Reserve(const Reserve&) = delete;
   Reserve& operator=(const Reserve&) = delete;
   ~Reserve();
@@ -33,8 +38,15 @@ struct Reserve {
 
   const Desc whole;
   const size_t axis;
-  const Buffer memory = allocate_for(whole);
-  std::vector<Holder> holders;  ///< Needs the growth lock.
+  /// Otherwise it is one ordinary array, which is only to be recognised if it comes back.
+  const bool is_shared;
+  /// For arrays that go to another library, whose writes no one sees coming.
+  const std::unique_ptr<WindowedPages> pages;
+  const Buffer memory;
+
+  // These need the growth lock.
+  std::vector<Holder> holders;
+  std::array<std::weak_ptr<std::byte>, WindowedPages::window_count> windows;
 };
 
 /// By address, since an array may come back from another library as a bare pointer. Never
@@ -44,11 +56,10 @@ std::unordered_map<const void*, std::weak_ptr<Reserve>>& reserves() {
   return *instance;
 }
 
-Reserve::Reserve(const Desc& room, size_t along) : whole(room), axis(along) {}
-
 Reserve::~Reserve() {
   const Lock lock(Guarded::growth);
   reserves().erase(memory.get());
+  for (size_t i = 0; pages && i < windows.size(); ++i) reserves().erase(pages->window(i));
 }
 
 std::shared_ptr<Reserve> reserve_at(const void* address) {
@@ -57,68 +68,94 @@ std::shared_ptr<Reserve> reserve_at(const void* address) {
   return found != reserves().end() ? found->second.lock() : nullptr;
 }
 
-/// A buffer with a count of its own, which tells when one array has let go of the memory.
-Buffer new_holder(const std::shared_ptr<Reserve>& reserve) {
-  return {reserve->memory.get(), [held = reserve](std::byte* /*memory*/) mutable { held.reset(); }};
+/// A buffer with a count of its own, which tells when one array has let go of `owner`.
+Buffer counted_apart(std::byte* address, std::shared_ptr<void> owner) {
+  return {address, [held = std::move(owner)](std::byte* /*address*/) mutable { held.reset(); }};
 }
 
-/// Rows that a longer array holds are taken. And a caller who keeps an older array than `past`, and
-/// can write to it unseen, gets arrays that are independent.
+/// Whether the elements are held as the library gave them out, rather than borrowed back.
+bool is_holder(const Reserve& reserve, const Buffer& buffer) {
+  const Lock lock(Guarded::growth);
+  return std::ranges::any_of(reserve.holders, [&](const Reserve::Holder& holder) {
+    return !holder.buffer.owner_before(buffer) && !buffer.owner_before(holder.buffer);
+  });
+}
+
+/// Whether what lies at `address` is what the reserve's own memory holds.
+bool shows_memory(const Reserve& reserve, const void* address) {
+  for (size_t i = 0; reserve.pages && i < WindowedPages::window_count; ++i) {
+    if (address == reserve.pages->window(i)) return reserve.pages->is_clear(i);
+  }
+  return true;
+}
+
+/// Null if a longer array holds the rows after `past_rows`.
 Buffer extended(const std::shared_ptr<Reserve>& reserve, int64_t past_rows, int64_t rows) {
-  Buffer buffer = new_holder(reserve);
+  Buffer buffer = counted_apart(reserve->memory.get(), reserve);
   const Lock lock(Guarded::growth);
   std::vector<Reserve::Holder>& holders = reserve->holders;
   std::erase_if(holders, [](const Reserve::Holder& holder) { return holder.buffer.expired(); });
-  const auto objects = [&](const Reserve::Holder& holder) {
-    return holder.rows > past_rows || (holder.is_lent && holder.rows < past_rows);
-  };
-  if (std::ranges::any_of(holders, objects)) return nullptr;
+  const auto is_longer = [&](const Reserve::Holder& holder) { return holder.rows > past_rows; };
+  if (std::ranges::any_of(holders, is_longer) || (reserve->pages && !reserve->pages->is_writable()))
+    return nullptr;
   holders.push_back({buffer, rows});
   return buffer;
 }
 
-NDArray adopt_shared(const Desc& desc, Buffer buffer) {
-  NDArray array = adopt(desc, std::move(buffer));
-  storage_of(array).set_shared();
+NDArray first_rows(const Reserve& reserve, int64_t rows, Buffer buffer) {
+  NDArray array = adopt(reserve.front(rows), std::move(buffer));
+  if (reserve.is_shared) storage_of(array).set_shared();
   return array;
 }
 
 }  // namespace
 
-NDArray allocate_after(const Elements& past, const Shape& shape, size_t axis) {
+NDArray allocate_after(const Elements& past, const Shape& shape, size_t axis,
+                       const void*& rows_of_past) {
   const Desc exact(shape, past.desc.dtype);
   if (exact.span_bytes() < least_growing_bytes) return allocate(exact);
   const int64_t rows = shape[axis];
   const int64_t past_rows = past.desc.shape[axis];
   const std::shared_ptr<Reserve> known = reserve_at(past.data);
   const bool came_back = known && known->axis == axis && known->front(past_rows) == past.desc;
-  if (came_back && rows <= known->whole.shape[axis]) {
-    if (Buffer buffer = extended(known, past_rows, rows))
-      return adopt_shared(known->front(rows), std::move(buffer));
+  if (came_back && known->is_shared && rows <= known->whole.shape[axis] &&
+      shows_memory(*known, past.data)) {
+    if (Buffer buffer = extended(known, past_rows, rows)) {
+      rows_of_past = buffer.get();
+      return first_rows(*known, rows, std::move(buffer));
+    }
   }
 
   // With a quarter to spare, a row is copied four times on average.
   Shape room = shape;
   if (came_back) room[axis] += std::max(rows / 4, std::min<int64_t>(rows, 32));
-  const auto reserve = std::make_shared<Reserve>(Desc(room, exact.dtype), axis);
-  Buffer buffer = new_holder(reserve);
+  const auto reserve = std::make_shared<Reserve>(Desc(room, exact.dtype), axis, came_back,
+                                                 came_back && !is_holder(*known, past.buffer));
+  Buffer buffer = counted_apart(reserve->memory.get(), reserve);
   reserve->holders.push_back({buffer, rows});
   {
     const Lock lock(Guarded::growth);
     reserves()[buffer.get()] = reserve;
+    for (size_t i = 0; reserve->pages && i < reserve->windows.size(); ++i)
+      reserves()[reserve->pages->window(i)] = reserve;
   }
-  return came_back ? adopt_shared(reserve->front(rows), std::move(buffer))
-                   : adopt(exact, std::move(buffer));
+  return first_rows(*reserve, rows, std::move(buffer));
 }
 
-void note_lent(const Elements& elements) {
-  const std::shared_ptr<Reserve> reserve = reserve_at(elements.buffer.get());
-  if (!reserve) return;
-  const Lock lock(Guarded::growth);
-  for (Reserve::Holder& holder : reserve->holders) {
-    if (!holder.buffer.owner_before(elements.buffer) && !elements.buffer.owner_before(holder.buffer))
-      holder.is_lent = true;
+Buffer window_on(const Elements& elements) {
+  const std::shared_ptr<Reserve> reserve = reserve_at(elements.data);
+  if (!reserve || !reserve->pages) return nullptr;
+  for (size_t i = 0; i < reserve->windows.size(); ++i) {
+    const Buffer window =
+        counted_apart(reserve->pages->window(i), elements.buffer);
+    {
+      const Lock lock(Guarded::growth);
+      if (!reserve->windows[i].expired()) continue;
+      reserve->windows[i] = window;
+    }
+    return reserve->pages->clear(i) ? window : nullptr;
   }
+  return nullptr;
 }
 
 }  // namespace tenon

@@ -45,7 +45,7 @@ class SharedLock {
   Guarded what_;
 };
 
-/// A recursive lock for the slow work on one function, constant or outline.
+/// A recursive lock for the slow work on one function or constant.
 class ObjectMutex {
  private:
   friend class ObjectLock;

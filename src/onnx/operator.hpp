@@ -109,8 +109,8 @@ class InputSet {
 struct Traits {
   /// The inputs whose elements the importer reads. All others may be placeholders.
   InputSet reads;
-  /// Whether it reads those that may change as sizes, and so takes any value in one trace.
-  bool reads_sizes = false;
+  /// Those of them that it reads as sizes, and of which one trace so takes any value.
+  InputSet reads_as_sizes;
   /// The inputs of which only the shape and dtype matter.
   InputSet measures;
   /// Whether its results' shapes depend on data. It is traced only if all that it reads is known.

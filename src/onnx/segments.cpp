@@ -16,11 +16,11 @@ Source source_of(const Program& program, Slot slot) {
 }
 
 // The inputs of a step whose elements its importer reads, and which differ from run to run.
-Slots data_read_by(const Program& program, const Step& step) {
+Slots data_read_by(const Program& program, const Step& step, InputSet except = {}) {
   Slots slots;
   for (size_t input = 0; input < step.input_count; ++input) {
     const Slot slot = step.inputs[input];
-    if (step.traits.reads.contains(input) && source_of(program, slot) == Source::data) {
+    if (step.traits.reads.contains(input) && !except.contains(input) && source_of(program, slot) == Source::data) {
       slots.push_back(slot);
     }
   }
@@ -180,13 +180,13 @@ class Planner {
     for (const StepId id : segment.steps) {
       const Step& step = program_.steps[id];
       if (step.is_eager) return;
-      for (const Slot slot : data_read_by(program_, step)) {
-        data_read.insert(slot);
-        reads_numbers = reads_numbers || !step.traits.reads_sizes;
-      }
+      for (const Slot slot : data_read_by(program_, step)) data_read.insert(slot);
+      reads_numbers = reads_numbers || !data_read_by(program_, step, step.traits.reads_as_sizes).empty();
     }
-    // It would be traced again for nearly every iteration.
-    if (use == Use::repeatedly && reads_numbers) return;
+    // Nearly every iteration would trace it again, or bind it again for too little gain.
+    constexpr size_t least_bound_steps = 8;
+    const bool is_short = !data_read.empty() && segment.steps.size() < least_bound_steps;
+    if (use == Use::repeatedly && (reads_numbers || is_short)) return;
     CompileOptions options = *program_.options;
     for (size_t input = 0; input < segment.inputs.size(); ++input) {
       const Value& value = program_.values[segment.inputs[input]];

@@ -87,6 +87,17 @@ TEST_F(GrowingCache, AWriteToOneCacheReachesNoOther) {
   EXPECT_EQ(values_of(append(present, 12))[0], 7);
 }
 
+TEST_F(GrowingCache, AProductWithSharedWeightsHasTheBitsOfACopy) {
+  const NDArray weight = seeded({16}, 4);
+  const auto step = [&](const Arrays& in) {
+    const NDArray present = concat({in[0], in[1]}, 2);
+    return Arrays{present, matmul(present, weight)};
+  };
+  growing = compile(step, {.open_axes = {{0, 2}, {1, 2}}});
+  copying = compile(step, {.open_axes = {{0, 2}, {1, 2}}, .grow_in_place = false});
+  append(grown(), 4);
+}
+
 TEST_F(GrowingCache, ThreadsGrowOnePastAtOnce) {
   const NDArray shared = grown();
   std::vector<std::future<void>> threads;

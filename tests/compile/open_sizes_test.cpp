@@ -79,7 +79,7 @@ TEST(OpenSizes, ArithmeticIsThatOfIntegers) {
   });
   for (int64_t rows = 2; rows < 14; ++rows) EXPECT_TRUE(model.agrees({rows, 15 - rows}));
   EXPECT_LE(model.traces, 2);
-  EXPECT_TRUE(throws([] { return Size(1) / 0; }, "0"));
+  EXPECT_TRUE(throws([] { return Size(1) / 0; }, "by zero"));
 }
 
 TEST(OpenSizes, SizesMayComeFromAnInput) {
@@ -103,6 +103,18 @@ TEST(OpenSizes, ATableThatFollowsFromSizesIsNotKeptForEach) {
   for (int64_t length = 260; length < 300; ++length) model.compiled({seeded({length, 4}, 1)});
   EXPECT_LE(memory_stats().live_bytes, live);
   EXPECT_EQ(model.traces, 1);
+}
+
+TEST(OpenSizes, AChainIsNotChosenByTheFirstImage) {
+  const NDArray dense = seeded({16, 16, 3, 3}, 2);
+  const NDArray depthwise = seeded({16, 1, 3, 3}, 3);
+  const Opened model(
+      [&](const Arrays& in) {
+        const NDArray y = conv(in[0], dense, {}, {.padding = {36}, .dilation = {36}});
+        return conv(y, depthwise, {}, {.padding = {1}, .groups = 16});
+      },
+      {.settings = {.threads = 1, .strict = true}, .open_axes = {{0}}});
+  for (const int64_t size : {64, 8}) EXPECT_TRUE(model.agrees({1, 16, size, size}));
 }
 
 TEST(OpenSizes, ProgramsAreCountedAndBounded) {

@@ -62,8 +62,9 @@ NDArray resized(const NDArray& x, int64_t size, int64_t change) {
   return result;
 }
 
-// A trace at one size gives the right shape and values at others, or the reference's refusal.
+// A trace at one size gives the right shape and values at others, or the eager call's refusal.
 TEST_P(Operator, AgreesWhenCompiledWithOpenSizes) {
+  const Scope scope({.backend = Backend::native});
   for (const Sample& sample : samples()) {
     if (sample.is_large) continue;
     CompileOptions options;
@@ -83,7 +84,7 @@ TEST_P(Operator, AgreesWhenCompiledWithOpenSizes) {
         SCOPED_TRACE(sample.label + ", " + std::to_string(size + change) + " for " + std::to_string(size));
         Arrays expected;
         try {
-          expected = sample.reference(inputs);
+          expected = sample.run(inputs);
         } catch (const InvalidArgument&) {
           ASSERT_THROW(run(), InvalidArgument);
           continue;

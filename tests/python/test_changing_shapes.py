@@ -1,5 +1,7 @@
 """Models whose shapes change from call to call: decoders, control flow and attention."""
 
+import os
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -115,6 +117,42 @@ def test_a_cache_may_be_edited_between_steps(decoder):
         assert_array_equal(given, copy)
 
 
+def test_a_write_to_one_cache_reaches_no_other(decoder):
+    model = tenon.load(decoder)
+    past = prompted(model)
+    present, before = step(model, past)[1], np.array(past)
+    arrays = list(model.run_arrays(feeds(present, 1)).values())[1:]
+    after = np.array(present)
+    assert not present[0].flags.c_contiguous
+    present[0][:] = 1
+    past[1][:] = 2
+    assert_array_equal(past[0], before[0])
+    assert_array_equal(present[1], after[1])
+    assert_array_equal([part.numpy()[:, :, :-1] for part in arrays], after)
+    # Later caches take the places of those that were written.
+    del past, present, arrays
+    cache = list(after)
+    for _ in range(8):
+        cache = step(model, cache)[1]
+        assert_array_equal(np.array(cache)[..., : after.shape[3], :], after)
+        cache[0][:, :, 0] = after[0][:, :, 0]
+
+
+def test_a_parent_and_its_child_grow_one_cache_apart(decoder):
+    model = tenon.load(decoder, threads=1)
+    past = prompted(model)
+    mine = step(model, [part.copy() for part in past], seed=1)[1]
+    turn, done = os.pipe()
+    if (child := os.fork()) == 0:
+        os.read(turn, 1)
+        step(model, past, seed=2)
+        os._exit(0)
+    present = step(model, past, seed=1)[1]
+    os.write(done, b".")
+    assert os.waitpid(child, 0)[1] == 0
+    assert_array_equal(present, mine)
+
+
 CONTROL = {
     "after NonZero": """
         g (float[n, 4] x) => (float[m, 4] y) <float zero = {0}, int64[1] one = {1}> {
@@ -197,6 +235,24 @@ def test_attention_needs_linear_memory(name, open_axes, normal):
         expected = function(*map(tenon.asarray, given))
         assert_allclose(compiled(*given), expected, atol=1e-5)
     assert compiled.prepare(*inputs(4000)).arena_bytes < 4000 * 4000 // 4
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, n: x / n,
+        lambda x, n: n * x,
+        lambda x, n: x * (n**-0.5 + n * 0.5 + 1 / n + abs(3 - n) % 2),
+        lambda x, n: x + (n in {4, 8}) + 2 * (n == 4.0) + 4 * (n < 4.5) + len(f"{n}{n!s}"),
+    ],
+)
+def test_an_open_size_serves_as_any_int(use, normal):
+    def function(x):
+        return use(x, tenon.sized.shape(x)[0])
+
+    compiled = tenon.compile(function, open_axes={0: 0})
+    for x in map(normal, (4, 5, 11)):
+        assert_allclose(compiled(x), function(tenon.asarray(x)), rtol=1e-6, atol=1e-6)
 
 
 def test_a_function_works_on_open_sizes(normal):

@@ -105,10 +105,7 @@ BoundPlan Kernels::describe(PlanPointer plan, const StepQuery& query) {
     Id form = 0;
     if ((converts || input.packing) && program.constant_at(query.operands[i]) != nullptr) {
       const Form& remembered = plan->weight_forms[i];
-      const auto next = static_cast<Id>(outline_.forms.size() + 1);
-      form = (remembered ? outline_.forms.try_emplace(remembered, next)
-                         : outline_.forms.try_emplace(form_of(input), next))
-                 .first->second;
+      form = remembered ? number_of(remembered) : number_of(form_of(input));
     }
     bound.inputs.push_back({desc, form,
                             input.packing ? input.packing->bytes : binding_.measures(desc).span_bytes,
@@ -124,16 +121,26 @@ BoundPlan Kernels::describe(PlanPointer plan, const StepQuery& query) {
   return bound;
 }
 
+Kernels::Id Kernels::number_of(const Form& form) const {
+  const Lock lock(Guarded::storage, &outline_);
+  return outline_.forms.try_emplace(form, outline_.forms.size() + 1).first->second;
+}
+
 std::byte* Kernels::in_form(Id constant, Id form, const Plan* plan, size_t input) {
   std::vector<std::pair<Id, Buffer>>& forms = outline_.packed[constant];
-  for (const auto& [known, buffer] : forms) {
-    if (known == form) return buffer.get();
+  {
+    const Lock lock(Guarded::storage, &outline_);
+    for (const auto& [known, buffer] : forms) {
+      if (known == form) return buffer.get();
+    }
   }
+  // Threads that come here at once get the same buffer.
   Constant& source = *outline_.constants[constant];
   const auto convert = [&](const void* data) { return prepare_input(*plan, input, data); };
-  Buffer buffer =
+  const Buffer buffer =
       form == 0 ? source.plain() : source.form(form_of(plan->kernel.inputs[input]), convert);
-  return forms.emplace_back(form, std::move(buffer)).second.get();
+  const Lock lock(Guarded::storage, &outline_);
+  return forms.emplace_back(form, buffer).second.get();
 }
 
 }  // namespace tenon

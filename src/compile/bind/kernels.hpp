@@ -67,6 +67,7 @@ class Kernels {
   const BoundPlan& find(const StepQuery& query, bool is_open, Hazard hazard);
   PlanPointer ask(const StepQuery& query, bool is_open, Hazard hazard);
   BoundPlan describe(PlanPointer plan, const StepQuery& query);
+  Id number_of(const Form& form) const;
   std::byte* in_form(Id constant, Id form, const Plan* plan, size_t input);
 
   Binding& binding_;

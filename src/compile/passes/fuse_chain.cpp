@@ -40,6 +40,9 @@ bool is_taken(const Chain& chain, const std::vector<Value*>& inputs,
 bool is_fixed_enough(const Node& node) {
   const auto is_open = [](const Value* value) { return value && has_open(value->sizes); };
   const auto weights = std::span(node.inputs).subspan(1).first(std::min<size_t>(node.inputs.size() - 1, 2));
+  const auto* conv = node.op->as<Conv>();
+  // Whether the kernel takes a dilation depends on the size of the image.
+  if (conv != nullptr && conv->options.dilation.product() > 1 && is_open(node.inputs[0])) return false;
   return node.op->open_attributes().empty() && std::ranges::none_of(weights, is_open);
 }
 

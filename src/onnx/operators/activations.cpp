@@ -96,7 +96,10 @@ NDArray import_shrink(const Call& call) {
 
 NDArray hardmax(const NDArray& x, int64_t axis, const Output&) {
   if (sized::size(x) == 0) return x;
-  return one_hot(argmax(x, {.axes = {axis}}), x.size(axis), {.axis = axis, .dtype = x.dtype()});
+  Sizes along(x.rank(), 1);
+  along[axis] = -1;
+  const NDArray positions = sized::reshape(positions_of(x, axis), along);
+  return equal(positions, argmax(x, {.axes = {axis}, .keep_dims = true})).astype(x.dtype());
 }
 
 // Before opset 13 these work on all the axes from `axis` on together.

@@ -158,7 +158,7 @@ constexpr Operator generators_table[] = {
     {"EyeLike", import_eye_like, {.measures = {0}, .refusal = refuse_others<eye_type>}},
     {"HammingWindow", import_hamming_window, of_window},
     {"HannWindow", [](const Call& call) { return cosine_window(call, 0.5, 0.5, 0); }, of_window},
-    {"Range", import_range, {.reads = {0, 1, 2}, .reads_sizes = true, .refusal = refuse_others<range_stash_type>}},
+    {"Range", import_range, {.reads = {0, 1, 2}, .refusal = refuse_others<range_stash_type>}},
 };
 
 }  // namespace

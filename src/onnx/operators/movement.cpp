@@ -140,16 +140,17 @@ NDArray import_center_crop_pad(const Call& call) {
       call.node.has_attribute("axes") ? call.node.integers("axes") : first_axes(x.rank());
   if (sizes.size() != axes.size())
     fail({"it has ", sizes.size(), " sizes for ", axes.size(), " axes"});
-  PadOptions options{Dims::filled(x.rank(), 0), Dims::filled(x.rank(), 0)};
+  Sizes before(x.rank());
+  Sizes after(x.rank());
   for (size_t index = 0; index < axes.size(); ++index) {
     if (sizes[index] < 0) fail({"its size ", sizes[index], " must not be negative"});
     const size_t axis = axis_index(axes[index], x.rank());
     // An odd element is added or cropped at the far end.
-    const int64_t growth = sizes[index] - x.size(axis);
-    options.padding[axis] = growth / 2;
-    options.padding_end[axis] = growth - growth / 2;
+    const Size growth = sizes[index] - sized::size(x, axis);
+    before[axis] = growth / 2;
+    after[axis] = growth - growth / 2;
   }
-  return pad(x, options);
+  return sized::call("pad", {x}, {}, {{"padding", before}, {"padding_end", after}})[0];
 }
 
 template <NDArray (*function)(const NDArray&, int64_t, DepthOrder, const Output&)>
@@ -167,12 +168,12 @@ constexpr Operator movement_table[] = {
     {"CenterCropPad", import_center_crop_pad, {.reads = {1}}},
     {"Concat", import_concat},
     {"DepthToSpace", in_blocks<depth_to_space>, {.refusal = refuse_others<depth_order>}},
-    {"Pad", import_pad, {.reads = {1, 2, 3}, .reads_sizes = true, .since = 2, .refusal = refuse_others<pad_mode>}},
-    {"Slice", import_slice, {.reads = {1, 2, 3, 4}, .reads_sizes = true}},
+    {"Pad", import_pad, {.reads = {1, 2, 3}, .reads_as_sizes = {1}, .since = 2, .refusal = refuse_others<pad_mode>}},
+    {"Slice", import_slice, {.reads = {1, 2, 3, 4}, .reads_as_sizes = {1, 2}}},
     {"SpaceToDepth", in_blocks<space_to_depth>, {.refusal = refuse_others<depth_order>}},
-    {"Split", import_split, {.reads = {1}, .reads_sizes = true, .since = 2}},
-    {"Tile", import_tile, {.reads = {1}, .reads_sizes = true, .since = 6}},
-    {"Trilu", import_trilu, {.reads = {1}, .reads_sizes = true}},
+    {"Split", import_split, {.reads = {1}, .reads_as_sizes = {1}, .since = 2}},
+    {"Tile", import_tile, {.reads = {1}, .reads_as_sizes = {1}, .since = 6}},
+    {"Trilu", import_trilu, {.reads = {1}, .reads_as_sizes = {1}}},
 };
 
 }  // namespace

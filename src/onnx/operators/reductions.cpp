@@ -115,7 +115,7 @@ constexpr Operator reductions_table[] = {
     {"ReduceProd", reduction<product>, reads_second},
     {"ReduceSum", reduction<total, 13>, reads_second},
     {"ReduceSumSquare", reduction<sum_of_squares>, reads_second},
-    {"TopK", import_top_k, {.reads = {1}, .reads_sizes = true}},
+    {"TopK", import_top_k, {.reads = {1}, .reads_as_sizes = {1}}},
 };
 
 }  // namespace

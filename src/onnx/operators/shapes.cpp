@@ -81,11 +81,11 @@ NDArray import_constant_of_shape(const Call& call) {
 }
 
 constexpr Operator shapes_table[] = {
-    {"ConstantOfShape", import_constant_of_shape, {.reads = {0}, .reads_sizes = true}},
-    {"Expand", import_expand, {.reads = {1}, .reads_sizes = true}},
+    {"ConstantOfShape", import_constant_of_shape, {.reads = {0}, .reads_as_sizes = {0}}},
+    {"Expand", import_expand, {.reads = {1}, .reads_as_sizes = {1}}},
     {"Flatten", import_flatten},
     {"Identity", [](const Call& call) { return call[0]; }},
-    {"Reshape", import_reshape, {.reads = {1}, .reads_sizes = true}},
+    {"Reshape", import_reshape, {.reads = {1}, .reads_as_sizes = {1}}},
     {"Shape", import_shape, {.measures = {0}}},
     {"Size", import_size, {.measures = {0}}},
     {"Squeeze", import_squeeze, {.reads = {1}}},

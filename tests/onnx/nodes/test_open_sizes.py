@@ -10,8 +10,8 @@ import tenon
 
 SIZES = (5, 9, 13, 6, 1, 0, 2, 5)
 
-# Their work follows from each size in a way that the size program cannot express.
-READ_SIZES = set()
+# A diagonal's stride, and the order in which three operands are multiplied, follow from the sizes.
+READ_SIZES = {"Einsum"}
 
 
 def newest_cases(operator):
