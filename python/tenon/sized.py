@@ -6,6 +6,7 @@ them too.
 
 from __future__ import annotations
 
+import numbers
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -26,17 +27,15 @@ call gives the other. Used as an int in any other way, each new value needs a tr
 """
 
 
-def _as_int(name: str, swaps: bool) -> Callable[[Any, Any], Any]:
-    function = getattr(operator, name)
-    return lambda self, other: function(other, int(self)) if swaps else function(int(self), other)
-
-
 def _define(name: str, function: Callable[[Any, Any], Any], reflected: str | None = None) -> None:
     def method(swaps: bool) -> Callable[[Any, Any], Any]:
         def apply(self: Any, other: Any) -> Any:
-            if not isinstance(other, int | _native.Size):
-                return _as_int(name, swaps)(self, other)
-            return function(other, self) if swaps else function(self, other)
+            if isinstance(other, int | _native.Size):
+                return function(other, self) if swaps else function(self, other)
+            if not isinstance(other, numbers.Number):
+                return NotImplemented
+            plain = getattr(operator, name)
+            return plain(other, int(self)) if swaps else plain(int(self), other)
 
         return apply
 

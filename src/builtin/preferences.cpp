@@ -155,8 +155,8 @@ bool on_one_window(const Op& /*op*/, const Call& call) {
 /// A primitive takes from 0.1 to several ms to create, and a native kernel microseconds. That is
 /// only worth paying at each new size for products in instructions that oneDNN alone uses.
 bool unless_onednn_multiplies_faster(const Op& op, const Call& call) {
-  if (op.flops(call.inputs, call.outputs) == 0) return true;
   const DType dtype = call.inputs[0].dtype;
+  if (dtype == DType::f32 || op.flops(call.inputs, call.outputs) == 0) return true;
   if (is_byte(dtype)) return !cpu().amx && cpu().vnni == cpu().native_vnni;
   return dtype == DType::bf16 ? !cpu().bf16 : dtype != DType::f16 || !cpu().f16;
 }

@@ -28,6 +28,7 @@ void optimize(Graph& graph, const CompileOptions& options) {
   run(merge_projections);
   run(fuse_residual);
   if (!options.exact_nan) run(fuse_activation);
+  if (!options.exact_nan) run(deconv_to_conv);
   run(simplify);
   lower_precision(graph);
   if (!options.exact_nan) run(fuse_chain);

@@ -60,6 +60,9 @@ NDArray fuse_activation(Graph& graph, const Node& node);
 /// An average commutes with a pointwise convolution, which then has fewer pixels.
 NDArray pool_before_pointwise(Graph& graph, const Node& node);
 
+/// A deconvolution along one axis becomes a convolution, which needs no pass to add up its parts.
+NDArray deconv_to_conv(Graph& graph, const Node& node);
+
 /// Joins convolutions, norms and pools into a Chain wherever a backend has a kernel for it.
 NDArray fuse_chain(Graph& graph, const Node& node);
 

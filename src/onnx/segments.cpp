@@ -34,8 +34,9 @@ bool can_be_traced_in_place(const Program& program, const Block& block) {
 }
 
 void mark_needed_values(Program& program) {
+  // Data that is read comes from an earlier segment, which need not know what went into it.
   const auto is_needed = [&](Slot slot) {
-    return slot != no_slot && program.values[slot].is_needed;
+    return source_of(program, slot) != Source::data && slot != no_slot && program.values[slot].is_needed;
   };
   const auto need = [&](Slot slot) {
     if (slot != no_slot) program.values[slot].is_needed = true;

@@ -85,7 +85,8 @@ Descs Conv::infer(DescSpan in) const {
   require_floating(in[0], "the input");
   for (size_t i = 1; i < in.size(); ++i)
     require_same_dtype(in[i], names.inputs[i], in[0], "the input");
-  require_shape(in[2], text("the bias of weight ", in[1].shape), {sizes.out_channels});
+  if (const Shape wanted{sizes.out_channels}; in[2] && in[2].shape != wanted)
+    require_shape(in[2], text("the bias of weight ", in[1].shape), wanted);
   require_shape(in[3], "the residual", sizes.output_shape());
   return {{sizes.output_shape(), in[0].dtype}};
 }

@@ -48,7 +48,8 @@ void require_grid(const OpNames& names, DescSpan in, size_t index, DType dtype, 
   require_bytes(names, in, index + 1);
   require_dtype(in[index + 1], names.inputs[index + 1], dtype);
   for (const size_t i : {index, index + 1}) {
-    require(!in[i] || in[i].size() == 1 || in[i].shape == Shape{channels}, names.inputs[i],
+    if (!in[i] || in[i].size() == 1 || in[i].shape == Shape{channels}) continue;
+    fail(names.inputs[i],
             " must have one value", channels == 1 ? "" : text(" or ", channels), ", but has shape ",
             in[i].shape);
   }

@@ -149,5 +149,19 @@ TEST_F(LayerFusion, NamesSurvive) {
   EXPECT_EQ(call.tag, "tag");
 }
 
+TEST_F(LayerFusion, ADeconvolutionAlongOneAxisBecomesAConvolution) {
+  const auto steps = [](int64_t taps, const DeconvOptions& options) {
+    const auto layer = [&](const Arrays& in) {
+      return relu(deconv(in[0], seeded({5, 6, taps}, 2), seeded({6}, 3), options));
+    };
+    return steps_of(layer, {seeded({2, 5, 7}, 1)});
+  };
+  EXPECT_EQ(steps(16, {.stride = {8}, .padding = {4}}), "conv");
+  EXPECT_EQ(steps(3, {.padding = {0}, .padding_end = {2}}), "conv");
+  EXPECT_EQ(steps(3, {.stride = {3}, .padding = {2}, .output_padding = {2}}), "conv");
+  EXPECT_EQ(steps(3, {.stride = {3}, .output_padding = {1}}), "deconv");
+  EXPECT_EQ(steps(5, {.stride = {2}}), "deconv");
+}
+
 }  // namespace
 }  // namespace tenon::testing

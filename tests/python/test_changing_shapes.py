@@ -163,6 +163,16 @@ CONTROL = {
           rows = GatherND(x, where_t)
           y = Softmax(rows)
         }""",
+    "after a length from data": """
+        g (float[n, 4] x) => (float[m] y) <int64 zero = {0}, int64 one = {1}> {
+          shape = Shape(x)
+          ones = ConstantOfShape<value = float[1] {1}>(shape)
+          shifted = Add(x, ones)
+          total = ReduceSum<keepdims = 0>(shifted)
+          length = Cast<to = 7>(total)
+          positions = Range(zero, length, one)
+          y = Cast<to = 1>(positions)
+        }""",
     "inside Loop": """
         g (float[n, 4] x) => (float[m, 4] y) <int64 turns = {6}, bool go = {1}> {
           y = Loop(turns, go, x) <body = b (int64 i, bool on, float[k, 4] old)

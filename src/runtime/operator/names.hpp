@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -11,7 +12,11 @@ class NameList {
   constexpr NameList() = default;
   constexpr NameList(const char* text) : NameList(std::string_view(text)) {}
   constexpr explicit NameList(std::string_view text) : text_(text), size_(text.empty() ? 0 : 1) {
-    for (const char letter : text) size_ += letter == ' ' ? 1 : 0;
+    for (size_t at = 0; at < text.size(); ++at) {
+      if (text[at] != ' ') continue;
+      ++size_;
+      if (marks_ + 1U < starts_.size() && at < UINT8_MAX) starts_[++marks_] = at + 1;
+    }
   }
 
   constexpr size_t size() const { return size_; }
@@ -30,6 +35,9 @@ class NameList {
  private:
   std::string_view text_;
   size_t size_ = 0;
+  /// Where the first name and the next `marks_` start.
+  std::array<uint8_t, 15> starts_{};
+  uint8_t marks_ = 0;
 };
 
 /// What an operator and its parts are called.
