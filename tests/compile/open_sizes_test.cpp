@@ -44,6 +44,18 @@ TEST(OpenSizes, WeightsArePackedOnceForAllLengths) {
   EXPECT_TRUE(throws([&] { model.compiled({seeded({2, 4, 63}, 1)}); }, "linear", "63"));
 }
 
+TEST(OpenSizes, ARowOfALinearLayerHasTheSameBitsAmongAnyNumber) {
+  for (const int64_t features : {512, 1000, 1023}) {
+    const NDArray weight = seeded({features, 900}, 2);
+    const NDArray bias = seeded({features}, 3);
+    const Opened model([&](const Arrays& in) { return silu(linear(in[0], weight, bias) + 1); });
+    const NDArray x = seeded({9, 900}, 1);
+    const NDArray all = model.compiled({x})[0];
+    for (const int64_t rows : {1, 2, 3})
+      EXPECT_TRUE(same(model.compiled({slice(x, 0, 0, rows)})[0], slice(all, 0, 0, rows)));
+  }
+}
+
 TEST(OpenSizes, OnlyDeclaredAxesAreOpen) {
   const Opened model([](const Arrays& in) { return relu(in[0]); }, {.open_axes = {{0, -1}}});
   for (const Shape& shape : {Shape{2, 3}, {2, 4}, {3, 4}, {3, 5}}) EXPECT_TRUE(model.agrees(shape));

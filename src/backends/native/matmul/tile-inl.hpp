@@ -59,12 +59,12 @@ class RegisterTile {
   template <class Left, class Right, class Step>
   HWY_INLINE void add(const Left& left, const Right& right, const Step& step) {
     decltype(right(0)) weights[Vectors];
-#pragma GCC unroll 8
+#pragma GCC unroll 12
     for (int v = 0; v < Vectors; ++v) weights[v] = right(v);
 #pragma GCC unroll 16
     for (int row = 0; row < Rows; ++row) {
       const auto factor = left(row);
-#pragma GCC unroll 8
+#pragma GCC unroll 12
       for (int v = 0; v < Vectors; ++v) sums_[row][v] = step(sums_[row][v], factor, weights[v]);
     }
   }
@@ -83,7 +83,7 @@ class RegisterTile {
   HWY_INLINE void each(const Visit& visit) {
 #pragma GCC unroll 16
     for (int row = 0; row < Rows; ++row) {
-#pragma GCC unroll 8
+#pragma GCC unroll 12
       for (int v = 0; v < Vectors; ++v) visit(row, v, sums_[row][v]);
     }
   }

@@ -248,12 +248,27 @@ void Dense::stage(Pixels<const float> from, int64_t count, std::byte* scratch) {
 
 void Dense::multiply(const Operands& operands, const Band& band, int64_t panel, Upcoming upcoming,
                      const std::byte* scratch) const {
-  const Share own = vectors_of(panel);
+  multiply_vectors(operands, band, vectors_of(panel), upcoming, scratch);
+}
+
+void Dense::multiply_together(const Operands& operands, const Band& band, Share panels,
+                              const std::byte* scratch) const {
+  const Share own{vectors_of(panels.begin).begin, vectors_of(panels.end - 1).end};
+  if (own.end - own.begin == panels_together(band.pixels) * routines_->most_vectors)
+    return multiply_vectors(operands, band, own, {}, scratch);
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel)
+    multiply(operands, band, panel, {}, scratch);
+}
+
+void Dense::multiply_vectors(const Operands& operands, const Band& band, Share own, Upcoming upcoming,
+                             const std::byte* scratch) const {
   const int64_t vectors = own.end - own.begin;
   const int64_t column = own.begin * routines_->lanes;
   const int64_t width = vectors * routines_->lanes;
   const int64_t terms = geometry_.terms();
-  const int64_t tiles = ceil_div(band.pixels, routines_->most_pixels[vectors]);
+  const bool are_together = vectors > routines_->most_vectors;
+  const int64_t panel_width = std::min(vectors, routines_->most_vectors) * routines_->lanes;
+  const int64_t tiles = are_together ? 1 : ceil_div(band.pixels, routines_->most_pixels[vectors]);
   const int64_t each = band.pixels / tiles;
   const int64_t larger_tiles = band.pixels - each * tiles;
   const int64_t ahead_step = std::min(ceil_div(upcoming.bytes, tiles * terms), cache_line);
@@ -262,7 +277,7 @@ void Dense::multiply(const Operands& operands, const Band& band, int64_t panel, 
   Tiles job{.filters = std::min(width, geometry_.out_channels - column),
             .y_stride = band.y.stride,
             .ahead = ahead_step > 0 ? upcoming.address : reinterpret_cast<uintptr_t>(weight),
-            .ahead_step = ahead_step};
+            .ahead_step = ahead_step, .panel_stride = panel_width * terms};
   for (const Piece& piece : pieces_) {
     // Later pieces add to the sums of the earlier ones, which have the bias and the residual.
     const bool is_first = &piece == &pieces_.front();
@@ -273,14 +288,17 @@ void Dense::multiply(const Operands& operands, const Band& band, int64_t panel, 
     job.run_stride = piece.run_stride;
     job.runs = piece.runs;
     job.terms = piece.terms;
-    job.weight = std::exchange(weight, weight + piece.runs * piece.terms * width);
+    job.weight = std::exchange(weight, weight + piece.runs * piece.terms * panel_width);
     job.bias = is_first && operands.bias != nullptr ? operands.bias + column : nullptr;
     job.addend = addend.data != nullptr ? addend.data + column : nullptr;
     job.addend_stride = addend.stride;
     job.y = band.y.data + column;
     if (&piece == &pieces_.back()) job.bounds = bounds_.value_or(Bounds{});
     if (larger_tiles > 0) routines_->multiply(each + 1, vectors, larger_tiles, job);
-    routines_->multiply(each, vectors, tiles - larger_tiles, job);
+    if (are_together)
+      routines_->multiply_together(each, job);
+    else
+      routines_->multiply(each, vectors, tiles - larger_tiles, job);
   }
   if (!bounds_)
     activate({band.y.data + column, band.y.stride}, band.pixels, job.filters, activation_);

@@ -69,6 +69,9 @@ class Dense {
   /// Computes one panel of filters for the band that was staged.
   void multiply(const Operands& operands, const Band& band, int64_t panel, Upcoming upcoming,
                 const std::byte* scratch) const;
+  /// Computes up to `panels_together` panels for a band of few pixels.
+  void multiply_together(const Operands& operands, const Band& band, Share panels,
+                         const std::byte* scratch) const;
   /// Computes all panels, fetching each one's weights ahead if they are cold.
   void multiply(const Operands& operands, const Band& band, bool is_cold,
                 const std::byte* scratch) const;
@@ -88,6 +91,8 @@ class Dense {
 
   void add_pieces(int64_t offset, int64_t runs, int64_t run_stride, int64_t run_terms);
   Share vectors_of(int64_t panel) const;
+  void multiply_vectors(const Operands& operands, const Band& band, Share own, Upcoming upcoming,
+                        const std::byte* scratch) const;
   int64_t padded_row(int64_t output_row) const;
   void point_at_pixels(const Operands& operands, Share band, const float** pointers,
                        float* copy) const;

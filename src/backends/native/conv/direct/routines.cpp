@@ -61,16 +61,33 @@ HWY_INLINE void add_windows(Tiles& tiles, RegisterTile<Pixels, Vectors>& sums) {
 }
 
 template <int Pixels, int Vectors>
+HWY_INLINE void add_panels(const Tiles& tiles, RegisterTile<Pixels, Vectors>& sums) {
+  const float* weight = tiles.weight;
+  for (int64_t run = 0; run < tiles.runs; ++run) {
+    const int64_t first = tiles.offset + run * tiles.run_stride;
+    for (int64_t k = first; k < first + tiles.terms; ++k, weight += widest_panel * lanes) {
+      sums.add([&](int i) HWY_ATTR { return all(tiles.pixels[i][k]); },
+               [&](int v) HWY_ATTR {
+                 return hn::Load(d, weight + v / widest_panel * tiles.panel_stride + v % widest_panel * lanes);
+               });
+    }
+  }
+}
+
+template <int Pixels, int Vectors>
 HWY_FLATTEN void multiply_tiles(int64_t tile_count, Tiles& tiles) {
   const int64_t last_count = tiles.filters - (Vectors - 1) * lanes;
   const auto count = [&](int vector) { return vector + 1 < Vectors ? lanes : last_count; };
   for (; tile_count > 0; --tile_count) {
     V biases[Vectors];
-#pragma GCC unroll 4
+#pragma GCC unroll 12
     for (int v = 0; v < Vectors; ++v)
       biases[v] = tiles.bias != nullptr ? load(tiles.bias + v * lanes, count(v)) : hn::Zero(d);
     RegisterTile<Pixels, Vectors> sums([&](int, int v) HWY_ATTR { return biases[v]; });
-    add_windows(tiles, sums);
+    if constexpr (Vectors > widest_panel)
+      add_panels(tiles, sums);
+    else
+      add_windows(tiles, sums);
 
     // Stores could alias `tiles`, but not these copies.
     const V low = hn::Set(d, tiles.bounds.low);
@@ -105,6 +122,11 @@ void multiply_pixels(int64_t pixels, int64_t vectors, int64_t count, Tiles& tile
     return nullptr;
   });
   table[(vectors - 1) * 8 + pixels - 1](count, tiles);
+}
+
+void multiply_together(int64_t pixels, Tiles& tiles) {
+  if (pixels == 1) multiply_tiles<1, direct::panels_together(1) * widest_panel>(1, tiles);
+  if (pixels == 2) multiply_tiles<2, direct::panels_together(2) * widest_panel>(1, tiles);
 }
 
 /// Each vector of x is loaded once per row of the window, and serves every output that it touches.
@@ -200,6 +222,7 @@ const direct::Routines* direct_routines() {
       widest_panel,
       {0, addressed_rows(1), addressed_rows(2), addressed_rows(3), addressed_rows(4)},
       multiply_pixels,
+      multiply_together,
       find_depthwise,
       max_pool_row,
       normalize};

@@ -36,7 +36,12 @@ struct Tiles {
   /// With each term, one address is fetched into the second-level cache.
   uintptr_t ahead;
   int64_t ahead_step;
+  int64_t panel_stride = 0;  ///< Between the weights of panels that are multiplied together.
 };
+
+/// For so few pixels weights come from memory, which serves several streams a sixth to a half faster
+/// than one, as measured on Zen 3. Software prefetches do not have that effect.
+constexpr int64_t panels_together(int64_t pixels) { return pixels <= 2 ? 4 - pixels : 1; }
 
 inline constexpr int64_t tallest_window = 7;
 
@@ -68,6 +73,8 @@ struct Routines {
   std::array<int64_t, 5> most_pixels;
   /// Computes `count` tiles of `pixels` pixels each, and moves `tiles` past them.
   void (*multiply)(int64_t pixels, int64_t vectors, int64_t count, Tiles& tiles);
+  /// Computes one tile for `panels_together(pixels)` of the widest panels, with the same bits.
+  void (*multiply_together)(int64_t pixels, Tiles& tiles);
   /// Null for a window that has no loop.
   RowFunction (*depthwise)(int64_t kernel_width, int64_t stride);
   RowFunction max_pool;

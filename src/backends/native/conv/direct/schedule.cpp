@@ -33,7 +33,9 @@ Schedule::Schedule(const Dense& dense, int threads)
   if (dense.pixels() >= fewest_pixels * threads || dense.panels() < threads) {
     bands_ = std::min(round_up(bands_, threads), units);
   }
-  groups_ = is_resident_ && bands_ >= 4 * threads ? 1 : dense.panels();
+  if (dense.panels() >= threads * panels_together(dense.pixels()))
+    together_ = panels_together(dense.pixels());
+  groups_ = is_resident_ && bands_ >= 4 * threads ? 1 : ceil_div(dense.panels(), together_);
   thread_scratch_ = dense.scratch_bytes(ceil_div(units, bands_) * dense.unit());
 }
 
@@ -44,7 +46,9 @@ Share Schedule::pixels_of(int64_t task) const {
 }
 
 Share Schedule::panels_of(int64_t task) const {
-  return groups_ == 1 ? Share{0, dense_.panels()} : Share{task % groups_, task % groups_ + 1};
+  if (groups_ == 1) return {0, dense_.panels()};
+  const int64_t first = task % groups_ * together_;
+  return {first, std::min(first + together_, dense_.panels())};
 }
 
 void Schedule::run(const Dense::Operands& operands, Pixels<float> y, Pixels<const float> residual,
@@ -58,8 +62,13 @@ void Schedule::run(const Dense::Operands& operands, Pixels<float> y, Pixels<cons
     while (const std::optional<int64_t> task = tasks.next(thread)) {
       const Share pixels = pixels_of(*task);
       if (std::exchange(staged, pixels.begin) != pixels.begin) dense_.stage(operands, pixels, own);
-      const int64_t next = std::clamp<int64_t>(tasks.after(*task, thread), 0, count - 1);
+      const Dense::Band band{pixels.end - pixels.begin, y + pixels.begin, residual + pixels.begin};
       const Share panels = panels_of(*task);
+      if (together_ > 1) {
+        dense_.multiply_together(operands, band, panels, own);
+        continue;
+      }
+      const int64_t next = std::clamp<int64_t>(tasks.after(*task, thread), 0, count - 1);
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         // While it multiplies, it fetches the next weights if they are cold, and else the next
         // pixels.
@@ -69,9 +78,7 @@ void Schedule::run(const Dense::Operands& operands, Pixels<float> y, Pixels<cons
                                       ? dense_.weights_of(operands, next_panel)
                                       : dense_.inputs_of(operands, pixels_of(next))
                                             .part(panel - panels.begin, panels.end - panels.begin);
-        dense_.multiply(operands,
-                        {pixels.end - pixels.begin, y + pixels.begin, residual + pixels.begin},
-                        panel, upcoming, own);
+        dense_.multiply(operands, band, panel, upcoming, own);
       }
     }
   });

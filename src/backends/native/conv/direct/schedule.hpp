@@ -25,6 +25,7 @@ class Schedule {
   bool is_resident_;
   int64_t bands_;
   int64_t groups_;
+  int64_t together_ = 1;  ///< The panels of a task, for very few pixels.
   size_t thread_scratch_;
 };
 
