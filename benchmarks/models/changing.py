@@ -100,7 +100,9 @@ def measure(job: Job, names: Sequence[str], path: Path, passes: int) -> dict[str
                 worker.call(Driver.begin, seed)
                 figures[name].seconds.append(0)
             while True:
-                turns = {name: worker.call(Driver.turn, _TURN_RUNS) for name, worker in workers.items()}
+                turns = {
+                    name: worker.call(Driver.turn, _TURN_RUNS) for name, worker in workers.items()
+                }
                 expected = turns[ORACLE][1]
                 if not expected:
                     break

@@ -118,7 +118,9 @@ def measure(source: Source, threads: int) -> tuple[float, float, int]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog=f"python -m {__package__}.new_shapes", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog=f"python -m {__package__}.new_shapes", description=__doc__
+    )
     add = parser.add_argument
     add("--models", nargs="+", choices=SOURCES, default=list(SOURCES), metavar="NAME")
     add("--threads", type=positive, default=2, metavar="N")

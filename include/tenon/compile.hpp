@@ -9,7 +9,8 @@ namespace tenon {
 /// An axis of an input whose size may change from call to call.
 struct OpenAxis {
   size_t input = 0;
-  std::optional<int64_t> axis = {};  ///< Empty for all its axes. A negative one counts from the end.
+  std::optional<int64_t> axis =
+      {};  ///< Empty for all its axes. A negative one counts from the end.
 };
 
 struct CompileOptions {
@@ -30,7 +31,8 @@ struct CompileOptions {
   /// One trace serves all sizes of these axes, unless the function reads them as numbers.
   /// <tenon/sized.hpp> has the calls that do without.
   std::vector<OpenAxis> open_axes = {};
-  /// As `static_inputs`, but up to 64 elements of i64 or i32 are open sizes for `sized::from_array`.
+  /// As `static_inputs`, but up to 64 elements of i64 or i32 are open sizes for
+  /// `sized::from_array`.
   std::vector<size_t> size_inputs = {};
   /// If a result is an input with rows appended, and comes back as that input, the next result lies
   /// in the same memory and only its new rows are written.
@@ -79,9 +81,9 @@ class TENON_API Compiled {
 /// Makes `function` run as a program: traced, fused, and planned into one arena.
 ///
 /// The function is called once for each new set of input shapes, dtypes and layouts, open
-/// axes apart, on placeholders, whose elements cannot be read. Arrays that it captures or makes are constants, and
-/// so are the results of calls on constants alone, which can be read. A write to a captured array
-/// between calls is noticed, and has the function traced again.
+/// axes apart, on placeholders, whose elements cannot be read. Arrays that it captures or makes are
+/// constants, and so are the results of calls on constants alone, which can be read. A write to a
+/// captured array between calls is noticed, and has the function traced again.
 TENON_API Compiled compile(Compiled::Function function, CompileOptions options = {});
 
 /// As above, for a function with one result.
@@ -89,8 +91,9 @@ TENON_API Compiled compile(std::function<NDArray(const Arrays& inputs)> function
                            CompileOptions options = {});
 
 /// For handing a result to another library, from which it may come back as an input. A cache that
-/// grew in place is copied when a pointer to it is asked for. This gives a strided array of the same
-/// values that needs no copy, and whose writes reach no other. Any other array is returned as it is.
+/// grew in place is copied when a pointer to it is asked for. This gives a strided array of the
+/// same values that needs no copy, and whose writes reach no other. Any other array is returned as
+/// it is.
 TENON_API NDArray lend_in_place(const NDArray& result);
 
 /// Whether the array depends on the inputs of a function that is being traced.

@@ -86,8 +86,8 @@ class TENON_API Profiler {
   const std::vector<CallReport>& calls() const { return calls_; }
   /// Totals per name, operator and implementation, the slowest first.
   std::vector<ProfileRow> rows() const;
-  /// What compiled functions and models spent on inputs that were new to them. The operator of these
-  /// rows is "preparation", and the implementation "optimise" or "bind".
+  /// What compiled functions and models spent on inputs that were new to them. The operator of
+  /// these rows is "preparation", and the implementation "optimise" or "bind".
   const std::vector<ProfileRow>& preparation() const;
   /// Both kinds of rows as a table.
   std::string table() const;

@@ -127,8 +127,8 @@ nb::object borrow_buffer(Arguments& in) {
   return to_python(borrow(buffer.buf, shape, dtype, options));
 }
 
-/// A writable NumPy array over a model's result, or None if it is empty or bf16. A decoder has dozens
-/// for each token, which the general way through Python would take a tenth of its time over.
+/// A writable NumPy array over a model's result, or None if it is empty or bf16. A decoder has
+/// dozens for each token, which the general way through Python would take a tenth of its time over.
 nb::object lend_result(Arguments& in) {
   NDArray array = lend_in_place(in.next<NDArray>("result"));
   if (array.size() == 0 || array.dtype() == DType::bf16) return nb::none();

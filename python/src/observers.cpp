@@ -103,7 +103,8 @@ void bind_observers(nb::module_& module) {
   define(module, "profile", [](Arguments& in) -> nb::object {
     const Profiler& profiler = next_profiler(in);
     return nb::make_tuple(list_of(profiler.calls(), describe_call),
-                          list_of(profiler.rows(), describe_row), to_python(profiler.table()), list_of(profiler.preparation(), describe_row));
+                          list_of(profiler.rows(), describe_row), to_python(profiler.table()),
+                          list_of(profiler.preparation(), describe_row));
   });
   define(module, "clear_profile", [](Arguments& in) -> nb::object {
     next_profiler(in).clear();

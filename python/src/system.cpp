@@ -34,7 +34,8 @@ void bind_memory(nb::module_& module) {
   define(module, "memory_stats", [](Arguments& /*in*/) -> nb::object {
     const MemoryStats stats = memory_stats();
     return nb::make_tuple(stats.live_bytes, stats.peak_bytes, stats.pooled_bytes,
-                          stats.packed_bytes, stats.allocations, stats.weights_packed, stats.program_bytes);
+                          stats.packed_bytes, stats.allocations, stats.weights_packed,
+                          stats.program_bytes);
   });
   define(module, "cache_limits", [](Arguments& /*in*/) -> nb::object {
     const CacheLimits limits = cache_limits();

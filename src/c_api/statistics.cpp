@@ -22,7 +22,7 @@ tenon_status tenon_get_stats(tenon_stats* stats) {
                  .packed_bytes = memory.packed_bytes,
                  .allocations = memory.allocations,
                  .weights_packed = memory.weights_packed,
- .program_bytes = memory.program_bytes},
+                 .program_bytes = memory.program_bytes},
                 "stats");
   });
 }

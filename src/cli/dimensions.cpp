@@ -90,7 +90,8 @@ int64_t Dimensions::size_of(const std::string& name, int64_t usual, Sizes& sizes
   int64_t total = 0;
   for (const std::string& term : sum->second) {
     const std::optional<int64_t> number = parse_size(term);
-    if (__builtin_add_overflow(total, number ? *number : size_of(term, usual_.at(term), sizes), &total))
+    if (__builtin_add_overflow(total, number ? *number : size_of(term, usual_.at(term), sizes),
+                               &total))
       throw UsageError("--dim makes " + quote(name) + " too large");
   }
   return entry->second = total;

@@ -51,8 +51,9 @@ void InputArguments::declare_files(const Arguments& arguments) {
 void InputArguments::declare(const Arguments& arguments) {
   declare_files(arguments);
   const Arguments inputs = arguments.under("INPUTS");
-  inputs.add(dimensions_, {"--dim", "NAME=SIZE",
-                           "A named dimension of generated inputs: 64, past+1, or for bench 8..128"});
+  inputs.add(dimensions_,
+             {"--dim", "NAME=SIZE",
+              "A named dimension of generated inputs: 64, past+1, or for bench 8..128"});
   inputs.add(shapes_, {"--shape", "[NAME=]SIZES",
                        "The shape of one generated input, or of all, as in 1x3x224x224"});
   inputs.add(seed_, {"--seed", "N", "The seed of the generated inputs"});

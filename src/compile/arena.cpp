@@ -70,7 +70,7 @@ class Gaps {
 };
 
 /// Those that are not empty, by counting.
-std::vector<Tenancy*> sorted_by(size_t Tenancy::*step, std::vector<Tenancy>& tenancies) {
+std::vector<Tenancy*> sorted_by(size_t Tenancy::* step, std::vector<Tenancy>& tenancies) {
   std::vector<uint32_t> starts(1);
   for (const Tenancy& tenancy : tenancies) {
     if (tenancy.bytes == 0) continue;

@@ -49,7 +49,8 @@ std::vector<Cut> cuts_of_results(const std::vector<Dependence>& dependences, con
 
 /// The arrays that one run writes: the caller's where it can, and else new ones.
 struct Results {
-  Results(const Outline& outline, const Descs& descs, const Arguments& arguments, const Arrays& given)
+  Results(const Outline& outline, const Descs& descs, const Arguments& arguments,
+          const Arrays& given)
       : arrays(descs.size()), written(descs.size()), sources(arguments.elements.size()) {
     for (const Elements& input : arguments.elements) sources.push_back(input.data);
     auto cache = outline.caches.begin();
@@ -60,7 +61,8 @@ struct Results {
         arrays[i] = given[i];
         storage_of(given[i]).touch();
       } else if (grows && !is_given) {
-        arrays[i] = allocate_after(arguments.elements[cache->input], descs[i].shape, cache->axis, sources[cache->input]);
+        arrays[i] = allocate_after(arguments.elements[cache->input], descs[i].shape, cache->axis,
+                                   sources[cache->input]);
       } else {
         arrays[i] = allocate(grows ? Desc(descs[i].shape, descs[i].dtype) : descs[i]);
       }
@@ -122,7 +124,8 @@ Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
   const size_t count = made.arrays.size();
   InlineVector<void*> destinations(count);
   for (const Elements& output : made.written) destinations.push_back(output.data);
-  program->run(made.sources.data(), destinations.data(), outline.demands.applied_to(arguments.settings));
+  program->run(made.sources.data(), destinations.data(),
+               outline.demands.applied_to(arguments.settings));
 
   Arrays results = std::move(made.arrays);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -144,8 +147,9 @@ ProgramInfo Compiled::prepare(const Arrays& inputs) const {
   const TracerScope untraced(nullptr);
   const ProgramPointer program = state_->program_for({inputs, state_->options});
   const Arena arena(program->arena_bytes);
-  ProgramInfo info{
-      .steps = program->steps.size(), .arena_bytes = program->arena_bytes, .trace = program->outline->trace};
+  ProgramInfo info{.steps = program->steps.size(),
+                   .arena_bytes = program->arena_bytes,
+                   .trace = program->outline->trace};
   for (const Desc& output : program->outputs) info.outputs.push_back({output.shape, output.dtype});
   std::set<size_t> counted;
   for (const Region& region : program->regions) {
@@ -163,7 +167,7 @@ std::string Compiled::graphviz(const Arrays& inputs) const {
 size_t Compiled::programs() const { return state_->programs(); }
 
 NDArray lend_in_place(const NDArray& result) {
-  if (!storage_of(result).is_shared()) return result;
+  if (is_traced(result)) return result;
   const Elements elements = elements_of(result);
   const Buffer window = window_on(elements);
   if (!window) return result;

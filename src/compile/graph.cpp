@@ -5,6 +5,7 @@
 
 #include "compile/sizes/rules.hpp"
 #include "core/errors.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "runtime/dispatch/signature.hpp"
 
 namespace tenon {
@@ -80,6 +81,13 @@ void Graph::rewrite(Rule rule) {
   rewriting_ = nullptr;
   follow_replacements(outputs_);
   sweep();
+}
+
+NDArray Graph::call_instead(const Op& op, const Arrays& inputs) {
+  is_instead_ = true;
+  NDArray result = dispatch_one(op, inputs);
+  is_instead_ = false;
+  return result;
 }
 
 void Graph::keep_precision() {

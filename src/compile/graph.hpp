@@ -16,7 +16,8 @@ struct Node;
 /// An array in a graph. It has a shape and a dtype, and gets a layout when the graph is bound.
 struct Value {
   /// With the sizes of the call that is being traced. It tells the rank, the dtype, and whether an
-  /// axis or the whole has 0 or 1 elements. Anything else about an open size must come from `sizes`.
+  /// axis or the whole has 0 or 1 elements. Anything else about an open size must come from
+  /// `sizes`.
   Desc desc;
   Sizes sizes;
   size_t number = 0;  ///< Higher than those of the values that it is computed from.
@@ -116,6 +117,9 @@ class Graph final : public Tracer {
   /// Offers each node to `rule` in order. The calls that the rule makes go in after that node, and
   /// bear its name.
   void rewrite(Rule rule);
+  /// Inside a rule: makes one call that is valid whenever the nodes that it replaces are, and has
+  /// the shape of their result. No new set of sizes then needs to infer that.
+  NDArray call_instead(const Op& op, const Arrays& inputs);
   /// Inside a rule: the calls that follow bear the name of `absorbed` too.
   void include_name(const Node& absorbed);
   /// Inside a rule: the calls that follow are not lowered to bf16.
@@ -162,6 +166,7 @@ class Graph final : public Tracer {
   Demands demands_;
   size_t outer_name_size_;
   const Node* rewriting_ = nullptr;
+  bool is_instead_ = false;
   Label label_;
 };
 

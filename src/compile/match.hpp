@@ -32,13 +32,13 @@ Sizes aligned(const Sizes& sizes, size_t rank);
 /// Whether `shape` is known to broadcast to `target`.
 bool spreads_to(const Sizes& shape, const Sizes& target);
 
-/// Calls `op`, which is made from the attributes of `model`, with the open sizes among those.
+/// `op`, which is made from the attributes of `model`, with the open sizes among those.
 template <class T>
-NDArray apply_like(const Op& model, const T& op, ArraySpan inputs) {
+OpOf<T> made_like(const Op& model, const T& op) {
   OpOf<T> made(op);
   for (const sized::SizeAttribute& open : model.open_attributes())
     made.set_sizes(open.name, open.sizes);
-  return dispatch_one(made, inputs);
+  return made;
 }
 
 /// A value as a number times other values.

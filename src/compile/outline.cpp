@@ -70,7 +70,8 @@ std::vector<Outline::Cache> find_caches(const Graph& graph) {
     const Node* node = made_by(outputs[i], Concat::names);
     if (node == nullptr || std::ranges::count(outputs, outputs[i]) > 1) continue;
     const auto past = std::ranges::find(inputs, node->inputs[0]);
-    if (past == inputs.end() || sensitive.contains(*past) || sensitive.contains(outputs[i])) continue;
+    if (past == inputs.end() || sensitive.contains(*past) || sensitive.contains(outputs[i]))
+      continue;
     caches.push_back({i, static_cast<size_t>(past - inputs.begin()),
                       normalize_axis(node->op->as<Concat>()->axis, (*past)->desc.rank())});
   }
@@ -102,8 +103,8 @@ class Flattening {
 
   /// The position in `list` of the item with this signature, which `make` gives if it is new.
   template <class Item, class Make>
-  static Id intern(const Signature& signature, std::map<Numbers, Id>& known, std::vector<Item>& list,
-                   const Make& make) {
+  static Id intern(const Signature& signature, std::map<Numbers, Id>& known,
+                   std::vector<Item>& list, const Make& make) {
     const auto [entry, is_new] =
         known.try_emplace({signature.words().begin(), signature.words().end()}, list.size());
     if (is_new) list.push_back(make());

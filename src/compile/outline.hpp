@@ -11,7 +11,8 @@ struct Dependence {
   Cut captured;
 };
 
-/// An optimised graph whose sizes may be open, from which `bind_outline` makes a program for given ones.
+/// An optimised graph whose sizes may be open, from which `bind_outline` makes a program for given
+/// ones.
 ///
 /// Binding comes between runs that have swept the caches. So nodes and values are a few numbers
 /// each, in the order in which they are read, and layers that are alike share their descriptions.

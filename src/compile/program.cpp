@@ -41,7 +41,8 @@ class Run {
         return run_observed(step);
       compute(step, nullptr);
       if (is_last)
-        report_call(plan, {true, step.bytes_reordered}, program_.label_of(step), settings_.log, {}, {});
+        report_call(plan, {true, step.bytes_reordered}, program_.label_of(step), settings_.log, {},
+                    {});
     } catch (...) {
       const std::string& name = program_.label_of(step).name;
       rethrow_within(name.empty() ? text(plan->op->name()) : text(name, ": ", plan->op->name()));
@@ -182,7 +183,8 @@ class Run {
       results.push_back(is_wanted ? array_at(program_.results_of(step)[i]) : NDArray());
     }
     const Scope scope = Scope::named(program_.label_of(step).name, program_.label_of(step).tag);
-    report_call(program_.plans[step.plan], facts, current_label(), settings_.log, operands, results);
+    report_call(program_.plans[step.plan], facts, current_label(), settings_.log, operands,
+                results);
   }
 
   const Program& program_;

@@ -107,6 +107,7 @@ struct Program {
 
 /// Chooses a kernel for each node and an address for each value.
 Program bind_outline(std::shared_ptr<const Outline> outline, Numbers sizes,
-             std::span<const Elements> inputs, Descs outputs, const ActiveSettings& settings);
+                     std::span<const Elements> inputs, Descs outputs,
+                     const ActiveSettings& settings);
 
 }  // namespace tenon

@@ -140,7 +140,8 @@ ProgramStore::Fit ProgramStore::fit(const Arguments& arguments) {
   const std::shared_ptr<const Outline> outline = trace(traced);
   std::optional<Numbers> sizes = outline->sizes.run(traced.open_sizes());
   require<Error>(sizes.has_value(), "a trace does not hold for the sizes that it was made with");
-  std::list<Known> added = {{traced.key(), outline, traced.open_sizes().empty() ? nullptr : outline}};
+  std::list<Known> added = {
+      {traced.key(), outline, traced.open_sizes().empty() ? nullptr : outline}};
   report_preparation("optimise", 1, steady_seconds() - start);
   const Lock lock(Guarded::programs);
   outlines_.splice(outlines_.begin(), added);
@@ -152,8 +153,8 @@ ProgramPointer ProgramStore::program_for(const Arguments& arguments, Fit fit, De
   const std::shared_ptr<const Outline> outline = std::move(fit.outline);
   const SharedLock binding(Guarded::compilation);
   const KeyedSettings settings(options.settings, arguments.settings);
-  auto program = std::make_shared<const Program>(bind_outline(outline, std::move(fit.sizes), arguments.elements,
-                                                 std::move(outputs), active_settings()));
+  auto program = std::make_shared<const Program>(bind_outline(
+      outline, std::move(fit.sizes), arguments.elements, std::move(outputs), active_settings()));
   remember({{arguments.key.words().begin(), arguments.key.words().end()}, program});
   report_preparation("bind", 1, steady_seconds() - start);
   return program;
@@ -172,7 +173,8 @@ void ProgramStore::remember(Entry entry) {
   const Entry& added = entries.front();
   const Outline* const used = added.program->outline.get();
   const Lock lock(Guarded::programs);
-  const auto own = std::ranges::find(outlines_, used, [](const Known& known) { return known.kept.get(); });
+  const auto own =
+      std::ranges::find(outlines_, used, [](const Known& known) { return known.kept.get(); });
   if (own != outlines_.end()) outlines_.splice(outlines_.begin(), outlines_, own);
   size_t kept = 0;
   sift(outlines_, outlines, [&](const Known& known) {

@@ -39,7 +39,7 @@ template <class T>
 NDArray remake(const QuantizedLayer& layer) {
   T op = *layer.node->op->as<T>();
   op.activation = layer.activation;
-  return apply_like(*layer.node->op, op, layer.inputs);
+  return dispatch_one(made_like(*layer.node->op, op), layer.inputs);
 }
 
 }  // namespace

@@ -36,9 +36,10 @@ struct Symbol final : TracedValue {
   /// The sizes of its graph. Throws unless its elements follow from those.
   SizeTable& known_in() const {
     const std::shared_ptr<Graph*> owner = graph.lock();
-    require<Unsupported>(owner && value->is_known,
-                         "the elements of a traced array cannot be read: inside a compiled function "
-                         "only its shape and dtype are known");
+    require<Unsupported>(
+        owner && value->is_known,
+        "the elements of a traced array cannot be read: inside a compiled function "
+        "only its shape and dtype are known");
     return (*owner)->sizes();
   }
 
@@ -82,7 +83,8 @@ NDArray sized::to_array(const Sizes& sizes) {
 Sizes sized::from_array(const NDArray& x) {
   const NDArray integers = x.astype(DType::i64);
   const Symbol* symbol = symbol_of(integers);
-  if (symbol == nullptr || sized::size(x).value() > small_constant) return elements_as_sizes(integers);
+  if (symbol == nullptr || sized::size(x).value() > small_constant)
+    return elements_as_sizes(integers);
   const Value& value = *symbol->value;
   SizeTable& table = symbol->known_in();
   return value.numbers ? *value.numbers : compute_per_call(table, value);
@@ -204,7 +206,10 @@ Arrays Graph::append(const Op& op, std::vector<Value*> inputs, const Descs& outp
     return arrays(known->outputs);
   }
 
-  std::vector<Sizes> shapes = result_shapes(*sizes_, op, inputs, outputs);
+  std::vector<Sizes> shapes = is_instead_ ? std::vector<Sizes>{rewriting_->output()->sizes}
+                                          : result_shapes(*sizes_, op, inputs, outputs);
+  require<Error>(!is_instead_ || (outputs.size() == 1 && samples_of(shapes[0]) == outputs[0].shape),
+                 "a pass changed a shape");
   Node& node = nodes_.emplace_back(Node{op.clone(), std::move(inputs), {}, label_, settings});
   if (rewriting_ == nullptr) node.label = relative_label();
   for (Value* input : node.inputs) {
@@ -236,8 +241,8 @@ NDArray Graph::serve(const Op& op, const NDArray& result, const Output& request)
   if (request.request == Request::skip) return given;
   if (!given.defined()) return result;
   require(sized::shape(given) == sized::shape(result) && given.dtype() == result.dtype(), op.name(),
-          ": the output must be ", result.dtype(), sample_shape(result), ", but the given array is ",
-          given.dtype(), sample_shape(given));
+          ": the output must be ", result.dtype(), sample_shape(result),
+          ", but the given array is ", given.dtype(), sample_shape(given));
   require<Unsupported>(is_traced(given) && !value_of(given)->has_aliases, op.name(),
                        ": a compiled function can overwrite only what it computed from its inputs, "
                        "and only if that has no views; let the call return a new array");

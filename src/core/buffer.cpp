@@ -124,7 +124,9 @@ Buffer counted_buffer(std::byte* data, size_t bytes) {
   return {data, [bytes](std::byte* /*data*/) { live_bytes.fetch_sub(bytes, relaxed); }};
 }
 
-ProgramBytes::ProgramBytes(size_t bytes) : bytes_(bytes) { program_bytes.fetch_add(bytes, relaxed); }
+ProgramBytes::ProgramBytes(size_t bytes) : bytes_(bytes) {
+  program_bytes.fetch_add(bytes, relaxed);
+}
 
 ProgramBytes::~ProgramBytes() { program_bytes.fetch_sub(bytes_, relaxed); }
 

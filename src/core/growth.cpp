@@ -44,6 +44,9 @@ struct Reserve {
   const std::unique_ptr<WindowedPages> pages;
   const Buffer memory;
 
+  /// Whether one of its arrays was to go there.
+  std::atomic<bool> is_lent = false;
+
   // These need the growth lock.
   std::vector<Holder> holders;
   std::array<std::weak_ptr<std::byte>, WindowedPages::window_count> windows;
@@ -126,11 +129,12 @@ NDArray allocate_after(const Elements& past, const Shape& shape, size_t axis,
     }
   }
 
+  // One whose pointer was taken in any other way is likely to be copied for that again.
+  const bool grows = came_back && (known->is_lent || is_holder(*known, past.buffer));
   // With a quarter to spare, a row is copied four times on average.
   Shape room = shape;
-  if (came_back) room[axis] += std::max(rows / 4, std::min<int64_t>(rows, 32));
-  const auto reserve = std::make_shared<Reserve>(Desc(room, exact.dtype), axis, came_back,
-                                                 came_back && !is_holder(*known, past.buffer));
+  if (grows) room[axis] += std::max(rows / 4, std::min<int64_t>(rows, 32));
+  const auto reserve = std::make_shared<Reserve>(Desc(room, exact.dtype), axis, grows, grows && known->is_lent);
   Buffer buffer = counted_apart(reserve->memory.get(), reserve);
   reserve->holders.push_back({buffer, rows});
   {
@@ -144,10 +148,10 @@ NDArray allocate_after(const Elements& past, const Shape& shape, size_t axis,
 
 Buffer window_on(const Elements& elements) {
   const std::shared_ptr<Reserve> reserve = reserve_at(elements.data);
+  if (reserve) reserve->is_lent = true;
   if (!reserve || !reserve->pages) return nullptr;
   for (size_t i = 0; i < reserve->windows.size(); ++i) {
-    const Buffer window =
-        counted_apart(reserve->pages->window(i), elements.buffer);
+    const Buffer window = counted_apart(reserve->pages->window(i), elements.buffer);
     {
       const Lock lock(Guarded::growth);
       if (!reserve->windows[i].expired()) continue;

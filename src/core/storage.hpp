@@ -36,8 +36,8 @@ class Storage {
   /// Converts to row-major order, for good.
   void pin();
 
-  /// Says of a new storage that others may lie in its memory, as `core/growth.hpp` arranges. It then
-  /// counts as one with another layout, and so leaves that memory when it turns row-major.
+  /// Says of a new storage that others may lie in its memory, as `core/growth.hpp` arranges. It
+  /// then counts as one with another layout, and so leaves that memory when it turns row-major.
   void set_shared();
   bool is_shared() const { return shared_ && !row_major_; }
   /// Gives it memory of its own, as a write needs.

@@ -88,7 +88,7 @@ Model load(std::string_view bytes, const std::string& label, Weights weights,
                                         .exact_nan = options.exact_nan,
                                         .fuse = options.fuse,
                                         .max_programs = options.max_programs,
- .grow_in_place = options.grow_in_place};
+                                        .grow_in_place = options.grow_in_place};
     }
     mark_f32_steps(*program, options.keep_f32);
     plan_segments(*program);

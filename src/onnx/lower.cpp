@@ -153,8 +153,8 @@ class Lowerer {
     for (const Declaration& input : graph.inputs) {
       if (!input.unsupported.empty()) unsupported_.insert(input.unsupported);
       const bool is_main = &block == &program_->main;
-      own_inputs.push_back(place.slots[input.name] =
-                               add_value(is_main ? declared_value(input.info) : Value{.varies = true}));
+      own_inputs.push_back(place.slots[input.name] = add_value(is_main ? declared_value(input.info)
+                                                                       : Value{.varies = true}));
     }
     block.inputs.insert(block.inputs.begin(), own_inputs.begin(), own_inputs.end());
     block.input_count = own_inputs.size();
@@ -317,7 +317,8 @@ class Lowerer {
     const Source source = classify(*program_, step);
     const bool varies = source != Source::weights && gives_varying_shapes(*program_, step);
     for (const std::string_view name : node.outputs) {
-      step.outputs.push_back(name.empty() ? no_slot : add_value({.source = source, .producer = id, .varies = varies}));
+      step.outputs.push_back(
+          name.empty() ? no_slot : add_value({.source = source, .producer = id, .varies = varies}));
     }
     if (source != Source::weights) block.steps.push_back(id);
     return program_->steps.emplace_back(std::move(step)).outputs;

@@ -20,7 +20,8 @@ Slots data_read_by(const Program& program, const Step& step, InputSet except = {
   Slots slots;
   for (size_t input = 0; input < step.input_count; ++input) {
     const Slot slot = step.inputs[input];
-    if (step.traits.reads.contains(input) && !except.contains(input) && source_of(program, slot) == Source::data) {
+    if (step.traits.reads.contains(input) && !except.contains(input) &&
+        source_of(program, slot) == Source::data) {
       slots.push_back(slot);
     }
   }
@@ -36,7 +37,8 @@ bool can_be_traced_in_place(const Program& program, const Block& block) {
 void mark_needed_values(Program& program) {
   // Data that is read comes from an earlier segment, which need not know what went into it.
   const auto is_needed = [&](Slot slot) {
-    return source_of(program, slot) != Source::data && slot != no_slot && program.values[slot].is_needed;
+    return source_of(program, slot) != Source::data && slot != no_slot &&
+           program.values[slot].is_needed;
   };
   const auto need = [&](Slot slot) {
     if (slot != no_slot) program.values[slot].is_needed = true;
@@ -182,7 +184,8 @@ class Planner {
       const Step& step = program_.steps[id];
       if (step.is_eager) return;
       for (const Slot slot : data_read_by(program_, step)) data_read.insert(slot);
-      reads_numbers = reads_numbers || !data_read_by(program_, step, step.traits.reads_as_sizes).empty();
+      reads_numbers =
+          reads_numbers || !data_read_by(program_, step, step.traits.reads_as_sizes).empty();
     }
     // Nearly every iteration would trace it again, or bind it again for too little gain.
     constexpr size_t least_bound_steps = 8;
@@ -251,9 +254,11 @@ bool is_fresh(const Program& program, const Block& block, size_t output) {
     const Step& step = program.steps[segment.steps.back()];
     const size_t index = std::ranges::find(step.outputs, slot) - step.outputs.begin();
     const auto gives_fresh = [&](const Block& branch) {
-      return branch.input_count == 0 && index < branch.outputs.size() && is_fresh(program, branch, index);
+      return branch.input_count == 0 && index < branch.outputs.size() &&
+             is_fresh(program, branch, index);
     };
-    return index < step.outputs.size() && !step.blocks.empty() && std::ranges::all_of(step.blocks, gives_fresh);
+    return index < step.outputs.size() && !step.blocks.empty() &&
+           std::ranges::all_of(step.blocks, gives_fresh);
   }
   return false;
 }

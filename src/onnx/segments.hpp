@@ -11,8 +11,8 @@ Source classify(const Program& program, Step& step);
 /// Whether the shapes of its outputs may change from run to run.
 bool gives_varying_shapes(const Program& program, const Step& step);
 
-/// Whether an output of a block always comes straight from a compiled segment, and so is a row-major
-/// array of its own.
+/// Whether an output of a block always comes straight from a compiled segment, and so is a
+/// row-major array of its own.
 bool is_fresh(const Program& program, const Block& block, size_t output);
 
 /// Cuts every block into segments, and hands these to the compiler if the program has options.

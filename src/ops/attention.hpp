@@ -93,8 +93,8 @@ struct Attention {
   double flops(DescSpan in, DescSpan out) const;
 };
 
-/// Attention as models spell it where one mask cannot say the same in linear memory: with two masks,
-/// or with a finite number in place of the scores that a bool mask hides.
+/// Attention as models spell it where one mask cannot say the same in linear memory: with two
+/// masks, or with a finite number in place of the scores that a bool mask hides.
 struct MaskedAttention {
   static constexpr OpNames names{"masked_attention", "query key value mask second_mask?", "y",
                                  "scale hidden_score"};

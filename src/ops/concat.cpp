@@ -68,7 +68,9 @@ Dims Concat::common_order(DescSpan parts) {
 
 NDArray concat(const Arrays& arrays, int64_t axis, const Output& out) {
   require(!arrays.empty(), "concat: needs at least one part");
-  const auto is_empty = [](const NDArray& part) { return part.defined() && sized::size(part) == 0; };
+  const auto is_empty = [](const NDArray& part) {
+    return part.defined() && sized::size(part) == 0;
+  };
   if (std::ranges::none_of(arrays, is_empty) || std::ranges::all_of(arrays, is_empty)) {
     return apply(Concat{axis}, arrays, out);
   }

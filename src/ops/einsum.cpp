@@ -143,7 +143,7 @@ class Contraction {
     const NDArray right = matrices(b, summed, columns);
     const std::string labels = batch + rows + columns;
     return {sized::reshape(summed.empty() ? multiply(left, right) : matmul(left, right),
-                    equation_.shape_of(labels)),
+                           equation_.shape_of(labels)),
             labels};
   }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/checks.hpp"
 #include "core/array.hpp"
+#include "ops/checks.hpp"
 #include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/binary.hpp"
 

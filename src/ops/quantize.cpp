@@ -49,9 +49,8 @@ void require_grid(const OpNames& names, DescSpan in, size_t index, DType dtype, 
   require_dtype(in[index + 1], names.inputs[index + 1], dtype);
   for (const size_t i : {index, index + 1}) {
     if (!in[i] || in[i].size() == 1 || in[i].shape == Shape{channels}) continue;
-    fail(names.inputs[i],
-            " must have one value", channels == 1 ? "" : text(" or ", channels), ", but has shape ",
-            in[i].shape);
+    fail(names.inputs[i], " must have one value", channels == 1 ? "" : text(" or ", channels),
+         ", but has shape ", in[i].shape);
   }
 }
 

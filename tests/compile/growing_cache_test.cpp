@@ -104,7 +104,8 @@ TEST_F(GrowingCache, ThreadsGrowOnePastAtOnce) {
   for (const int seed : {100, 200, 300}) {
     threads.push_back(std::async(std::launch::async, [&, seed] {
       NDArray past = shared;
-      for (int step = 0; step < 30; ++step) past = append(step % 10 == 0 ? shared : past, seed + step);
+      for (int step = 0; step < 30; ++step)
+        past = append(step % 10 == 0 ? shared : past, seed + step);
     }));
   }
 }

@@ -60,12 +60,15 @@ TEST(OpenSizes, OnlyDeclaredAxesAreOpen) {
   const Opened model([](const Arrays& in) { return relu(in[0]); }, {.open_axes = {{0, -1}}});
   for (const Shape& shape : {Shape{2, 3}, {2, 4}, {3, 4}, {3, 5}}) EXPECT_TRUE(model.agrees(shape));
   EXPECT_EQ(model.traces, 2);
-  EXPECT_TRUE(throws([&] { compile(model.function, {.open_axes = {{0, 2}}})({zeros({2, 3})}); }, "axis"));
-  EXPECT_TRUE(throws([&] { compile(model.function, {.open_axes = {{1}}})({zeros({2, 3})}); }, "input"));
+  EXPECT_TRUE(
+      throws([&] { compile(model.function, {.open_axes = {{0, 2}}})({zeros({2, 3})}); }, "axis"));
+  EXPECT_TRUE(
+      throws([&] { compile(model.function, {.open_axes = {{1}}})({zeros({2, 3})}); }, "input"));
 }
 
 TEST(OpenSizes, AComparisonNeedsATraceForEachAnswer) {
-  const Opened model([](const Arrays& in) { return sized::size(in[0], 0) > 5 ? -in[0] : exp(in[0]); });
+  const Opened model(
+      [](const Arrays& in) { return sized::size(in[0], 0) > 5 ? -in[0] : exp(in[0]); });
   for (int64_t length = 2; length < 12; ++length) EXPECT_TRUE(model.agrees({length}));
   EXPECT_EQ(model.traces, 2);
 }
@@ -85,8 +88,8 @@ TEST(OpenSizes, ArithmeticIsThatOfIntegers) {
   const Opened model([](const Arrays& in) {
     const Size n = sized::size(in[0], 0);
     const Size m = sized::size(in[0], 1);
-    const sized::Sizes all = {n * m - n, (n - 7) / 2, (n - 7) % 3, (2 * n + 4) / 2, n * m / m,
-                              (n + m) / (m + 1), -n, sized::size(in[0])};
+    const sized::Sizes all = {n * m - n, (n - 7) / 2,       (n - 7) % 3, (2 * n + 4) / 2,
+                              n * m / m, (n + m) / (m + 1), -n,          sized::size(in[0])};
     return sized::to_array(sized::from_array(sized::to_array(all) + 1)).astype(DType::f32);
   });
   for (int64_t rows = 2; rows < 14; ++rows) EXPECT_TRUE(model.agrees({rows, 15 - rows}));
@@ -100,7 +103,8 @@ TEST(OpenSizes, SizesMayComeFromAnInput) {
       {.size_inputs = {1}});
   const NDArray x = seeded({20}, 1);
   for (const int64_t count : {3, 7, 19, 4})
-    EXPECT_TRUE(same(model.compiled({x, from_vector<int64_t>({count})})[0], slice(x, 0, 0, count) * 2));
+    EXPECT_TRUE(
+        same(model.compiled({x, from_vector<int64_t>({count})})[0], slice(x, 0, 0, count) * 2));
   EXPECT_EQ(model.traces, 1);
 }
 
@@ -134,7 +138,8 @@ TEST(OpenSizes, ProgramsAreCountedAndBounded) {
   {
     const Opened model([](const Arrays& in) { return softmax(in[0]) + 1; });
     const auto bytes_after = [&](int64_t first) {
-      for (int64_t length = first; length < first + 100; ++length) model.compiled({zeros({length})});
+      for (int64_t length = first; length < first + 100; ++length)
+        model.compiled({zeros({length})});
       return memory_stats().program_bytes - before;
     };
     const size_t early = bytes_after(2);
@@ -160,7 +165,8 @@ TEST(OpenSizes, ATraceDelaysNeitherOtherFunctionsNorItsOwnAtOtherSizes) {
   const Opened slow([&](const Arrays& in) {
     if (in[0].rank() == 2) {
       is_tracing.set_value();
-      EXPECT_EQ(others_ran.get_future().wait_for(std::chrono::minutes(2)), std::future_status::ready);
+      EXPECT_EQ(others_ran.get_future().wait_for(std::chrono::minutes(2)),
+                std::future_status::ready);
     }
     return relu(in[0]);
   });

@@ -159,9 +159,9 @@ TEST_F(SpelledAttention, LeavesWhatDiffers) {
       lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s, 2); }), "attention"));
   EXPECT_TRUE(lacks(steps([](const NDArray& s, const Arrays& in) { return softmax(s * in[3]); }),
                     "attention"));
-  EXPECT_TRUE(
-      lacks(steps([](const NDArray& s, const Arrays& in) { return softmax(where(in[4], s, in[3])); }),
-            "attention"));
+  EXPECT_TRUE(lacks(
+      steps([](const NDArray& s, const Arrays& in) { return softmax(where(in[4], s, in[3])); }),
+      "attention"));
   EXPECT_TRUE(
       lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s); }, {.exact_nan = true}),
             "attention"));

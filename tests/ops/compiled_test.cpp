@@ -53,11 +53,13 @@ TEST_P(Operator, AgreesWhenCompiled) {
   }
 }
 
-/// The array with one axis cut short or lengthened by some of its own elements, if it has that size.
+/// The array with one axis cut short or lengthened by some of its own elements, if it has that
+/// size.
 NDArray resized(const NDArray& x, int64_t size, int64_t change) {
   NDArray result = x;
   for (int64_t axis = 0; x.defined() && axis < static_cast<int64_t>(x.rank()); ++axis) {
-    if (x.size(axis) == size) result = slice(concat({result, result}, axis), axis, 0, size + change);
+    if (x.size(axis) == size)
+      result = slice(concat({result, result}, axis), axis, 0, size + change);
   }
   return result;
 }
@@ -81,7 +83,8 @@ TEST_P(Operator, AgreesWhenCompiledWithOpenSizes) {
         Arrays inputs;
         for (const NDArray& input : sample.inputs) inputs.push_back(resized(input, size, change));
         const auto run = [&] { return compiled(defined_ones(inputs)); };
-        SCOPED_TRACE(sample.label + ", " + std::to_string(size + change) + " for " + std::to_string(size));
+        SCOPED_TRACE(sample.label + ", " + std::to_string(size + change) + " for " +
+                     std::to_string(size));
         Arrays expected;
         try {
           expected = sample.run(inputs);

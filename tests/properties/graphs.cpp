@@ -223,7 +223,7 @@ const std::vector<Family> families = {{"convolution", convolution},
                                       {"meeting", meeting},
                                       {"joining", joining},
                                       {"view", view},
-{"measure", measure},
+                                      {"measure", measure},
                                       {"window", window}};
 
 }  // namespace

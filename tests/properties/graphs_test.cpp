@@ -21,7 +21,8 @@ CompileOptions draw_options(Dice& dice) {
 }
 
 Compiled compile_graph(const RandomGraph& graph, const CompileOptions& options) {
-  return compile([&](const Arrays& inputs) { return graph.results(graph.values(inputs)); }, options);
+  return compile([&](const Arrays& inputs) { return graph.results(graph.values(inputs)); },
+                 options);
 }
 
 Arrays eager_values(const RandomGraph& graph, const Arrays& inputs) {
@@ -89,7 +90,8 @@ void try_open_graph(Dice& dice) {
     }
     const Arrays actual = compiled(inputs);
     const Arrays afresh = compile_graph(graph, options)(inputs);
-    for (size_t i = 0; i < actual.size(); ++i) demand(same(actual[i], afresh[i]), "compiled afresh");
+    for (size_t i = 0; i < actual.size(); ++i)
+      demand(same(actual[i], afresh[i]), "compiled afresh");
     if (!std::ranges::all_of(values, is_modest)) continue;
     classify("compared");
     demand_results(actual, graph.results(values), values,

@@ -74,8 +74,9 @@ class Bench : public Command {
   void declare(const Arguments& arguments) override {
     arguments.add(warmup_, {"--warmup", "N", "Untimed runs after the first"});
     arguments.add(runs_, {.names = "-n,--runs", .value = "N", .help = "Timed runs", .least = 1});
-    arguments.add(seconds_, {"--seconds", "S",
-                             "Keep timing for this long; by default 2 s and 10 runs, 100 with a range"});
+    arguments.add(seconds_,
+                  {"--seconds", "S",
+                   "Keep timing for this long; by default 2 s and 10 runs, 100 with a range"});
     model_.declare(arguments);
     inputs_.declare(arguments);
   }

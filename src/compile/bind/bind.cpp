@@ -34,7 +34,8 @@ class Binder {
     for (Id i = 0; i < inputs.size(); ++i) {
       const Id desc = binding_.intern(inputs[i].desc);
       homes_[i + 1] = binding_.add_region(
-          {Region::Kind::input, binding_.is_open(i + 1), i, binding_.measures(desc).span_bytes}, desc);
+          {Region::Kind::input, binding_.is_open(i + 1), i, binding_.measures(desc).span_bytes},
+          desc);
     }
     for (node_ = 0; node_ < outline_.nodes.size(); ++node_) {
       throw_if_cancelled();
@@ -107,7 +108,8 @@ class Binder {
     for (Id i = 0; i < node.output_count; ++i)
       wanted.push_back(outline_.values[node.first_output + i].is_used);
     const std::span<const Place> targets(&placement_[node.first_output], node.output_count);
-    Step& step = add_step({node.call, operands, targets, wanted}, outline_.calls[node.call].is_open);
+    Step& step =
+        add_step({node.call, operands, targets, wanted}, outline_.calls[node.call].is_open);
     step.is_entrance = node.is_entrance;
     std::ranges::copy(program_.results_of(step), &homes_[node.first_output]);
   }
@@ -130,9 +132,9 @@ class Binder {
       if (known.base == base) return known;
     }
     const Desc& desc = binding_.desc(base);
-    const std::optional<View> view = desc.layout.is_blocked()
-                                         ? std::nullopt
-                                         : kernels_.op_of(call).view({desc.shape, desc.layout.strides});
+    const std::optional<View> view =
+        desc.layout.is_blocked() ? std::nullopt
+                                 : kernels_.op_of(call).view({desc.shape, desc.layout.strides});
     if (!view) return views_[call].emplace_back(KnownView{base, 0, 0});
     const size_t offset = view->offset * size_of(desc.dtype);
     const Id id = binding_.intern({view->shape, desc.dtype, {view->strides}});
@@ -145,14 +147,15 @@ class Binder {
     const Outline::Call& call = outline_.calls[node.call];
     Place base = home_of(source);
     if (const std::optional<Id> constant = recipe_at(base))
-      base = add_fixed(kernels_.plain(*constant), binding_.measures(base.desc).span_bytes, base.desc);
+      base =
+          add_fixed(kernels_.plain(*constant), binding_.measures(base.desc).span_bytes, base.desc);
     if (view_of(node.call, base.desc).desc == 0) {
       // Copy into the order that gives the result its best layout, if there is one.
       const Desc best = binding_.desc(binding_.best_of(node.first_output));
       Desc desc(binding_.desc(base.desc).shape, best.dtype);
-      const std::optional<View> order = call.op->is(Reshape::names)
-                                            ? View{best.shape, best.layout.strides}.reshaped(desc.shape)
-                                            : std::nullopt;
+      const std::optional<View> order =
+          call.op->is(Reshape::names) ? View{best.shape, best.layout.strides}.reshaped(desc.shape)
+                                      : std::nullopt;
       if (order) desc.layout.strides = order->strides;
       const Place copied = binding_.add_temporary(binding_.intern(desc), call.is_open);
       copy(base, copied);
@@ -166,7 +169,8 @@ class Binder {
   /// Makes sure that a value is at `target`, and gives the step that copies it, if one does.
   Step* deliver(Id value, const Place& target) {
     if (binding_.are_alike(placement_[value], target)) return nullptr;
-    return binding_.measures(target.desc).element_bytes > 0 ? &copy(home_of(value), target) : nullptr;
+    return binding_.measures(target.desc).element_bytes > 0 ? &copy(home_of(value), target)
+                                                            : nullptr;
   }
 
   Step& copy(const Place& from, const Place& to) {
@@ -181,9 +185,9 @@ class Binder {
     const BoundPlan& bound = kernels_.find(query);
     const auto inputs = static_cast<Id>(query.operands.size());
     const auto outputs = static_cast<Id>(query.targets.size());
-    Step& step = program_.steps.emplace_back(
-        Step{bound.number, node_, static_cast<Id>(program_.places.size()), inputs, outputs,
-             static_cast<Id>(program_.moves.size())});
+    Step& step = program_.steps.emplace_back(Step{bound.number, node_,
+                                                  static_cast<Id>(program_.places.size()), inputs,
+                                                  outputs, static_cast<Id>(program_.moves.size())});
     is_open_ = is_open;
     program_.places.resize(program_.places.size() + 2 * size_t{inputs + outputs} + 1);
     Place* const own = &program_.places[step.first_place];
@@ -202,7 +206,8 @@ class Binder {
 
   Place fresh(Id desc) {
     const Place place = binding_.add_temporary(desc, is_open_);
-    if (binding_.measures(desc).is_padded) program_.moves.push_back({Move::Kind::clear, 0, {}, place});
+    if (binding_.measures(desc).is_padded)
+      program_.moves.push_back({Move::Kind::clear, 0, {}, place});
     return place;
   }
 
@@ -237,7 +242,8 @@ class Binder {
   }
 
   /// Where the kernel writes an output, and where later steps read it.
-  std::pair<Place, Place> kernel_output(Step& step, const BoundPlan& bound, Id i, const Place& target) {
+  std::pair<Place, Place> kernel_output(Step& step, const BoundPlan& bound, Id i,
+                                        const Place& target) {
     const BoundPlan::Output& output = bound.outputs[i];
     const bool is_placed = target.region != 0;
     if (is_placed && output.converted == 0) return {target, target};
@@ -247,7 +253,8 @@ class Binder {
     const Place converted = is_placed ? target : fresh(output.converted);
     add_move(step, {Move::Kind::convert_output, i, written, converted});
     // Other readers are better served by the kernel's own layout than by a slice of a larger array.
-    const bool keeps_dtype = binding_.desc(written.desc).dtype == binding_.desc(converted.desc).dtype;
+    const bool keeps_dtype =
+        binding_.desc(written.desc).dtype == binding_.desc(converted.desc).dtype;
     return {written, is_placed && keeps_dtype ? written : converted};
   }
 
@@ -268,7 +275,8 @@ class Binder {
 }  // namespace
 
 Program bind_outline(std::shared_ptr<const Outline> outline, Numbers sizes,
-             std::span<const Elements> inputs, Descs outputs, const ActiveSettings& settings) {
+                     std::span<const Elements> inputs, Descs outputs,
+                     const ActiveSettings& settings) {
   const tuning::InProgram in_program(outline->weight_bytes);
   const ThreadGuard threads(settings.threads);
   Program program{std::move(outline), std::move(sizes), std::move(outputs)};

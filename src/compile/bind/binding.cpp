@@ -8,7 +8,8 @@ namespace {
 size_t hash_of(const Desc& desc) {
   auto hash = static_cast<uint64_t>(desc.dtype);
   for (size_t axis = 0; axis < desc.rank(); ++axis) {
-    hash = std::rotl(hash, 7) + desc.shape[axis] + (static_cast<uint64_t>(desc.layout.strides[axis]) << 24);
+    hash = std::rotl(hash, 7) + desc.shape[axis] +
+           (static_cast<uint64_t>(desc.layout.strides[axis]) << 24);
     hash *= 0x9E3779B97F4A7C15;
   }
   return hash >> 32;

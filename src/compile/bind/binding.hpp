@@ -57,7 +57,8 @@ using Placement = std::vector<Place>;
 Placement place_values(Binding& binding, std::vector<Place>& outputs);
 
 /// Where each part of a concatenation lies, if its result lies at `whole`.
-std::vector<Place> places_of_parts(Binding& binding, const Outline::Node& concat, const Place& whole);
+std::vector<Place> places_of_parts(Binding& binding, const Outline::Node& concat,
+                                   const Place& whole);
 
 /// Lets kernels overwrite inputs that die with them, and gives each region its offset in the arena.
 void assign_memory(Binding& binding);

@@ -73,7 +73,8 @@ PlanPointer Kernels::ask(const StepQuery& query, bool is_open, Hazard hazard) {
   InlineVector<OutputQuery> outputs(query.targets.size());
   for (size_t i = 0; i < query.targets.size(); ++i) {
     const Place& target = query.targets[i];
-    outputs.push_back({target.region != 0 ? &binding_.desc(target.desc) : nullptr, query.wanted[i]});
+    outputs.push_back(
+        {target.region != 0 ? &binding_.desc(target.desc) : nullptr, query.wanted[i]});
   }
   const bool copies = query.call == copy_call();
   const OpOf<Copy> copy({copies ? inputs[0]->dtype : DType::f32});
@@ -107,15 +108,15 @@ BoundPlan Kernels::describe(PlanPointer plan, const StepQuery& query) {
       const Form& remembered = plan->weight_forms[i];
       form = remembered ? number_of(remembered) : number_of(form_of(input));
     }
-    bound.inputs.push_back({desc, form,
-                            input.packing ? input.packing->bytes : binding_.measures(desc).span_bytes,
-                            converts, input.packing != nullptr, input.avoids != Hazard::none});
+    bound.inputs.push_back(
+        {desc, form, input.packing ? input.packing->bytes : binding_.measures(desc).span_bytes,
+         converts, input.packing != nullptr, input.avoids != Hazard::none});
   }
   for (size_t i = 0; i < query.targets.size(); ++i) {
     const KernelOutput& output = plan->kernel.outputs[i];
-    bound.outputs.push_back({binding_.intern(output.desc),
-                             plan->output_conversions[i] ? binding_.intern(plan->call.outputs[i]) : 0,
-                             output.skipped});
+    bound.outputs.push_back(
+        {binding_.intern(output.desc),
+         plan->output_conversions[i] ? binding_.intern(plan->call.outputs[i]) : 0, output.skipped});
   }
   program.plans.push_back(std::move(plan));
   return bound;

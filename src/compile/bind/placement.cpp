@@ -53,7 +53,8 @@ Placement place_values(Binding& binding, std::vector<Place>& outputs) {
     const Outline::Id value = outline.outputs[i];
     const Outline::Id desc = binding.intern(binding.program.outputs[i]);
     outputs.push_back(binding.add_region(
-        {Region::Kind::output, binding.is_open(value), i, binding.measures(desc).span_bytes}, desc));
+        {Region::Kind::output, binding.is_open(value), i, binding.measures(desc).span_bytes},
+        desc));
     if (can_be_placed(binding, value, placement)) placement[value] = outputs.back();
   }
 
@@ -65,7 +66,8 @@ Placement place_values(Binding& binding, std::vector<Place>& outputs) {
     if (placement[result].region == 0) {
       const std::optional<Place> joined = joined_already(binding, node, placement);
       placement[result] =
-          joined ? *joined : binding.add_temporary(binding.best_of(result), binding.is_open(result));
+          joined ? *joined
+                 : binding.add_temporary(binding.best_of(result), binding.is_open(result));
     }
     const std::vector<Place> places = places_of_parts(binding, node, placement[result]);
     for (size_t part = 0; part < places.size(); ++part) {

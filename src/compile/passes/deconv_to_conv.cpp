@@ -6,8 +6,9 @@
 
 namespace tenon {
 
-// With a stride of s, output s t + p is a convolution at t with every s-th tap from p on. All phases
-// p together are one convolution, whose channels-last result is the deconvolution's as it lies.
+// With a stride of s, output s t + p is a convolution at t with every s-th tap from p on. All
+// phases p together are one convolution, whose channels-last result is the deconvolution's as it
+// lies.
 NDArray deconv_to_conv(Graph& graph, const Node& node) {
   const auto* deconv = node.op->as<Deconv>();
   if (deconv == nullptr || node.inputs[0]->desc.rank() != 3 || node.inputs[3] != nullptr ||

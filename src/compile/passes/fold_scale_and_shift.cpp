@@ -72,8 +72,7 @@ std::optional<Affine> affine_of(Graph& graph, const Node& node, size_t side, siz
     const NDArray shift = -(precise(graph, node.inputs[3]) * scale);
     return Affine{scale, node.inputs[2] ? shift + precise(graph, node.inputs[2]) : shift};
   }
-  const NDArray operand =
-      per_channel(graph, node.inputs[1 - side], node.inputs[side]->sizes, axis);
+  const NDArray operand = per_channel(graph, node.inputs[1 - side], node.inputs[side]->sizes, axis);
   if (!operand.defined()) return std::nullopt;
   if (node.op->is(kind::add)) return Affine{{}, operand};
   if (node.op->is(kind::subtract)) return Affine{{}, -operand};

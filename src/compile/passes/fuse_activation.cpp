@@ -15,7 +15,7 @@ NDArray with_activation(Graph& graph, const Node& layer, const Activation& activ
   T fused = *op;
   fused.activation = activation;
   graph.include_name(layer);
-  return apply_like(*layer.op, fused, graph.arrays(layer.inputs));
+  return graph.call_instead(made_like(*layer.op, fused), graph.arrays(layer.inputs));
 }
 
 }  // namespace

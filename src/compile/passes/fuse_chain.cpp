@@ -36,13 +36,16 @@ bool is_taken(const Chain& chain, const std::vector<Value*>& inputs,
   return make_plan(query)->backend != Backend::reference;
 }
 
-/// A chain keeps no open sizes in its stages, and its kernel is chosen for the sizes of its weights.
+/// A chain keeps no open sizes in its stages, and its kernel is chosen for the sizes of its
+/// weights.
 bool is_fixed_enough(const Node& node) {
   const auto is_open = [](const Value* value) { return value && has_open(value->sizes); };
-  const auto weights = std::span(node.inputs).subspan(1).first(std::min<size_t>(node.inputs.size() - 1, 2));
+  const auto weights =
+      std::span(node.inputs).subspan(1).first(std::min<size_t>(node.inputs.size() - 1, 2));
   const auto* conv = node.op->as<Conv>();
   // Whether the kernel takes a dilation depends on the size of the image.
-  if (conv != nullptr && conv->options.dilation.product() > 1 && is_open(node.inputs[0])) return false;
+  if (conv != nullptr && conv->options.dilation.product() > 1 && is_open(node.inputs[0]))
+    return false;
   return node.op->open_attributes().empty() && std::ranges::none_of(weights, is_open);
 }
 
@@ -103,7 +106,7 @@ NDArray fuse_chain(Graph& graph, const Node& node) {
   if (!is_taken(chain, links.inputs, node.settings)) return {};
   if (before->op->as<BatchNorm>() != nullptr && !has_finite_shift(graph, *before)) return {};
   graph.include_name(*before);
-  return dispatch_one(chain, graph.arrays(links.inputs));
+  return graph.call_instead(chain, graph.arrays(links.inputs));
 }
 
 }  // namespace tenon

@@ -35,7 +35,7 @@ NDArray fuse_residual(Graph& graph, const Node& node) {
     Arrays inputs = graph.arrays(layer->inputs);
     inputs[residual] = graph.array(node.inputs[1 - side]);
     graph.include_name(*layer);
-    return dispatch_one(*layer->op, inputs);
+    return graph.call_instead(*layer->op, inputs);
   }
   return {};
 }

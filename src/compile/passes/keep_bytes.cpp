@@ -72,8 +72,10 @@ NDArray from_bytes(Graph& graph, const Node& rounding, Value* value) {
     const auto x = sliding || is_global ? dequantized_whole(graph, pool->inputs[0]) : std::nullopt;
     if (x) {
       graph.include_name(*pool);
-      return apply_like(*pool->op, QuantizedAvgPool{sliding != nullptr ? sliding->options : PoolOptions{}},
-                   {x->values, x->scale, x->zero_point, scale, zero_point});
+      return dispatch_one(
+          made_like(*pool->op,
+                    QuantizedAvgPool{sliding != nullptr ? sliding->options : PoolOptions{}}),
+          {x->values, x->scale, x->zero_point, scale, zero_point});
     }
   }
 

@@ -72,8 +72,8 @@ NDArray join_features(Graph& graph, const std::vector<Projection>& merged, size_
   for (const Projection& projection : merged) {
     Value* const value = projection.layer->inputs[input];
     const NDArray part = value != nullptr ? graph.array(value) : full({}, missing, dtype);
-    parts.push_back(
-        broadcast_to(reshape(part, {part.size()}), {projection.layer->output()->sizes.back().value()}));
+    parts.push_back(broadcast_to(reshape(part, {part.size()}),
+                                 {projection.layer->output()->sizes.back().value()}));
     is_needed = is_needed || value != nullptr;
   }
   return is_needed || missing != 0 ? concat(parts) : NDArray();

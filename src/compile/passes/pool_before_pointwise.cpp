@@ -9,7 +9,9 @@ namespace tenon {
 NDArray pool_before_pointwise(Graph& graph, const Node& node) {
   const auto* pool = node.op->as<AvgPool>();
   const Node* layer = pool != nullptr ? solely_made_by(node.inputs[0], Conv::names) : nullptr;
-  if (!is_bare_layer(layer) || !node.op->open_attributes().empty() || !layer->op->open_attributes().empty() || has_open(layer->inputs[1]->sizes)) return {};
+  if (!is_bare_layer(layer) || !node.op->open_attributes().empty() ||
+      !layer->op->open_attributes().empty() || has_open(layer->inputs[1]->sizes))
+    return {};
   // An average that is rounded to 16 bits may vanish, or lose the differences that weights magnify.
   if (is_half(node.output()->desc.dtype)) return {};
 
@@ -23,7 +25,8 @@ NDArray pool_before_pointwise(Graph& graph, const Node& node) {
   const bool commutes = all_are(window.kernel, 1) && all_are(window.stride, 1) &&
                         all_are(window.padding, 0) && all_are(window.padding_end, 0) &&
                         all_are(pool->options.padding, 0) && all_are(pool->options.padding_end, 0);
-  if (!commutes || sized::product(node.output()->sizes) >= sized::product(node.inputs[0]->sizes)) return {};
+  if (!commutes || sized::product(node.output()->sizes) >= sized::product(node.inputs[0]->sizes))
+    return {};
 
   Arrays inputs = graph.arrays(layer->inputs);
   inputs[0] = apply(*pool, {inputs[0]});

@@ -43,8 +43,8 @@ NDArray quantize_layers(Graph& graph, const Node& node) {
       conv != nullptr ? sized::product(part_of(node.inputs[1]->sizes, 1)) : input.back();
   std::optional<Dequantized> x = dequantized_whole(graph, node.inputs[0]);
   if (!x || terms > most_quantized_terms) {
-    const bool compresses =
-        rank == 2 && node.inputs[1]->constant && sized::product(input) <= most_rows_for_compression * terms;
+    const bool compresses = rank == 2 && node.inputs[1]->constant &&
+                            sized::product(input) <= most_rows_for_compression * terms;
     if (!compresses) return {};
     x = Dequantized{graph.array(node.inputs[0])};
   }
@@ -53,7 +53,9 @@ NDArray quantize_layers(Graph& graph, const Node& node) {
   inputs.push_back(is_all_zero(weight->zero_point) ? NDArray() : weight->zero_point);
   // A bias and a residual come next, in the same order.
   for (size_t i = 2; i < node.inputs.size(); ++i) inputs.push_back(graph.array(node.inputs[i]));
-  if (conv != nullptr) return apply_like(*node.op, QuantizedConv{conv->options, conv->activation}, inputs);
+  if (conv != nullptr)
+    return dispatch_one(made_like(*node.op, QuantizedConv{conv->options, conv->activation}),
+                        inputs);
   if (linear != nullptr) return apply(QuantizedLinear{linear->activation}, inputs);
   if (rank > 2) return apply(QuantizedMatmul{}, inputs);
   inputs[slot::weight] = transpose(weight->values);

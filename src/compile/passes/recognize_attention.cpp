@@ -56,12 +56,14 @@ std::optional<Scores> match_scores(Value* value, size_t most_masks) {
     Value* const unmasked = sum != nullptr ? sum->inputs[side] : choice->inputs[1 + side];
     const std::optional<double> fill =
         choice != nullptr ? scalar_of(before_broadcast(choice->inputs[2 - side])) : std::nullopt;
-    if (!same_shape(unmasked, value) || (choice != nullptr && !(fill && *fill < INFINITY))) continue;
+    if (!same_shape(unmasked, value) || (choice != nullptr && !(fill && *fill < INFINITY)))
+      continue;
     std::optional<Scores> scores = match_scores(unmasked, most_masks - 1);
     if (!scores || (fill && scores->hidden_score.value_or(*fill) != *fill)) continue;
     if (fill) scores->hidden_score = fill;
-    scores->masks.push_back({before_broadcast(sum != nullptr ? sum->inputs[1 - side] : choice->inputs[0]),
-                             choice != nullptr && side == 1});
+    scores->masks.push_back(
+        {before_broadcast(sum != nullptr ? sum->inputs[1 - side] : choice->inputs[0]),
+         choice != nullptr && side == 1});
     return scores;
   }
   return std::nullopt;
@@ -88,13 +90,14 @@ bool adds_nothing(Graph& graph, Value* mask) {
 /// give `value`.
 NDArray before_repetition(Graph& graph, const Value* value) {
   const Node* merging = made_by(value, Reshape::names);
-  if (merging == nullptr || value->desc.rank() != 4 || merging->inputs[0]->desc.rank() != 5) return {};
+  if (merging == nullptr || value->desc.rank() != 4 || merging->inputs[0]->desc.rank() != 5)
+    return {};
   const Sizes& repeated = merging->inputs[0]->sizes;
   Value* const source = before_broadcast(merging->inputs[0]);
   const Sizes shape = joined(part_of(repeated, 0, 2), part_of(repeated, 3));
-  const bool matches = same(value->sizes[0], shape[0]) &&
-                       same(part_of(value->sizes, 2), part_of(shape, 2)) &&
-                       same(aligned(source->sizes, 5), Sizes{shape[0], shape[1], 1, shape[2], shape[3]});
+  const bool matches =
+      same(value->sizes[0], shape[0]) && same(part_of(value->sizes, 2), part_of(shape, 2)) &&
+      same(aligned(source->sizes, 5), Sizes{shape[0], shape[1], 1, shape[2], shape[3]});
   return matches ? sized::reshape(graph.array(source), shape) : NDArray();
 }
 
@@ -136,7 +139,8 @@ NDArray recognize_attention(Graph& graph, const Node& node) {
   const Node* softmax = match_softmax(node.inputs[0]);
   if (softmax == nullptr || node.output()->desc.rank() > 4 || node.output()->desc.size() == 0)
     return {};
-  const std::optional<Scores> scores = match_scores(softmax->inputs[0], MaskedAttention::most_masks);
+  const std::optional<Scores> scores =
+      match_scores(softmax->inputs[0], MaskedAttention::most_masks);
   // The kernel multiplies the queries by all factors at once, in f32.
   if (!scores || !is_moderate(scores->scale)) return {};
   for (const Value* part : {scores->query, scores->transposed_key, node.inputs[1]}) {
@@ -146,7 +150,8 @@ NDArray recognize_attention(Graph& graph, const Node& node) {
   if (normalize_axis(softmax->op->as<Softmax>()->axis, rank) != rank - 1) return {};
 
   graph.include_name(*softmax);
-  Arrays inputs = operands_by_heads(graph, *scores, node.inputs[1], aligned(node.output()->sizes, 4));
+  Arrays inputs =
+      operands_by_heads(graph, *scores, node.inputs[1], aligned(node.output()->sizes, 4));
   for (const Mask& mask : scores->masks) {
     if (adds_nothing(graph, mask.value)) continue;
     inputs.push_back(mask.hides ? logical_not(graph.array(mask.value)) : graph.array(mask.value));

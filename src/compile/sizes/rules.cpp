@@ -1,6 +1,7 @@
 // What is known of a call's result in terms of open sizes. `infer` remains the authority: unless a
-// rule repeats all its checks, it runs for each new set of sizes, and the rule only tells the passes
-// which sizes are equal. An operator without a rule thus works, and at worst prevents a fusion.
+// rule repeats all its checks, it runs for each new set of sizes, and the rule only tells the
+// passes which sizes are equal. An operator without a rule thus works, and at worst prevents a
+// fusion.
 
 #include "compile/sizes/rules.hpp"
 
@@ -221,7 +222,8 @@ void reduce(const Reduction& reduction, const Sizes& x, Sizes& y) {
 void pad_sizes(const Op& op, const Sizes& x, Sizes& y) {
   const Sizes before = op.sizes("padding");
   y = x;
-  for (const Sizes& added : {before, op.sizes("padding_end").empty() ? before : op.sizes("padding_end")}) {
+  for (const Sizes& added :
+       {before, op.sizes("padding_end").empty() ? before : op.sizes("padding_end")}) {
     for (size_t i = 1; i <= added.size(); ++i)
       y[y.size() - i] = y[y.size() - i] + added[added.size() - i];
   }

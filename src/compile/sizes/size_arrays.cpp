@@ -21,7 +21,8 @@ namespace {
 /// The sizes among which a call picks, and for each input an array of positions among them.
 struct Picks {
   NDArray positions_of(const Value& value) {
-    const Sizes own = value.numbers ? *value.numbers : elements_as_sizes(value.constant->evaluate());
+    const Sizes own =
+        value.numbers ? *value.numbers : elements_as_sizes(value.constant->evaluate());
     Numbers positions(own.size());
     std::iota(positions.begin(), positions.end(), std::ssize(sizes));
     sizes.insert(sizes.end(), own.begin(), own.end());
@@ -155,7 +156,8 @@ class Replay {
 
   void add(const Value& value) {
     Item& item = items_.emplace_back(Item{value.number, value.desc, value.constant});
-    if (value.numbers) operands_.insert(operands_.end(), value.numbers->begin(), value.numbers->end());
+    if (value.numbers)
+      operands_.insert(operands_.end(), value.numbers->begin(), value.numbers->end());
     const Node* node = value.producer;
     if (node == nullptr) return;
     item.op = node->op;
@@ -204,7 +206,8 @@ std::optional<Sizes> compute_on_sizes(const Op& op, const std::vector<Value*>& i
                                       const Desc& result) {
   const auto is_known = [](const Value* input) {
     if (input == nullptr || input->numbers) return input != nullptr;
-    return input->constant && input->desc.size() <= small_constant && !is_floating(input->desc.dtype);
+    return input->constant && input->desc.size() <= small_constant &&
+           !is_floating(input->desc.dtype);
   };
   if (!op.open_attributes().empty() || !std::ranges::all_of(inputs, is_known) ||
       result.size() > small_constant || (!can_hold_sizes(result) && !op.is(kind::equal))) {
@@ -215,7 +218,8 @@ std::optional<Sizes> compute_on_sizes(const Op& op, const std::vector<Value*>& i
   if (moves) return moved_sizes(op, inputs);
   std::optional<Sizes> elements = combined_sizes(op, inputs, result);
   const auto wraps = [](const Size& size) { return size < INT32_MIN || size > INT32_MAX; };
-  const bool is_lost = elements && result.dtype == DType::i32 && std::ranges::any_of(*elements, wraps);
+  const bool is_lost =
+      elements && result.dtype == DType::i32 && std::ranges::any_of(*elements, wraps);
   return is_lost ? std::nullopt : elements;
 }
 

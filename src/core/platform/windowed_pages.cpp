@@ -43,7 +43,9 @@ bool is_private_page(uint64_t entry) { return entry >> 62 != 0 && (entry >> 61 &
 
 }  // namespace
 
-WindowedPages::WindowedPages(size_t bytes) : bytes_(bytes), forks_(forks_begun) { ++windowed_count; }
+WindowedPages::WindowedPages(size_t bytes) : bytes_(bytes), forks_(forks_begun) {
+  ++windowed_count;
+}
 
 WindowedPages::~WindowedPages() {
   for (std::byte* const mapping : mappings_) {
@@ -55,7 +57,8 @@ WindowedPages::~WindowedPages() {
 std::unique_ptr<WindowedPages> WindowedPages::try_to_map(size_t bytes) {
   // Passing the limit on the size of files would end the process.
   rlimit limit{};
-  if (windowed_count >= most_windowed || getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes > limit.rlim_cur)
+  if (windowed_count >= most_windowed || getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
+      bytes > limit.rlim_cur)
     return nullptr;
   std::unique_ptr<WindowedPages> pages(new WindowedPages(bytes));
   const int file = memfd_create("tenon", MFD_CLOEXEC);

@@ -48,7 +48,8 @@ NDArray mask_of(const Call& call, const NDArray& query, const Size& keys, bool w
   // Before opset 24 a mask is broadcast over the keys, and never padded.
   if (call.node.opset >= 24 && mask.defined() && mask.rank() > 0 && sized::size(mask, -1) < keys) {
     const double fill = mask.dtype() == DType::boolean ? 0 : hidden;
-    mask = sized::call("pad", {mask}, {{"value", fill}}, {{"padding_end", {keys - sized::size(mask, -1)}}})[0];
+    mask = sized::call("pad", {mask}, {{"value", fill}},
+                       {{"padding_end", {keys - sized::size(mask, -1)}}})[0];
   }
   const int64_t left = call.node.integer("left_window_size", -1);
   const int64_t right = with_causal ? 0 : call.node.integer("right_window_size", -1);
@@ -121,7 +122,8 @@ Arrays import_attention(const Call& call) {
   const NDArray mask = mask_of(call, query, sized::size(key, 2), is_causal && call.has(6));
   Attributes attributes = {{"causal", options.causal}, {"soft_cap", options.soft_cap}};
   if (options.scale) attributes.emplace_back("scale", *options.scale);
-  NDArray y = sized::call("attention", {query, key.astype(dtype), value.astype(dtype), mask}, attributes, {{"causal_offset", {offset}}})[0]
+  NDArray y = sized::call("attention", {query, key.astype(dtype), value.astype(dtype), mask},
+                          attributes, {{"causal_offset", {offset}}})[0]
                   .astype(call[0].dtype());
   if (call[0].rank() == 3) y = flatten(swap_axes(y, 1, 2), 2);
   return {y, key, value, call.wants(3) ? scores_of(call, query, key, options) : NDArray()};

@@ -62,7 +62,8 @@ NDArray open_range(const Call& call) {
   const Size limit = call.size(1);
   const Size delta = call.size(2);
   constexpr int64_t far = int64_t{1} << 60;
-  if (std::ranges::any_of(Sizes{start, limit, delta}, [](const Size& x) { return x > far || x < -far; }))
+  if (std::ranges::any_of(Sizes{start, limit, delta},
+                          [](const Size& x) { return x > far || x < -far; }))
     return integer_range(start.value(), limit.value(), delta.value()).astype(dtype);
   const Size distance = delta > 0 ? limit - start : start - limit;
   NDArray values = counted(distance > 0 ? (distance - 1) / (delta > 0 ? delta : -delta) + 1 : 0);

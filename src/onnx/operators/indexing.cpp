@@ -78,7 +78,8 @@ NDArray import_tensor_scatter(const Call& call) {
   if (cache_mode.of(call.node) == 1) {
     positions = remainder(positions, scalar_of(sized::size(cache, axis)));
   }
-  return scatter_elements(cache, sized::broadcast_to(positions, sized::shape(update)), update, {axis});
+  return scatter_elements(cache, sized::broadcast_to(positions, sized::shape(update)), update,
+                          {axis});
 }
 
 NDArray import_reverse_sequence(const Call& call) {
@@ -106,7 +107,8 @@ NDArray import_non_zero(const Call& call) { return nonzero(call[0]); }
 
 NDArray import_compress(const Call& call) {
   check_rank(call[1], "the condition", 1, 1);
-  const NDArray x = call.node.has_attribute("axis") ? call[0] : sized::reshape(call[0], {sized::size(call[0])});
+  const NDArray x =
+      call.node.has_attribute("axis") ? call[0] : sized::reshape(call[0], {sized::size(call[0])});
   return gather(x, select(nonzero(call[1]), 0, 0), call.node.integer("axis", 0));
 }
 

@@ -40,8 +40,9 @@ NDArray import_conv_transpose(const Call& call) {
   const size_t axes = window.kernel.size();
   Dims extra = spatial_attribute(call.node, "output_padding", axes, 0);
   const Sizes sizes = wanted_sizes(call, window);
-  DeconvOptions options{
-      .stride = window.stride, .dilation = window.dilation, .groups = call.node.integer("group", 1)};
+  DeconvOptions options{.stride = window.stride,
+                        .dilation = window.dilation,
+                        .groups = call.node.integer("group", 1)};
   bool is_within_stride = true;
   for (size_t axis = 0; axis < axes; ++axis) {
     if (!sizes.empty()) {
@@ -75,7 +76,8 @@ bool is_one_step(const Call& call) {
   const double beta = node.real("beta", 1);
   if (node.real("alpha", 1) != 1) return false;
   if (!call.has(2) || beta == 0) return true;
-  return beta == 1 && node.flag("transB") && sized::shape(call[2]) == Sizes{sized::size(call[1], 0)};
+  return beta == 1 && node.flag("transB") &&
+         sized::shape(call[2]) == Sizes{sized::size(call[1], 0)};
 }
 
 bool is_i32(double factor) { return factor == std::floor(factor) && std::abs(factor) < 0x1p31; }
@@ -102,7 +104,8 @@ NDArray gemm(const Call& call) {
   if (alpha != 1) y = y * alpha;
   if (!c.defined()) return y.astype(a.dtype());
   const NDArray result = y + (beta == 1 ? c : c * beta);
-  if (sized::shape(result) != sized::shape(y)) fail({"C ", c.shape(), " does not broadcast to ", y.shape()});
+  if (sized::shape(result) != sized::shape(y))
+    fail({"C ", c.shape(), " does not broadcast to ", y.shape()});
   return result.astype(a.dtype());
 }
 

@@ -25,8 +25,8 @@ NDArray negative_log_likelihood(const Call& call, const NDArray& x) {
     is_ignored = equal(labels, from_vector<int64_t>({call.node.integer("ignore_index")}, {}));
     labels = where(is_ignored, 0, labels);
   }
-  NDArray weights =
-      call.has(2) ? gather(widened(call[2]), labels) : sized::broadcast_to(ones({}, x.dtype()), sized::shape(labels));
+  NDArray weights = call.has(2) ? gather(widened(call[2]), labels)
+                                : sized::broadcast_to(ones({}, x.dtype()), sized::shape(labels));
   NDArray losses = negative(select(gather_elements(x, unsqueeze(labels, {1}), 1), 1, 0)) * weights;
   if (is_ignored.defined()) {
     losses = where(is_ignored, 0, losses);

@@ -46,8 +46,8 @@ Arrays batch_norm_in_training(const Call& call, const NDArray& x, const Arrays& 
     const NDArray old = widened(running);
     return (old * momentum + present.astype(old.dtype()) * (1 - momentum)).astype(running.dtype());
   };
-  return {sized::reshape(batch.y.astype(x.dtype()), sized::shape(call[0])), moved(call[3], batch.mean),
-          moved(call[4], batch.variance)};
+  return {sized::reshape(batch.y.astype(x.dtype()), sized::shape(call[0])),
+          moved(call[3], batch.mean), moved(call[4], batch.variance)};
 }
 
 Arrays import_batch_norm(const Call& call) {
@@ -167,7 +167,8 @@ Arrays import_dropout(const Call& call) {
     fail<Unsupported>({"Tenon draws no random masks in a model; export it for inference"});
   }
   if (!call.wants(1)) return {x};
-  return {x, sized::broadcast_to(ones({}, call.node.opset < 10 ? x.dtype() : DType::boolean), sized::shape(x))};
+  return {x, sized::broadcast_to(ones({}, call.node.opset < 10 ? x.dtype() : DType::boolean),
+                                 sized::shape(x))};
 }
 
 constexpr Operator norms_table[] = {

@@ -49,7 +49,8 @@ NDArray whole_window_averages(const NodeAttributes& node, const NDArray& x) {
   }
   const NDArray padded = sized::call(
       "pad", {x}, {}, {{"padding", window.padding}, {"padding_end", window.padding_end}})[0];
-  return avg_pool(padded, {.kernel = window.kernel, .stride = window.stride, .dilation = window.dilation});
+  return avg_pool(padded,
+                  {.kernel = window.kernel, .stride = window.stride, .dilation = window.dilation});
 }
 
 // The standard does not say whether counted padding includes what a last window overhangs. It does
@@ -60,7 +61,8 @@ NDArray import_average_pool(const Call& call) {
   const Window window = stated_window(node, call[0], node.integers("kernel_shape"));
   const bool counts_overhang = rounds_up(node, window) && node.flag("count_include_pad") &&
                                window.dilation != Dims::filled(window.kernel.size(), 1);
-  return counts_overhang ? whole_window_averages(node, call[0]) : pooled(node, "avg_pool", call[0])[0];
+  return counts_overhang ? whole_window_averages(node, call[0])
+                         : pooled(node, "avg_pool", call[0])[0];
 }
 
 NDArray import_lp_pool(const Call& call) {

@@ -34,7 +34,8 @@ AffineOptions affine_options(const NodeAttributes& node) {
 // The scale of each element of x.
 NDArray spread_scale(const NDArray& x, const NDArray& scale, const AffineOptions& options) {
   if (scale.size() == 1) return reshape(scale, {});
-  return dequantize_affine(sized::broadcast_to(ones({}, DType::u8), sized::shape(x)), scale.astype(DType::f32), {}, options)
+  return dequantize_affine(sized::broadcast_to(ones({}, DType::u8), sized::shape(x)),
+                           scale.astype(DType::f32), {}, options)
       .astype(scale.dtype());
 }
 
@@ -213,7 +214,9 @@ constexpr Operator quantization_table[] = {
     {"com.microsoft.QLinearAdd",
      [](const Call& call) { return of_two(call, numbers(call, 0) + numbers(call, 3)); }},
     {"com.microsoft.QLinearAveragePool",
-     [](const Call& call) { return of_one(call, pooled(call.node, "avg_pool", numbers(call, 0))[0]); },
+     [](const Call& call) {
+       return of_one(call, pooled(call.node, "avg_pool", numbers(call, 0))[0]);
+     },
      {.refusal = refuse_channels_last}},
     {"com.microsoft.QLinearConcat", import_qlinear_concat},
     {"com.microsoft.QLinearGlobalAveragePool",

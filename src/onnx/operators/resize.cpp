@@ -59,7 +59,8 @@ void set_sizes(const Call& call, Resizing& options) {
   if (policy == 0) return;
   std::vector<double> ratios;
   for (size_t index = 0; index < options.axes.size(); ++index) {
-    ratios.push_back(static_cast<double>(options.sizes[index].value()) / x.size(options.axes[index]));
+    ratios.push_back(static_cast<double>(options.sizes[index].value()) /
+                     x.size(options.axes[index]));
   }
   const double scale = policy == 1 ? std::ranges::min(ratios) : std::ranges::max(ratios);
   options.scale.assign(ratios.size(), scale);
@@ -70,7 +71,8 @@ void set_sizes(const Call& call, Resizing& options) {
 
 // Integers are interpolated as floats, and then take the nearest value that their dtype holds.
 NDArray resize_any(const NDArray& x, const Resizing& options) {
-  if (is_floating(x.dtype()) || options.mode == Interpolation::nearest) return sized::resize(x, options.sizes, options);
+  if (is_floating(x.dtype()) || options.mode == Interpolation::nearest)
+    return sized::resize(x, options.sizes, options);
   const DType wide = size_of(x.dtype()) == 1 ? DType::f32 : DType::f64;
   return round(sized::resize(x.astype(wide), options.sizes, options)).astype(x.dtype());
 }
@@ -110,8 +112,9 @@ NDArray resize_spatially(const NDArray& x, const Resizing& options) {
 
 Resizing common_options(const Call& call) {
   Resizing options{{.mode = static_cast<Interpolation>(interpolation.of(call.node)),
-                        .coordinates = Coordinates::asymmetric,
-                        .axes = call.node.integers("axes")}, {}};
+                    .coordinates = Coordinates::asymmetric,
+                    .axes = call.node.integers("axes")},
+                   {}};
   if (!options.axes.empty()) return options;
   for (size_t axis = 0; axis < call[0].rank(); ++axis) options.axes.push_back(axis);
   return options;
@@ -125,7 +128,8 @@ NDArray import_upsample(const Call& call) {
   if (options.mode != Interpolation::nearest || std::ranges::none_of(options.scale, shrinks)) {
     return resize_spatially(call[0], options);
   }
-  const NDArray grown = resize_some(call[0], options, [&](size_t i) { return options.scale[i] > 1; });
+  const NDArray grown =
+      resize_some(call[0], options, [&](size_t i) { return options.scale[i] > 1; });
   options.rounding = NearestRounding::ceil;
   return resize_some(grown, options, [&](size_t i) { return options.scale[i] < 1; });
 }

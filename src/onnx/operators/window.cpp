@@ -82,8 +82,9 @@ NDArray convolved(const NodeAttributes& node, std::string_view op, const Arrays&
   Dims kernel;
   for (const Size& size : part_of(sized::shape(inputs[1]), 2)) kernel.push_back(size.value());
   const Window window = sliding_window(node, inputs[0], kernel);
-  const Attributes attributes = {
-      {"stride", window.stride}, {"dilation", window.dilation}, {"groups", node.integer("group", 1)}};
+  const Attributes attributes = {{"stride", window.stride},
+                                 {"dilation", window.dilation},
+                                 {"groups", node.integer("group", 1)}};
   return sized::call(op, inputs, attributes,
                      {{"padding", window.padding}, {"padding_end", window.padding_end}})[0];
 }

@@ -137,8 +137,8 @@ class Claim {
 void sign(const Query& query, Signature& signature) {
   query.op.sign(signature);
   signature.add(query.settings.selection_key() << 9 | static_cast<int>(query.hazard) << 6 |
-                int{query.open_sizes} << 5 |
-                int{query.in_program} << 4 | int{is_onednn_gone()} << 3 | int{query.training} << 2 |
+                int{query.open_sizes} << 5 | int{query.in_program} << 4 |
+                int{is_onednn_gone()} << 3 | int{query.training} << 2 |
                 int{query.relaxed_nan} << 1 | int{query.non_finite});
   signature.add(std::ssize(query.inputs));
   for (const Desc* input : query.inputs) signature.add(*input);

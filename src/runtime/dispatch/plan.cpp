@@ -61,7 +61,8 @@ void plan_conversions(Plan& plan) {
     if (!call.inputs[i]) continue;
     const bool converts = input.desc != call.inputs[i];
     if (converts)
-      plan.input_conversions[i] = plan_conversion(call.inputs[i], input.desc, call.settings, call.open_sizes);
+      plan.input_conversions[i] =
+          plan_conversion(call.inputs[i], input.desc, call.settings, call.open_sizes);
     if (input.packing || (converts && input.is_weight)) plan.weight_forms[i] = form_of(input);
   }
 
@@ -72,7 +73,8 @@ void plan_conversions(Plan& plan) {
     // Copy's attributes name the layout of its result; any other result stays as it is written.
     if (!call.given[i] && !plan.op->as<Copy>()) call.outputs[i].layout = output.desc.layout;
     if (call.wanted[i] && output.desc != call.outputs[i]) {
-      plan.output_conversions[i] = plan_conversion(output.desc, call.outputs[i], call.settings, call.open_sizes);
+      plan.output_conversions[i] =
+          plan_conversion(output.desc, call.outputs[i], call.settings, call.open_sizes);
     }
   }
 }
@@ -81,7 +83,8 @@ void Conversion::operator()(const void* source, void* destination) const {
   run({&source, &destination, nullptr});
 }
 
-Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings, bool open_sizes) {
+Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings,
+                           bool open_sizes) {
   const ThreadGuard threads(settings.threads);
   Plan plan{.op = make_op(Copy{to.dtype}), .call = {{from}, {to}, {true}, {true}, settings}};
   plan.call.open_sizes = open_sizes;

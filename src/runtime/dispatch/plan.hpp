@@ -38,7 +38,8 @@ struct Conversion {
 };
 
 /// The fastest way from `from` to `to`. Padding lanes of the destination must be zero already.
-Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings, bool open_sizes = false);
+Conversion plan_conversion(const Desc& from, const Desc& to, const ActiveSettings& settings,
+                           bool open_sizes = false);
 
 /// Equal for two inputs of kernels only if the same array reaches both as the same bytes.
 Form form_of(const KernelInput& input);
@@ -68,8 +69,8 @@ using PlanPointer = std::shared_ptr<const Plan>;
 /// Validates the call and asks the backends in turn, without the cache.
 PlanPointer make_plan(const Query& query);
 
-/// The cached plan, or a new one. Sets `hit` if it is given. With open sizes only oneDNN's are kept,
-/// since a stream of plans that are quick to make would drive out those that are not.
+/// The cached plan, or a new one. Sets `hit` if it is given. With open sizes only oneDNN's are
+/// kept, since a stream of plans that are quick to make would drive out those that are not.
 PlanPointer find_plan(const Query& query, bool* hit = nullptr);
 
 }  // namespace tenon

@@ -71,11 +71,12 @@ std::string Profiler::table() const {
   std::vector<ProfileRow> all = rows();
   all.insert(all.end(), preparation().begin(), preparation().end());
   for (const ProfileRow& row : all) {
-    lines.push_back(
-        {row.name.empty() ? row.op : text(row.name, " (", row.op, ")"),
-         row.backend == Backend::automatic ? "-" : text(to_string(row.backend)), row.implementation + (row.tuned ? ", tuned" : ""),
-         text(row.calls), text(row.cache_hits), fixed(row.seconds * 1e3, 3),
-         row.flops > 0 ? fixed(row.flops / row.seconds / 1e9, 1) : "-", text(row.bytes_reordered)});
+    lines.push_back({row.name.empty() ? row.op : text(row.name, " (", row.op, ")"),
+                     row.backend == Backend::automatic ? "-" : text(to_string(row.backend)),
+                     row.implementation + (row.tuned ? ", tuned" : ""), text(row.calls),
+                     text(row.cache_hits), fixed(row.seconds * 1e3, 3),
+                     row.flops > 0 ? fixed(row.flops / row.seconds / 1e9, 1) : "-",
+                     text(row.bytes_reordered)});
   }
 
   constexpr size_t text_columns = 3;

@@ -35,7 +35,9 @@ class Chain final : public Op {
   std::vector<StageDescs> describe(DescSpan inputs) const;
 
   const OpNames& names() const override { return chain_names; }
-  OpTraits traits() const override { return {.layouts = OpTraits::Layouts::image, .is_internal = true}; }
+  OpTraits traits() const override {
+    return {.layouts = OpTraits::Layouts::image, .is_internal = true};
+  }
   std::shared_ptr<Op> clone() const override;
   Descs infer(DescSpan inputs) const override;
   void reference(Inputs inputs, Outputs outputs) const override;

@@ -7,7 +7,8 @@ namespace tenon {
 std::string_view NameList::marked(size_t index) const {
   if (index < marks_) return text_.substr(starts_[index], starts_[index + 1] - starts_[index] - 1);
   const char* first = text_.begin() + starts_[marks_];
-  for (size_t i = marks_; i < index && i + 1 < size_; ++i) first = std::find(first, text_.end(), ' ') + 1;
+  for (size_t i = marks_; i < index && i + 1 < size_; ++i)
+    first = std::find(first, text_.end(), ' ') + 1;
   return {first, std::find(first, text_.end(), ' ')};
 }
 

@@ -82,8 +82,8 @@ struct ScoreBlocks {
   int64_t stride() const { return round_up(problem.sizes.keys, 16); }
   int64_t block_size() const { return std::min(blocked_queries, problem.sizes.queries) * stride(); }
 
-  static void weigh(const ScoreRule& rule, const void* const* masks, const Dims& index, const T* products,
-                    T* row, T* slopes) {
+  static void weigh(const ScoreRule& rule, const void* const* masks, const Dims& index,
+                    const T* products, T* row, T* slopes) {
     HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(weigh_row<T>)(rule, masks, index, products, row, slopes);
   }
 

@@ -165,7 +165,8 @@ class Stretches {
     scores::hide_keys(problem_, buffers_.inputs + 3, at, weights);
     float* const summary = part_of(task, row) + spaces_.top;
     summary[0] = scores::largest(weights, at.keys, scores::hidden);
-    summary[1] = hn::ReduceSum(d, scores::exponentiate(scores::shift_for(summary[0]), at.keys, weights));
+    summary[1] =
+        hn::ReduceSum(d, scores::exponentiate(scores::shift_for(summary[0]), at.keys, weights));
   }
 
   /// Brings the parts of a row to one scale, and writes their sum.
@@ -222,7 +223,8 @@ HWY_EXPORT(few_queries_scratch);
 HWY_EXPORT(attend_few_queries);
 
 Kernel prepare_few_queries(const AttentionGeometry& geometry, const Call& call) {
-  decline_unless(call.inputs[0].dtype != DType::f64, "the kernel for a decoder's step computes in f32");
+  decline_unless(call.inputs[0].dtype != DType::f64,
+                 "the kernel for a decoder's step computes in f32");
   decline_unless(geometry.queries <= 8, "the kernel for a decoder's step takes at most 8 queries");
   Kernel kernel = call.row_major_kernel("cached_attention");
   AttentionProblem problem(geometry, call, kernel);

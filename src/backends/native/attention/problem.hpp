@@ -10,7 +10,8 @@ namespace tenon::native {
 struct AttentionProblem : ScoreRule {
   /// Asks `kernel` for its inputs as they lie, wherever the loops can read them so. In the backward
   /// call dy comes first, so that the mask is input 4.
-  AttentionProblem(const AttentionGeometry& geometry, const Call& call, Kernel& kernel, size_t mask_index = 3);
+  AttentionProblem(const AttentionGeometry& geometry, const Call& call, Kernel& kernel,
+                   size_t mask_index = 3);
 
   HeadStrides query;
   HeadStrides key;
@@ -34,7 +35,8 @@ void offer_forward(Registry& registry, std::string_view name) {
   const auto offer = [&]<class T>(const T& /*kind*/) {
     registry.implement<T>(
         Backend::native,
-        [](const T& op, const Call& call) { return prepare(op.geometry(call.inputs), call); }, name);
+        [](const T& op, const Call& call) { return prepare(op.geometry(call.inputs), call); },
+        name);
   };
   offer(Attention{});
   offer(MaskedAttention{});

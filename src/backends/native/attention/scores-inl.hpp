@@ -63,13 +63,15 @@ struct Place {
 /// Applies the masks and the causal rule, and hides the lanes past the
 /// last key.
 template <class T>
-HWY_INLINE void hide_keys(const ScoreRule& rule, const void* const* masks, const Place& place, T* row) {
+HWY_INLINE void hide_keys(const ScoreRule& rule, const void* const* masks, const Place& place,
+                          T* row) {
   const int64_t visible =
       std::clamp<int64_t>(rule.sizes.visible_keys(place.query) - place.first_key, 0, place.keys);
   for (size_t i = 0; i < rule.mask_count; ++i) {
     const HeadStrides& strides = rule.masks[i].strides;
     const int64_t step = strides.column;
-    const int64_t at = strides.offset(place.batch, place.head, place.query) + place.first_key * step;
+    const int64_t at =
+        strides.offset(place.batch, place.head, place.query) + place.first_key * step;
     if (rule.masks[i].is_bool) {
       const auto fill = static_cast<T>(rule.sizes.hidden_score);
       apply_mask(static_cast<const uint8_t*>(masks[i]) + at, step, visible, fill, row);

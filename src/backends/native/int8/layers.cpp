@@ -109,7 +109,8 @@ Int8Layer describe_layer(const ConvGeometry& geometry, const Activation& activat
                       std::ssize(source.segments),
                       source.segment_terms,
                       loops.lanes,
-                      is_ordered ? loops.ordered_width : loops.panel_width, is_ordered};
+                      is_ordered ? loops.ordered_width : loops.panel_width,
+                      is_ordered};
   Int8Layer layer{std::move(source),
                   panels,
                   groups,

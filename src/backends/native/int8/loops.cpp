@@ -133,8 +133,13 @@ void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
 
 Int8Loops target_loops() {
   const bool has_vnni = cpu().native_vnni;
-  return {lanes, panel_width, has_vnni, follows_order && !has_vnni ? byte_vectors * lanes : 0,
-          run_task, transform_block, run_winograd_task};
+  return {lanes,
+          panel_width,
+          has_vnni,
+          follows_order && !has_vnni ? byte_vectors * lanes : 0,
+          run_task,
+          transform_block,
+          run_winograd_task};
 }
 
 }  // namespace

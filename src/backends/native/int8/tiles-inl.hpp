@@ -313,8 +313,8 @@ TileLoops tile_loops() {
   static constexpr auto loops =
       table_of<MostRows * panel_vectors>([]<int Index>() -> TileLoops::Loop {
         if constexpr (Index % panel_vectors >= MostVectors)
- return nullptr;
- else if constexpr (How >= Method::floats)
+          return nullptr;
+        else if constexpr (How >= Method::floats)
           return multiply_floats<How, Index / panel_vectors + 1, Index % panel_vectors + 1>;
         else
           return multiply_bytes<How, Index / panel_vectors + 1, Index % panel_vectors + 1>;

@@ -100,9 +100,9 @@ class Pipeline {
     }
     threads_ = threads_for(call, chain.flops(call.inputs, call.outputs) / 2);
     // All weights of a chain are used for each row, so they must stay in the second-level cache.
-    decline_unless(
-        weight_bytes <= cpu().cache_share(1) && middle_.output_rows() >= Chain::fewest_rows * threads_,
-        "this chain is faster in separate steps");
+    decline_unless(weight_bytes <= cpu().cache_share(1) &&
+                       middle_.output_rows() >= Chain::fewest_rows * threads_,
+                   "this chain is faster in separate steps");
     input_row_bytes_ = first_ ? aligned_bytes(middle_.input()[1] * middle_.input()[3]) : 0;
     output_row_bytes_ = last_ ? aligned_bytes(middle_.output()[1] * middle_.output()[3]) : 0;
     thread_bytes_ = middle_.kernel_height() * input_row_bytes_ + output_row_bytes_ +

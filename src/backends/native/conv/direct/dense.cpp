@@ -41,9 +41,9 @@ Dense::Dense(const Conv& op, DescSpan inputs, bool normalizes)
   rows_need_no_border_ =
       window.padding[1] == 0 && padded_width_ == geometry_.input[1] && x_.is_channels_last();
   const double padded_pixels = 1.0 * padded_height_ * padded_width_;
-  decline_unless(window.dilation.product() == 1 ||
-                     padded_pixels <= 16.0 * geometry_.input.product() + 4096,
-                 "the borders of direct convolution would dwarf the input");
+  decline_unless(
+      window.dilation.product() == 1 || padded_pixels <= 16.0 * geometry_.input.product() + 4096,
+      "the borders of direct convolution would dwarf the input");
   vectors_ = ceil_div(geometry_.out_channels, routines_->lanes);
   panels_ = ceil_div(vectors_, routines_->most_vectors);
 
@@ -67,7 +67,8 @@ void Dense::add_pieces(int64_t offset, int64_t runs, int64_t run_stride, int64_t
     for (int part = 0; part < parts; ++part) {
       const Share terms = share_of(run_terms, part, parts);
       pieces_.push_back({offset + run * run_stride + terms.begin,
-                         std::min(runs_per_piece, runs - run), run_stride, terms.end - terms.begin});
+                         std::min(runs_per_piece, runs - run), run_stride,
+                         terms.end - terms.begin});
     }
   }
 }
@@ -211,9 +212,11 @@ void Dense::point_at_windows(const float* x, Share band, const float** pointers,
   const int64_t end = padded_row(band.end / width - 1) + window.reach(0);
   const int64_t top = first % padded_height_ - window.padding[0];
   const int64_t image = first / padded_height_;
-  const bool is_in_place = rows_need_no_border_ && top >= 0 && image == (end - 1) / padded_height_ &&
+  const bool is_in_place = rows_need_no_border_ && top >= 0 &&
+                           image == (end - 1) / padded_height_ &&
                            top + end - first <= geometry_.input[0];
-  const float* const rows = is_in_place ? x + (image * geometry_.input[0] + top) * row_floats : copy;
+  const float* const rows =
+      is_in_place ? x + (image * geometry_.input[0] + top) * row_floats : copy;
   for (int64_t row = first; !is_in_place && row < end; ++row) {
     const int64_t inner = row % padded_height_ - window.padding[0];
     const bool is_inside = inner >= 0 && inner < geometry_.input[0];
@@ -260,8 +263,8 @@ void Dense::multiply_together(const Operands& operands, const Band& band, Share 
     multiply(operands, band, panel, {}, scratch);
 }
 
-void Dense::multiply_vectors(const Operands& operands, const Band& band, Share own, Upcoming upcoming,
-                             const std::byte* scratch) const {
+void Dense::multiply_vectors(const Operands& operands, const Band& band, Share own,
+                             Upcoming upcoming, const std::byte* scratch) const {
   const int64_t vectors = own.end - own.begin;
   const int64_t column = own.begin * routines_->lanes;
   const int64_t width = vectors * routines_->lanes;
@@ -277,7 +280,8 @@ void Dense::multiply_vectors(const Operands& operands, const Band& band, Share o
   Tiles job{.filters = std::min(width, geometry_.out_channels - column),
             .y_stride = band.y.stride,
             .ahead = ahead_step > 0 ? upcoming.address : reinterpret_cast<uintptr_t>(weight),
-            .ahead_step = ahead_step, .panel_stride = panel_width * terms};
+            .ahead_step = ahead_step,
+            .panel_stride = panel_width * terms};
   for (const Piece& piece : pieces_) {
     // Later pieces add to the sums of the earlier ones, which have the bias and the residual.
     const bool is_first = &piece == &pieces_.front();

@@ -68,7 +68,8 @@ HWY_INLINE void add_panels(const Tiles& tiles, RegisterTile<Pixels, Vectors>& su
     for (int64_t k = first; k < first + tiles.terms; ++k, weight += widest_panel * lanes) {
       sums.add([&](int i) HWY_ATTR { return all(tiles.pixels[i][k]); },
                [&](int v) HWY_ATTR {
-                 return hn::Load(d, weight + v / widest_panel * tiles.panel_stride + v % widest_panel * lanes);
+                 return hn::Load(
+                     d, weight + v / widest_panel * tiles.panel_stride + v % widest_panel * lanes);
                });
     }
   }

@@ -39,8 +39,8 @@ struct Tiles {
   int64_t panel_stride = 0;  ///< Between the weights of panels that are multiplied together.
 };
 
-/// For so few pixels weights come from memory, which serves several streams a sixth to a half faster
-/// than one, as measured on Zen 3. Software prefetches do not have that effect.
+/// For so few pixels weights come from memory, which serves several streams a sixth to a half
+/// faster than one, as measured on Zen 3. Software prefetches do not have that effect.
 constexpr int64_t panels_together(int64_t pixels) { return pixels <= 2 ? 4 - pixels : 1; }
 
 inline constexpr int64_t tallest_window = 7;
