@@ -19,7 +19,7 @@ CPU = (1, 0)  # DLPack's device.
 
 
 def is_operand(value: object) -> bool:
-    known = (float, int, _native.Array, np.number, np.bool_, list, tuple)
+    known = (float, int, _native.Size, _native.Array, np.number, np.bool_, list, tuple)
     return isinstance(value, known) or hasattr(value, "__dlpack__")
 
 

@@ -134,7 +134,8 @@ NDArray allocate_after(const Elements& past, const Shape& shape, size_t axis,
   // With a quarter to spare, a row is copied four times on average.
   Shape room = shape;
   if (grows) room[axis] += std::max(rows / 4, std::min<int64_t>(rows, 32));
-  const auto reserve = std::make_shared<Reserve>(Desc(room, exact.dtype), axis, grows, grows && known->is_lent);
+  const auto reserve =
+      std::make_shared<Reserve>(Desc(room, exact.dtype), axis, grows, grows && known->is_lent);
   Buffer buffer = counted_apart(reserve->memory.get(), reserve);
   reserve->holders.push_back({buffer, rows});
   {

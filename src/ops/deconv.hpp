@@ -5,7 +5,7 @@
 
 namespace tenon {
 
-/// y = activation(x deconvolved with weight + bias + residual). The compiler fuses the last two.
+/// y = activation(x deconvolved with weight + bias + residual). The compiler fuses the last.
 struct Deconv {
   static constexpr OpNames names{
       .op = "deconv",

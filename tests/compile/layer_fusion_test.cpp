@@ -36,6 +36,8 @@ TEST_F(LayerFusion, EveryActivationFuses) {
         name == std::string("clip") ? Attributes{{"min", -1.0}, {"max", 0.5}} : Attributes{};
     const auto activate = [&](const NDArray& y) { return call(name, {y}, bounds)[0]; };
     EXPECT_EQ(steps_of([&](const Arrays& in) { return activate(convolve(in[0])); }, {x}), "conv");
+    EXPECT_EQ(steps_of([&](const Arrays& in) { return activate(deconv(in[0], weight)); }, {x}),
+              "deconv");
     EXPECT_EQ(steps_of([&](const Arrays& in) { return activate(linear(in[0], matrix)); }, {x}),
               "linear");
     EXPECT_EQ(steps_of([&](const Arrays& in) { return activate(normalize(in[0])); }, {x}),

@@ -2,6 +2,7 @@
 #include "compile/passes.hpp"
 #include "ops/batch_norm.hpp"
 #include "ops/conv.hpp"
+#include "ops/deconv.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/linear.hpp"
 
@@ -24,8 +25,8 @@ NDArray fuse_activation(Graph& graph, const Node& node) {
   const std::optional<Activation> activation = activation_of(*node.op);
   const Value* x = node.inputs[0];
   if (!activation || x->uses != 1 || x->producer == nullptr) return {};
-  for (const auto fuse :
-       {with_activation<Conv>, with_activation<Linear>, with_activation<BatchNorm>}) {
+  for (const auto fuse : {with_activation<Conv>, with_activation<Deconv>, with_activation<Linear>,
+                          with_activation<BatchNorm>}) {
     NDArray result = fuse(graph, *x->producer, *activation);
     if (result.defined()) return result;
   }

@@ -29,6 +29,8 @@ inline constexpr bool follows_order = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HW
 /// ResNet-50's weights 9% at 16 channels, 20% at 32 and 36% at 64.
 inline constexpr int byte_vectors = follows_order ? 2 : panel_vectors;
 inline constexpr int byte_rows = follows_order ? addressed_rows(byte_vectors) : 4;
+/// Products of i16 take whole panels, and a register more for each product than with VNNI.
+inline constexpr int pair_rows = HWY_TARGET == HWY_AVX2 ? 6 : 4;
 
 /// Rows, cut as evenly as can be into the fewest tiles.
 struct RowTiles {

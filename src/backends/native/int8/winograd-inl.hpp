@@ -117,7 +117,7 @@ HWY_INLINE TileLoops pair_loops([[maybe_unused]] const Int8Layer& layer) {
 #if HWY_TARGET == HWY_AVX3
   if (layer.has_vnni) return tile_loops<Method::vnni_pairs, vnni_rows>();
 #endif
-  return tile_loops<Method::pairs, byte_rows>();
+  return tile_loops<Method::pairs, pair_rows>();
 }
 
 /// Multiplies some tiles by one part of a panel, point by point, and fetches the weights that
@@ -129,8 +129,8 @@ inline void multiply_points(const Int8Layer& layer, const Int8Block& block, Shar
   const Int8Winograd& shape = *layer.winograd;
   const TileLoops loops = pair_loops(layer);
   const RowTiles cut(tiles.end - tiles.begin, loops.most_rows);
-  std::array<int64_t, vnni_rows> offsets{};
-  for (int64_t row = 0; row < vnni_rows; ++row) offsets[row] = row * shape.row_bytes;
+  std::array<int64_t, std::max(vnni_rows, pair_rows)> offsets{};
+  for (int64_t row = 0; row < loops.most_rows; ++row) offsets[row] = row * shape.row_bytes;
   const int64_t first_channel = part * shape.part_channels;
   const int64_t pairs = ceil_div(std::min(shape.part_channels, shape.channels - first_channel), 2);
   const int64_t point_weights = shape.part_channels / 2 * panel.width;
