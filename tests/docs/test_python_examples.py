@@ -19,12 +19,23 @@ net (float[batch, 3] x, int64[batch] shift) => (float[batch, 3] z, int64[batch] 
   twice = Add(shift, shift)
 }}"""
 
+DECODER = f"""{HEAD}
+net (int64[1, new] input_ids, float[1, 3, old, 64] past) => (float[1, new, 64] logits, present)
+<int64[2] axes = {{1, 3}}, int64[4] shape = {{1, 3, 1, 64}}> {{
+  numbers = Cast<to = 1>(input_ids)
+  column = Unsqueeze(numbers, axes)
+  rows = Expand(column, shape)
+  present = Concat<axis = 2>(past, rows)
+  logits = ReduceMax<axes = [1], keepdims = 0>(rows)
+}}"""
+
 
 def set_up(page):
     """Writes the files, and gives the variables, that a page's examples take for granted."""
     model = onnx.parser.parse_model(TWO_INPUTS if page.name == "python.md" else CONVOLUTIONS)
     for name in ("model.onnx", "resnet50-int8.onnx"):
         onnx.save(model, name)
+    onnx.save(onnx.parser.parse_model(DECODER), "decoder.onnx")
     if page.name == "python.md":
         return {}
     image = np.random.default_rng(1).standard_normal((1, 3, 8, 8), np.float32)
