@@ -1,4 +1,4 @@
-"""Exports a language model with its key-value cache as inputs and outputs, as Optimum names them."""
+"""Exports a language model with its cache as inputs and outputs, as Optimum names them."""
 
 import warnings
 from pathlib import Path
@@ -8,7 +8,7 @@ import torch
 import transformers
 
 
-class WithCache(torch.nn.Module):
+class WithCache(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     """A causal model whose cache is a flat list of tensors: each layer's keys, then its values."""
 
     def __init__(self, model: Any) -> None:

@@ -88,7 +88,7 @@ def measure(source: Source, threads: int) -> tuple[float, float, int]:
     """Returns a repeated run's median time, what a first run adds to it, and the steps of a run."""
     model = tenon.load(source[0], threads=threads)
     seen: dict[object, tuple[float, float]] = {}
-    steps = []
+    steps: list[int] = []
 
     def timed(inputs: Arrays) -> tuple[float, list[Any]]:
         begin = time.perf_counter()

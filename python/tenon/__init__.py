@@ -186,6 +186,7 @@ __all__ = [
     "set_log_handler",
     "set_num_threads",
     "set_strict",
+    "sized",
     "system_info",
     "tuning_choices",
     "zeros",
