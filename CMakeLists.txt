@@ -21,6 +21,7 @@ if(TENON_BUILD_TESTS)
 endif()
 
 add_subdirectory(src)
+tenon_add_part(src/decoder)
 if(TENON_WITH_ONNX)
   tenon_add_part(src/onnx)
 endif()

@@ -25,6 +25,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "builtin": OPS | {"backends/onednn", "backends/native", "autograd", "compile", "io"},
     "text": set(),
     "onnx": {"text"},
+    "decoder": set(),
     "c_api": set(),
     "cli": {"text"},
 }

@@ -38,7 +38,7 @@ get_target_property(nanobind_library tenon_python LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)
 target_include_directories(tenon_python PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(tenon_python PRIVATE
-  tenon::tenon $<TARGET_NAME_IF_EXISTS:tenon::onnx> tenon_deps::dlpack)
+  tenon::tenon tenon::decoder $<TARGET_NAME_IF_EXISTS:tenon::onnx> tenon_deps::dlpack)
 target_compile_definitions(tenon_python PRIVATE "TENON_WITH_ONNX=$<TARGET_EXISTS:tenon::onnx>")
 set_target_properties(tenon_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "$<1:${package}>")

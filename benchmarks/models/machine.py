@@ -57,31 +57,40 @@ def separate_threads(work: Callable[[], object], threads: int) -> None:
             os.sched_setaffinity(thread, cpus[rank::threads] or cpus)
 
 
-def fma_peak(threads: int) -> float | None:
-    """Returns the f32 operations a second that `threads` reach, or None without a C compiler."""
+def compiled(source: Path) -> ctypes.CDLL:
+    """Builds a C file for this CPU, and loads it."""
     with tempfile.TemporaryDirectory() as scratch:
-        library = Path(scratch, "fma_peak.so")
+        library = Path(scratch, f"{source.stem}.so")
         flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-        source = Path(__file__).with_name("fma_peak.c")
-        try:
-            subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library], check=True)
-        except (OSError, subprocess.CalledProcessError) as error:
-            print(f"the FMA peak is not measured: {error}", file=sys.stderr)
-            return None
-        multiply_add = ctypes.CDLL(str(library)).multiply_add
-    multiply_add.argtypes = [ctypes.c_long]
-    multiply_add.restype = ctypes.c_double
+        subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library], check=True)
+        return ctypes.CDLL(str(library))
+
+
+def best_rate(work: Callable[[int], float], threads: int, tries: int) -> float:
+    """Returns the most a second that `threads` do together, where `work(thread)` says how much."""
     cpus = sorted(os.sched_getaffinity(0))
 
-    def work(thread: int) -> float:
+    def pinned(thread: int) -> float:
         # Over so short a time the scheduler may leave two threads on one core.
         os.sched_setaffinity(0, cpus[thread::threads] or cpus)
-        return float(multiply_add(3_000_000))
+        return work(thread)
 
     rates = []
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(8):
+        for _ in range(tries):
             begin = time.perf_counter()
-            operations = sum(pool.map(work, range(threads)))
-            rates.append(operations / (time.perf_counter() - begin))
+            done = sum(pool.map(pinned, range(threads)))
+            rates.append(done / (time.perf_counter() - begin))
     return max(rates)
+
+
+def fma_peak(threads: int) -> float | None:
+    """Returns the f32 operations a second that `threads` reach, or None without a C compiler."""
+    try:
+        multiply_add = compiled(Path(__file__).with_name("fma_peak.c")).multiply_add
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"the FMA peak is not measured: {error}", file=sys.stderr)
+        return None
+    multiply_add.argtypes = [ctypes.c_long]
+    multiply_add.restype = ctypes.c_double
+    return best_rate(lambda _: float(multiply_add(3_000_000)), threads, tries=8)

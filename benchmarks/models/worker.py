@@ -111,7 +111,7 @@ class Worker:
 
     def __init__(self, name: str, case: Threaded, path: Path, kind: type = Contestant) -> None:
         self._connection, theirs = Pipe()
-        environment = os.environ | RUNTIMES[name].environment()
+        environment = os.environ | (RUNTIMES[name].environment() if name in RUNTIMES else {})
         environment["OMP_NUM_THREADS"] = str(case.threads)
         # An inherited policy would slow only the runtimes that use OpenMP.
         environment.pop("OMP_WAIT_POLICY", None)

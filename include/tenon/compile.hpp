@@ -11,6 +11,8 @@ struct OpenAxis {
   size_t input = 0;
   std::optional<int64_t> axis =
       {};  ///< Empty for all its axes. A negative one counts from the end.
+  /// The same holds for all later inputs, however many a call has.
+  bool and_later = false;
 };
 
 struct CompileOptions {

@@ -1,13 +1,16 @@
 #pragma once
 
-// All of Tenon but the parts for ONNX models, which are <tenon/onnx.hpp> and <tenon/quantize.hpp>.
+// All of Tenon but the parts for ONNX models, which are <tenon/onnx.hpp> and <tenon/quantize.hpp>,
+// and for language models, <tenon/decoder.hpp>.
 
 #include "tenon/autograd.hpp"
+#include "tenon/block_formats.hpp"
 #include "tenon/cancel.hpp"
 #include "tenon/checkpoint.hpp"
 #include "tenon/compile.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/files.hpp"
+#include "tenon/gguf.hpp"
 #include "tenon/io.hpp"
 #include "tenon/memory.hpp"
 #include "tenon/named_arrays.hpp"
@@ -16,6 +19,8 @@
 #include "tenon/ops/activations.hpp"
 #include "tenon/ops/attention.hpp"
 #include "tenon/ops/binary.hpp"
+#include "tenon/ops/blocks.hpp"
+#include "tenon/ops/cached_attention.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/conv.hpp"
 #include "tenon/ops/cumsum.hpp"
@@ -36,6 +41,8 @@
 #include "tenon/ops/recurrent.hpp"
 #include "tenon/ops/reduce.hpp"
 #include "tenon/ops/resize.hpp"
+#include "tenon/ops/rotary.hpp"
+#include "tenon/ops/sample.hpp"
 #include "tenon/ops/softmax.hpp"
 #include "tenon/ops/top_k.hpp"
 #include "tenon/ops/unary.hpp"

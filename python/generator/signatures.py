@@ -32,6 +32,7 @@ OPTIONAL_ARRAYS = {"scale", "bias", "mask", "running_mean", "running_variance", 
 WRITTEN_ARRAYS = {
     "running_mean",
     "running_variance",
+    "cache",
     "parameter",
     "velocity",
     "first_moment",

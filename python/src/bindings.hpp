@@ -11,6 +11,7 @@ namespace tenon::python {
 
 void bind_arrays(nb::module_& module);
 void bind_compile(nb::module_& module);
+void bind_decoders(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_models(nb::module_& module);

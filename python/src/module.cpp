@@ -40,6 +40,7 @@ NB_MODULE(_native, module) {
 
   bind_arrays(module);
   bind_compile(module);
+  bind_decoders(module);
   bind_exchange(module);
   bind_files(module);
   bind_observers(module);

@@ -21,6 +21,14 @@ from tenon._creation import (
     randperm,
     zeros,
 )
+from tenon._decoder import (
+    Decoder,
+    DecoderInfo,
+    Generation,
+    inspect_decoder,
+    load_decoder,
+)
+from tenon._decoder import Sequence as Sequence  # Not in __all__, where it would hide typing's.
 from tenon._dtypes import DType
 from tenon._errors import (
     Cancelled,
@@ -32,7 +40,16 @@ from tenon._errors import (
     Unsupported,
 )
 from tenon._exchange import array, asarray, from_dlpack
-from tenon._files import load_npy, load_safetensors, save_npy, save_safetensors
+from tenon._files import (
+    Gguf,
+    GgufTensor,
+    load_gguf,
+    load_npy,
+    load_safetensors,
+    map_safetensors,
+    save_npy,
+    save_safetensors,
+)
 from tenon._memory import (
     CacheLimits,
     CacheStats,
@@ -109,9 +126,14 @@ __all__ = [
     "CheckFailure",
     "Compiled",
     "DType",
+    "Decoder",
+    "DecoderInfo",
     "Error",
     "FileError",
+    "Generation",
     "Generator",
+    "Gguf",
+    "GgufTensor",
     "InvalidArgument",
     "MemoryStats",
     "Model",
@@ -152,13 +174,17 @@ __all__ = [
     "full",
     "grad",
     "inspect",
+    "inspect_decoder",
     "is_traced",
     "last_call",
     "load",
     "load_checkpoint",
+    "load_decoder",
+    "load_gguf",
     "load_npy",
     "load_safetensors",
     "load_tuning",
+    "map_safetensors",
     "memory_stats",
     "named",
     "no_grad",

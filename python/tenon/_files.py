@@ -1,12 +1,14 @@
-"""Arrays in .npy and safetensors files. A save replaces the file in one step or not at all."""
+"""Arrays in .npy, safetensors and GGUF files. A save replaces the file in one step or not at all."""
 
 import os
 from collections.abc import Mapping, MutableMapping
+from typing import Any, NamedTuple
 
 from tenon import _native
 from tenon._array import NDArray
 from tenon._errors import InvalidArgument
 from tenon._types import ArrayLike, Path
+from tenon.ops import BlockFormat
 
 
 def encode_path(path: Path) -> bytes:
@@ -39,8 +41,43 @@ def load_safetensors(
     return arrays
 
 
+def map_safetensors(
+    path: Path, metadata: MutableMapping[str, str] | None = None
+) -> dict[str, NDArray]:
+    """As `load_safetensors`, but the arrays are read-only, and not read until they are needed.
+
+    The path may also be that of an index of shards, such as model.safetensors.index.json.
+    """
+    arrays, texts = _native.map_safetensors(encode_path(path))
+    if metadata is not None:
+        metadata.update(texts)
+    return arrays
+
+
 def save_safetensors(
     path: Path, arrays: Mapping[str, ArrayLike], metadata: Mapping[str, str] | None = None
 ) -> None:
     """Saves arrays of any dtype as a safetensors file, in their order."""
     _native.save_safetensors(encode_path(path), arrays, metadata)
+
+
+class GgufTensor(NamedTuple):
+    """`data` has the shape if the format is "dense". Otherwise it is u8, as `block_linear` takes."""
+
+    data: NDArray
+    format: BlockFormat
+    shape: tuple[int, ...]
+
+
+class Gguf(NamedTuple):
+    metadata: dict[str, Any]
+    tensors: dict[str, GgufTensor]
+
+
+def load_gguf(path: Path) -> Gguf:
+    """The contents of a GGUF file, or of a split one given its first part.
+
+    The tensors are read-only, and not read until they are needed.
+    """
+    metadata, tensors = _native.load_gguf(encode_path(path))
+    return Gguf(metadata, {name: GgufTensor(*fields) for name, fields in tensors.items()})

@@ -4,6 +4,8 @@
 #include "builtin/preferences.hpp"
 #include "ops/attention.hpp"
 #include "ops/batch_norm.hpp"
+#include "ops/blocks.hpp"
+#include "ops/cached_attention.hpp"
 #include "ops/concat.hpp"
 #include "ops/conv.hpp"
 #include "ops/conv_backward.hpp"
@@ -28,6 +30,8 @@
 #include "ops/reduce.hpp"
 #include "ops/resize.hpp"
 #include "ops/roi_align.hpp"
+#include "ops/rotary.hpp"
+#include "ops/sample.hpp"
 #include "ops/scatter.hpp"
 #include "ops/softmax.hpp"
 #include "ops/suppression.hpp"
@@ -73,6 +77,8 @@ void register_builtins(Registry& registry) {
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();
   registry.define<Conv, ConvBackwardData, ConvBackwardWeights, Deconv>();
   registry.define<Linear, Matmul, Attention, MaskedAttention, AttentionBackward>();
+  registry.define<BlockLinear, BlockGather, QuantizeBlocks>();
+  registry.define<RotaryEmbedding, CachedAttention, WriteToCache, SampleLogits>();
 
 #if TENON_WITH_ONEDNN
   onednn::add_backend(registry);

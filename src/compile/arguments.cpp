@@ -15,6 +15,14 @@ void sign_elements(const Arrays& given, size_t i, Signature& key) {
   key.add(std::string_view(bytes));
 }
 
+std::bitset<max_rank> axes_named(const OpenAxis& open, size_t input, const Shape& shape) {
+  const int64_t rank = std::ssize(shape);
+  if (!open.axis) return (1U << rank) - 1;
+  require(*open.axis >= -rank && *open.axis < rank, "open_axes: input ", input, " has the shape ",
+          shape, ", and so no axis ", *open.axis);
+  return 1U << normalize_axis(*open.axis, shape.size());
+}
+
 }  // namespace
 
 Arguments::Arguments(const Arrays& given, const CompileOptions& options)
@@ -33,14 +41,8 @@ TracedArguments::TracedArguments(const Arguments& arguments, const CompileOption
   for (const OpenAxis& open : options.open_axes) {
     require(open.input < roles_.size(), "open_axes: input ", open.input, " is not among the ",
             roles_.size(), " inputs");
-    const Shape& shape = arguments.elements[open.input].desc.shape;
-    const int64_t rank = std::ssize(shape);
-    require(!open.axis || (*open.axis >= -rank && *open.axis < rank), "open_axes: input ",
-            open.input, " has the shape ", shape, ", and so no axis ", open.axis.value_or(0));
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (!open.axis || normalize_axis(*open.axis, shape.size()) == axis)
-        roles_[open.input].open_axes.set(axis);
-    }
+    for (size_t i = open.input; i < (open.and_later ? roles_.size() : open.input + 1); ++i)
+      roles_[i].open_axes |= axes_named(open, i, arguments.elements[i].desc.shape);
   }
   for (const size_t i : options.size_inputs) {
     const bool fits = can_hold_sizes(arguments.elements[i].desc);

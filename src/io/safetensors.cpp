@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
@@ -115,7 +116,9 @@ void restore_order(NamedArrays& arrays, Metadata& metadata) {
   if (ordered.size() == arrays.size()) arrays = std::move(ordered);
 }
 
-NamedArrays parse(std::string_view bytes, Metadata* metadata) {
+/// `source` gives the array for some of the bytes.
+NamedArrays parse(std::string_view bytes, Metadata* metadata,
+                  FunctionRef<NDArray(const Desc&, std::string_view)> source) {
   const Json header = take_header(bytes);
   std::vector<Entry> entries;
   Metadata found;
@@ -129,7 +132,7 @@ NamedArrays parse(std::string_view bytes, Metadata* metadata) {
 
   NamedArrays arrays;
   for (const auto& [name, desc, begin, end] : entries) {
-    arrays[name] = io::read_elements(desc, bytes.substr(begin, end - begin));
+    arrays[name] = source(desc, bytes.substr(begin, end - begin));
   }
   restore_order(arrays, found);
   if (metadata != nullptr) *metadata = std::move(found);
@@ -138,7 +141,46 @@ NamedArrays parse(std::string_view bytes, Metadata* metadata) {
 
 NamedArrays parse_from(std::string_view source, std::string_view bytes, Metadata* metadata) {
   NamedArrays arrays;
-  io::parse_within(source, [&] { arrays = parse(bytes, metadata); });
+  const auto copy = [](const Desc& desc, std::string_view data) {
+    return io::read_elements(desc, data);
+  };
+  io::parse_within(source, [&] { arrays = parse(bytes, metadata, copy); });
+  return arrays;
+}
+
+NamedArrays map_one_file(const std::string& path, Metadata* metadata) {
+  const MappedFile file(path);
+  const auto map = [&](const Desc& desc, std::string_view data) {
+    return map_array(file, data.data() - file.bytes().data(), desc.shape, desc.dtype);
+  };
+  NamedArrays arrays;
+  io::parse_within(text("cannot load '", path, "'"),
+                   [&] { arrays = parse(file.bytes(), metadata, map); });
+  return arrays;
+}
+
+NamedArrays map_shards(const std::filesystem::path& folder, std::string_view index,
+                       Metadata& metadata) {
+  const Json document = Json::parse(index, nullptr, /*allow_exceptions=*/false);
+  if (document.is_discarded()) io::refuse_format(index, "valid JSON");
+  const auto places = document.find("weight_map");
+  require(places != document.end() && places->is_object(), "it has no table 'weight_map'");
+  std::map<std::string, NamedArrays> shards;
+  NamedArrays arrays;
+  for (const auto& [name, place] : places->get_ref<const Json::object_t&>()) {
+    const std::filesystem::path file = place.is_string() ? place.get<std::string>() : "";
+    require(!file.empty() && file == file.filename(), "the shard of array '", io::excerpt(name),
+            "' must be a file beside the index");
+    const auto [shard, is_new] = shards.try_emplace(file);
+    if (is_new) {
+      Metadata own;
+      shard->second = map_one_file(folder / file, &own);
+      metadata.merge(own);
+    }
+    require(shard->second.contains(name), "array '", io::excerpt(name), "' is not in its shard '",
+            io::excerpt(shard->first), "'");
+    arrays[name] = shard->second.at(name);
+  }
   return arrays;
 }
 
@@ -192,6 +234,18 @@ std::string header_for(const NamedArrays& arrays, const std::vector<std::string>
 
 NamedArrays load_safetensors(const std::string& path, Metadata* metadata) {
   return parse_from(text("cannot load '", path, "'"), MappedFile(path).bytes(), metadata);
+}
+
+NamedArrays map_safetensors(const std::string& path, Metadata* metadata) {
+  if (!path.ends_with(".json")) return map_one_file(path, metadata);
+  const MappedFile index(path);
+  NamedArrays arrays;
+  Metadata found;
+  io::parse_within(text("cannot load '", path, "'"), [&] {
+    arrays = map_shards(std::filesystem::path(path).parent_path(), index.bytes(), found);
+  });
+  if (metadata != nullptr) *metadata = std::move(found);
+  return arrays;
 }
 
 NamedArrays parse_safetensors(std::string_view bytes, Metadata* metadata) {

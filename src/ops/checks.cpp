@@ -6,6 +6,11 @@ void require_floating(const Desc& desc, std::string_view role) {
   require(!desc || is_floating(desc.dtype), role, " must be floating-point, but is ", desc.dtype);
 }
 
+void require_narrow_float(const Desc& desc, std::string_view role) {
+  require(!desc || (is_floating(desc.dtype) && desc.dtype != DType::f64), role,
+          " must be f32, bf16 or f16, but is ", desc.dtype);
+}
+
 void require_index_dtype(const Desc& desc, std::string_view role) {
   require(!desc || desc.dtype == DType::i32 || desc.dtype == DType::i64, role,
           " must be i32 or i64, but is ", desc.dtype);

@@ -10,6 +10,9 @@ namespace tenon {
 
 void require_floating(const Desc& desc, std::string_view role);
 
+/// For f32, bf16 or f16.
+void require_narrow_float(const Desc& desc, std::string_view role);
+
 /// For i32 or i64.
 void require_index_dtype(const Desc& desc, std::string_view role);
 

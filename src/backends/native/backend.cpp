@@ -1,11 +1,10 @@
 #include "backends/native/matmul/cblas.hpp"
+#include "backends/native/simd/finite.hpp"
 #include "backends/native/simd/simd.hpp"
 #include "runtime/dispatch/registry.hpp"
 #include "tenon/system.hpp"
 
 namespace tenon::native {
-
-double largest_of_run(const void* data, int64_t count, DType dtype);
 
 void implement_attention(Registry& registry);
 void implement_direct_conv(Registry& registry);
@@ -43,6 +42,12 @@ void implement_quantized_layers(Registry& registry);
 void implement_byte_pool(Registry& registry);
 void implement_softmax(Registry& registry);
 void implement_winograd(Registry& registry);
+void implement_block_layers(Registry& registry);
+void implement_quantize_blocks(Registry& registry);
+void implement_rotary(Registry& registry);
+void implement_cached_attention(Registry& registry);
+void implement_write_to_cache(Registry& registry);
+void implement_sample(Registry& registry);
 
 void add_backend(Registry& registry) {
   choose_simd_target();
@@ -86,6 +91,12 @@ void add_backend(Registry& registry) {
   implement_quantized_layers(registry);
   implement_byte_pool(registry);
   implement_softmax(registry);
+  implement_block_layers(registry);
+  implement_quantize_blocks(registry);
+  implement_rotary(registry);
+  implement_cached_attention(registry);
+  implement_write_to_cache(registry);
+  implement_sample(registry);
 }
 
 }  // namespace tenon::native

@@ -11,6 +11,8 @@
 #include "core/shapes.hpp"
 #include "ops/attention.hpp"
 #include "ops/batch_norm.hpp"
+#include "ops/blocks.hpp"
+#include "ops/cached_attention.hpp"
 #include "ops/concat.hpp"
 #include "ops/cumsum.hpp"
 #include "ops/deconv.hpp"
@@ -29,6 +31,7 @@
 #include "ops/recurrent.hpp"
 #include "ops/reduce.hpp"
 #include "ops/resize.hpp"
+#include "ops/rotary.hpp"
 #include "ops/scatter.hpp"
 #include "ops/softmax.hpp"
 #include "ops/top_k.hpp"
@@ -271,7 +274,7 @@ void recur(const Operands& in, std::vector<Sizes>& out) {
 bool keeps_shape(const Op& op) {
   return is_one_of<Copy, AddN, Softmax, LogSoftmax, Cumsum, Flip, Triangle, LayerNorm, RmsNorm,
                    BatchNorm, GroupNorm, Lrn, L2Normalize, QuantizeAffine, DequantizeAffine,
-                   DynamicQuantize, QuantizedAdd, ScatterElements, ScatterNd, Dropout>(op);
+                   DynamicQuantize, QuantizedAdd, ScatterElements, ScatterNd, Dropout, RotaryEmbedding, CachedAttention, WriteToCache>(op);
 }
 
 void predict(const Op& op, const Operands& in, std::vector<Sizes>& out) {
@@ -292,6 +295,10 @@ void predict(const Op& op, const Operands& in, std::vector<Sizes>& out) {
   if (is_one_of<Linear, QuantizedLinear>(op)) {
     equate(x.back(), in[1]->sizes[1]);
     y = joined(part_of(x, 0, x.size() - 1), {in[1]->sizes[0]});
+  } else if (is_one_of<BlockLinear, BlockGather>(op)) {
+    const bool is_linear = op.is(BlockLinear::names);
+    if (!has_open(in[1]->sizes)) y.back() = sample_of(y.back());
+    y = joined(part_of(x, 0, x.size() - (is_linear ? 1 : 0)), {y.back()});
   } else if (const auto* top = op.as<TopK>()) {
     y = x;
     y[normalize_axis(top->options.axis, x.size())] = op.sizes("k")[0];

@@ -1,3 +1,5 @@
+#include "backends/native/simd/finite.hpp"
+
 #include <cstdint>
 
 #include "core/elements.hpp"

@@ -1,0 +1,1 @@
+"""Compares Tenon's decoder with llama.cpp."""

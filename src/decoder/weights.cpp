@@ -1,0 +1,130 @@
+#include "decoder/weights.hpp"
+
+#include <algorithm>
+
+#include "decoder/keys.hpp"
+#include "tenon/block_formats.hpp"
+
+namespace tenon::decoder {
+namespace {
+
+/// Hands out a source's tensors, and counts them.
+class TensorTaker {
+ public:
+  TensorTaker(Source& source, DecoderWeights choice, DecoderInfo& info)
+      : source_(source), choice_(choice), info_(info) {}
+
+  bool has(const std::string& name) const { return source_.tensors.contains(name); }
+
+  NDArray vector(const std::string& name, int64_t size) {
+    const GgufTensor tensor = take(name, {size});
+    if (tensor.format != BlockFormat::dense)
+      throw Unsupported("the tensor " + shown(name) + " is a vector, and so must be floats");
+    info_.weight_bytes["f32"] += size * sizeof(float);
+    return tensor.data;
+  }
+
+  Projection matrix(const std::string& name, int64_t features, int64_t terms, bool needs_bias,
+                    bool is_head = false) {
+    const GgufTensor tensor = take(name + ".weight", {features, terms});
+    Projection result{{tensor.data, tensor.format}, tensor.format, features};
+    if (tensor.format == BlockFormat::dense) result.format = format_for(terms, is_head);
+    if (const auto [values, bytes] = block_size(result.format); values > 0) {
+      info_.weight_bytes[std::string(to_string(result.format))] += features * (terms / values) * bytes;
+    } else {
+      const DType dtype = tensor.data.dtype();
+      info_.weight_bytes[std::string(to_string(dtype))] += features * terms * size_of(dtype);
+    }
+    if (needs_bias || (name != source_.names->embedding && has(name + ".bias")))
+      result.bias = vector(name + ".bias", features);
+    return result;
+  }
+
+  void finish() const {
+    if (source_.tensors.empty()) return;
+    throw Unsupported("the tensor " + shown(source_.tensors.begin()->first) + " has no place in a " +
+                      info_.architecture + " model of " + std::to_string(info_.layers) + " layers");
+  }
+
+ private:
+  /// An error in the head reaches the logits undamped, so it gets more bits.
+  BlockFormat format_for(int64_t terms, bool is_head) const {
+    const auto divides = [&](BlockFormat format) { return terms % block_size(format).values == 0; };
+    if (choice_ == DecoderWeights::stored || !divides(BlockFormat::q8_0)) return BlockFormat::dense;
+    if (choice_ == DecoderWeights::q8) return BlockFormat::q8_0;
+    if (!is_head) return BlockFormat::q4_z;
+    return divides(BlockFormat::q6_k) ? BlockFormat::q6_k : BlockFormat::q8_0;
+  }
+
+  GgufTensor take(const std::string& name, const Shape& shape) {
+    const auto found = source_.tensors.extract(name);
+    if (!found) throw FileError("the tensor " + shown(name) + " is missing");
+    const GgufTensor& tensor = found.mapped();
+    if (tensor.shape != shape) {
+      throw FileError("the tensor " + shown(name) + " has the shape " + to_string(tensor.shape) +
+                      ", but the settings need " + to_string(shape));
+    }
+    const DType dtype = tensor.data.dtype();
+    if (tensor.format == BlockFormat::dense && (!is_floating(dtype) || dtype == DType::f64)) {
+      throw Unsupported("the tensor " + shown(name) + " is " + std::string(to_string(dtype)) +
+                        ", but a decoder takes f32, bf16, f16 or blocks");
+    }
+    info_.parameters += shape.product();
+    return tensor;
+  }
+
+  Source& source_;
+  DecoderWeights choice_;
+  DecoderInfo& info_;
+};
+
+LayerWeights take_layer(TensorTaker& taker, const Source& source, int64_t number) {
+  const DecoderInfo& info = source.info;
+  const TensorNames& names = *source.names;
+  const std::string layer = names.layers + std::to_string(number) + ".";
+  const auto norm = [&](const char* name, int64_t size) {
+    return taker.vector(layer + name + ".weight", size);
+  };
+  const auto input = [&](const char* name, int64_t heads) {
+    return taker.matrix(layer + name, heads * info.head_size, info.width, source.has_attention_input_bias);
+  };
+  const auto widening = [&](const char* name) {
+    return taker.matrix(layer + name, info.feed_forward_width, info.width, source.has_feed_forward_bias);
+  };
+  return {norm(names.attention_norm, info.width),
+          {input(names.query, info.heads), input(names.key, info.key_heads), input(names.value, info.key_heads)},
+          source.has_head_norms ? norm(names.query_norm, info.head_size) : NDArray(),
+          source.has_head_norms ? norm(names.key_norm, info.head_size) : NDArray(),
+          taker.matrix(layer + names.output, info.width, info.heads * info.head_size, source.has_attention_output_bias),
+          norm(names.feed_forward_norm, info.width),
+          {widening(names.gate), widening(names.up)},
+          taker.matrix(layer + names.down, info.width, info.feed_forward_width, source.has_feed_forward_bias),
+          source.windows[std::min<size_t>(number, source.windows.size() - 1)]};
+}
+
+}  // namespace
+
+BlockWeight Projection::held() const {
+  return format == stored.format ? stored : BlockWeight{quantize_blocks(stored.data, format), format};
+}
+
+Weights::Weights(Source source, const DecoderOptions& options)
+    : info(source.info), epsilon(source.epsilon), rotation(source.rotation) {
+  if (info.heads % info.key_heads != 0 || info.head_size == 0 || info.head_size % 2 != 0) {
+    throw FileError("the settings give " + std::to_string(info.heads) + " heads of size " +
+                    std::to_string(info.head_size) + " and " + std::to_string(info.key_heads) +
+                    " key heads, but the size must be even, and the heads a multiple of the key heads");
+  }
+  const TensorNames& names = *source.names;
+  TensorTaker taker(source, options.weights, info);
+  const bool is_tied = !source.has_own_head && !taker.has(names.head + std::string(".weight"));
+  embedding = taker.matrix(names.embedding, info.vocabulary, info.width, false, is_tied);
+  for (int64_t number = 0; number < info.layers; ++number)
+    layers.push_back(take_layer(taker, source, number));
+  final_norm = taker.vector(names.final_norm + std::string(".weight"), info.width);
+  head = is_tied ? embedding : taker.matrix(names.head, info.vocabulary, info.width, false, true);
+  taker.finish();
+  info.cache_bytes_per_token = 2 * info.layers * info.key_heads * info.head_size * size_of(options.cache);
+}
+
+}  // namespace tenon::decoder
