@@ -18,6 +18,9 @@ target_link_libraries(resnet50 PRIVATE
 add_executable(train_resnet train_resnet.cpp)
 target_link_libraries(train_resnet PRIVATE tenon::tenon tenon_deps::cli11)
 
+add_executable(generate generate.cpp)
+target_link_libraries(generate PRIVATE tenon::decoder tenon_deps::cli11)
+
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)
   add_executable(fashion_mnist fashion_mnist.cpp idx.cpp)

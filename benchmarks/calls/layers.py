@@ -278,8 +278,28 @@ def quantization() -> Iterator[Call]:
     )
 
 
+def their_rotation(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tensor:
+    a, b = x.chunk(2, -1)
+    return torch.cat([a * cos - b * sin, b * cos + a * sin], -1)
+
+
+def decoding() -> Iterator[Call]:
+    angles = Array((256, 1, 32), constant=True)
+    arrays = [Array((256, 12, 64)), angles, angles]
+    yield Call("rotary_embedding", tenon.rotary_embedding, their_rotation, arrays, FLOATS)
+    yield Call(
+        "sample",
+        lambda x: tenon.sample(x, tenon.Generator(1)),
+        lambda x: torch.multinomial(x.softmax(-1), 1)[:, 0],
+        [Array((16384, 50))],
+        FLOATS,
+        backward=False,
+        random=True,
+    )
+
+
 def calls() -> Iterator[Call]:
-    for rows in (products, convolutions, pools, norms, losses, sampling, recurrent):
+    for rows in (products, convolutions, pools, norms, losses, sampling, recurrent, decoding):
         yield from rows()
     yield from suppression()
     yield from quantization()

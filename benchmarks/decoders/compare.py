@@ -111,7 +111,9 @@ class Contest:
         self._workers, self._text, self._rounds = workers, text, rounds
         self._ours = workers[TENON]
 
-    def _race(self, method: Any, *arguments: Any, between: Callable[[], None] = lambda: None) -> tuple[list[float], list[float]]:
+    def _race(
+        self, method: Any, *arguments: Any, between: Callable[[], None] = lambda: None
+    ) -> tuple[list[float], list[float]]:
         """Returns Tenon's times in alternating turns, and those of llama.cpp's faster setting."""
         times: dict[str, list[float]] = {name: [] for name in self._workers}
         for _ in range(self._rounds):
@@ -133,17 +135,24 @@ class Contest:
         times = self._race(Driver.prompt, self._text[:PROMPT])
         yield f"A prompt of {PROMPT}, tokens/s", self._rates(PROMPT, *times)
 
-    def one_at_a_time(self, after: int, info: tenon.DecoderInfo, bandwidth: Bandwidth) -> Iterator[tuple[str, str]]:
+    def one_at_a_time(
+        self, after: int, info: tenon.DecoderInfo, bandwidth: Bandwidth
+    ) -> Iterator[tuple[str, str]]:
         for worker in self._workers.values():
             worker.call(Driver.prompt, self._text[:after])
         limits: list[float] = []
         tokens = self._text[after : after + STEPS + 1]
-        ours, theirs = self._race(Driver.one_at_a_time, after, tokens, between=lambda: limits.append(bandwidth()))
+        ours, theirs = self._race(
+            Driver.one_at_a_time, after, tokens, between=lambda: limits.append(bandwidth())
+        )
         yield f"One at a time after {after}, tokens/s", self._rates(STEPS, ours, theirs)
         # These models tie the head to the embeddings, so each step reads all weights.
         read = sum(info.weight_bytes.values()) + after * info.cache_bytes_per_token
         share = median_ratio([STEPS * read / seconds for seconds in ours], limits)
-        yield f"Of the memory bandwidth, after {after}", f"{share:.0%} of {statistics.median(limits) / 1e9:.1f} GB/s"
+        yield (
+            f"Of the memory bandwidth, after {after}",
+            f"{share:.0%} of {statistics.median(limits) / 1e9:.1f} GB/s",
+        )
 
     def batch(self) -> Iterator[tuple[str, str]]:
         tokens = self._text[PROMPT : PROMPT + STEPS + 1]
@@ -172,7 +181,10 @@ class Contest:
         yield "Peak memory, MB", f"{peak / 1e6:.0f}, of {allowed / 1e6:.0f} allowed"
 
     def accuracy(self, expected: Logits) -> Iterator[tuple[str, str]]:
-        found = {name: divergence(expected, passage_logits(worker, self._text)) for name, worker in self._workers.items()}
+        found = {
+            name: divergence(expected, passage_logits(worker, self._text))
+            for name, worker in self._workers.items()
+        }
         ours = found.pop(TENON)
         theirs = min(found.values())
         yield "KL divergence", f"{ours:.4f} against {theirs:.4f}: {ours / theirs:.2f}x"
@@ -212,7 +224,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     paths = {name: SUBJECTS[name].file(options.folder) for name in options.files}
     tokenizer = transformers.AutoTokenizer.from_pretrained(files.smollm2_folder())
     text = tokenizer.encode(topics["execmodel"] + topics["specialnames"][:20000], verbose=False)
-    task = tokenizer.apply_chat_template([{"role": "user", "content": COPY_TASK}], add_generation_prompt=True)["input_ids"]
+    task = tokenizer.apply_chat_template(
+        [{"role": "user", "content": COPY_TASK}], add_generation_prompt=True
+    )["input_ids"]
     expected = {}
     for source in {SUBJECTS[name].source for name in paths if "accuracy" in options.measures}:
         expected[source] = reference_logits(source(), text)

@@ -108,7 +108,9 @@ class Driver:
         if name == TENON:
             import tenon
 
-            self._decoder = tenon.load_decoder(path, setup.weights, setup.threads, cache=setup.cache)
+            self._decoder = tenon.load_decoder(
+                path, setup.weights, setup.threads, cache=setup.cache
+            )
             self._engine = self._sequence = self._decoder.start()
         else:
             self._engine = LlamaCpp(path, setup.threads, PEERS[name])

@@ -21,7 +21,9 @@ def smollm2_folder() -> Path:
     from huggingface_hub import hf_hub_download
 
     names = ("generation_config.json", "tokenizer.json", "tokenizer_config.json", "config.json")
-    return [Path(hf_hub_download(SMOLLM2, name)) for name in (*names, "model.safetensors")][0].parent
+    return [Path(hf_hub_download(SMOLLM2, name)) for name in (*names, "model.safetensors")][
+        0
+    ].parent
 
 
 def rounded_to(kind: str) -> Encode:

@@ -124,7 +124,8 @@ class TENON_API Decoder {
 
   /// An empty sequence. It keeps the decoder alive.
   Sequence start() const;
-  /// As `Sequence::feed` on each sequence with its own tokens, but the weights are read once for all.
+  /// As `Sequence::feed` on each sequence with its own tokens, but the weights are read once for
+  /// all.
   Arrays feed(const std::vector<Sequence>& sequences, const std::vector<Tokens>& tokens,
               const FeedOptions& options = {}) const;
   /// As `start().generate(prompt, options)`.

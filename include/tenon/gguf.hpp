@@ -8,7 +8,8 @@
 
 #include "tenon/ops/blocks.hpp"
 
-// GGUF, the format of llama.cpp, in versions 2 and 3. Whatever is wrong with a file throws FileError.
+// GGUF, the format of llama.cpp, in versions 2 and 3. Whatever is wrong with a file throws
+// FileError.
 
 namespace tenon {
 

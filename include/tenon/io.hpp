@@ -28,8 +28,9 @@ using Metadata = std::map<std::string, std::string>;
 /// their data. Sets `metadata` if it is given.
 TENON_API NamedArrays load_safetensors(const std::string& path, Metadata* metadata = nullptr);
 
-/// As `load_safetensors`, but the arrays are as `map_array` gives them. The path may also be that of
-/// a JSON index of shards, such as model.safetensors.index.json; `metadata` is then that of them all.
+/// As `load_safetensors`, but the arrays are as `map_array` gives them. The path may also be that
+/// of a JSON index of shards, such as model.safetensors.index.json; `metadata` is then that of them
+/// all.
 TENON_API NamedArrays map_safetensors(const std::string& path, Metadata* metadata = nullptr);
 
 /// The arrays in the bytes of a safetensors file.

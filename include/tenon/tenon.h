@@ -246,6 +246,96 @@ TENON_C_API tenon_status tenon_model_prepare(const tenon_model* model,
                                              const int64_t* const* shapes, const size_t* ranks,
                                              size_t input_count);
 
+/* Language models, which take and give token ids. A call that fails leaves its sequences as they
+ * were. One thread at a time may use a sequence, and any number may share a decoder. */
+
+typedef struct tenon_decoder tenon_decoder;
+/** The tokens that a decoder has been fed, and their cache. */
+typedef struct tenon_sequence tenon_sequence;
+/** A stream of new tokens. */
+typedef struct tenon_generation tenon_generation;
+
+/** Loads a GGUF file or a checkpoint's folder.
+ *
+ * `options` may be NULL. They are weights ("stored", "q8" or "q4"), threads, and cache ("f16" or
+ * "f32").
+ */
+TENON_C_API tenon_status tenon_decoder_load(const char* path, const tenon_options* options,
+                                            tenon_decoder** result);
+TENON_C_API void tenon_decoder_free(tenon_decoder* decoder);
+
+/** Its pointers live as long as the decoder's handle. */
+typedef struct tenon_decoder_info {
+  size_t struct_size; /* Set by the caller to sizeof(tenon_decoder_info). */
+  const char* architecture;
+  int64_t layers;
+  int64_t width;
+  int64_t feed_forward_width;
+  int64_t heads;
+  int64_t key_heads;
+  int64_t head_size;
+  int64_t vocabulary;
+  int64_t context; /* The most tokens that a sequence may hold. */
+  const int64_t* end_tokens;
+  size_t end_token_count;
+  int64_t parameters;
+  uint64_t weight_bytes;
+  uint64_t cache_bytes_per_token;
+} tenon_decoder_info;
+
+TENON_C_API tenon_status tenon_decoder_describe(const tenon_decoder* decoder,
+                                                tenon_decoder_info* info);
+
+/** An empty sequence. */
+TENON_C_API tenon_status tenon_decoder_start(const tenon_decoder* decoder, tenon_sequence** result);
+TENON_C_API void tenon_sequence_free(tenon_sequence* sequence);
+
+/** A flag for feeding: the logits after each token, as [count, vocabulary]. */
+enum { TENON_ALL_LOGITS = 1 };
+
+/** Appends one token or more, and gives the f32 logits [vocabulary] for the next as a new array. */
+TENON_C_API tenon_status tenon_sequence_feed(tenon_sequence* sequence, const int64_t* tokens,
+                                             size_t count, uint32_t flags, tenon_array** logits);
+
+/** The same for several sequences in one step. Each list has an entry for each of them. */
+TENON_C_API tenon_status tenon_decoder_feed(const tenon_decoder* decoder,
+                                            tenon_sequence* const* sequences,
+                                            const int64_t* const* tokens,
+                                            const size_t* token_counts, size_t sequence_count,
+                                            uint32_t flags, tenon_array** logits);
+
+/** Keeps the first `length` tokens. */
+TENON_C_API tenon_status tenon_sequence_truncate(tenon_sequence* sequence, int64_t length);
+/** A sequence with a copy of the tokens and of the cache. */
+TENON_C_API tenon_status tenon_sequence_fork(const tenon_sequence* sequence,
+                                             tenon_sequence** result);
+TENON_C_API tenon_status tenon_sequence_length(const tenon_sequence* sequence, int64_t* length);
+/** The tokens as a new i64 array. */
+TENON_C_API tenon_status tenon_sequence_tokens(const tenon_sequence* sequence,
+                                               tenon_array** result);
+
+/** Generates what follows once the prompt has been appended.
+ *
+ * `options` may be NULL. They are max_tokens, temperature, top_k, top_p, seed, end_tokens (up to
+ * eight) and prompt_lookup.
+ */
+TENON_C_API tenon_status tenon_sequence_generate(tenon_sequence* sequence, const int64_t* prompt,
+                                                 size_t count, const tenon_options* options,
+                                                 tenon_generation** result);
+TENON_C_API void tenon_generation_free(tenon_generation* generation);
+
+typedef int32_t tenon_stop_reason;
+enum {
+  TENON_STOP_NONE = 0,
+  TENON_STOP_END_TOKEN = 1,
+  TENON_STOP_MAX_TOKENS = 2,
+  TENON_STOP_CONTEXT_FULL = 3
+};
+
+/** Gives the next token and TENON_STOP_NONE, or -1 and why there is none. */
+TENON_C_API tenon_status tenon_generation_next(tenon_generation* generation, int64_t* token,
+                                               tenon_stop_reason* reason);
+
 /* Settings */
 
 /** Changes the process's defaults: threads, backend, precision, winograd, strict, flush_denormals,

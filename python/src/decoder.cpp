@@ -12,9 +12,10 @@ nb::object list_of_tokens(const Tokens& tokens) {
 nb::object describe_decoder(const DecoderInfo& info) {
   nb::dict bytes;
   for (const auto& [format, count] : info.weight_bytes) bytes[to_python(format)] = count;
-  return nb::make_tuple(to_python(info.architecture), info.layers, info.width, info.feed_forward_width,
-                        info.heads, info.key_heads, info.head_size, info.vocabulary, info.context,
-                        list_of_tokens(info.end_tokens), info.parameters, bytes, info.cache_bytes_per_token);
+  return nb::make_tuple(to_python(info.architecture), info.layers, info.width,
+                        info.feed_forward_width, info.heads, info.key_heads, info.head_size,
+                        info.vocabulary, info.context, list_of_tokens(info.end_tokens),
+                        info.parameters, bytes, info.cache_bytes_per_token);
 }
 
 template <class Function>
@@ -29,7 +30,8 @@ auto with_decoder_files(Arguments& in, const Function& function) {
 nb::object feed_sequences(Arguments& in) {
   const auto& decoder = in.object<Decoder>("decoder");
   std::vector<Sequence> sequences;
-  for (const nb::handle sequence : in.take("sequences")) sequences.push_back(in.object<Sequence>(sequence));
+  for (const nb::handle sequence : in.take("sequences"))
+    sequences.push_back(in.object<Sequence>(sequence));
   const auto tokens = in.next<std::vector<Tokens>>("tokens");
   const FeedOptions options{in.next<bool>("all_logits")};
   return compute([&] { return decoder.feed(sequences, tokens, options); });
@@ -59,14 +61,17 @@ void bind_decoders(nb::module_& module) {
       .def("length", &Sequence::length)
       .def("cache_bytes", &Sequence::cache_bytes)
       .def("tokens", [](const Sequence& sequence) { return list_of_tokens(sequence.tokens()); })
-      .def("fork", [](const Sequence& sequence) { return unlocked([&] { return sequence.fork(); }); });
+      .def("fork",
+           [](const Sequence& sequence) { return unlocked([&] { return sequence.fork(); }); });
   nb::class_<Generation>(module, "Generation")
-      .def("stop_reason", [](const Generation& stream) { return static_cast<int>(stream.stop_reason()); })
+      .def("stop_reason",
+           [](const Generation& stream) { return static_cast<int>(stream.stop_reason()); })
       .def("next", [](Generation& stream) -> nb::object {
         const std::optional<int64_t> token = unlocked([&] { return stream.next(); });
         return token ? nb::object(nb::int_(*token)) : nb::none();
       });
-  define(module, "load_decoder", [](Arguments& in) { return nb::cast(with_decoder_files(in, load_decoder)); });
+  define(module, "load_decoder",
+         [](Arguments& in) { return nb::cast(with_decoder_files(in, load_decoder)); });
   define(module, "inspect_decoder",
          [](Arguments& in) { return describe_decoder(with_decoder_files(in, inspect_decoder)); });
   define(module, "feed", feed_sequences);

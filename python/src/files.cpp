@@ -21,11 +21,12 @@ nb::object read_gguf(Arguments& in) {
   const Gguf file = unlocked([&] { return load_gguf(path); });
   nb::dict metadata;
   for (const auto& [key, value] : file.metadata)
-    metadata[to_python(key)] = std::visit([](const auto& held) { return describe_metadata(held); }, value);
+    metadata[to_python(key)] =
+        std::visit([](const auto& held) { return describe_metadata(held); }, value);
   nb::dict tensors;
   for (const auto& [name, tensor] : file.tensors) {
-    tensors[to_python(name)] =
-        nb::make_tuple(to_python(tensor.data), to_python(to_string(tensor.format)), to_python(tensor.shape));
+    tensors[to_python(name)] = nb::make_tuple(
+        to_python(tensor.data), to_python(to_string(tensor.format)), to_python(tensor.shape));
   }
   return nb::make_tuple(metadata, tensors);
 }

@@ -10,7 +10,7 @@ else()
 endif()
 tenon_join_sources(sources c_api)
 tenon_add_library(c DESCRIPTION "Tenon's C interface"
-  SOURCES ${sources} PRIVATE ${libraries} tenon_deps::dlpack)
+  SOURCES ${sources} PRIVATE tenon::decoder ${libraries} tenon_deps::dlpack)
 target_compile_definitions(tenon_c PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 
 # Its binary interface outlives the versions of the C++ libraries.

@@ -65,6 +65,11 @@ void OptionReader::finish() const {
   for (const auto& list : given_.lists) require_known(list.first);
 }
 
+void OptionReader::convert(const Attribute& option, std::vector<int64_t>& field) {
+  const Dims values = option.integers();
+  field.assign(values.begin(), values.end());
+}
+
 void OptionReader::convert(const Attribute& option, int& field) {
   field = static_cast<int>(count_up_to(option, std::numeric_limits<int>::max()));
 }

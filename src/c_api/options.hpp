@@ -49,6 +49,9 @@ class OptionReader {
 
   static void convert(const Attribute& option, bool& field) { field = option.boolean(); }
   static void convert(const Attribute& option, std::string& field) { field = option.text(); }
+  static void convert(const Attribute& option, int64_t& field) { field = option.integer(); }
+  static void convert(const Attribute& option, double& field) { field = option.real(); }
+  static void convert(const Attribute& option, std::vector<int64_t>& field);
   static void convert(const Attribute& option, int& field);
   static void convert(const Attribute& option, size_t& field);
   static void convert(const Attribute& option, Backend& field);

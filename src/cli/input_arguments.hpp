@@ -12,6 +12,9 @@ class InputArguments {
   void declare_files(const Arguments& arguments);
   void declare(const Arguments& arguments);
 
+  bool is_given() const {
+    return !files_.empty() || !dimensions_.empty() || !shapes_.empty() || seed_ != 0;
+  }
   /// The inputs that the files hold.
   NamedArrays read(const Model& model) const;
   /// Those, and generated ones for the rest.

@@ -15,8 +15,8 @@ Model load_showing_progress(const std::string& path, const ModelOptions& options
 
 }  // namespace
 
-void ModelArguments::declare(const Arguments& arguments) {
-  arguments.add(path_, {"model", "FILE", "The ONNX model", /*required=*/true});
+void ModelArguments::declare(const Arguments& arguments, const std::string& what) {
+  arguments.add(path_, {"model", "FILE", what, /*required=*/true});
   const Arguments settings = arguments.under("SETTINGS");
   settings.add(threads_, {"-t,--threads", "N", "Threads; by default the CPUs that it may use"});
   settings.add(backend_, {.names = "--backend",
@@ -33,6 +33,11 @@ void ModelArguments::declare(const Arguments& arguments) {
   settings.flag(no_fuse_, "--no-fuse", "Compile, but keep each call as a step");
   settings.flag(no_compile_, "--no-compile", "Run node by node, with nothing fused");
   settings.add(tuning_, {"--tuning", "FILE", "Use the kernels that `tenon tune` chose"});
+}
+
+bool ModelArguments::has_onnx_settings() const {
+  return !backend_.empty() || !tuning_.empty() || precision_ != "f32" || !keep_f32_.empty() ||
+         no_winograd_ || exact_nan_ || strict_ || flush_denormals_ || no_fuse_ || no_compile_;
 }
 
 ModelOptions ModelArguments::options() const {

@@ -8,8 +8,11 @@ namespace tenon::cli {
 /// The model's path and the options that choose how it runs, which most commands share.
 class ModelArguments {
  public:
-  void declare(const Arguments& arguments);
+  void declare(const Arguments& arguments, const std::string& what = "The ONNX model");
 
+  const std::string& path() const { return path_; }
+  /// Whether any setting but the threads was given.
+  bool has_onnx_settings() const;
   ModelOptions options() const;
   /// Loads the tuning file too. A `path` that is given takes the place of the model's.
   Model load(const std::string& path = {}) const;

@@ -1,4 +1,5 @@
-// A checkpoint's folder, as transformers saves it. What a setting means, and its default, are as there.
+// A checkpoint's folder, as transformers saves it. What a setting means, and its default, are as
+// there.
 
 #include <filesystem>
 
@@ -38,8 +39,9 @@ Json read_json(const fs::path& path) {
     return Json::parse(file.bytes(), limit_depth);
   } catch (const Json::exception& error) {
     const std::string identity = identify_file(file.bytes());
-    throw FileError(path.filename().string() + " is not valid JSON: " +
-                    (identity.empty() || identity == "JSON text" ? shown(error.what()) : "it is " + identity));
+    throw FileError(
+        path.filename().string() + " is not valid JSON: " +
+        (identity.empty() || identity == "JSON text" ? shown(error.what()) : "it is " + identity));
   }
 }
 
@@ -89,8 +91,9 @@ Rotation read_rotation(Keys& config, DecoderInfo& info) {
   Keys keys(config[name].is_null() ? Json::object() : config[name], name + std::string("."));
   Rotation rotation{.pairs = info.head_size / 2};
   rotation.base = keys.number("rope_theta", config.number("rope_theta", rotation.base));
-  rotation.original_context = static_cast<double>(config.size(
-      "original_max_position_embeddings", keys.size("original_max_position_embeddings", info.context)));
+  rotation.original_context =
+      static_cast<double>(config.size("original_max_position_embeddings",
+                                      keys.size("original_max_position_embeddings", info.context)));
   keys.allow_only("partial_rotary_factor", 1);
   const std::string kind = keys.text("rope_type", keys.text("type", "default"));
   if (kind == "linear") {
@@ -104,10 +107,12 @@ Rotation read_rotation(Keys& config, DecoderInfo& info) {
   } else if (kind == "yarn") {
     read_yarn(keys, static_cast<double>(info.context), rotation);
     // Qwen's users turn it on without raising max_position_embeddings.
-    const double stretched = std::min<double>(rotation.original_context * rotation.factor, INT32_MAX);
+    const double stretched =
+        std::min<double>(rotation.original_context * rotation.factor, INT32_MAX);
     info.context = std::max(info.context, static_cast<int64_t>(stretched));
   } else if (kind != "default") {
-    keys.refuse(keys["rope_type"].is_null() ? "type" : "rope_type", "it has linear, llama3 and yarn");
+    keys.refuse(keys["rope_type"].is_null() ? "type" : "rope_type",
+                "it has linear, llama3 and yarn");
   }
   keys.allow_no_others();
   return rotation;
@@ -146,7 +151,8 @@ std::map<std::string, GgufTensor> map_tensors(const fs::path& folder) {
   std::map<std::string, GgufTensor> tensors;
   for (const auto& [name, array] : map_safetensors(path)) {
     // Old checkpoints hold these, which follow from the settings.
-    if (!name.ends_with("rotary_emb.inv_freq")) tensors[name] = {array.shape(), BlockFormat::dense, array};
+    if (!name.ends_with("rotary_emb.inv_freq"))
+      tensors[name] = {array.shape(), BlockFormat::dense, array};
   }
   return tensors;
 }
@@ -154,7 +160,8 @@ std::map<std::string, GgufTensor> map_tensors(const fs::path& folder) {
 Tokens read_end_tokens(const fs::path& folder, Keys& config) {
   const fs::path path = folder / "generation_config.json";
   std::error_code ignored;
-  const Tokens own = fs::exists(path, ignored) ? Keys(read_json(path)).tokens("eos_token_id") : Tokens{};
+  const Tokens own =
+      fs::exists(path, ignored) ? Keys(read_json(path)).tokens("eos_token_id") : Tokens{};
   return own.empty() ? config.tokens("eos_token_id") : own;
 }
 
@@ -182,14 +189,17 @@ Source read_checkpoint(const std::string& folder) {
   info.key_heads = keys.size("num_key_value_heads", info.heads);
   info.head_size = keys.size("head_dim", kind == "qwen3" ? 128 : info.width / info.heads);
   info.vocabulary = keys.size("vocab_size");
-  info.context = keys.size("max_position_embeddings", kind == "llama" ? 2048 : kind == "mistral" ? 131072 : 32768);
+  info.context = keys.size("max_position_embeddings", kind == "llama"     ? 2048
+                                                      : kind == "mistral" ? 131072
+                                                                          : 32768);
   info.end_tokens = read_end_tokens(folder, keys);
   source.epsilon = keys.number("rms_norm_eps", 1e-6);
   source.rotation = read_rotation(keys, info);
   source.windows = read_windows(config, keys, info);
   source.has_own_head = !keys.flag("tie_word_embeddings");
   source.has_head_norms = kind == "qwen3";
-  source.has_attention_output_bias = (kind == "llama" || kind == "qwen3") && keys.flag("attention_bias");
+  source.has_attention_output_bias =
+      (kind == "llama" || kind == "qwen3") && keys.flag("attention_bias");
   source.has_attention_input_bias = kind == "qwen2" || source.has_attention_output_bias;
   source.has_feed_forward_bias = kind == "llama" && keys.flag("mlp_bias");
   return source;

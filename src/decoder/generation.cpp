@@ -19,7 +19,8 @@ Tokens guess_from(const Tokens& text, int64_t most) {
   int64_t place = 0;
   for (int64_t end = size - 1; end > 0 && longest < sure_match; --end) {
     int64_t match = 0;
-    while (match < std::min(end, sure_match) && text[end - 1 - match] == text[size - 1 - match]) ++match;
+    while (match < std::min(end, sure_match) && text[end - 1 - match] == text[size - 1 - match])
+      ++match;
     if (match > longest) std::tie(longest, place) = std::pair(match, end);
   }
   // With the token before them, these fill whole tiles of four or six rows.
@@ -48,7 +49,8 @@ struct detail::GenerationState {
         unfed(std::move(prompt)),
         changes(sequence->changes) {
     sequence->require_fit(unfed);
-    if (left < 0) throw InvalidArgument("max_tokens must be 0 or more, but is " + std::to_string(left));
+    if (left < 0)
+      throw InvalidArgument("max_tokens must be 0 or more, but is " + std::to_string(left));
     // So that bad options are refused before the prompt is paid for.
     Generator spare;
     sample(zeros({1}), spare, sampling);
@@ -60,10 +62,12 @@ struct detail::GenerationState {
     if (sequence->changes != changes)
       throw InvalidArgument("the sequence has been fed or cut since this generation last used it");
     if (left == 0) return stop(StopReason::max_tokens);
-    if (sequence->length + std::ssize(unfed) > sequence->info().context) return stop(StopReason::context_full);
+    if (sequence->length + std::ssize(unfed) > sequence->info().context)
+      return stop(StopReason::context_full);
     throw_if_cancelled();
 
-    const bool was_guessed = row < std::ssize(guess) && guess[row] == unfed[0] && sequence->writes == writes;
+    const bool was_guessed =
+        row < std::ssize(guess) && guess[row] == unfed[0] && sequence->writes == writes;
     if (was_guessed)
       ++row;
     else
@@ -127,7 +131,8 @@ StopReason Generation::stop_reason() const { return detail::DecoderAccess::state
 
 Generation Sequence::generate(const Tokens& prompt, const GenerateOptions& options) {
   const decoder::Claim claim(*detail::DecoderAccess::state(*this));
-  return detail::DecoderAccess::handle<Generation>(std::make_shared<detail::GenerationState>(state_, prompt, options));
+  return detail::DecoderAccess::handle<Generation>(
+      std::make_shared<detail::GenerationState>(state_, prompt, options));
 }
 
 Generation Decoder::generate(const Tokens& prompt, const GenerateOptions& options) const {

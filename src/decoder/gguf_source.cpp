@@ -108,7 +108,8 @@ Source read_gguf(Gguf file) {
       throw FileError("the tensor \"rope_freqs.weight\" does not have a float for each pair");
     }
   }
-  if (keys["attention.sliding_window"] != 0) source.windows = {keys.size("attention.sliding_window", 0)};
+  if (keys["attention.sliding_window"] != 0)
+    source.windows = {keys.size("attention.sliding_window", 0)};
   // The file does not say which of Qwen's layers it is for.
   if (kind != "llama" && source.windows[0] > 0 && source.windows[0] < info.context)
     keys.refuse("attention.sliding_window");

@@ -5,7 +5,9 @@
 namespace tenon::decoder {
 namespace {
 
-bool is_count(const Json& value) { return value.is_number_integer() && value >= 0 && value <= INT32_MAX; }
+bool is_count(const Json& value) {
+  return value.is_number_integer() && value >= 0 && value <= INT32_MAX;
+}
 
 }  // namespace
 
@@ -13,11 +15,13 @@ std::string shown(const Json& value) {
   constexpr size_t longest = 100;
   // Writing out a nested value takes a stack as deep as it is.
   if (value.is_structured()) return value.is_array() ? "[...]" : "{...}";
-  const std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  const std::string text =
+      value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
   return text.size() > longest ? text.substr(0, longest) + "..." : text;
 }
 
-Keys::Keys(Json values, std::string prefix) : values_(std::move(values)), prefix_(std::move(prefix)) {
+Keys::Keys(Json values, std::string prefix)
+    : values_(std::move(values)), prefix_(std::move(prefix)) {
   if (!values_.is_object())
     throw FileError(prefix_ + "* should be a table of settings, but is " + shown(values_));
 }
@@ -33,16 +37,20 @@ T Keys::read(const std::string& key, const std::optional<T>& otherwise, bool (*s
   const Json& value = (*this)[key];
   if (value.is_null() && otherwise) return *otherwise;
   if (suits(value)) return value.get<T>();
-  throw FileError("the setting " + shown(prefix_ + key) +
-                  (value.is_null() ? " is missing" : " is " + shown(value) + ", which is not " + kind));
+  throw FileError(
+      "the setting " + shown(prefix_ + key) +
+      (value.is_null() ? " is missing" : " is " + shown(value) + ", which is not " + kind));
 }
 
 int64_t Keys::size(const std::string& key, std::optional<int64_t> otherwise) {
-  return read(key, otherwise, [](const Json& value) { return is_count(value) && value != 0; }, "a size");
+  return read(
+      key, otherwise, [](const Json& value) { return is_count(value) && value != 0; }, "a size");
 }
 
 double Keys::number(const std::string& key, std::optional<double> otherwise) {
-  const auto suits = [](const Json& value) { return value.is_number() && value > 0 && value < 1e38; };
+  const auto suits = [](const Json& value) {
+    return value.is_number() && value > 0 && value < 1e38;
+  };
   return read(key, otherwise, suits, "a positive number");
 }
 
@@ -51,7 +59,8 @@ std::string Keys::text(const std::string& key, const std::optional<std::string>&
 }
 
 bool Keys::flag(const std::string& key, bool otherwise) {
-  return read<bool>(key, otherwise, [](const Json& value) { return value.is_boolean(); }, "true or false");
+  return read<bool>(
+      key, otherwise, [](const Json& value) { return value.is_boolean(); }, "true or false");
 }
 
 Tokens Keys::tokens(const std::string& key) {

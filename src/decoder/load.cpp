@@ -7,8 +7,10 @@ namespace {
 
 decoder::Weights find_weights(const std::string& path, const DecoderOptions& options) {
   if (options.cache != DType::f16 && options.cache != DType::f32)
-    throw InvalidArgument("a decoder's cache must be f16 or f32, but is " + std::string(to_string(options.cache)));
-  if (options.weights > DecoderWeights::q4) throw InvalidArgument("weights must be stored, q8 or q4");
+    throw InvalidArgument("a decoder's cache must be f16 or f32, but is " +
+                          std::string(to_string(options.cache)));
+  if (options.weights > DecoderWeights::q4)
+    throw InvalidArgument("weights must be stored, q8 or q4");
 
   // A checkpoint may be named by one of its files.
   std::filesystem::path folder = path;
@@ -20,7 +22,8 @@ decoder::Weights find_weights(const std::string& path, const DecoderOptions& opt
 
   const std::string context = "cannot load the decoder '" + path + "': ";
   try {
-    return {file ? decoder::read_gguf(std::move(*file)) : decoder::read_checkpoint(folder), options};
+    return {file ? decoder::read_gguf(std::move(*file)) : decoder::read_checkpoint(folder),
+            options};
   } catch (const FileError& error) {
     throw FileError(context + error.what());
   } catch (const Unsupported& error) {
@@ -38,14 +41,16 @@ DecoderWeights parse_decoder_weights(std::string_view name) {
 }
 
 Decoder load_decoder(const std::string& path, const DecoderOptions& options) {
-  return detail::DecoderAccess::handle<Decoder>(
-      std::make_shared<const detail::DecoderState>(detail::DecoderState{{find_weights(path, options), options}}));
+  return detail::DecoderAccess::handle<Decoder>(std::make_shared<const detail::DecoderState>(
+      detail::DecoderState{{find_weights(path, options), options}}));
 }
 
 DecoderInfo inspect_decoder(const std::string& path, const DecoderOptions& options) {
   return find_weights(path, options).info;
 }
 
-const DecoderInfo& Decoder::info() const { return detail::DecoderAccess::state(*this)->network.info(); }
+const DecoderInfo& Decoder::info() const {
+  return detail::DecoderAccess::state(*this)->network.info();
+}
 
 }  // namespace tenon

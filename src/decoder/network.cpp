@@ -14,17 +14,20 @@ namespace {
 
 constexpr int64_t page_axis = 2;
 constexpr int64_t positions_in_page = 16;
-/// A cache of another size needs a program of its own, so they grow by at least this many positions.
+/// A cache of another size needs a program of its own, so they grow by at least this many
+/// positions.
 constexpr int64_t least_growth = 128;
 
-Compiled compile_transformer(const std::shared_ptr<const Weights>& weights, const Settings& settings) {
-  return compile([weights](const Arrays& inputs) { return run_transformer(*weights, inputs); },
-                 {.settings = settings,
-                  .open_axes = {{step_input::tokens, 0},
-                                {step_input::angles, 1},
-                                {step_input::wanted, 0},
-                                {.input = step_input::caches, .axis = page_axis, .and_later = true}},
-                  .grow_in_place = false});
+Compiled compile_transformer(const std::shared_ptr<const Weights>& weights,
+                             const Settings& settings) {
+  return compile(
+      [weights](const Arrays& inputs) { return run_transformer(*weights, inputs); },
+      {.settings = settings,
+       .open_axes = {{step_input::tokens, 0},
+                     {step_input::angles, 1},
+                     {step_input::wanted, 0},
+                     {.input = step_input::caches, .axis = page_axis, .and_later = true}},
+       .grow_in_place = false});
 }
 
 }  // namespace
@@ -34,7 +37,8 @@ Network::Network(Weights weights, const DecoderOptions& options)
       frequencies_(weights_->rotation.frequencies()),
       cache_dtype_(options.cache),
       // Only the native kernels give a row the same bits in every call.
-      settings_{.backend = Backend::native, .threads = options.threads, .precision = Precision::f32},
+      settings_{
+          .backend = Backend::native, .threads = options.threads, .precision = Precision::f32},
       compiled_(compile_transformer(weights_, settings_)) {
   const Scope scope(settings_);
   Arrays caches;
@@ -51,7 +55,8 @@ void Network::make_room(Arrays& caches, int64_t positions) const {
     if (room >= positions) continue;
     const int64_t wanted = std::max(positions, std::min(room + room / 4, info().context));
     const int64_t rounded = (wanted + least_growth - 1) / least_growth * least_growth;
-    const NDArray more = key_value_cache(info().key_heads, info().head_size, rounded - room, cache_dtype_);
+    const NDArray more =
+        key_value_cache(info().key_heads, info().head_size, rounded - room, cache_dtype_);
     cache = room == 0 ? more : concat({cache, more}, page_axis);
   }
 }
@@ -75,7 +80,8 @@ Arrays Network::inputs_for(std::span<const Stride> strides) const {
     const int64_t count = std::ssize(stride.tokens);
     tokens.insert(tokens.end(), stride.tokens.begin(), stride.tokens.end());
     spans.insert(spans.end(), {stride.past, count});
-    for (int64_t back = stride.wanted; back > 0; --back) wanted.push_back(std::ssize(tokens) - back);
+    for (int64_t back = stride.wanted; back > 0; --back)
+      wanted.push_back(std::ssize(tokens) - back);
     for (int64_t position = stride.past; position < stride.past + count; ++position) {
       for (const float frequency : frequencies_) {
         const float angle = static_cast<float>(position) * frequency;
@@ -87,7 +93,8 @@ Arrays Network::inputs_for(std::span<const Stride> strides) const {
   // A head without rows would ask for its weight unpacked.
   if (wanted.empty()) wanted.push_back(0);
   cos.insert(cos.end(), sin.begin(), sin.end());
-  Arrays inputs{from_vector(tokens), from_vector(cos, {2, std::ssize(tokens), 1, std::ssize(frequencies_)}),
+  Arrays inputs{from_vector(tokens),
+                from_vector(cos, {2, std::ssize(tokens), 1, std::ssize(frequencies_)}),
                 from_vector(spans, {std::ssize(strides), 2}), from_vector(wanted)};
   for (int64_t layer = 0; layer < info().layers; ++layer) {
     for (const Stride& stride : strides) inputs.push_back((*stride.caches)[layer]);
@@ -97,7 +104,8 @@ Arrays Network::inputs_for(std::span<const Stride> strides) const {
 
 NDArray Network::step(std::span<const Stride> strides) const {
   const Scope scope(settings_);
-  for (const Stride& stride : strides) make_room(*stride.caches, stride.past + std::ssize(stride.tokens));
+  for (const Stride& stride : strides)
+    make_room(*stride.caches, stride.past + std::ssize(stride.tokens));
   const Arrays results = compiled_(inputs_for(strides));
   for (int64_t layer = 0; layer < info().layers; ++layer) {
     int64_t row = 0;
@@ -105,7 +113,8 @@ NDArray Network::step(std::span<const Stride> strides) const {
       const auto own = [&](const NDArray& rows) {
         return strides.size() == 1 ? rows : slice(rows, 0, row, row + std::ssize(stride.tokens));
       };
-      write_to_cache((*stride.caches)[layer], own(results[2 * layer]), own(results[2 * layer + 1]), stride.past);
+      write_to_cache((*stride.caches)[layer], own(results[2 * layer]), own(results[2 * layer + 1]),
+                     stride.past);
       row += std::ssize(stride.tokens);
     }
   }

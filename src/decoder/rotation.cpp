@@ -13,7 +13,8 @@ constexpr double full_turn = 2 * std::numbers::pi;
 double yarn_share(const Rotation& rotation, double pair) {
   const auto pairs = static_cast<double>(rotation.pairs);
   const auto pair_with = [&](double turns) {
-    return pairs * std::log(rotation.original_context / (turns * full_turn)) / std::log(rotation.base);
+    return pairs * std::log(rotation.original_context / (turns * full_turn)) /
+           std::log(rotation.base);
   };
   double first = pair_with(rotation.many_turns);
   double last = pair_with(rotation.few_turns);

@@ -25,7 +25,8 @@ class Feeder {
       const int64_t unwanted = std::ssize(*tokens) - wanted;
       for (int64_t done = 0; done < std::ssize(*tokens);) {
         const int64_t count = std::min(std::ssize(*tokens) - done, most_rows - rows_);
-        strides_.push_back({&sequence->caches, sequence->length + done, std::span(*tokens).subspan(done, count),
+        strides_.push_back({&sequence->caches, sequence->length + done,
+                            std::span(*tokens).subspan(done, count),
                             std::clamp<int64_t>(done + count - unwanted, 0, count)});
         places_.push_back({index, std::max<int64_t>(done - unwanted, 0)});
         done += count;
@@ -53,7 +54,8 @@ class Feeder {
         logits = slice(all, 0, row, row + count);
       } else if (count > 0) {
         if (!logits.defined()) logits = empty({total, all.size(1)});
-        slice(logits, 0, places_[i].row, places_[i].row + count).copy_from(slice(all, 0, row, row + count));
+        slice(logits, 0, places_[i].row, places_[i].row + count)
+            .copy_from(slice(all, 0, row, row + count));
       }
     }
     strides_.clear();
@@ -74,12 +76,14 @@ void detail::SequenceState::require_fit(const Tokens& more) const {
   if (more.empty()) throw InvalidArgument("a sequence must be fed at least one token");
   for (const int64_t token : more) {
     if (token >= 0 && token < info().vocabulary) continue;
-    throw InvalidArgument("token " + std::to_string(token) + " is out of range: the vocabulary has " +
+    throw InvalidArgument("token " + std::to_string(token) +
+                          " is out of range: the vocabulary has " +
                           std::to_string(info().vocabulary));
   }
   if (length + std::ssize(more) <= info().context) return;
   throw InvalidArgument("the sequence holds " + std::to_string(length) + " tokens, and " +
-                        std::to_string(more.size()) + " more would pass the model's context limit of " +
+                        std::to_string(more.size()) +
+                        " more would pass the model's context limit of " +
                         std::to_string(info().context));
 }
 
@@ -98,7 +102,8 @@ void detail::SequenceState::cut(int64_t kept) {
 Arrays decoder::feed_all(const std::vector<Feeding>& feedings) {
   for (const auto& [sequence, tokens, wanted] : feedings) {
     sequence->require_fit(*tokens);
-    if (const size_t size = sequence->tokens.size() + tokens->size(); size > sequence->tokens.capacity())
+    if (const size_t size = sequence->tokens.size() + tokens->size();
+        size > sequence->tokens.capacity())
       sequence->tokens.reserve(2 * size);
   }
   // Rows past a sequence's length may be overwritten, whether or not this call ends well.
@@ -111,8 +116,8 @@ Arrays decoder::feed_all(const std::vector<Feeding>& feedings) {
 Arrays Decoder::feed(const std::vector<Sequence>& sequences, const std::vector<Tokens>& tokens,
                      const FeedOptions& options) const {
   if (sequences.size() != tokens.size()) {
-    throw InvalidArgument("there are " + std::to_string(sequences.size()) + " sequences, but tokens for " +
-                          std::to_string(tokens.size()));
+    throw InvalidArgument("there are " + std::to_string(sequences.size()) +
+                          " sequences, but tokens for " + std::to_string(tokens.size()));
   }
   std::list<decoder::Claim> claims;
   std::vector<decoder::Feeding> feedings;
@@ -139,8 +144,8 @@ NDArray Sequence::feed(const Tokens& tokens, const FeedOptions& options) {
 void Sequence::truncate(int64_t length) {
   const decoder::Claim claim(*Access::state(*this));
   if (length < 0 || length > state_->length) {
-    throw InvalidArgument("a sequence of " + std::to_string(state_->length) + " tokens cannot be cut to " +
-                          std::to_string(length));
+    throw InvalidArgument("a sequence of " + std::to_string(state_->length) +
+                          " tokens cannot be cut to " + std::to_string(length));
   }
   state_->cut(length);
 }
@@ -163,7 +168,8 @@ Tokens Sequence::tokens() const {
 size_t Sequence::cache_bytes() const {
   const decoder::Claim claim(*Access::state(*this));
   size_t bytes = 0;
-  for (const NDArray& cache : state_->caches) bytes += cache.defined() ? cache.size() * size_of(cache.dtype()) : 0;
+  for (const NDArray& cache : state_->caches)
+    bytes += cache.defined() ? cache.size() * size_of(cache.dtype()) : 0;
   return bytes;
 }
 

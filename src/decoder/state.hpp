@@ -43,7 +43,8 @@ struct DecoderAccess {
   template <class Handle>
   static const auto& state(const Handle& handle) {
     if (!handle.state_)
-      throw InvalidArgument("this handle is empty: decoders come from load_decoder, and sequences from start");
+      throw InvalidArgument(
+          "this handle is empty: decoders come from load_decoder, and sequences from start");
     return handle.state_;
   }
 };

@@ -18,7 +18,9 @@
 namespace tenon::decoder {
 namespace {
 
-NDArray widened(const NDArray& vector) { return vector.defined() ? vector.astype(DType::f32) : vector; }
+NDArray widened(const NDArray& vector) {
+  return vector.defined() ? vector.astype(DType::f32) : vector;
+}
 
 NDArray project(const NDArray& x, const Projection& projection) {
   return block_linear(x, projection.held(), widened(projection.bias));
@@ -41,7 +43,8 @@ Arrays project_all(const NDArray& x, const std::vector<Projection>& projections)
       if (first->bias.defined()) biases.push_back(widened(first->bias));
       sizes.push_back(first->features);
     }
-    const NDArray joined = block_linear(x, {concat(rows), format}, biases.empty() ? NDArray() : concat(biases));
+    const NDArray joined =
+        block_linear(x, {concat(rows), format}, biases.empty() ? NDArray() : concat(biases));
     for (const NDArray& part : split(joined, sizes, -1)) results.push_back(part);
   }
   return results;
@@ -92,8 +95,8 @@ class Step {
 
     const NDArray& spans = inputs_[step_input::spans];
     const auto first = inputs_.begin() + step_input::caches + number * spans.size(0);
-    const NDArray attended =
-        cached_attention(query, key, heads[2], spans, {first, first + spans.size(0)}, {.window = layer.window});
+    const NDArray attended = cached_attention(
+        query, key, heads[2], spans, {first, first + spans.size(0)}, {.window = layer.window});
     return sized::reshape(attended, {rows, -1});
   }
 
@@ -104,6 +107,8 @@ class Step {
 
 }  // namespace
 
-Arrays run_transformer(const Weights& weights, const Arrays& inputs) { return Step(weights, inputs).run(); }
+Arrays run_transformer(const Weights& weights, const Arrays& inputs) {
+  return Step(weights, inputs).run();
+}
 
 }  // namespace tenon::decoder

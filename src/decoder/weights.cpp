@@ -30,7 +30,8 @@ class TensorTaker {
     Projection result{{tensor.data, tensor.format}, tensor.format, features};
     if (tensor.format == BlockFormat::dense) result.format = format_for(terms, is_head);
     if (const auto [values, bytes] = block_size(result.format); values > 0) {
-      info_.weight_bytes[std::string(to_string(result.format))] += features * (terms / values) * bytes;
+      info_.weight_bytes[std::string(to_string(result.format))] +=
+          features * (terms / values) * bytes;
     } else {
       const DType dtype = tensor.data.dtype();
       info_.weight_bytes[std::string(to_string(dtype))] += features * terms * size_of(dtype);
@@ -42,8 +43,9 @@ class TensorTaker {
 
   void finish() const {
     if (source_.tensors.empty()) return;
-    throw Unsupported("the tensor " + shown(source_.tensors.begin()->first) + " has no place in a " +
-                      info_.architecture + " model of " + std::to_string(info_.layers) + " layers");
+    throw Unsupported("the tensor " + shown(source_.tensors.begin()->first) +
+                      " has no place in a " + info_.architecture + " model of " +
+                      std::to_string(info_.layers) + " layers");
   }
 
  private:
@@ -86,34 +88,41 @@ LayerWeights take_layer(TensorTaker& taker, const Source& source, int64_t number
     return taker.vector(layer + name + ".weight", size);
   };
   const auto input = [&](const char* name, int64_t heads) {
-    return taker.matrix(layer + name, heads * info.head_size, info.width, source.has_attention_input_bias);
+    return taker.matrix(layer + name, heads * info.head_size, info.width,
+                        source.has_attention_input_bias);
   };
   const auto widening = [&](const char* name) {
-    return taker.matrix(layer + name, info.feed_forward_width, info.width, source.has_feed_forward_bias);
+    return taker.matrix(layer + name, info.feed_forward_width, info.width,
+                        source.has_feed_forward_bias);
   };
   return {norm(names.attention_norm, info.width),
-          {input(names.query, info.heads), input(names.key, info.key_heads), input(names.value, info.key_heads)},
+          {input(names.query, info.heads), input(names.key, info.key_heads),
+           input(names.value, info.key_heads)},
           source.has_head_norms ? norm(names.query_norm, info.head_size) : NDArray(),
           source.has_head_norms ? norm(names.key_norm, info.head_size) : NDArray(),
-          taker.matrix(layer + names.output, info.width, info.heads * info.head_size, source.has_attention_output_bias),
+          taker.matrix(layer + names.output, info.width, info.heads * info.head_size,
+                       source.has_attention_output_bias),
           norm(names.feed_forward_norm, info.width),
           {widening(names.gate), widening(names.up)},
-          taker.matrix(layer + names.down, info.width, info.feed_forward_width, source.has_feed_forward_bias),
+          taker.matrix(layer + names.down, info.width, info.feed_forward_width,
+                       source.has_feed_forward_bias),
           source.windows[std::min<size_t>(number, source.windows.size() - 1)]};
 }
 
 }  // namespace
 
 BlockWeight Projection::held() const {
-  return format == stored.format ? stored : BlockWeight{quantize_blocks(stored.data, format), format};
+  return format == stored.format ? stored
+                                 : BlockWeight{quantize_blocks(stored.data, format), format};
 }
 
 Weights::Weights(Source source, const DecoderOptions& options)
     : info(source.info), epsilon(source.epsilon), rotation(source.rotation) {
   if (info.heads % info.key_heads != 0 || info.head_size == 0 || info.head_size % 2 != 0) {
-    throw FileError("the settings give " + std::to_string(info.heads) + " heads of size " +
-                    std::to_string(info.head_size) + " and " + std::to_string(info.key_heads) +
-                    " key heads, but the size must be even, and the heads a multiple of the key heads");
+    throw FileError(
+        "the settings give " + std::to_string(info.heads) + " heads of size " +
+        std::to_string(info.head_size) + " and " + std::to_string(info.key_heads) +
+        " key heads, but the size must be even, and the heads a multiple of the key heads");
   }
   const TensorNames& names = *source.names;
   TensorTaker taker(source, options.weights, info);
@@ -124,7 +133,8 @@ Weights::Weights(Source source, const DecoderOptions& options)
   final_norm = taker.vector(names.final_norm + std::string(".weight"), info.width);
   head = is_tied ? embedding : taker.matrix(names.head, info.vocabulary, info.width, false, true);
   taker.finish();
-  info.cache_bytes_per_token = 2 * info.layers * info.key_heads * info.head_size * size_of(options.cache);
+  info.cache_bytes_per_token =
+      2 * info.layers * info.key_heads * info.head_size * size_of(options.cache);
 }
 
 }  // namespace tenon::decoder

@@ -86,7 +86,8 @@ class GgufReader {
     if (!rest_.starts_with("GGUF")) io::refuse_format(bytes_, "a GGUF file");
     number<uint32_t>("the signature");
     const auto version = number<uint32_t>("the version");
-    require(version == 0 || version % (1U << 24) != 0, "it is big-endian, which Tenon does not read");
+    require(version == 0 || version % (1U << 24) != 0,
+            "it is big-endian, which Tenon does not read");
     require(version == 2 || version == 3, "its version is ", version, ", but Tenon reads 2 and 3");
     const uint64_t tensors = count("tensors", 24);
     Gguf file;
@@ -191,7 +192,9 @@ class GgufReader {
                 " does not divide into blocks of ", values, ", as ", type.name, " needs");
         stored.back() = checked_multiply(shape.back() / values, bytes);
       }
-      return {name, {shape, type.format, {}}, Desc(stored, type.dtype.value_or(DType::u8)),
+      return {name,
+              {shape, type.format, {}},
+              Desc(stored, type.dtype.value_or(DType::u8)),
               number<uint64_t>("the offset")};
     } catch (...) {
       rethrow_within(text("tensor '", io::excerpt(name), "'"));

@@ -80,8 +80,8 @@ double BlockLinear::flops(DescSpan in, DescSpan out) const {
 }
 
 int64_t BlockGather::row_at(int64_t index, int64_t rows) {
-  require(index >= -rows && index < rows, "index ", index, " is out of range for a weight of ", rows,
-          " rows");
+  require(index >= -rows && index < rows, "index ", index, " is out of range for a weight of ",
+          rows, " rows");
   return index < 0 ? index + rows : index;
 }
 
@@ -97,10 +97,6 @@ void BlockGather::reference(Inputs in, Outputs out) const {
     std::ranges::copy(rows[row_at(in[0].integer(i), rows.geometry().rows)],
                       out[0].as<double>() + i * rows.geometry().terms);
   }
-}
-
-Rounding BlockGather::rounding(Inputs in) const {
-  return {.magnitude = in[3].is_real() ? largest_weight({format, in[1], in[2], in[3]}) : 0};
 }
 
 void QuantizeBlocks::require_in_range(double largest) const {
@@ -140,8 +136,8 @@ NDArray block_linear(const NDArray& x, const BlockWeight& weight, const NDArray&
 }
 
 NDArray block_gather(const NDArray& indices, const BlockWeight& weight, const Output& out) {
-  return apply(BlockGather{weight.format}, {indices, weight.data, weight.scales, weight.zero_points},
-               out);
+  return apply(BlockGather{weight.format},
+               {indices, weight.data, weight.scales, weight.zero_points}, out);
 }
 
 NDArray quantize_blocks(const NDArray& x, BlockFormat format, const Output& out) {

@@ -52,7 +52,6 @@ struct BlockGather {
 
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;
-  Rounding rounding(Inputs in) const;
 };
 
 struct QuantizeBlocks {

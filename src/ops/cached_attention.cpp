@@ -188,7 +188,8 @@ NDArray key_value_cache(int64_t heads, int64_t head_size, int64_t positions, DTy
     require(heads > 0 && head_size > 0 && positions >= 0, "there is no cache of ", heads,
             " heads of size ", head_size, " for ", positions, " positions");
     const int64_t page = checked_multiply(head_size, page_positions);
-    return zeros({2, heads, std::max<int64_t>(ceil_div(positions, page_positions), 1), page}, dtype);
+    return zeros({2, heads, std::max<int64_t>(ceil_div(positions, page_positions), 1), page},
+                 dtype);
   } catch (...) {
     rethrow_within("key_value_cache");
   }

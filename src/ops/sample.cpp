@@ -79,7 +79,8 @@ NDArray sample(const NDArray& logits, Generator& generator, const SampleOptions&
   // A call that throws takes no draw.
   Generator advanced = generator;
   const uint64_t draw = advanced.draw();
-  NDArray y = apply(SampleLogits{options}, {logits, from_bytes(&draw, sizeof draw, {}, DType::i64)}, out);
+  NDArray y =
+      apply(SampleLogits{options}, {logits, from_bytes(&draw, sizeof draw, {}, DType::i64)}, out);
   generator = advanced;
   return y;
 }

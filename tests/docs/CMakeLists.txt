@@ -24,5 +24,5 @@ add_custom_command(OUTPUT examples.cpp
 set_source_files_properties(examples.cpp PROPERTIES COMPILE_OPTIONS 
   "-Wno-unused;-Wno-shadow;-Wmissing-field-initializers;-Wsign-compare")
 
-tenon_add_test(docs LINK tenon::onnx tenon::c tenon_deps::onnx)
+tenon_add_test(docs LINK tenon::onnx tenon::decoder tenon::c tenon_deps::onnx)
 target_sources(test_docs PRIVATE examples.cpp ../onnx/models.cpp)

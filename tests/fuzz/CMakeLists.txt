@@ -1,13 +1,13 @@
 # Each target is fuzzed twice: briefly and from a fixed seed by test_fuzz, and by libFuzzer.
 
-set(targets npy safetensors tuning)
+set(targets gguf npy safetensors tuning)
 set(libraries tenon::tenon)
 if(TARGET tenon::onnx)
   list(APPEND targets onnx)
   list(APPEND libraries tenon_test_models)
 endif()
 
-set(sources target.cpp targets/arrays.cpp targets/tuning.cpp)
+set(sources target.cpp targets/arrays.cpp targets/gguf.cpp targets/tuning.cpp)
 if(TARGET tenon::onnx)
   list(APPEND sources targets/onnx.cpp targets/onnx_mutator.cpp)
 endif()

@@ -1,7 +1,8 @@
-"""Writes the small files in files/ with NumPy, safetensors and PyTorch themselves."""
+"""Writes the small files in files/ with NumPy, safetensors, PyTorch and gguf themselves."""
 
 from pathlib import Path
 
+import gguf
 import numpy as np
 import safetensors.torch
 import torch
@@ -47,6 +48,25 @@ def write_pytorch() -> None:
     torch.save({}, FOLDER / "legacy.pt", _use_new_zipfile_serialization=False)
 
 
+def write_gguf() -> None:
+    writer = gguf.GGUFWriter(FOLDER / "every_type.gguf", "test")
+    for kind in gguf.GGUFValueType:
+        if kind != gguf.GGUFValueType.ARRAY:
+            value = {"STRING": "é", "BOOL": True}.get(kind.name, 7)
+            writer.add_key_value(kind.name, value, kind)
+    writer.add_array("numbers", [1, 2])
+    writer.add_array("words", ["a", ""])
+    for name in ("F32", "F16", "BF16", "I32", "Q4_0", "Q5_1", "Q8_0", "Q6_K"):
+        stored = gguf.GGMLQuantizationType[name]
+        data = np.arange(gguf.GGML_QUANT_SIZES[stored][1], dtype=np.uint8)[None]
+        writer.add_tensor(name, data, raw_dtype=stored)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 if __name__ == "__main__":
     write_numpy()
     write_pytorch()
+    write_gguf()

@@ -9,12 +9,17 @@ from benchmarks.calls.call import FLOATS, Array, Call, Result, measure
 
 # PyTorch has no function on plain tensors for these.
 UNMATCHED = {
+    "block_gather",
+    "block_linear",
+    "cached_attention",
     "dynamic_quantize",
+    "quantize_blocks",
     "quantized_add",
     "quantized_avg_pool",
     "quantized_conv",
     "quantized_linear",
     "quantized_matmul",
+    "write_to_cache",
 }
 
 

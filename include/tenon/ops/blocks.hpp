@@ -43,7 +43,8 @@ struct BlockLinearOptions {
 /// x [..., K] times the transpose of the weight, plus bias [M], which gives [..., M].
 ///
 /// A row of the result has the same bits whichever other rows the call has. With `round_x`, a NaN
-/// or an infinity in x makes its whole row NaN. In bits4 and bits8, K may end within the last block.
+/// or an infinity in x makes its whole row NaN. In bits4 and bits8, K may end within the last
+/// block.
 TENON_API NDArray block_linear(const NDArray& x, const BlockWeight& weight,
                                const NDArray& bias = {}, const BlockLinearOptions& options = {},
                                const Output& out = {});

@@ -12,8 +12,8 @@ namespace tenon {
 /// An f16 or f32 cache of zeros, with room for at least this many positions.
 ///
 /// Its shape is [2, heads, pages, 16 * head_size]: keys, then values, in pages of 16 positions. A
-/// page of keys lies as [head_size, 16], and one of values as [16, head_size]. Joining more pages to
-/// it makes room.
+/// page of keys lies as [head_size, 16], and one of values as [16, head_size]. Joining more pages
+/// to it makes room.
 TENON_API NDArray key_value_cache(int64_t heads, int64_t head_size, int64_t positions,
                                   DType dtype = DType::f16);
 

@@ -1,9 +1,9 @@
 #include <fstream>
+#include <functional>
 #include <numeric>
 #include <set>
 
-#include "cli/input_arguments.hpp"
-#include "cli/model_arguments.hpp"
+#include "cli/decoder_arguments.hpp"
 #include "cli/progress.hpp"
 #include "cli/runs.hpp"
 #include "cli/text.hpp"
@@ -35,6 +35,11 @@ struct Figures {
     json.add(key + "_bytes", bytes ? Json(*bytes) : Json());
   }
 
+  void add_rate(const std::string& label, const std::string& key, double tokens, double seconds) {
+    table.add({label, fixed(tokens / seconds, 1) + " tokens/s"});
+    json.add(key + "_tokens_per_second", tokens / seconds);
+  }
+
   Json& json;
   Table table{"lr"};
 };
@@ -54,6 +59,13 @@ void add_latency(Figures& figures, const std::vector<double>& times) {
   figures.add_time("slowest", "max", percentile(times, 100));
 }
 
+void add_memory(Figures& figures) {
+  figures.table.add({});
+  figures.add_bytes("peak resident memory", "peak_resident", peak_resident_bytes());
+  figures.add_bytes("peak in arrays", "peak_array", memory_stats().peak_bytes);
+  figures.add_bytes("packed weights", "packed_weight", memory_stats().packed_bytes);
+}
+
 std::vector<int64_t> all_sizes(const NamedArrays& arrays) {
   std::vector<int64_t> sizes;
   for (const auto& [name, array] : arrays)
@@ -68,20 +80,31 @@ class Bench : public Command {
   std::string examples() const override {
     return "  tenon bench resnet50.onnx --threads 2\n"
            "  tenon bench bert.onnx --dim batch=8 --dim sequence=64 --precision bf16\n"
-           "  tenon bench bert.onnx --dim batch=1..4 --dim sequence=8..128";
+           "  tenon bench bert.onnx --dim batch=1..4 --dim sequence=8..128\n"
+           "  tenon bench model.gguf --prompt 1000 --tokens 100";
   }
 
   void declare(const Arguments& arguments) override {
-    arguments.add(warmup_, {"--warmup", "N", "Untimed runs after the first"});
+    arguments.add(warmup_, {"--warmup", "N",
+                            "Untimed runs after the first; 3 by default, and none for a decoder"});
     arguments.add(runs_, {.names = "-n,--runs", .value = "N", .help = "Timed runs", .least = 1});
     arguments.add(seconds_,
                   {"--seconds", "S",
                    "Keep timing for this long; by default 2 s and 10 runs, 100 with a range"});
-    model_.declare(arguments);
+    model_.declare(arguments, model_or_decoder);
     inputs_.declare(arguments);
+    decoder_.declare(arguments);
+    arguments.under("DECODERS")
+        .add(tokens_, {.names = "--tokens",
+                       .value = "N",
+                       .help = "The tokens that follow it one at a time; 32 by default",
+                       .least = 1});
   }
 
   Report run() const override {
+    if (names_decoder(model_.path())) return run_decoder();
+    decoder_.require_unused();
+    if (tokens_) throw UsageError("--tokens is for a decoder");
     const Stopwatch loading;
     const Model model = model_.load();
     const double load_seconds = loading.seconds();
@@ -90,7 +113,7 @@ class Bench : public Command {
     first_run(model, source);
     const double first_seconds = starting.seconds();
     Report report = model_.describe(source.inputs());
-    warm_up(model, source.inputs(), warmup_);
+    warm_up(model, source.inputs(), warmup_.value_or(3));
     const auto [times, shapes] = measure(model, source);
 
     report.json.add("cpu", system_info().cpu);
@@ -105,10 +128,7 @@ class Bench : public Command {
       figures.json.add("shapes", shapes.size());
     }
     add_latency(figures, times);
-    figures.table.add({});
-    figures.add_bytes("peak resident memory", "peak_resident", peak_resident_bytes());
-    figures.add_bytes("peak in arrays", "peak_array", memory_stats().peak_bytes);
-    figures.add_bytes("packed weights", "packed_weight", memory_stats().packed_bytes);
+    add_memory(figures);
     report.text += figures.table.text();
     return report;
   }
@@ -120,29 +140,77 @@ class Bench : public Command {
     std::set<std::vector<int64_t>> shapes;
   };
 
-  /// Runs until both the count and the time are reached. With ranges, each run has new inputs.
-  Timing measure(const Model& model, InputSource& source) const {
-    const bool changes = !source.dimensions().ranges().empty();
-    const double runs = runs_.value_or(seconds_ ? 1 : changes ? 100 : 10);
+  /// Calls `run` until both the count and the time are reached.
+  void repeat(int usual_runs, const std::function<void()>& run) const {
+    const double runs = runs_.value_or(seconds_ ? 1 : usual_runs);
     const double seconds = seconds_.value_or(runs_ ? 0 : 2);
     Progress progress("timing");
     const Stopwatch watch;
-    Timing timing;
-    std::vector<double>& times = timing.times;
-    for (double share = 0; share < 1;) {
-      if (changes) source.draw();
-      source.explaining([&] { times.push_back(timed_run(model, source.inputs())); });
-      if (changes) timing.shapes.insert(all_sizes(source.inputs()));
-      share = static_cast<double>(times.size()) / runs;
+    double share = 0;
+    for (int done = 1; share < 1; ++done) {
+      run();
+      share = done / runs;
       if (seconds > 0) share = std::min(share, watch.seconds() / seconds);
       progress.update(share);
     }
+  }
+
+  /// With ranges, each run has new inputs.
+  Timing measure(const Model& model, InputSource& source) const {
+    const bool changes = !source.dimensions().ranges().empty();
+    Timing timing;
+    repeat(changes ? 100 : 10, [&] {
+      if (changes) source.draw();
+      source.explaining([&] { timing.times.push_back(timed_run(model, source.inputs())); });
+      if (changes) timing.shapes.insert(all_sizes(source.inputs()));
+    });
     return timing;
+  }
+
+  Report run_decoder() const {
+    const int tokens = tokens_.value_or(32);
+    DecoderTrial trial = decoder_.load(model_, inputs_, tokens);
+    Sequence sequence = trial.decoder.start();
+    std::vector<double> prompts;
+    std::vector<double> steps;
+    const auto timed_feed = [&](const Tokens& fed) {
+      const Stopwatch watch;
+      sequence.feed(fed);
+      return watch.seconds();
+    };
+    const auto run = [&] {
+      sequence.truncate(0);
+      prompts.push_back(timed_feed(trial.prompt));
+      for (int i = 0; i < tokens; ++i) steps.push_back(timed_feed({trial.prompt[0]}));
+    };
+    run();
+    const double first_seconds = prompts[0];
+    for (int i = 0; i < warmup_.value_or(0); ++i) run();
+    prompts.clear();
+    steps.clear();
+    repeat(3, run);
+
+    Report& report = trial.report;
+    report.json.add("cpu", system_info().cpu);
+    report.json.add("runs", prompts.size());
+    Figures figures{report.json};
+    figures.add_time("load", "load", trial.load_seconds);
+    figures.add_time("time to first token", "first_result", trial.load_seconds + first_seconds);
+    figures.table.add({});
+    figures.add_rate("prompt", "prompt", static_cast<double>(trial.prompt.size()), median(prompts));
+    figures.add_rate("one at a time", "generated", 1, median(steps));
+    figures.add_time("99th percentile of those", "p99", percentile(steps, 99));
+    add_memory(figures);
+    figures.add_bytes("cache", "cache", sequence.cache_bytes());
+    report.text += figures.table.text();
+    return report;
   }
 
   ModelArguments model_;
   InputArguments inputs_;
-  int warmup_ = 3;
+  DecoderArguments decoder_;
+  std::optional<int> tokens_;
+  std::optional<int> warmup_;
   std::optional<int> runs_;
   std::optional<double> seconds_;
 };

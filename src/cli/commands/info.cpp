@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "cli/command.hpp"
+#include "cli/decoder_arguments.hpp"
 #include "cli/text.hpp"
 #include "tenon/onnx.hpp"
 #include "tenon/system.hpp"
@@ -81,6 +84,47 @@ Report describe_model(const std::string& path) {
   return {table.text(), json};
 }
 
+std::string label_of(std::string key) {
+  std::ranges::replace(key, '_', ' ');
+  return key;
+}
+
+Report describe_decoder(const std::string& path, const DecoderOptions& options) {
+  const DecoderInfo info = inspect_decoder(path, options);
+  Table table("ll");
+  table.add({"model", path});
+  table.add({"architecture", info.architecture});
+  Json json = Json::object({{"model", path}, {"architecture", info.architecture}});
+  for (const auto& [key, number] : {std::pair("parameters", info.parameters),
+                                    {"layers", info.layers},
+                                    {"width", info.width},
+                                    {"feed_forward_width", info.feed_forward_width},
+                                    {"heads", info.heads},
+                                    {"key_heads", info.key_heads},
+                                    {"head_size", info.head_size},
+                                    {"vocabulary", info.vocabulary},
+                                    {"context", info.context}}) {
+    table.add({label_of(key), std::to_string(number)});
+    json.add(key, number);
+  }
+  std::vector<std::string> ends;
+  for (const int64_t token : info.end_tokens) ends.push_back(std::to_string(token));
+  table.add({"end tokens", join(ends)});
+  json.add("end_tokens", Json::list(info.end_tokens));
+  Json formats = Json::object({});
+  size_t total = 0;
+  for (const auto& [format, bytes] : info.weight_bytes) {
+    table.add({"weights in " + format, bytes_text(bytes)});
+    formats.add(format, bytes);
+    total += bytes;
+  }
+  json.add("weight_bytes", total);
+  json.add("weight_bytes_by_format", formats);
+  table.add({"cache per token", bytes_text(info.cache_bytes_per_token)});
+  json.add("cache_bytes_per_token", info.cache_bytes_per_token);
+  return {table.text(), json};
+}
+
 class Info : public Command {
  public:
   std::string summary() const override {
@@ -90,13 +134,21 @@ class Info : public Command {
   std::string examples() const override { return "  tenon info\n  tenon info model.onnx --json"; }
 
   void declare(const Arguments& arguments) override {
-    arguments.add(path_, {"model", "FILE", "An ONNX model; without one, the machine is described"});
+    arguments.add(path_,
+                  {"model", "FILE",
+                   model_or_decoder + std::string("; without one, the machine is described")});
+    decoder_.declare_storage(arguments);
   }
 
-  Report run() const override { return path_.empty() ? describe_machine() : describe_model(path_); }
+  Report run() const override {
+    if (!path_.empty() && names_decoder(path_)) return describe_decoder(path_, decoder_.options());
+    decoder_.require_unused();
+    return path_.empty() ? describe_machine() : describe_model(path_);
+  }
 
  private:
   std::string path_;
+  DecoderArguments decoder_;
 };
 
 }  // namespace

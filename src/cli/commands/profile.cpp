@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "cli/calls.hpp"
-#include "cli/input_arguments.hpp"
-#include "cli/model_arguments.hpp"
+#include "cli/decoder_arguments.hpp"
 #include "cli/progress.hpp"
 #include "cli/runs.hpp"
 #include "cli/text.hpp"
@@ -74,9 +74,9 @@ void add_kernels(Report& report, Groups kernels, double total_seconds) {
 }
 
 /// Makes the first run, and tells what it spent on other work than its steps.
-std::vector<ProfileRow> prepare(const Model& model, const InputSource& source) {
+std::vector<ProfileRow> prepare(const std::function<void()>& first) {
   Profiler profiler;  // NOLINT(misc-const-correctness): the run writes to it.
-  first_run(model, source);
+  first();
   return profiler.preparation();
 }
 
@@ -100,7 +100,8 @@ class Profile : public Command {
 
   std::string examples() const override {
     return "  tenon profile resnet50.onnx --top 10\n"
-           "  tenon profile bert.onnx --dim sequence=64 --trace trace.json --graph fused.dot";
+           "  tenon profile bert.onnx --dim sequence=64 --trace trace.json --graph fused.dot\n"
+           "  tenon profile model.gguf --prompt 4000";
   }
 
   void declare(const Arguments& arguments) override {
@@ -113,23 +114,52 @@ class Profile : public Command {
     arguments.flag(verbose_, "-v,--verbose", "Add attributes, and why other backends declined");
     arguments.add(trace_, {"--trace", "FILE", "Write a trace for Perfetto or chrome://tracing"});
     arguments.add(graph_, {"--graph", "FILE", "Write the fused graph for Graphviz"});
-    model_.declare(arguments);
+    model_.declare(arguments, model_or_decoder);
     inputs_.declare(arguments);
+    decoder_.declare(arguments);
+    arguments.under("DECODERS")
+        .flag(of_prompt_, "--of-prompt", "Profile the prompt, not one token after it");
   }
 
   Report run() const override {
+    if (names_decoder(model_.path())) return run_decoder();
+    decoder_.require_unused();
+    if (of_prompt_) throw UsageError("--of-prompt is for a decoder");
     const Model model = model_.load();
     const InputSource source = inputs_.fixed_source(model);
     const NamedArrays& inputs = source.inputs();
-    const std::vector<ProfileRow> preparation = prepare(model, source);
+    const std::vector<ProfileRow> preparation = prepare([&] { first_run(model, source); });
     if (!graph_.empty()) write_graph(model, inputs);
     warm_up(model, inputs, warmup_);
+    return profile(model_.describe(inputs), preparation, [&] { model.run(inputs); });
+  }
 
+ private:
+  Report run_decoder() const {
+    if (!graph_.empty()) throw UsageError("--graph is for an ONNX model");
+    const DecoderTrial trial = decoder_.load(model_, inputs_, 1);
+    Sequence sequence = trial.decoder.start();
+    if (!of_prompt_) sequence.feed(trial.prompt);
+    const auto step = [&, kept = sequence.length()] {
+      sequence.truncate(kept);
+      sequence.feed(of_prompt_ ? trial.prompt : Tokens{trial.prompt[0]});
+    };
+    const std::vector<ProfileRow> preparation = prepare(step);
+    for (int i = 0; i < warmup_; ++i) step();
+    return profile(trial.report, preparation, step);
+  }
+
+  Report profile(Report report, const std::vector<ProfileRow>& preparation,
+                 const std::function<void()>& once) const {
     Runs runs;
     std::vector<double> unobserved;
     for (Progress progress("profiling"); runs.size() < runs_;) {
-      unobserved.push_back(timed_run(model, inputs));
-      runs.push_back(profiled_run(model, inputs));
+      const Stopwatch watch;
+      once();
+      unobserved.push_back(watch.seconds());
+      Profiler profiler;  // NOLINT(misc-const-correctness): the run writes to it.
+      once();
+      runs.push_back(profiler.calls());
       progress.update(static_cast<double>(runs.size()) / runs_);
     }
     if (!trace_.empty()) write_file(trace_, chrome_trace(runs).text(/*indented=*/false));
@@ -137,7 +167,6 @@ class Profile : public Command {
     const Groups nodes = group_by_node(runs);
     double total_seconds = 0;
     for (const CallGroup& node : nodes) total_seconds += node.seconds;
-    Report report = model_.describe(inputs);
     add_nodes(report, nodes, total_seconds);
     add_kernels(report, group_by_kernel(nodes), total_seconds);
     add_preparation(report, preparation);
@@ -150,7 +179,6 @@ class Profile : public Command {
     return report;
   }
 
- private:
   void write_graph(const Model& model, const NamedArrays& inputs) const {
     NamedShapes shapes;
     for (const auto& [name, array] : inputs) shapes[name] = array.shape();
@@ -180,6 +208,8 @@ class Profile : public Command {
 
   ModelArguments model_;
   InputArguments inputs_;
+  DecoderArguments decoder_;
+  bool of_prompt_ = false;
   int warmup_ = 2;
   int runs_ = 10;
   std::optional<int> top_;

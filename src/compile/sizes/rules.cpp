@@ -274,7 +274,8 @@ void recur(const Operands& in, std::vector<Sizes>& out) {
 bool keeps_shape(const Op& op) {
   return is_one_of<Copy, AddN, Softmax, LogSoftmax, Cumsum, Flip, Triangle, LayerNorm, RmsNorm,
                    BatchNorm, GroupNorm, Lrn, L2Normalize, QuantizeAffine, DequantizeAffine,
-                   DynamicQuantize, QuantizedAdd, ScatterElements, ScatterNd, Dropout, RotaryEmbedding, CachedAttention, WriteToCache>(op);
+                   DynamicQuantize, QuantizedAdd, ScatterElements, ScatterNd, Dropout,
+                   RotaryEmbedding, CachedAttention, WriteToCache>(op);
 }
 
 void predict(const Op& op, const Operands& in, std::vector<Sizes>& out) {

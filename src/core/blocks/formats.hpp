@@ -33,7 +33,9 @@ enum class Scaling : uint8_t {
 inline constexpr uint16_t zero_bits_of_factor = 31;
 
 struct BlockTraits {
-  bool has_base() const { return scaling == Scaling::shifted || scaling == Scaling::groups_shifted; }
+  bool has_base() const {
+    return scaling == Scaling::shifted || scaling == Scaling::groups_shifted;
+  }
   bool has_group_factors() const { return values > 32; }
   bool has_group_bases() const { return scaling == Scaling::groups_shifted; }
   int middle_code() const { return 1 << (bits - 1); }

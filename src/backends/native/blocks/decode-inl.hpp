@@ -75,11 +75,14 @@ HWY_INLINE V halves_at(const uint8_t* header, int index = 0) {
 }
 
 HWY_INLINE V signed_bytes_at(const uint8_t* list, int64_t index) {
-  return hn::ConvertTo(d, load_as(di, reinterpret_cast<const int8_t*>(list) + index * lanes, lanes));
+  return hn::ConvertTo(d,
+                       load_as(di, reinterpret_cast<const int8_t*>(list) + index * lanes, lanes));
 }
 
-inline void decode_scales_apart(const BlockPanels& panels, const BlockArrays& weight,
-                                const PanelSlice& slice, Affine* groups) {
+/// With `GivesZeros`, a group's offset is its zero point instead.
+template <bool GivesZeros>
+void decode_scales_apart(const BlockPanels& panels, const BlockArrays& weight,
+                         const PanelSlice& slice, Affine* groups) {
   using enum BlockGeometry::ZeroPoints;
   const BlockGeometry& geometry = panels.geometry;
   const int shift = std::countr_zero(static_cast<uint64_t>(geometry.block));
@@ -93,7 +96,7 @@ inline void decode_scales_apart(const BlockPanels& panels, const BlockArrays& we
       zero = load(static_cast<const float*>(weight.zero_points) + at);
     if (geometry.zero_points == packed)
       zero = PlainReader()(static_cast<const uint8_t*>(weight.zero_points) + at, lanes);
-    *groups++ = {scale, hn::Neg(scale * zero)};
+    *groups++ = {scale, GivesZeros ? zero : hn::Neg(scale * zero)};
   }
 }
 
@@ -109,13 +112,11 @@ HWY_INLINE void decode_scales(const BlockPanels& panels, const BlockArrays& weig
   };
   switch (traits.scaling) {
     case Scaling::centred:
-      return each_block([&](V factor, const uint8_t*) HWY_ATTR {
-        return Affine{factor, factor * below_middle};
-      });
+      return each_block([&](V factor, const uint8_t*)
+                            HWY_ATTR { return Affine{factor, factor * below_middle}; });
     case Scaling::shifted:
-      return each_block([](V factor, const uint8_t* header) HWY_ATTR {
-        return Affine{factor, halves_at(header, 1)};
-      });
+      return each_block([](V factor, const uint8_t* header)
+                            HWY_ATTR { return Affine{factor, halves_at(header, 1)}; });
     case Scaling::zero_in_factor:
       return each_block([](V factor, const uint8_t* header) HWY_ATTR {
         const Integers bits = load_as(di, reinterpret_cast<const uint16_t*>(header), lanes);
@@ -140,16 +141,22 @@ HWY_INLINE void decode_scales(const BlockPanels& panels, const BlockArrays& weig
       }
       return;
     }
-    default: return decode_scales_apart(panels, weight, slice, groups);
+    default: return decode_scales_apart<false>(panels, weight, slice, groups);
   }
 }
 
 /// Writes a vector of values for each term of the slice, `stride` floats apart.
 template <int Bits>
 HWY_NOINLINE HWY_FLATTEN void decode_values(const BlockPanels& panels, const BlockArrays& weight,
-                                            const PanelSlice& slice, float* values, int64_t stride) {
+                                            const PanelSlice& slice, float* values,
+                                            int64_t stride) {
   SliceScales groups;
-  decode_scales(panels, weight, slice, groups);
+  // An f32 scale times a zero point is rounded, and the code of zero would not give 0 with it.
+  const bool is_apart = panels.geometry.has_scales_apart();
+  if (is_apart)
+    decode_scales_apart<true>(panels, weight, slice, groups);
+  else
+    decode_scales(panels, weight, slice, groups);
   const int halves = panels.group == unit_terms ? 0 : 1;
   for (int64_t unit = 0; unit < slice.units; ++unit) {
     const uint8_t* const codes = slice.start + panels.header_bytes + unit * panels.unit_stride();
@@ -159,7 +166,9 @@ HWY_NOINLINE HWY_FLATTEN void decode_values(const BlockPanels& panels, const Blo
       Integers bytes = codes_of<Bits>(codes, q);
       for (int k = 0; k < quad; ++k, values += stride, bytes = hn::ShiftRight<8>(bytes)) {
         const V code = hn::ConvertTo(d, hn::And(bytes, hn::Set(di, 255)));
-        hn::Store(hn::MulAdd(code, group.scale, group.offset), d, values);
+        hn::Store(is_apart ? (code - group.offset) * group.scale
+                           : hn::MulAdd(code, group.scale, group.offset),
+                  d, values);
       }
     }
   }

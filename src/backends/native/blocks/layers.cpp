@@ -39,8 +39,8 @@ Kernel prepare_block_linear(const BlockLinear& op, const Call& call) {
 
   const int threads = threads_for(call, op.flops(call.inputs, call.outputs) / 4);
   const int rounding_threads = std::min(threads, threads_for(call, 8.0 * rows * terms));
-  const int64_t row_bytes = op.rounds_x() ? ceil_div(terms, unit_terms) * sizeof(RoundedUnit)
-                                          : terms * sizeof(float);
+  const int64_t row_bytes =
+      op.rounds_x() ? ceil_div(terms, unit_terms) * sizeof(RoundedUnit) : terms * sizeof(float);
   const int64_t bundles = panels.bundles();
   const int64_t row_blocks = row_blocks_for(rows, row_bytes, bundles, threads);
   const int64_t rounded_bytes = op.rounds_x() ? round_up(rows * row_bytes, 64) : 0;
@@ -63,10 +63,10 @@ Kernel prepare_block_linear(const BlockLinear& op, const Call& call) {
     parallel(threads, [&](int thread, int /*team*/) {
       while (const std::optional<int64_t> task = tasks.next(thread)) {
         const int64_t next = tasks.after(*task, thread) + bundles;
-        loops.multiply(product, {share_of(rows, static_cast<int>(*task / bundles),
-                                          static_cast<int>(row_blocks)),
-                                 *task % bundles, next % bundles,
-                                 scratch + rounded_bytes + thread * own_bytes});
+        loops.multiply(
+            product,
+            {share_of(rows, static_cast<int>(*task / bundles), static_cast<int>(row_blocks)),
+             *task % bundles, next % bundles, scratch + rounded_bytes + thread * own_bytes});
       }
     });
   };
@@ -85,7 +85,8 @@ Kernel prepare_block_gather(const BlockGather& op, const Call& call) {
     widen_scales(kernel, 2);
   kernel.run = [panels, is_packed = call.in_program, count = call.inputs[0].size(),
                 read_packed = block_loops(panels, false).read_row,
-                widen = vector_converter(panels.geometry.dtype, DType::f32)](const Buffers& buffers) {
+                widen =
+                    vector_converter(panels.geometry.dtype, DType::f32)](const Buffers& buffers) {
     const BlockGeometry& weight = panels.geometry;
     const auto* const indices = buffers.in<int64_t>(0);
     for (int64_t i = 0; i < count; ++i) BlockGather::row_at(indices[i], weight.rows);

@@ -114,7 +114,8 @@ void multiply_dense(const BlockProduct& product, const BlockTask& task) {
   const auto values = [&](int64_t panel) {
     return reinterpret_cast<const T*>(product.weight.data) + panel * stride;
   };
-  if (task.rows.end - task.rows.begin > 1) return multiply_in_floats<T>(product, task, stride, values);
+  if (task.rows.end - task.rows.begin > 1)
+    return multiply_in_floats<T>(product, task, stride, values);
   const int64_t panel = task.bundle * bundle_panels;
   Fetcher unused(nullptr, 0, 1);
   V sums[bundle_panels];
@@ -171,7 +172,8 @@ BlockLoops rounded_loops(const BlockPanels& panels) {
   };
   const bool is_whole = panels.group == unit_terms;
   switch (panels.geometry.traits->bits) {
-    case 4: return is_whole ? loops.template operator()<4, 32>() : loops.template operator()<4, 16>();
+    case 4:
+      return is_whole ? loops.template operator()<4, 32>() : loops.template operator()<4, 16>();
     case 5: return loops.template operator()<5, 32>();
     case 6: return loops.template operator()<6, 16>();
     default:

@@ -86,10 +86,9 @@ std::shared_ptr<const Packing> lane_by_lane(const BlockPanels& panels, std::stri
       }
     });
   };
-  return std::make_shared<const Packing>(
-      Packing{Form::of<BlockPanels>(std::string(part), panels.geometry.format, panels.lanes,
-                                    panel_bytes),
-              static_cast<size_t>(panels.panels * panel_bytes), pack});
+  return std::make_shared<const Packing>(Packing{
+      Form::of<BlockPanels>(std::string(part), panels.geometry.format, panels.lanes, panel_bytes),
+      static_cast<size_t>(panels.panels * panel_bytes), pack});
 }
 
 /// For a matrix of T with `count` elements in each row.
@@ -112,7 +111,8 @@ std::shared_ptr<const Packing> zero_points_in_panels(const BlockPanels& panels) 
   return lane_by_lane(panels, "zero points", from.blocks() * lanes,
                       [=](const void* source, int64_t row, int64_t lane, uint8_t* panel) {
                         for (int64_t i = 0; i < from.blocks(); ++i)
-                          panel[i * lanes + lane] = static_cast<uint8_t>(from.zero_point(source, row, i));
+                          panel[i * lanes + lane] =
+                              static_cast<uint8_t>(from.zero_point(source, row, i));
                       });
 }
 

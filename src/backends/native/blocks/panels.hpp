@@ -44,7 +44,8 @@ struct BlockPanels {
   int64_t panel_bytes;
 };
 
-/// Has the kernel take the scales and the zero points, which follow them, in f32 unless they are u8.
+/// Has the kernel take the scales and the zero points, which follow them, in f32 unless they are
+/// u8.
 void widen_scales(Kernel& kernel, size_t scales);
 
 }  // namespace tenon::native

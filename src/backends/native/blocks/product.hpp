@@ -38,7 +38,8 @@ struct BlockLoops {
   void (*round)(const BlockProduct& product, Share rows);
   void (*multiply)(const BlockProduct& product, const BlockTask& task);
   int64_t scratch_bytes;  ///< Of a task with several rows.
-  void (*read_row)(const BlockPanels& panels, const BlockArrays& weight, int64_t row, float* values);
+  void (*read_row)(const BlockPanels& panels, const BlockArrays& weight, int64_t row,
+                   float* values);
 };
 
 BlockLoops block_loops(const BlockPanels& panels, bool rounds_x);

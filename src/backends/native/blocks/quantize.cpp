@@ -15,13 +15,15 @@ Kernel prepare_quantize_blocks(const QuantizeBlocks& op, const Call& call) {
                 widen = vector_converter(dtype, DType::f32)](const Buffers& buffers) {
     const BlockTraits& format = traits_of(op.format);
     op.require_in_range(largest_of_run(buffers.inputs[0], size, dtype));
-    parallel_for(size / format.values, grain_for(8 * format.values), [&](int64_t begin, int64_t end) {
-      float values[std::tuple_size_v<decltype(BlockFields::codes)>];
-      for (int64_t block = begin; block < end; ++block) {
-        widen(advanced(buffers.inputs[0], block * format.values, dtype), 1, format.values, values);
-        format.write(values, buffers.out<uint8_t>() + block * format.bytes);
-      }
-    });
+    parallel_for(size / format.values, grain_for(8 * format.values),
+                 [&](int64_t begin, int64_t end) {
+                   float values[std::tuple_size_v<decltype(BlockFields::codes)>];
+                   for (int64_t block = begin; block < end; ++block) {
+                     widen(advanced(buffers.inputs[0], block * format.values, dtype), 1,
+                           format.values, values);
+                     format.write(values, buffers.out<uint8_t>() + block * format.bytes);
+                   }
+                 });
   };
   return kernel;
 }

@@ -44,8 +44,9 @@ struct Dot {
 
 /// The exact dot products of one group, from `codes(vector, quad, plane)`.
 template <class How, int Rows, int Vectors, class Codes>
-HWY_INLINE IntegerTile<Rows, Vectors> dot_products(const RoundedUnit* const (&x)[Rows], int64_t unit,
-                                                   int first_quad, const Codes& codes) {
+HWY_INLINE IntegerTile<Rows, Vectors> dot_products(const RoundedUnit* const (&x)[Rows],
+                                                   int64_t unit, int first_quad,
+                                                   const Codes& codes) {
   const auto add_quad = [&](auto& sums, int q, int plane, const auto& step) HWY_ATTR {
     const auto left = [&](int row) HWY_ATTR {
       return repeat_quad(reinterpret_cast<const uint8_t*>(x[row][unit].codes) + q * quad);
@@ -56,9 +57,9 @@ HWY_INLINE IntegerTile<Rows, Vectors> dot_products(const RoundedUnit* const (&x)
   if constexpr (How::vnni) {
 #pragma GCC unroll 8
     for (int q = 0; q < How::quads; ++q) {
-      add_quad(dots, first_quad + q, 0, [](Integers sum, Integers bytes, Integers weights) HWY_ATTR {
-        return settled(add_quads<Method::vnni>(sum, weights, bytes));
-      });
+      add_quad(dots, first_quad + q, 0,
+               [](Integers sum, Integers bytes, Integers weights)
+                   HWY_ATTR { return settled(add_quads<Method::vnni>(sum, weights, bytes)); });
     }
   } else {
     constexpr hn::Repartition<int16_t, D> halves;
@@ -160,15 +161,15 @@ HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const BlockProduct& product, cons
   for (int64_t first = 0; first < units; first += slice_units) {
     for (int v = 0; v < bundle_panels; ++v)
       decode_scales(panels, product.weight, {panels, product.weight, panel + v, first}, scales[v]);
-    const uint8_t* codes = PanelSlice(panels, product.weight, panel, first).start + panels.header_bytes;
+    const uint8_t* codes =
+        PanelSlice(panels, product.weight, panel, first).start + panels.header_bytes;
     for (int64_t i = 0; i < std::min(slice_units, units - first); ++i, codes += unit_stride) {
       for (int v = 0; v < bundle_panels; ++v)
         fetch_stream<Bits * vector_bytes + 4 * lanes>(codes + v * panel_bytes);
       add_unit<How>(
           x, first + i,
-          [&](int v, int q, int plane) HWY_ATTR {
-            return How::plane_of(codes_of<Bits>(codes + v * panel_bytes, q), plane);
-          },
+          [&](int v, int q, int plane)
+              HWY_ATTR { return How::plane_of(codes_of<Bits>(codes + v * panel_bytes, q), plane); },
           [&](int v, int g) HWY_ATTR -> const Affine& { return scales[v][i * How::groups + g]; },
           totals);
     }

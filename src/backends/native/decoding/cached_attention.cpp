@@ -81,7 +81,8 @@ struct CachedCall {
   StretchLoops loops;
   PositionWriter write;
   std::vector<CacheGeometry> caches;
-  /// With too few queries to go round, each stretch is a task, and each query keeps this many parts.
+  /// With too few queries to go round, each stretch is a task, and each query keeps this many
+  /// parts.
   int64_t kept_parts = 0;
   int64_t tail_start;
   int64_t part_start;
@@ -165,7 +166,9 @@ class CachedRun {
     if (sequence.rows == 0) return;
     const CacheGeometry tail = tail_of(sequence);
     const int64_t kept = sequence.past % page_positions;
-    const auto in_tail = [&](int64_t offset) { return advanced(sequence.tail, offset, call_.dtype); };
+    const auto in_tail = [&](int64_t offset) {
+      return advanced(sequence.tail, offset, call_.dtype);
+    };
     // Lanes past the last key are multiplied too, and should hold no slow denormal.
     std::memset(in_tail(tail.key_page(head, tail.pages - 1)), 0, call_.page_bytes());
     if (kept > 0) {
@@ -202,8 +205,8 @@ class CachedRun {
     return stretch;
   }
 
-  /// Takes the queries of some rows through one stretch, a tile at a time. `place(query, slot)` says
-  /// where the part of a query goes, and `done(query, part)` is told if it saw any key.
+  /// Takes the queries of some rows through one stretch, a tile at a time. `place(query, slot)`
+  /// says where the part of a query goes, and `done(query, part)` is told if it saw any key.
   template <class Place, class Done>
   void attend(int64_t index, int64_t head, Share rows, int64_t number, const Place& place,
               const Done& done) const {
@@ -222,11 +225,12 @@ class CachedRun {
         const int64_t row = rows.begin + i / call_.sharing;
         const int64_t position = sequence.past + row;
         queries[i - own.begin] = {call_.queries.at(buffers_, sequence.first_row + row,
-                                            head * call_.sharing + i % call_.sharing),
-                           within(call_.op.first_visible(position)), within(position + 1),
-                           place(i, i - own.begin)};
+                                                   head * call_.sharing + i % call_.sharing),
+                                  within(call_.op.first_visible(position)), within(position + 1),
+                                  place(i, i - own.begin)};
       }
-      call_.loops.attend(stretch, std::span(queries).first(own.end - own.begin), tile == 0 ? &next : nullptr);
+      call_.loops.attend(stretch, std::span(queries).first(own.end - own.begin),
+                         tile == 0 ? &next : nullptr);
       for (int64_t i = own.begin; i < own.end; ++i) {
         const StretchQuery& query = queries[i - own.begin];
         if (query.first_key < query.end_key) done(i, query.part);
@@ -277,7 +281,8 @@ class CachedRun {
         const int64_t row = sequence.first_row + i / call_.heads();
         const int64_t position = sequence.past + i / call_.heads();
         clear(total);
-        for (int64_t stretch = first_stretch(position); stretch * stretch_keys <= position; ++stretch)
+        for (int64_t stretch = first_stretch(position); stretch * stretch_keys <= position;
+             ++stretch)
           call_.loops.merge(kept_part(row, i % call_.heads(), stretch), total, call_.head_size);
         finish(total, row, i % call_.heads());
       }

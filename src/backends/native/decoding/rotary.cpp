@@ -33,7 +33,8 @@ HWY_FLATTEN void rotate_pairs(const T* x, const T* cos, const T* sin, T* y, int6
     const VecOf<T> b = interleaved ? hn::ConcatOdd(tag, high, low) : high;
     const VecOf<T> new_a = hn::NegMulAdd(b, block.load(sin + at), a * block.load(cos + at));
     const VecOf<T> new_b = hn::MulAdd(a, block.load(sin + at), b * block.load(cos + at));
-    store(interleaved ? hn::InterleaveWholeLower(tag, new_a, new_b) : new_a, y + first, first_count);
+    store(interleaved ? hn::InterleaveWholeLower(tag, new_a, new_b) : new_a, y + first,
+          first_count);
     if (second_count == 0) return;
     store(interleaved ? hn::InterleaveWholeUpper(tag, new_a, new_b) : new_b, y + second,
           second_count);

@@ -78,7 +78,9 @@ struct RowSampler {
   }
 
   auto larger_first() const {
-    return [this](int64_t a, int64_t b) { return logits[a] > logits[b] || (logits[a] == logits[b] && a < b); };
+    return [this](int64_t a, int64_t b) {
+      return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
+    };
   }
 
   void keep_largest(int64_t count) {
@@ -132,8 +134,13 @@ Kernel prepare_sample(const SampleLogits& op, const Call& call) {
     share_out(threads, rows, [&](int thread, Share own) {
       double* const weights = tops + rows + 2 * thread * room;
       for (int64_t row = own.begin; row < own.end; ++row) {
-        RowSampler<T> sampler{op.options, weigh, logits + row * size, size, static_cast<T>(tops[row]),
-                              weights, reinterpret_cast<int64_t*>(weights + room)};
+        RowSampler<T> sampler{op.options,
+                              weigh,
+                              logits + row * size,
+                              size,
+                              static_cast<T>(tops[row]),
+                              weights,
+                              reinterpret_cast<int64_t*>(weights + room)};
         buffers.out<int64_t>()[row] = sampler.draw(SampleLogits::fraction_for(draw, row));
       }
     });

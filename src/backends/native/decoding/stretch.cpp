@@ -139,8 +139,8 @@ HWY_NOINLINE HWY_FLATTEN void attend_in_tile(const KeyStretch& stretch, const St
 template <class T>
 void attend_to_stretch(const KeyStretch& stretch, std::span<const StretchQuery> queries,
                        const KeyStretch* next) {
-  static constexpr auto tiles =
-      table_of<StretchLoops::most_queries>([]<int Index>() { return attend_in_tile<T, Index + 1>; });
+  static constexpr auto tiles = table_of<StretchLoops::most_queries>(
+      []<int Index>() { return attend_in_tile<T, Index + 1>; });
   tiles[queries.size() - 1](stretch, queries.data(), next);
 }
 
@@ -149,7 +149,8 @@ HWY_FLATTEN void merge_parts(const float* part, float* total, int64_t size) {
   const V shift = scores::shift_for(top);
   const V new_share = math::exp_bounded(d, all(part[size]) - shift);
   const V old_share = math::exp_bounded(d, all(total[size]) - shift);
-  const auto merged = [&](V old, V more) HWY_ATTR { return hn::MulAdd(more, new_share, old * old_share); };
+  const auto merged = [&](V old, V more)
+                          HWY_ATTR { return hn::MulAdd(more, new_share, old * old_share); };
   for_vectors(size, [&](int64_t at, auto block) HWY_ATTR {
     block.store(merged(block.load(total + at), block.load(part + at)), total + at);
   });
@@ -164,8 +165,8 @@ HWY_FLATTEN void finish_total(const float* total, float* y, int64_t size) {
 }
 
 StretchLoops target_stretch_loops(DType cache) {
-  return {cache == DType::f16 ? attend_to_stretch<Float16> : attend_to_stretch<float>,
-          merge_parts, finish_total};
+  return {cache == DType::f16 ? attend_to_stretch<Float16> : attend_to_stretch<float>, merge_parts,
+          finish_total};
 }
 
 }  // namespace
@@ -178,7 +179,9 @@ namespace {
 HWY_EXPORT(target_stretch_loops);
 }
 
-StretchLoops stretch_loops(DType cache) { return HWY_DYNAMIC_DISPATCH(target_stretch_loops)(cache); }
+StretchLoops stretch_loops(DType cache) {
+  return HWY_DYNAMIC_DISPATCH(target_stretch_loops)(cache);
+}
 
 }  // namespace tenon::native
 #endif

@@ -21,8 +21,8 @@ struct KeyStretch {
   float scale;
 };
 
-/// A part is `head_size` weighted sums of values, then the largest score, and the sum of the weights
-/// when that is taken as 0.
+/// A part is `head_size` weighted sums of values, then the largest score, and the sum of the
+/// weights when that is taken as 0.
 constexpr int64_t part_floats(int64_t head_size) { return head_size + 2; }
 
 /// One query, and the keys of a stretch that it sees, which may be none.

@@ -1,0 +1,5 @@
+tenon_add_test(decoder LINK tenon::decoder)
+if(TARGET generate)
+  add_dependencies(test_decoder generate)
+  target_compile_definitions(test_decoder PRIVATE TENON_GENERATE_EXAMPLE="$<TARGET_FILE:generate>")
+endif()
