@@ -136,6 +136,18 @@ TEST_F(LayerFusion, ArithmeticAfterATransposeReachesTheLinearLayer) {
   EXPECT_EQ(steps_of(block, {x}), "linear");
 }
 
+TEST_F(LayerFusion, AResultThatIsAViewDoesNotHoldItsLayer) {
+  const auto corners = [&](const Arrays& in) {
+    Arrays results;
+    for (NDArray y = in[0]; results.size() < 10;)
+      results.push_back(slice(y = convolve(y), 1, 0, 1));
+    return results;
+  };
+  const Compiled compiled = compile(corners, {.settings = {.winograd = false}});
+  EXPECT_TRUE(near(compiled({x})[4], corners({x})[4]));
+  EXPECT_LT(compiled.prepare({x}).arena_bytes, 8 * x.size() * sizeof(float));
+}
+
 TEST_F(LayerFusion, NamesSurvive) {
   const Compiled compiled = compile([&](const Arrays& in) {
     const Scope block = Scope::named("block", "tag");

@@ -37,17 +37,29 @@ class Binder {
           {Region::Kind::input, binding_.is_open(i + 1), i, binding_.measures(desc).span_bytes},
           desc);
     }
-    for (node_ = 0; node_ < outline_.nodes.size(); ++node_) {
+    // A result that is a view is copied out at once, or it would hold all that it is a part of.
+    std::vector<size_t> result_of(homes_.size(), outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) result_of[outline_.outputs[i]] = i;
+    std::vector<bool> is_delivered(outputs.size());
+    for (Id index = 0; index < outline_.nodes.size(); ++index) {
       throw_if_cancelled();
+      const Outline::Node& node = outline_.nodes[node_ = index];
       try {
-        add(outline_.nodes[node_]);
+        add(node);
       } catch (...) {
         if (outline_.notes[node_].label.name.empty()) throw;
         rethrow_within(outline_.notes[node_].label.name);
       }
+      node_ = Step::no_node;
+      if (outline_.calls[node.call].role != Outline::Call::Role::view) continue;
+      if (const size_t i = result_of[node.first_output]; i < outputs.size()) {
+        deliver(node.first_output, outputs[i]);
+        is_delivered[i] = true;
+      }
     }
-    node_ = Step::no_node;
-    for (size_t i = 0; i < outputs.size(); ++i) deliver(outline_.outputs[i], outputs[i]);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!is_delivered[i]) deliver(outline_.outputs[i], outputs[i]);
+    }
     // No one asks about outliers after the last kernel that minds them.
     for (size_t i = program_.steps.size(); i-- > 0 && !program_.steps[i].is_guarded;)
       program_.steps[i].is_entrance = false;
@@ -268,7 +280,7 @@ class Binder {
   /// Per region, the converted copies of what it holds.
   std::unordered_map<Id, std::vector<std::pair<Place, Place>>> conversions_;
   /// Of the step that is being added.
-  Id node_ = 0;
+  Id node_ = Step::no_node;
   bool is_open_ = false;
 };
 

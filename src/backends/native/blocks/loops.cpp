@@ -117,10 +117,10 @@ void multiply_dense(const BlockProduct& product, const BlockTask& task) {
   if (task.rows.end - task.rows.begin > 1)
     return multiply_in_floats<T>(product, task, stride, values);
   const int64_t panel = task.bundle * bundle_panels;
-  Fetcher unused(nullptr, 0, 1);
+  StreamFetcher streams(product, task);
   V sums[bundle_panels];
   multiply_values<T, 1, bundle_panels>(product.x + task.rows.begin * product.terms, product.terms,
-                                       values(panel), stride, unused, sums);
+                                       values(panel), stride, streams, sums);
   finish_sums(product, sums, task.rows.begin, 1, panel, bundle_panels);
 }
 

@@ -137,15 +137,38 @@ struct Fetcher {
   int64_t step;
 };
 
-/// How far ahead one row fetches each of its panels.
-inline constexpr int64_t stream_lead = 2048;
+/// One row reads a bundle's panels side by side, and is bound by memory. This fetches each of them
+/// a little ahead, and from its end on the same panel of the next bundle.
+class StreamFetcher {
+ public:
+  StreamFetcher(const BlockProduct& product, const BlockTask& task)
+      : panel_bytes_(product.panels.panel_bytes),
+        start_(reinterpret_cast<uintptr_t>(product.weight.data) +
+               task.bundle * bundle_panels * panel_bytes_),
+        jump_(((task.next_bundle - task.bundle) * bundle_panels - 1) * panel_bytes_) {}
 
-template <int64_t Bytes>
-HWY_INLINE void fetch_stream(const void* now) {
+  /// `Bytes` of each panel, for a step that is at `now` in the first.
+  template <int64_t Bytes>
+  HWY_INLINE void fetch(const void* now) const {
+    uintptr_t ahead = reinterpret_cast<uintptr_t>(now) + lead;
+    if (ahead >= start_ + panel_bytes_) ahead += jump_;
+#pragma GCC unroll 4
+    for (int v = 0; v < bundle_panels; ++v, ahead += panel_bytes_) {
 #pragma GCC unroll 16
-  for (int64_t at = 0; at < Bytes; at += 64)
-    __builtin_prefetch(static_cast<const uint8_t*>(now) + stream_lead + at, 0, 2);
-}
+      for (int64_t at = 0; at < Bytes; at += 64)
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead + at));
+    }
+  }
+
+ private:
+  /// A quarter of the first-level cache in all. Fetching only into the second is 8% slower on Ice
+  /// Lake.
+  static constexpr int64_t lead = 8192 / bundle_panels;
+
+  int64_t panel_bytes_;
+  uintptr_t start_;
+  int64_t jump_;
+};
 
 /// One row times a bundle, whose codes are unpacked in registers.
 template <class How, int Bits>
@@ -156,6 +179,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const BlockProduct& product, cons
   const int64_t panel_bytes = panels.panel_bytes;
   const int64_t unit_stride = panels.unit_stride();
   const RoundedUnit* const x[] = {product.rounded + task.rows.begin * units};
+  const StreamFetcher streams(product, task);
   RegisterTile<1, bundle_panels> totals;
   SliceScales scales[bundle_panels];
   for (int64_t first = 0; first < units; first += slice_units) {
@@ -164,8 +188,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const BlockProduct& product, cons
     const uint8_t* codes =
         PanelSlice(panels, product.weight, panel, first).start + panels.header_bytes;
     for (int64_t i = 0; i < std::min(slice_units, units - first); ++i, codes += unit_stride) {
-      for (int v = 0; v < bundle_panels; ++v)
-        fetch_stream<Bits * vector_bytes + 4 * lanes>(codes + v * panel_bytes);
+      streams.fetch<Bits * vector_bytes + 4 * lanes>(codes);
       add_unit<How>(
           x, first + i,
           [&](int v, int q, int plane)
@@ -230,10 +253,10 @@ HWY_NOINLINE HWY_FLATTEN void multiply_unpacked(const RoundedUnit* first_row, in
 }
 
 /// `weights` has a vector for each term, and the next panel's lie `panel_stride` further.
-template <class T, int Rows, int Vectors>
+template <class T, int Rows, int Vectors, class Fetch = Fetcher>
 HWY_NOINLINE HWY_FLATTEN void multiply_values(const float* x, int64_t terms, const T* weights,
-                                              int64_t panel_stride, Fetcher& shared, V* sums) {
-  Fetcher fetch = shared;
+                                              int64_t panel_stride, Fetch& shared, V* sums) {
+  Fetch ahead = shared;
   RegisterTile<Rows, Vectors> totals;
   const auto add_term = [&](int64_t k) HWY_ATTR {
     totals.add([&](int row) HWY_ATTR { return all(x[row * terms + k]); },
@@ -241,15 +264,16 @@ HWY_NOINLINE HWY_FLATTEN void multiply_values(const float* x, int64_t terms, con
   };
   int64_t k = 0;
   for (; k + quad <= terms; k += quad) {
-    if constexpr (Rows > 1) fetch();
-    for (int v = 0; Rows == 1 && v < Vectors; ++v)
-      fetch_stream<quad * lanes * sizeof(T)>(weights + v * panel_stride + k * lanes);
+    if constexpr (std::is_same_v<Fetch, Fetcher>)
+      ahead();
+    else
+      ahead.template fetch<quad * lanes * sizeof(T)>(weights + k * lanes);
 #pragma GCC unroll 4
     for (int j = 0; j < quad; ++j) add_term(k + j);
   }
 #pragma GCC unroll 1
   for (; k < terms; ++k) add_term(k);
-  shared = fetch;
+  shared = ahead;
   hand_over(totals, sums);
 }
 
