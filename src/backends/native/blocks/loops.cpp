@@ -76,20 +76,47 @@ HWY_INLINE void for_each_tile(const BlockProduct& product, const BlockTask& task
   }
 }
 
+/// `multiply(panel, fetch, sums)` takes a task's only row through all panels of its bundle.
+template <class Multiply>
+HWY_INLINE void take_one_row(const BlockProduct& product, const BlockTask& task,
+                             const Multiply& multiply) {
+  const int64_t panel = task.bundle * bundle_panels;
+  StreamFetcher streams(product, task);
+  V sums[bundle_panels];
+  multiply(panel, streams, sums);
+  finish_sums(product, sums, task.rows.begin, 1, panel, bundle_panels);
+}
+
 template <bool Vnni, int Bits, int Group>
 void multiply_rounded(const BlockProduct& product, const BlockTask& task) {
   // With VNNI, codes of any width are alike once they are bytes.
   using How = Dot<Vnni, Vnni ? 8 : Bits, Group>;
-  if (task.rows.end - task.rows.begin == 1) return multiply_one_row<How, Bits>(product, task);
-  static constexpr auto tiles =
-      table_of<integer_rows - 1>([]<int Index>() { return multiply_unpacked<How, Index + 2>; });
-  auto* const unpacked = static_cast<UnpackedUnit<How>*>(task.scratch);
   const int64_t units = ceil_div(product.terms, unit_terms);
+  const int64_t count = task.rows.end - task.rows.begin;
+  if (count == 1) {
+    return take_one_row(product, task, [&](int64_t panel, StreamFetcher& fetch, V* sums) HWY_ATTR {
+      multiply_packed<How, Bits, 1, bundle_panels>(product, task.rows, panel, fetch, sums);
+    });
+  }
+  if (count <= 2 * packed_rows) {
+    int64_t pair = 0;
+    return for_each_tile<packed_rows>(
+        product, task, units, [&](int64_t panel) { pair = panel; },
+        [&](int64_t row, int64_t rows, Fetcher& fetch, V* sums) HWY_ATTR {
+          multiply_packed<How, Bits, packed_rows, tile_panels>(product, {row, row + rows}, pair,
+                                                               fetch, sums);
+        });
+  }
+  // More rows than that are cut into tiles of at least this many.
+  constexpr int fewest = integer_rows / 2 + 1;
+  static constexpr auto tiles = table_of<integer_rows - fewest + 1>(
+      []<int Index>() { return multiply_unpacked<How, fewest + Index>; });
+  auto* const unpacked = static_cast<UnpackedUnit<How>*>(task.scratch);
   for_each_tile<integer_rows>(
       product, task, units,
       [&](int64_t panel) HWY_ATTR { unpack_panels<How, Bits>(product, panel, unpacked); },
       [&](int64_t row, int64_t rows, Fetcher& fetch, V* sums) HWY_ATTR {
-        tiles[rows - 2](product.rounded + row * units, units, unpacked, fetch, sums);
+        tiles[rows - fewest](product.rounded + row * units, units, unpacked, fetch, sums);
       });
 }
 
@@ -116,12 +143,10 @@ void multiply_dense(const BlockProduct& product, const BlockTask& task) {
   };
   if (task.rows.end - task.rows.begin > 1)
     return multiply_in_floats<T>(product, task, stride, values);
-  const int64_t panel = task.bundle * bundle_panels;
-  StreamFetcher streams(product, task);
-  V sums[bundle_panels];
-  multiply_values<T, 1, bundle_panels>(product.x + task.rows.begin * product.terms, product.terms,
-                                       values(panel), stride, streams, sums);
-  finish_sums(product, sums, task.rows.begin, 1, panel, bundle_panels);
+  take_one_row(product, task, [&](int64_t panel, StreamFetcher& fetch, V* sums) HWY_ATTR {
+    multiply_values<T, 1, bundle_panels>(product.x + task.rows.begin * product.terms, product.terms,
+                                         values(panel), stride, fetch, sums);
+  });
 }
 
 void multiply_decoded(const BlockProduct& product, const BlockTask& task) {

@@ -19,6 +19,9 @@ inline constexpr int bundle_panels = panels_in_bundle(lanes);
 inline constexpr int tile_panels = 2;
 /// Each sum has a register for its group's integer, and with 32 registers one for its total too.
 inline constexpr int integer_rows = vector_registers == 32 ? 6 : 4;
+/// For up to two tiles of this many rows, unpacking twice is quicker than a pass that stores the
+/// codes.
+inline constexpr int packed_rows = 4;
 inline constexpr int float_rows = addressed_rows(tile_panels);
 
 /// How codes of `Bits` bits, in groups of `Group`, are multiplied by bytes.
@@ -127,7 +130,9 @@ struct Fetcher {
   Fetcher(const void* start, int64_t bytes, int64_t steps)
       : ahead(reinterpret_cast<uintptr_t>(start)), step(ceil_div(bytes, steps)) {}
 
-  HWY_INLINE void operator()() {
+  /// It takes what a StreamFetcher does, and needs neither.
+  template <int64_t Bytes = 0>
+  HWY_INLINE void fetch(const void* /*now*/ = nullptr) {
     for (int64_t at = 0; at < step; at += 64)
       __builtin_prefetch(reinterpret_cast<const void*>(ahead + at), 0, 2);
     ahead += step;
@@ -170,25 +175,27 @@ class StreamFetcher {
   int64_t jump_;
 };
 
-/// One row times a bundle, whose codes are unpacked in registers.
-template <class How, int Bits>
-HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const BlockProduct& product, const BlockTask& task) {
+/// At most `Rows` rows times some panels, whose codes are unpacked in registers.
+template <class How, int Bits, int Rows, int Vectors, class Fetch>
+HWY_NOINLINE HWY_FLATTEN void multiply_packed(const BlockProduct& product, Share rows,
+                                              int64_t panel, Fetch& shared, V* sums) {
   const BlockPanels& panels = product.panels;
   const int64_t units = ceil_div(product.terms, unit_terms);
-  const int64_t panel = task.bundle * bundle_panels;
   const int64_t panel_bytes = panels.panel_bytes;
   const int64_t unit_stride = panels.unit_stride();
-  const RoundedUnit* const x[] = {product.rounded + task.rows.begin * units};
-  const StreamFetcher streams(product, task);
-  RegisterTile<1, bundle_panels> totals;
-  SliceScales scales[bundle_panels];
+  const RoundedUnit* x[Rows];
+  for (int row = 0; row < Rows; ++row)
+    x[row] = product.rounded + std::min(rows.begin + row, rows.end - 1) * units;
+  Fetch ahead = shared;
+  RegisterTile<Rows, Vectors> totals;
+  SliceScales scales[Vectors];
   for (int64_t first = 0; first < units; first += slice_units) {
-    for (int v = 0; v < bundle_panels; ++v)
+    for (int v = 0; v < Vectors; ++v)
       decode_scales(panels, product.weight, {panels, product.weight, panel + v, first}, scales[v]);
     const uint8_t* codes =
         PanelSlice(panels, product.weight, panel, first).start + panels.header_bytes;
     for (int64_t i = 0; i < std::min(slice_units, units - first); ++i, codes += unit_stride) {
-      streams.fetch<Bits * vector_bytes + 4 * lanes>(codes);
+      ahead.template fetch<Bits * vector_bytes + 4 * lanes>(codes);
       add_unit<How>(
           x, first + i,
           [&](int v, int q, int plane)
@@ -197,9 +204,8 @@ HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const BlockProduct& product, cons
           totals);
     }
   }
-  V sums[bundle_panels];
+  shared = ahead;
   hand_over(totals, sums);
-  finish_sums(product, sums, task.rows.begin, 1, panel, bundle_panels);
 }
 
 /// A unit of a tile's panels with a byte for each code, for several rows to share.
@@ -239,16 +245,16 @@ HWY_NOINLINE HWY_FLATTEN void multiply_unpacked(const RoundedUnit* first_row, in
                                                 V* sums) {
   const RoundedUnit* x[Rows];
   for (int row = 0; row < Rows; ++row) x[row] = first_row + row * units;
-  Fetcher fetch = shared;
+  Fetcher ahead = shared;
   RegisterTile<Rows, tile_panels> totals;
   for (int64_t i = 0; i < units; ++i) {
-    fetch();
+    ahead.fetch();
     const UnpackedUnit<How>& unit = unpacked[i];
     add_unit<How>(
         x, i, [&](int v, int q, int plane) HWY_ATTR { return settled(unit.codes[plane][q][v]); },
         [&](int v, int g) HWY_ATTR -> const Affine& { return unit.scales[g][v]; }, totals);
   }
-  shared = fetch;
+  shared = ahead;
   hand_over(totals, sums);
 }
 
@@ -264,10 +270,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_values(const float* x, int64_t terms, con
   };
   int64_t k = 0;
   for (; k + quad <= terms; k += quad) {
-    if constexpr (std::is_same_v<Fetch, Fetcher>)
-      ahead();
-    else
-      ahead.template fetch<quad * lanes * sizeof(T)>(weights + k * lanes);
+    ahead.template fetch<quad * lanes * sizeof(T)>(weights + k * lanes);
 #pragma GCC unroll 4
     for (int j = 0; j < quad; ++j) add_term(k + j);
   }
