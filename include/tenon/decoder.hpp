@@ -61,7 +61,8 @@ struct FeedOptions {
 
 struct GenerateOptions {
   std::optional<int64_t> max_tokens = {};
-  /// These three are those of `sample`. With a temperature of 0 the likeliest token is taken.
+  /// These three are those of `sample`. With a temperature of 0 the likeliest token is taken,
+  /// whatever the other two are.
   double temperature = 0;
   int64_t top_k = 0;
   double top_p = 1;
@@ -77,13 +78,15 @@ enum class StopReason : uint8_t { none, end_token, max_tokens, context_full };
 /// A stream of new tokens. Copies share it.
 ///
 /// Between calls its sequence holds the prompt and all tokens so far but the latest, which is fed
-/// when the next is asked for.
+/// when the next is asked for. Once it has stopped the sequence holds them all, if they fit.
 class TENON_API Generation {
  public:
   /// The next token, or none once it has stopped. An end token is not given. If a CancelScope stops
   /// the call, a later one goes on from the same place. It throws if the sequence has been changed.
   std::optional<int64_t> next();
   StopReason stop_reason() const;
+  /// The one at which it stopped, if it did so at one.
+  std::optional<int64_t> end_token() const;
 
  private:
   friend struct detail::DecoderAccess;

@@ -332,7 +332,8 @@ enum {
   TENON_STOP_CONTEXT_FULL = 3
 };
 
-/** Gives the next token and TENON_STOP_NONE, or -1 and why there is none. */
+/** Gives the next token and TENON_STOP_NONE, or why there is none. The token is then the end token
+ * that stopped it, or -1. */
 TENON_C_API tenon_status tenon_generation_next(tenon_generation* generation, int64_t* token,
                                                tenon_stop_reason* reason);
 

@@ -9,6 +9,10 @@ nb::object list_of_tokens(const Tokens& tokens) {
   return list_of(tokens, [](int64_t token) { return nb::int_(token); });
 }
 
+nb::object token_or_none(std::optional<int64_t> token) {
+  return token ? nb::object(nb::int_(*token)) : nb::none();
+}
+
 nb::object describe_decoder(const DecoderInfo& info) {
   nb::dict bytes;
   for (const auto& [format, count] : info.weight_bytes) bytes[to_python(format)] = count;
@@ -66,9 +70,9 @@ void bind_decoders(nb::module_& module) {
   nb::class_<Generation>(module, "Generation")
       .def("stop_reason",
            [](const Generation& stream) { return static_cast<int>(stream.stop_reason()); })
-      .def("next", [](Generation& stream) -> nb::object {
-        const std::optional<int64_t> token = unlocked([&] { return stream.next(); });
-        return token ? nb::object(nb::int_(*token)) : nb::none();
+      .def("end_token", [](const Generation& stream) { return token_or_none(stream.end_token()); })
+      .def("next", [](Generation& stream) {
+        return token_or_none(unlocked([&] { return stream.next(); }));
       });
   define(module, "load_decoder",
          [](Arguments& in) { return nb::cast(with_decoder_files(in, load_decoder)); });

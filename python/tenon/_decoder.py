@@ -57,7 +57,8 @@ def token_list(tokens: ArrayLike) -> list[int]:
 class Generation(abc.Iterator[int]):
     """A stream of new tokens, which does not include the end token.
 
-    Between them its sequence holds the prompt and all tokens so far but the latest.
+    Between them its sequence holds the prompt and all tokens so far but the latest. Once it has
+    ended the sequence holds them all, if they fit.
     """
 
     def __init__(self, stream: _native.Generation, cancel: CancelToken | None) -> None:
@@ -79,11 +80,17 @@ class Generation(abc.Iterator[int]):
         """Why it has ended; None until then."""
         return STOP_REASONS[self._stream.stop_reason()]
 
+    @property
+    def end_token(self) -> int | None:
+        """The one at which it ended, if it did so at one."""
+        return self._stream.end_token()
+
 
 class Sequence:
     """The tokens that a decoder has been fed, and their cache. `Decoder.start` gives one.
 
-    A call that raises leaves it as it was. One thread at a time may use it.
+    A call that raises one of Tenon's errors leaves it as it was. KeyboardInterrupt may come before
+    or after a call's work, as `tokens` then shows. One thread at a time may use it.
     """
 
     def __init__(self, decoder: Decoder, sequence: _native.Sequence) -> None:
@@ -112,7 +119,8 @@ class Sequence:
     ) -> Generation:
         """The tokens that follow once the prompt has been appended, each as it is asked for.
 
-        temperature, top_k, top_p: As for `sample`. With 0 the likeliest token is taken.
+        temperature, top_k, top_p: As for `sample`. With a temperature of 0 the likeliest token is
+            taken, whatever the other two are.
         seed: Without one, each generation has another.
         end_tokens: In place of the model's.
         prompt_lookup: Guesses that the text goes on as it did where its last tokens came before,

@@ -171,7 +171,8 @@ tenon_status tenon_generation_next(tenon_generation* generation, int64_t* token,
     not_null(token, "token");
     not_null(reason, "reason");
     Generation& stream = not_null(generation, "generation")->value;
-    *token = stream.next().value_or(-1);
+    const std::optional<int64_t> next = stream.next();
+    *token = next ? *next : stream.end_token().value_or(-1);
     *reason = static_cast<tenon_stop_reason>(stream.stop_reason());
   });
 }

@@ -1,6 +1,8 @@
 #include "cli/decoder_arguments.hpp"
 
+#include <algorithm>
 #include <filesystem>
+#include <fstream>
 
 #include "cli/progress.hpp"
 #include "cli/text.hpp"
@@ -12,8 +14,14 @@ namespace tenon::cli {
 bool names_decoder(const std::string& path) {
   const std::filesystem::path file = path;
   std::error_code ignored;
-  return has_extension(path, ".gguf") || file.filename() == "config.json" ||
-         std::filesystem::exists(file / "config.json", ignored);
+  if (has_extension(path, ".gguf")) return true;
+  if (!std::filesystem::is_regular_file(file, ignored))
+    return std::filesystem::exists(file / "config.json", ignored);
+  if (has_extension(path, ".json") || has_extension(path, ".safetensors"))
+    return std::filesystem::exists(file.parent_path() / "config.json", ignored);
+  std::string start(4, '\0');
+  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == "GGUF";
 }
 
 void DecoderArguments::declare_storage(const Arguments& arguments) {

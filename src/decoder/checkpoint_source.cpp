@@ -86,11 +86,16 @@ void read_yarn(Keys& keys, double context, Rotation& rotation) {
   keys.flag("finetuned");
 }
 
-Rotation read_rotation(Keys& config, DecoderInfo& info) {
-  const char* const name = config["rope_scaling"].empty() ? "rope_parameters" : "rope_scaling";
-  Keys keys(config[name].is_null() ? Json::object() : config[name], name + std::string("."));
+Rotation read_rotation(Keys& config, const DecoderInfo& info) {
+  const auto table = [&](const std::string& name) {
+    return Keys(config[name].is_null() ? Json::object() : config[name], name + ".");
+  };
+  Keys keys = table(config["rope_scaling"].empty() ? "rope_parameters" : "rope_scaling");
   Rotation rotation{.pairs = info.head_size / 2};
-  rotation.base = keys.number("rope_theta", config.number("rope_theta", rotation.base));
+  // Users add the older table to a config that has the base in the newer one.
+  const double base =
+      table("rope_parameters").number("rope_theta", config.number("rope_theta", rotation.base));
+  rotation.base = keys.number("rope_theta", base);
   rotation.original_context =
       static_cast<double>(config.size("original_max_position_embeddings",
                                       keys.size("original_max_position_embeddings", info.context)));
@@ -106,10 +111,6 @@ Rotation read_rotation(Keys& config, DecoderInfo& info) {
     rotation.many_turns = keys.number("high_freq_factor");
   } else if (kind == "yarn") {
     read_yarn(keys, static_cast<double>(info.context), rotation);
-    // Qwen's users turn it on without raising max_position_embeddings.
-    const double stretched =
-        std::min<double>(rotation.original_context * rotation.factor, INT32_MAX);
-    info.context = std::max(info.context, static_cast<int64_t>(stretched));
   } else if (kind != "default") {
     keys.refuse(keys["rope_type"].is_null() ? "type" : "rope_type",
                 "it has linear, llama3 and yarn");

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <random>
+#include <utility>
 
 #include "decoder/state.hpp"
 #include "tenon/cancel.hpp"
@@ -61,13 +62,17 @@ struct detail::GenerationState {
     if (reason != StopReason::none) return {};
     if (sequence->changes != changes)
       throw InvalidArgument("the sequence has been fed or cut since this generation last used it");
-    if (left == 0) return stop(StopReason::max_tokens);
     if (sequence->length + std::ssize(unfed) > sequence->info().context)
-      return stop(StopReason::context_full);
+      return stop(left == 0 ? StopReason::max_tokens : StopReason::context_full);
     throw_if_cancelled();
+    if (left == 0) {
+      // Whoever else holds the sequence may go on from the whole text.
+      if (sequence.use_count() > 1) decoder::feed_all({{sequence.get(), &unfed, 0}});
+      return stop(StopReason::max_tokens);
+    }
 
-    const bool was_guessed =
-        row < std::ssize(guess) && guess[row] == unfed[0] && sequence->writes == writes;
+    const bool was_guessed = std::exchange(row_is_current, false) && row < std::ssize(guess) &&
+                             guess[row] == unfed[0] && sequence->writes == writes;
     if (was_guessed)
       ++row;
     else
@@ -76,8 +81,9 @@ struct detail::GenerationState {
     const auto token = sample(select(logits, 0, row), generator, sampling).item<int64_t>();
     sequence->append(unfed);
     changes = sequence->changes;
+    row_is_current = true;
+    unfed.assign(1, token);
     if (std::ranges::count(end_tokens, token) > 0) return stop(StopReason::end_token);
-    unfed = {token};
     --left;
     return token;
   }
@@ -85,7 +91,6 @@ struct detail::GenerationState {
   /// Leaves the rows of the unfed tokens and of a guess in the caches, past the sequence's length.
   void compute_logits() {
     const int64_t length = sequence->length;
-    guess.clear();
     Tokens tokens = unfed;
     Tokens guessed;
     if (looks_up) {
@@ -122,12 +127,18 @@ struct detail::GenerationState {
   NDArray logits;
   Tokens guess;
   int64_t row = 0;
+  bool row_is_current = false;  ///< Not after a call that threw.
   std::atomic<StopReason> reason = StopReason::none;
 };
 
 std::optional<int64_t> Generation::next() { return detail::DecoderAccess::state(*this)->next(); }
 
 StopReason Generation::stop_reason() const { return detail::DecoderAccess::state(*this)->reason; }
+
+std::optional<int64_t> Generation::end_token() const {
+  if (stop_reason() != StopReason::end_token) return {};
+  return state_->unfed[0];
+}
 
 Generation Sequence::generate(const Tokens& prompt, const GenerateOptions& options) {
   const decoder::Claim claim(*detail::DecoderAccess::state(*this));

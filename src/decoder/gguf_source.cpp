@@ -1,4 +1,5 @@
-// A decoder in a GGUF file. What a key means, and its default, are as in llama.cpp.
+// A decoder in a GGUF file. A key has the default that it has in llama.cpp, and means what the
+// setting from which it was converted means.
 
 #include <algorithm>
 
@@ -68,10 +69,22 @@ Rotation read_gguf_rotation(Keys& keys, const DecoderInfo& info) {
 Tokens read_gguf_end_tokens(const Gguf& file) {
   Keys keys = keys_under(file, "tokenizer.ggml.");
   Tokens tokens;
-  for (const char* key : {"eos_token_id", "eot_token_id", "eom_token_id"}) {
-    for (const int64_t token : keys.tokens(key)) {
-      if (std::ranges::count(tokens, token) == 0) tokens.push_back(token);
-    }
+  const auto add = [&](int64_t token) {
+    if (std::ranges::count(tokens, token) == 0) tokens.push_back(token);
+  };
+  for (const char* key : {"eos_token_id", "eot_token_id", "eom_token_id"})
+    std::ranges::for_each(keys.tokens(key), add);
+  // Converters write one end token of a checkpoint's several, so readers know the others by their
+  // text.
+  const auto vocabulary = file.metadata.find("tokenizer.ggml.tokens");
+  const auto* const texts = vocabulary == file.metadata.end()
+                                ? nullptr
+                                : std::get_if<std::vector<std::string>>(&vocabulary->second);
+  for (const char* end :
+       {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>"}) {
+    if (texts == nullptr) break;
+    if (const auto found = std::ranges::find(*texts, end); found != texts->end())
+      add(found - texts->begin());
   }
   return tokens;
 }
@@ -120,7 +133,9 @@ Source read_gguf(Gguf file) {
   keys.allow_only("attention.causal", true);
   keys.allow_only("expert_count", 0);
   keys.allow_only("expert_used_count", 0);
+  // Old converters wrote these two, which have never had an effect.
   keys.text("tensor_data_layout", "");
+  keys.flag("use_parallel_residual");
   keys.allow_no_others();
   return source;
 }

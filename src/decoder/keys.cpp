@@ -77,7 +77,7 @@ void Keys::allow_only(const std::string& key, const Json& neutral) {
 
 void Keys::allow_no_others() {
   for (const auto& [key, value] : values_.get_ref<const Json::object_t&>()) {
-    if (!asked_.contains(key) && !value.is_null()) refuse(key);
+    if (!asked_.contains(key) && !value.is_null()) refuse(key, "remove it to run without");
   }
 }
 

@@ -12,15 +12,22 @@ decoder::Weights find_weights(const std::string& path, const DecoderOptions& opt
   if (options.weights > DecoderWeights::q4)
     throw InvalidArgument("weights must be stored, q8 or q4");
 
-  // A checkpoint may be named by one of its files.
+  // A checkpoint may be named by one of its files. Another beside them would load the wrong model.
+  const std::string context = "cannot load the decoder '" + path + "': ";
   std::filesystem::path folder = path;
-  const bool is_member = folder.extension() == ".json" || folder.extension() == ".safetensors";
-  if (is_member) folder = folder.has_parent_path() ? folder.parent_path() : ".";
   std::error_code ignored;
+  const bool is_member = folder.extension() == ".json" || folder.extension() == ".safetensors";
+  if (is_member) {
+    const std::string name = folder.filename();
+    if (name != "config.json" && name != "model.safetensors" &&
+        name != "model.safetensors.index.json")
+      throw FileError(
+          context +
+          "give a checkpoint's folder, whose weights are model.safetensors or its shards");
+    folder = folder.has_parent_path() ? folder.parent_path() : ".";
+  }
   std::optional<Gguf> file;
   if (!is_member && !std::filesystem::is_directory(folder, ignored)) file = load_gguf(path);
-
-  const std::string context = "cannot load the decoder '" + path + "': ";
   try {
     return {file ? decoder::read_gguf(std::move(*file)) : decoder::read_checkpoint(folder),
             options};

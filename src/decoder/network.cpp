@@ -18,11 +18,17 @@ constexpr int64_t positions_in_page = 16;
 /// positions.
 constexpr int64_t least_growth = 128;
 
+std::shared_ptr<const Weights> with_vectors_read(Weights weights) {
+  weights.read_vectors();
+  return std::make_shared<const Weights>(std::move(weights));
+}
+
 Compiled compile_transformer(const std::shared_ptr<const Weights>& weights,
                              const Settings& settings) {
   return compile(
       [weights](const Arrays& inputs) { return run_transformer(*weights, inputs); },
       {.settings = settings,
+       .max_programs = 4 * Network::most_strides,
        .open_axes = {{step_input::tokens, 0},
                      {step_input::angles, 1},
                      {step_input::wanted, 0},
@@ -33,7 +39,7 @@ Compiled compile_transformer(const std::shared_ptr<const Weights>& weights,
 }  // namespace
 
 Network::Network(Weights weights, const DecoderOptions& options)
-    : weights_(std::make_shared<const Weights>(std::move(weights))),
+    : weights_(with_vectors_read(std::move(weights))),
       frequencies_(weights_->rotation.frequencies()),
       cache_dtype_(options.cache),
       // Only the native kernels give a row the same bits in every call.

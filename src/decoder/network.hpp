@@ -16,6 +16,9 @@ struct Stride {
 /// The model's arithmetic, as one compiled function of any number of rows and sequences.
 class Network {
  public:
+  /// Each number of sequences in a step needs up to three traces, which should all be kept.
+  static constexpr size_t most_strides = 32;
+
   /// Reads and packs the weights.
   Network(Weights weights, const DecoderOptions& options);
 

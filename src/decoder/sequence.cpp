@@ -30,7 +30,8 @@ class Feeder {
                             std::clamp<int64_t>(done + count - unwanted, 0, count)});
         places_.push_back({index, std::max<int64_t>(done - unwanted, 0)});
         done += count;
-        if ((rows_ += count) == most_rows) step();
+        rows_ += count;
+        if (rows_ == most_rows || strides_.size() == decoder::Network::most_strides) step();
       }
     }
     if (rows_ > 0) step();

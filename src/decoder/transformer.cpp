@@ -18,12 +18,8 @@
 namespace tenon::decoder {
 namespace {
 
-NDArray widened(const NDArray& vector) {
-  return vector.defined() ? vector.astype(DType::f32) : vector;
-}
-
 NDArray project(const NDArray& x, const Projection& projection) {
-  return block_linear(x, projection.held(), widened(projection.bias));
+  return block_linear(x, projection.held(), projection.bias);
 }
 
 /// Neighbours in one format become one product, which rounds x once and wakes the threads once.
@@ -40,7 +36,7 @@ Arrays project_all(const NDArray& x, const std::vector<Projection>& projections)
     std::vector<int64_t> sizes;
     for (; first != end; ++first) {
       rows.push_back(first->held().data);
-      if (first->bias.defined()) biases.push_back(widened(first->bias));
+      if (first->bias.defined()) biases.push_back(first->bias);
       sizes.push_back(first->features);
     }
     const NDArray joined =
@@ -76,7 +72,7 @@ class Step {
 
  private:
   NDArray normalize(const NDArray& x, const NDArray& scale) const {
-    return scale.defined() ? rms_norm(x, widened(scale), {.epsilon = weights_.epsilon}) : x;
+    return scale.defined() ? rms_norm(x, scale, {.epsilon = weights_.epsilon}) : x;
   }
 
   NDArray rotate(const NDArray& x) const {

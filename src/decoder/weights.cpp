@@ -116,6 +116,22 @@ BlockWeight Projection::held() const {
                                  : BlockWeight{quantize_blocks(stored.data, format), format};
 }
 
+void Weights::read_vectors() {
+  const auto read = [](NDArray& vector) {
+    if (vector.defined()) vector = vector.astype(DType::f32).copy();
+  };
+  for (LayerWeights& layer : layers) {
+    for (NDArray* vector : {&layer.attention_norm, &layer.query_norm, &layer.key_norm,
+                            &layer.output.bias, &layer.feed_forward_norm, &layer.down.bias}) {
+      read(*vector);
+    }
+    for (Projection& projection : layer.query_key_value) read(projection.bias);
+    for (Projection& projection : layer.gate_and_up) read(projection.bias);
+  }
+  read(final_norm);
+  read(head.bias);
+}
+
 Weights::Weights(Source source, const DecoderOptions& options)
     : info(source.info), epsilon(source.epsilon), rotation(source.rotation) {
   if (info.heads % info.key_heads != 0 || info.head_size == 0 || info.head_size % 2 != 0) {
@@ -126,6 +142,12 @@ Weights::Weights(Source source, const DecoderOptions& options)
   }
   const TensorNames& names = *source.names;
   TensorTaker taker(source, options.weights, info);
+  // Of two tensors that are tied, a file may have kept either.
+  if (const std::string table = names.embedding + std::string(".weight");
+      !source.has_own_head && !taker.has(table)) {
+    if (auto kept = source.tensors.extract(names.head + std::string(".weight")))
+      source.tensors[table] = kept.mapped();
+  }
   const bool is_tied = !source.has_own_head && !taker.has(names.head + std::string(".weight"));
   embedding = taker.matrix(names.embedding, info.vocabulary, info.width, false, is_tied);
   for (int64_t number = 0; number < info.layers; ++number)
@@ -133,6 +155,12 @@ Weights::Weights(Source source, const DecoderOptions& options)
   final_norm = taker.vector(names.final_norm + std::string(".weight"), info.width);
   head = is_tied ? embedding : taker.matrix(names.head, info.vocabulary, info.width, false, true);
   taker.finish();
+  if (rotation.scaling == Rotation::Scaling::yarn) {
+    // Qwen's users turn it on without raising the context.
+    const double stretched =
+        std::min<double>(rotation.original_context * rotation.factor, INT32_MAX);
+    info.context = std::max(info.context, static_cast<int64_t>(stretched));
+  }
   info.cache_bytes_per_token =
       2 * info.layers * info.key_heads * info.head_size * size_of(options.cache);
 }

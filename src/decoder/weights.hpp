@@ -32,6 +32,9 @@ struct Weights {
   /// Throws on one that is missing, has another shape than the settings give it, or has no role.
   Weights(Source source, const DecoderOptions& options);
 
+  /// Reads the norms and the biases, as f32. Each trace would else read the small ones again.
+  void read_vectors();
+
   DecoderInfo info;
   double epsilon;
   Rotation rotation;

@@ -143,6 +143,43 @@ TEST_F(Decoding, GenerationStopsAndSaysWhy) {
   EXPECT_EQ(stopped({.temperature = 100, .seed = 1}).first, StopReason::end_token);
 }
 
+TEST_F(Decoding, AStoppedGenerationLeavesAllItsTokensInTheSequence) {
+  for (const std::optional<int64_t> most : {std::optional<int64_t>(0), {4}, {}}) {
+    Sequence sequence = decoder.start();
+    const Generation stream =
+        sequence.generate({8}, {.max_tokens = most, .temperature = 100, .seed = 1});
+    Tokens text = all_of(stream);
+    text.insert(text.begin(), 8);
+    EXPECT_EQ(sequence.tokens(), text);
+    EXPECT_EQ(stream.end_token().value_or(-1), most ? -1 : 99);
+  }
+}
+
+TEST_F(Decoding, AFailureWhileSamplingChangesNoToken) {
+  const Tokens prompt{1, 2, 3, 4, 1, 2, 3, 4, 1, 2, 3, 4, 4, 4, 4};
+  const GenerateOptions options{.max_tokens = 40, .end_tokens = Tokens{}, .prompt_lookup = true};
+  Generation stream = decoder.generate(prompt, options);
+  for (const int64_t token : all_of(decoder.generate(prompt, options))) {
+    {
+      const Monitor failing([](const CallReport& call, const NamedArrays&, const NamedArrays&) {
+        if (call.op == "sample") throw OutOfMemory("none left");
+      });
+      EXPECT_THROW(stream.next(), OutOfMemory);
+    }
+    ASSERT_EQ(stream.next(), token);
+  }
+}
+
+TEST_F(Decoding, ABatchMayHaveAnyNumberOfSequences) {
+  std::vector<Sequence> batch(70);
+  std::ranges::generate(batch, [&] { return decoder.start(); });
+  std::vector<Tokens> tokens;
+  for (const int64_t token : some_tokens(70)) tokens.push_back({token});
+  const Arrays logits = decoder.feed(batch, tokens);
+  for (size_t i = 0; i < batch.size(); ++i)
+    EXPECT_TRUE(same(logits[i], decoder.start().feed(tokens[i])));
+}
+
 TEST_F(Decoding, LookupTakesFewerStepsToTheSameTokens) {
   for (const double temperature : {0.0, 0.05}) {
     GenerateOptions options{

@@ -239,6 +239,53 @@ def test_a_folder_that_is_not_whole_is_refused(folder):
         tenon.load_decoder(folder)
 
 
+def test_another_file_in_the_folder_is_not_taken_for_the_model(folder):
+    with pytest.raises(tenon.FileError, match="give a checkpoint's folder"):
+        tenon.load_decoder(folder / "tuned.safetensors")
+
+
+def test_a_tied_model_may_have_kept_only_its_head(tmp_path):
+    model = seeded_model("llama", {"tie_word_embeddings": True})
+    model.save_pretrained(tmp_path)
+    weights = tenon.load_safetensors(tmp_path / "model.safetensors")
+    weights["lm_head.weight"] = weights.pop("model.embed_tokens.weight")
+    tenon.save_safetensors(tmp_path / "model.safetensors", weights)
+    expect_logits(tmp_path, model)
+
+
+def test_yarn_may_be_added_to_a_config_by_hand(tmp_path):
+    model = seeded_model("qwen3", {"rope_parameters": YARN | {"rope_theta": 1e6}})
+    model.save_pretrained(tmp_path)
+    plain = {"rope_type": "default", "rope_theta": 1e6}
+    edit(
+        tmp_path / "config.json",
+        rope_parameters=plain,
+        rope_scaling=YARN,
+        max_position_embeddings=128,
+    )
+    expect_logits(tmp_path, model)
+
+
+def test_a_gguf_files_end_tokens_are_also_known_by_their_text(tmp_path, monkeypatch):
+    texts = ["a", "<|im_end|>", "</s>", "<|eot_id|>"]
+    monkeypatch.setattr(
+        gguf.GGUFWriter, "add_tokenizer_model", lambda self, _: self.add_token_list(texts)
+    )
+    write_gguf(seeded_model(), tmp_path / "blob", rounded_to("F16"))
+    assert sorted(tenon.inspect_decoder(tmp_path / "blob").end_tokens) == [1, 2, 3]
+
+
+def test_a_large_head_is_not_read_on_top_of_all_else_and_no_file_is_read_later(tmp_path):
+    model = seeded_model("qwen3", {"vocab_size": 20000, "intermediate_size": 5000, "head_dim": 16})
+    model.bfloat16().save_pretrained(tmp_path)
+    tenon.release_memory()
+    decoder = tenon.load_decoder(tmp_path)
+    stats = tenon.memory_stats()
+    assert stats.peak_bytes - stats.live_bytes < 20000 * 64
+    (tmp_path / "model.safetensors").write_bytes(b"")
+    assert np.isfinite(decoder.start().feed(TOKENS)).all()
+
+
 def test_generation_is_that_of_transformers(folder):
     prompt = TOKENS[:9]
     model = seeded_model()
@@ -249,7 +296,7 @@ def test_generation_is_that_of_transformers(folder):
     stream = decoder.generate(prompt, max_tokens=30, temperature=0)
     assert stream.stop_reason is None
     assert list(stream) == text[: text.index(text[20])]
-    assert stream.stop_reason == "end_token"
+    assert (stream.stop_reason, stream.end_token) == ("end_token", text[20])
     assert list(decoder.generate(prompt, 30, end_tokens=[], prompt_lookup=True)) == text
 
 

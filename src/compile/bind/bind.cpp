@@ -42,14 +42,8 @@ class Binder {
     for (size_t i = 0; i < outputs.size(); ++i) result_of[outline_.outputs[i]] = i;
     std::vector<bool> is_delivered(outputs.size());
     for (Id index = 0; index < outline_.nodes.size(); ++index) {
-      throw_if_cancelled();
       const Outline::Node& node = outline_.nodes[node_ = index];
-      try {
-        add(node);
-      } catch (...) {
-        if (outline_.notes[node_].label.name.empty()) throw;
-        rethrow_within(outline_.notes[node_].label.name);
-      }
+      on_behalf_of(index, [&] { add(node); });
       node_ = Step::no_node;
       if (outline_.calls[node.call].role != Outline::Call::Role::view) continue;
       if (const size_t i = result_of[node.first_output]; i < outputs.size()) {
@@ -60,6 +54,7 @@ class Binder {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (!is_delivered[i]) deliver(outline_.outputs[i], outputs[i]);
     }
+    pack_largest_first();
     // No one asks about outliers after the last kernel that minds them.
     for (size_t i = program_.steps.size(); i-- > 0 && !program_.steps[i].is_guarded;)
       program_.steps[i].is_entrance = false;
@@ -76,6 +71,39 @@ class Binder {
     Id desc;  ///< 0 if strides cannot express it.
     size_t offset;
   };
+
+  /// A constant that an input of a step is yet to be given.
+  struct Unpacked {
+    Id node;
+    Id region;
+    Id constant;
+    const BoundPlan* bound;
+    Id input;
+  };
+
+  template <class Work>
+  void on_behalf_of(Id node, const Work& work) const {
+    throw_if_cancelled();
+    try {
+      work();
+    } catch (...) {
+      if (outline_.notes[node].label.name.empty()) throw;
+      rethrow_within(outline_.notes[node].label.name);
+    }
+  }
+
+  /// A weight is in memory twice while it is packed, which should not come on top of all the
+  /// others.
+  void pack_largest_first() {
+    const auto bytes = [&](const Unpacked& each) { return program_.regions[each.region].bytes; };
+    std::ranges::stable_sort(unpacked_, std::greater(), bytes);
+    for (const Unpacked& each : unpacked_) {
+      on_behalf_of(each.node, [&] {
+        program_.regions[each.region].position =
+            reinterpret_cast<uintptr_t>(kernels_.prepared(each.constant, *each.bound, each.input));
+      });
+    }
+  }
 
   Place add_fixed(const void* address, size_t bytes, Id desc) {
     return binding_.add_region(
@@ -231,8 +259,14 @@ class Binder {
   Place kernel_input(Step& step, const BoundPlan& bound, Id i, Place place) {
     const BoundPlan::Input& input = bound.inputs[i];
     if (place.desc == 0) return place;
-    if (const std::optional<Id> constant = recipe_at(place))
-      return add_fixed(kernels_.prepared(*constant, bound, i), input.bytes, input.desc);
+    if (const std::optional<Id> constant = recipe_at(place)) {
+      // One that was scanned for a hazard is in memory now.
+      if (!input.packs || input.avoids)
+        return add_fixed(kernels_.prepared(*constant, bound, i), input.bytes, input.desc);
+      const Place later = add_fixed(nullptr, input.bytes, input.desc);
+      unpacked_.push_back({node_, later.region, *constant, &bound, i});
+      return later;
+    }
     step.is_guarded = step.is_guarded || input.avoids;
 
     if (input.converts) {
@@ -276,6 +310,7 @@ class Binder {
   Kernels kernels_;
   Placement placement_;
   std::vector<Place> homes_;
+  std::vector<Unpacked> unpacked_;
   std::vector<std::vector<KnownView>> views_;
   /// Per region, the converted copies of what it holds.
   std::unordered_map<Id, std::vector<std::pair<Place, Place>>> conversions_;
