@@ -3,6 +3,7 @@
 #include <cmath>
 #include <iostream>
 
+#include "support/checkpoint.hpp"
 #include "support/support.hpp"
 #include "tenon/onnx.hpp"
 #include "tenon/tenon.h"
@@ -48,8 +49,13 @@ struct CApiPage : Page {
   std::vector<float> memory = std::vector<float>(size_t{3} * 224 * 224);
   float* pixels = memory.data();
   float logits[1000] = {};
+  std::string checkpoint = tenon::testing::write_small_checkpoint("checkpoint");
   tenon_array* image = nullptr;
   tenon_array* weight = nullptr;
+};
+
+struct DecodersPage : Page {
+  std::string checkpoint = tenon::testing::write_small_checkpoint("checkpoint");
 };
 
 struct ElementwisePage : Page {

@@ -90,6 +90,7 @@ def test_each_written_format_is_as_exact_as_its_bits(scale, normal):
     assert error("q8_0") < error("q6_k") < error("q4_0") / 12
     for one_sided in (np.abs(x), -np.abs(x)):
         assert error("q4_z", one_sided) < 0.3 * error("q4_0", one_sided)
+    assert error("q6_k", x / scale * 1e-5) < error("q4_0", x / scale * 1e-5)
     assert error("q4_z", 0 * x) == error("q6_k", 0 * x) == 0
 
 

@@ -13,9 +13,10 @@ namespace {
 /// The nearest integer to a number below 2^22, in a form that compilers vectorise.
 float nearest_whole(float value) { return (value + 0x1.8p23F) - 0x1.8p23F; }
 
+/// Clips to [0, top] without a branch, for the same reason.
 float nearest_code(float steps, float top) {
-  const float raised = steps > 0 ? steps : 0;
-  return nearest_whole(raised < top ? raised : top);
+  const float whole = nearest_whole(steps);
+  return (std::fabs(whole) - std::fabs(whole - top) + top) / 2;
 }
 
 /// 0 for a scale too small to invert, whose values all round to zero.
@@ -107,7 +108,10 @@ void write_q4_z(const float* values, uint8_t* block) {
 void write_q6_k(const float* values, uint8_t* block) {
   std::array<float, 16> scales{};
   for (int64_t g = 0; g < 16; ++g) scales[g] = extreme_of(values + 16 * g, 16) / -32;
-  const uint16_t factor = float_to_f16(std::fabs(extreme_of(scales.data(), 16)) / 127);
+  const float least = std::fabs(extreme_of(scales.data(), 16)) / 127;
+  // Rounded up, since it is often a denormal with few digits.
+  uint16_t factor = float_to_f16(least);
+  if (f16_to_float(factor) < least) ++factor;
   const float unit = f16_to_float(factor);
   std::fill_n(block, 192, 0);
   put_factor(factor, block + 208);
