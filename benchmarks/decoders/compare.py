@@ -12,10 +12,9 @@ from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
+import tenon
 import torch
 import transformers
-
-import tenon
 
 from ..models import machine
 from ..models.changing import distance
@@ -36,8 +35,9 @@ COPY_TASK = """Copy this text exactly:
 
 The harbour opens at six in the morning and closes when the last ferry has left. Visitors may \
 leave their bicycles beside the old customs house, but not on the bridge. Tickets for the islands \
-are sold at the green kiosk, which also keeps lost property for thirty days. In winter the northern \
-pier is closed, and all boats leave from the landing behind the fish market. Dogs travel free."""
+are sold at the green kiosk, which also keeps lost property for thirty days. In winter the \
+northern pier is closed, and all boats leave from the landing behind the fish market. \
+Dogs travel free."""
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,9 @@ def smollm2_folder() -> Path:
     """Downloads the checkpoint, unless that has been done."""
     from huggingface_hub import hf_hub_download
 
-    names = ("generation_config.json", "tokenizer.json", "tokenizer_config.json", "config.json")
-    return [Path(hf_hub_download(SMOLLM2, name)) for name in (*names, "model.safetensors")][
-        0
-    ].parent
+    for name in ("config", "generation_config", "tokenizer", "tokenizer_config"):
+        hf_hub_download(SMOLLM2, f"{name}.json")
+    return Path(hf_hub_download(SMOLLM2, "model.safetensors")).parent
 
 
 def rounded_to(kind: str) -> Encode:

@@ -1,4 +1,4 @@
-"""Arrays in .npy, safetensors and GGUF files. A save replaces the file in one step or not at all."""
+"""Arrays in .npy, safetensors and GGUF files. A save replaces a file in one step or not at all."""
 
 import os
 from collections.abc import Mapping, MutableMapping
@@ -62,7 +62,7 @@ def save_safetensors(
 
 
 class GgufTensor(NamedTuple):
-    """`data` has the shape if the format is "dense". Otherwise it is u8, as `block_linear` takes."""
+    """`data` has the shape if the format is "dense". Else it is u8, as `block_linear` takes."""
 
     data: NDArray
     format: BlockFormat

@@ -112,15 +112,14 @@ class Flattening {
   }
 
   Id type_of(const Value& value) {
-    const Outline::Type type{
-        value.constant ? value.desc : Desc(value.desc.shape, value.desc.dtype),
-        has_open(value.sizes) ? positions_of(value.sizes) : Outline::Positions{},
-        layouts_.is_image(&value)};
+    Outline::Type type{value.constant ? value.desc : Desc(value.desc.shape, value.desc.dtype),
+                       has_open(value.sizes) ? positions_of(value.sizes) : Outline::Positions{},
+                       layouts_.is_image(&value)};
     Signature signature;
     signature.add(type.desc);
     signature.add(int{type.is_image});
     for (const Id position : type.shape) signature.add(position);
-    return intern(signature, types_, outline_.types, [&] { return type; });
+    return intern(signature, types_, outline_.types, [&] { return std::move(type); });
   }
 
   Id id_of(const Value* value) {

@@ -115,7 +115,8 @@ class GgufReader {
   template <class T>
   T number(std::string_view part) {
     T value{};
-    std::memcpy(&value, io::take(rest_, sizeof value, part).data(), sizeof value);
+    const std::string_view bytes = io::take(rest_, sizeof value, part);
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 

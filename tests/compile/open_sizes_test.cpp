@@ -178,6 +178,7 @@ TEST(OpenSizes, ATraceDelaysNeitherOtherFunctionsNorItsOwnAtOtherSizes) {
   const NDArray weight = seeded({8, 8}, 2);
   EXPECT_TRUE(Opened([&](const Arrays& in) { return linear(in[0], weight); }).agrees({3, 8}));
   others_ran.set_value();
+  tracing.wait();
 }
 
 TEST(OpenSizes, ThreadsBindAtOnce) {

@@ -56,8 +56,8 @@ class Binder {
     }
     pack_largest_first();
     // No one asks about outliers after the last kernel that minds them.
-    for (size_t i = program_.steps.size(); i-- > 0 && !program_.steps[i].is_guarded;)
-      program_.steps[i].is_entrance = false;
+    for (size_t i = program_.steps.size(); i > 0 && !program_.steps[i - 1].is_guarded; --i)
+      program_.steps[i - 1].is_entrance = false;
     assign_memory(binding_);
     program_.held = ProgramBytes(kernels_.own_bytes() + bytes_in(program_.descs) +
                                  bytes_in(program_.regions) + bytes_in(program_.steps) +

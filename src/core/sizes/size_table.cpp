@@ -31,7 +31,8 @@ Size SizeTable::add_input(int64_t sample) {
 
 Sizes SizeTable::call(Numbers key, SizeSpan operands, const Numbers& samples,
                       SizeProgram::Function function) {
-  CallKey whole{std::move(key), {}};
+  CallKey whole;
+  whole.first = std::move(key);
   for (const Size& operand : operands) whole.second.push_back(polynomial_of(operand));
   const auto [entry, is_new] = known_calls_.try_emplace(whole, replacements_.size());
   if (is_new) {
