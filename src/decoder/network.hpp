@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "decoder/weights.hpp"
 #include "tenon/compile.hpp"
 

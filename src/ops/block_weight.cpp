@@ -1,5 +1,6 @@
 #include "ops/block_weight.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "ops/checks.hpp"

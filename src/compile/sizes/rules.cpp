@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "compile/match.hpp"
+#include "core/errors.hpp"
 #include "core/shapes.hpp"
 #include "ops/attention.hpp"
 #include "ops/batch_norm.hpp"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/locks.hpp"
 #include "core/parallel.hpp"
 #include "runtime/dispatch/registry.hpp"
 #include "runtime/dispatch/selection.hpp"

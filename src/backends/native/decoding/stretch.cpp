@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/shapes.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/native/decoding/stretch.cpp"
 #include <hwy/foreach_target.h>
