@@ -58,7 +58,12 @@ function(tenon_use_pinned_packages)
   endif()
   get_directory_property(inherited COMPILE_OPTIONS)
   string(TOUPPER "${CMAKE_BUILD_TYPE}" config)
-  if("${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${config}} ${inherited}" MATCHES "-fsanitize=[a-z,]*thread")
+  set(flags "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${config}} ${inherited}")
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND flags MATCHES "-fsanitize=[a-z,]*undefined")
+    target_compile_options(tenon_deps::onnx INTERFACE
+      "-fsanitize-ignorelist=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/renamed_types.txt")
+  endif()
+  if(flags MATCHES "-fsanitize=[a-z,]*thread")
     target_compile_options(tenon_deps::onnx INTERFACE
       "SHELL:-include \"${CMAKE_CURRENT_FUNCTION_LIST_DIR}/uninstrumented_protobuf.inc\"")
   endif()
