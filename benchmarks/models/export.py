@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+from . import tools
 from .zoo import IMAGE_SIZE, MODELS, Model
 
 
@@ -97,19 +98,8 @@ def int8_file(model: Model, folder: Path) -> Path:
 
 def f16_file(model: Model, folder: Path) -> Path:
     """Returns what ONNX Runtime's converter makes of it, with inputs and outputs still in f32."""
-
-    def write(path: Path) -> None:
-        import onnx
-        from onnxruntime.transformers import float16, onnx_model
-
-        source = onnx.load(onnx_file(model, folder))
-        converted = onnx_model.OnnxModel(
-            float16.convert_float_to_float16(source, keep_io_types=True)
-        )
-        converted.topological_sort()
-        onnx.save(converted.model, path)
-
-    return cached(folder / f"{model.name}-f16.onnx", write)
+    path = folder / f"{model.name}-f16.onnx"
+    return cached(path, lambda draft: tools.convert_to_f16(onnx_file(model, folder), draft))
 
 
 def torch_file(model: Model, folder: Path) -> Path:

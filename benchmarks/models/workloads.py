@@ -1,20 +1,17 @@
-"""Work whose shapes change from call to call, and the files that it runs on."""
+"""Work whose shapes change from call to call."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import export
+from . import files
 from .runtimes import Outputs, Session
+from .tools import TOOLS
 from .zoo import MODELS
-
-_SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_SMOLLM2_LAYERS, _SMOLLM2_KEY_HEADS, _SMOLLM2_HEAD_SIZE = 30, 3, 64
 
 
 @dataclass(frozen=True)
@@ -23,71 +20,9 @@ class Workload:
 
     name: str
     description: str
-    file: Callable[[Path], Path]
+    file: files.File
     drive: Callable[[Session, np.random.Generator], Iterator[NDArray[Any]]]
     is_quantized: bool = False
-
-
-def _published(repository: str, name: str, path: Path) -> None:
-    from huggingface_hub import hf_hub_download
-
-    shutil.copyfile(hf_hub_download(repository, name), path)
-
-
-def _minilm(folder: Path) -> Path:
-    return export.onnx_file(MODELS["minilm"], folder)
-
-
-def _minilm_int8(folder: Path) -> Path:
-    def write(path: Path) -> None:
-        _published("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx", path)
-
-    return export.cached(folder / "minilm-published-int8.onnx", write)
-
-
-def _smollm2(folder: Path) -> Path:
-    def write(path: Path) -> None:
-        import transformers
-
-        from .decoders import write_decoder
-
-        write_decoder(transformers.AutoModelForCausalLM.from_pretrained(_SMOLLM2), path)
-
-    return export.cached(folder / "smollm2.onnx", write)
-
-
-def _smollm2_int8(folder: Path) -> Path:
-    def write(path: Path) -> None:
-        from onnxruntime import quantization
-
-        kinds = ["MatMul", "Gather"]
-        quantization.quantize_dynamic(_smollm2(folder), path, op_types_to_quantize=kinds)
-
-    return export.cached(folder / "smollm2-int8.onnx", write)
-
-
-def _piper(folder: Path) -> Path:
-    """Zeros take the place of its noise, so that all runtimes give the same sound."""
-
-    def write(path: Path) -> None:
-        import onnx
-
-        voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-        _published("rhasspy/piper-voices", voice, path)
-        model = onnx.load(path)
-        nodes = []
-        for node in model.graph.node:
-            if node.op_type != "RandomNormalLike":
-                nodes.append(node)
-                continue
-            shape = f"{node.output[0]}_shape"
-            nodes.append(onnx.helper.make_node("Shape", node.input, [shape]))
-            nodes.append(onnx.helper.make_node("ConstantOfShape", [shape], node.output))
-        model.graph.ClearField("node")
-        model.graph.node.extend(nodes)
-        onnx.save(model, path)
-
-    return export.cached(folder / "piper.onnx", write)
 
 
 def _embed(session: Session, random: np.random.Generator) -> Iterator[NDArray[Any]]:
@@ -99,22 +34,20 @@ def _embed(session: Session, random: np.random.Generator) -> Iterator[NDArray[An
         yield session(MODELS["minilm"].inputs(batch, int(length), int(seed)))[0]
 
 
-def _decode(session: Session, random: np.random.Generator) -> Iterator[NDArray[Any]]:
+def _decode(
+    session: Session, random: np.random.Generator, takes_positions: bool = True
+) -> Iterator[NDArray[Any]]:
     """The tokens are given, so that runtimes which round differently still do the same work."""
     prompt = int(random.integers(12, 36))
     tokens = random.integers(100, 20000, (1, prompt + 40))
-    layers = range(_SMOLLM2_LAYERS)
-    names = [f"past_key_values.{n}.{part}" for n in layers for part in ("key", "value")]
-    empty = np.zeros((1, _SMOLLM2_KEY_HEADS, 0, _SMOLLM2_HEAD_SIZE), np.float32)
-    cache: Outputs = [empty] * len(names)
+    cache = files.smollm2_cache(0)
     done = 0
     for end in range(prompt, tokens.shape[1]):
-        inputs = {
-            "input_ids": tokens[:, done:end],
-            "attention_mask": np.ones((1, end), np.int64),
-            "position_ids": np.arange(done, end)[None],
-        }
-        logits, *cache = session(inputs | dict(zip(names, cache, strict=True)))
+        inputs = {"input_ids": tokens[:, done:end], "attention_mask": np.ones((1, end), np.int64)}
+        if takes_positions:
+            inputs["position_ids"] = np.arange(done, end)[None]
+        logits, *present = session(inputs | cache)
+        cache = dict(zip(cache, present, strict=True))
         done = end
         yield logits[:, -1]
 
@@ -124,17 +57,76 @@ def _speak(session: Session, random: np.random.Generator) -> Iterator[NDArray[An
         # As Piper writes them: a start, each sound followed by a blank, and an end.
         ids = np.zeros((1, 2 * sounds + 3), np.int64)
         ids[0, 0], ids[0, 2:-1:2], ids[0, -1] = 1, random.integers(14, 39, sounds), 2
-        scales = np.array([0.667, 1, 0.8], np.float32)
+        # Its noise is drawn and then scaled by 0, so that all runtimes give the same sound.
+        scales = np.array([0, 1, 0], np.float32)
         yield session({"input": ids, "input_lengths": np.array(ids.shape[1:]), "scales": scales})[0]
 
 
-WORKLOADS = {
-    workload.name: workload
-    for workload in (
-        Workload("minilm", "MiniLM, 300 sentences in batches of 1 to 4", _minilm, _embed),
-        Workload("minilm-int8", "The same, as published in int8", _minilm_int8, _embed, True),
-        Workload("smollm2", "SmolLM2-135M, a prompt and 40 tokens", _smollm2, _decode),
-        Workload("smollm2-int8", "The same, quantised", _smollm2_int8, _decode, True),
-        Workload("piper", "Piper, utterances of ten lengths", _piper, _speak),
-    )
-}
+def _speak_with_style(session: Session, random: np.random.Generator) -> Iterator[NDArray[Any]]:
+    """Yields the mean spectrum, since Kokoro's last digits decide the phases of its sound."""
+    for sounds in (12, 24, 36) + random.integers(0, 6):
+        ids = np.pad(random.integers(43, 69, (1, sounds)), ((0, 0), (1, 1)))
+        style = 0.1 * random.standard_normal((1, 256), np.float32)
+        sound = session({"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)})[0]
+        yield np.abs(np.fft.rfft(sound.reshape(-1, 100))).mean(0)
+
+
+def _recur(session: Session, random: np.random.Generator) -> Iterator[NDArray[Any]]:
+    for steps in random.integers(10, 150, 40):
+        yield session({"x": random.standard_normal((steps, 1, files.LSTM_INPUTS), np.float32)})[0]
+
+
+def _listen(session: Session, random: np.random.Generator) -> Iterator[NDArray[Any]]:
+    for _ in range(3):
+        yield session({"input_features": random.random((1, 80, 3000), np.float32) - 0.5})[0]
+
+
+def _transcribe(session: Session, random: np.random.Generator) -> Iterator[NDArray[Any]]:
+    parts = [f"{layer}.{part}" for layer in range(4) for part in ("key", "value")]
+    heard = {f"heard.{part}": random.random((1, 6, 1500, 64), np.float32) for part in parts}
+    cache: Outputs = [np.zeros((1, 6, 0, 64), np.float32)] * len(parts)
+    tokens = random.integers(100, 20000, (1, random.integers(50, 70)))
+    done = 0
+    for end in range(4, tokens.shape[1]):
+        inputs = {"input_ids": tokens[:, done:end], "position_ids": np.arange(done, end)[None]}
+        past = {f"past.{part}": rows for part, rows in zip(parts, cache, strict=True)}
+        logits, *cache = session(inputs | past | heard)
+        done = end
+        yield logits[:, -1]
+
+
+def _after_tools(model: str, title: str, drive: Any) -> Iterator[Workload]:
+    for name, tool in TOOLS.items():
+        file = files.after_tool(model, name)
+        description = f"{title} after {tool.description}"
+        yield Workload(f"{model}-{name}", description, file, drive, tool.rounds)
+
+
+def _all_workloads() -> Iterator[Workload]:
+    yield Workload("minilm", "MiniLM, 300 sentences in batches of 1 to 4", files.minilm, _embed)
+    file = files.published("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    yield Workload("minilm-int8", "MiniLM as published in int8", file, _embed, True)
+    yield from _after_tools("minilm", "MiniLM", _embed)
+
+    yield Workload("smollm2", "SmolLM2-135M, a prompt and 40 tokens", files.smollm2, _decode)
+    yield from _after_tools("smollm2", "SmolLM2", _decode)
+    for precision in ("fp32", "int4"):
+        description = f"SmolLM2 from onnxruntime-genai, {precision}"
+        file, drive = files.smollm2_by_genai(precision), partial(_decode, takes_positions=False)
+        yield Workload(f"smollm2-genai-{precision}", description, file, drive, precision == "int4")
+
+    file = files.published(*files.PIPER)
+    yield Workload("piper", "Piper, utterances of ten lengths", file, _speak)
+    file = files.published(files.KOKORO, "onnx/model.onnx")
+    yield Workload("kokoro", "Kokoro, three utterances", file, _speak_with_style, True)
+    file = files.published(files.KOKORO, "onnx/model_quantized.onnx")
+    yield Workload("kokoro-int8", "Kokoro as published in int8", file, _speak_with_style, True)
+
+    yield Workload("lstm-dynamic", "A quantised LSTM", files.quantized_lstm, _recur, True)
+    file = files.whisper("encoder")
+    yield Workload("whisper-encoder", "Whisper-tiny's encoder, three clips", file, _listen)
+    file = files.whisper("decoder")
+    yield Workload("whisper-decoder", "Whisper-tiny's decoder, 60 tokens", file, _transcribe)
+
+
+WORKLOADS = {workload.name: workload for workload in _all_workloads()}

@@ -17,7 +17,7 @@ TENON_API NDArray empty(const Shape& shape, DType dtype = DType::f32);
 /// An array of `shape` with every element `value`.
 TENON_API NDArray full(const Shape& shape, double value, DType dtype = DType::f32);
 
-/// As above, keeping every digit in i64.
+/// As above, keeping every digit in i64 and u64.
 template <WideInteger T>
 NDArray full(const Shape& shape, T value, DType dtype = DType::f32) {
   return detail::repeated(

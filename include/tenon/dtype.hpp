@@ -10,7 +10,7 @@
 namespace tenon {
 
 /// The type of an array's elements.
-enum class DType : uint8_t { f32, f64, bf16, f16, i8, u8, i32, i64, boolean };
+enum class DType : uint8_t { f32, f64, bf16, f16, i8, u8, i32, i64, boolean, i16, u16, u32, u64 };
 
 /// An element of a bf16 array. Conversion from float rounds to nearest, ties to even.
 struct TENON_API BFloat16 {
@@ -50,6 +50,10 @@ constexpr DType dtype_of() {
     return DType::i32;
   else if constexpr (is_signed_integer && sizeof(T) == 8)
     return DType::i64;
+  else if constexpr (is_signed_integer && sizeof(T) == 2)
+    return DType::i16;
+  else if constexpr (std::is_unsigned_v<T> && sizeof(T) > 1)
+    return sizeof(T) == 2 ? DType::u16 : sizeof(T) == 4 ? DType::u32 : DType::u64;
   else {
     static_assert(std::is_same_v<T, bool>, "no Tenon dtype has this element type");
     return DType::boolean;
@@ -64,11 +68,15 @@ concept WideInteger = std::is_integral_v<T> && sizeof(T) == 8;
 constexpr size_t size_of(DType dtype) {
   switch (dtype) {
     case DType::f64:
-    case DType::i64: return 8;
+    case DType::i64:
+    case DType::u64: return 8;
     case DType::f32:
-    case DType::i32: return 4;
+    case DType::i32:
+    case DType::u32: return 4;
     case DType::bf16:
-    case DType::f16: return 2;
+    case DType::f16:
+    case DType::i16:
+    case DType::u16: return 2;
     default: return 1;
   }
 }

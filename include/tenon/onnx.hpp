@@ -27,9 +27,21 @@ struct Dimension {
 /// One of a model's inputs or outputs, as the model declares it.
 struct ValueInfo {
   std::string name;
-  std::optional<DType> dtype;  ///< Empty if it is not declared, or is not an array of Tenon's.
+  /// Empty if it is not declared, or is not an array of Tenon's. Integers of four or two bits have
+  /// a byte each, as i8 or u8.
+  std::optional<DType> dtype;
   std::optional<std::vector<Dimension>> shape;  ///< Empty if not even the rank is declared.
   std::string type;                             ///< Both in words, as in "f32[batch, 3, 224, 224]".
+};
+
+/// What the makers of a model say about it, byte for byte.
+struct ModelMetadata {
+  std::string producer_name;
+  std::string domain;
+  int64_t version = 0;
+  std::string description;
+  std::string graph_description;
+  std::map<std::string, std::string> properties = {};  ///< Such as the names of its classes.
 };
 
 /// What a model takes, gives and uses.
@@ -44,6 +56,7 @@ struct ModelInfo {
   /// Each operator, type or opset that keeps Tenon from loading it.
   std::vector<std::string> unsupported;
   size_t weight_bytes = 0;
+  ModelMetadata metadata = {};
 };
 
 /// How a model runs. A setting that is left empty is that of the thread that runs it.
@@ -69,6 +82,8 @@ struct ModelOptions {
   /// If an output is an input with rows appended, as a decoder's cache is, and comes back as that
   /// input, the next output lies in the same memory and only its new rows are written.
   bool grow_in_place = true;
+  /// Random nodes draw anew in each run. With a seed, each load gives the same series of runs.
+  std::optional<uint64_t> seed = {};
 };
 
 /// Shapes by the name of their input.
@@ -87,6 +102,13 @@ class TENON_API Model {
   /// As above, but those outputs that `outputs` names are written into its arrays, which must have
   /// their shapes and dtypes.
   NamedArrays run(const NamedArrays& inputs, const NamedArrays& outputs) const;
+
+  /// A model that gives these values of the main graph, outputs or inner ones, and computes only
+  /// what they need. It ignores the inputs that they do not need, and packs weights of its own.
+  Model with_outputs(const std::vector<std::string>& names) const;
+  /// The same model at the start of the series of runs that this seed gives. The two share all that
+  /// is compiled, so it is cheap enough to call for each run.
+  Model with_seed(uint64_t seed) const;
 
   /// Compiles the model and packs its weights for inputs of these shapes, so that their first run
   /// is as quick as the rest. An input whose declared shape is fixed may be left out.

@@ -52,7 +52,11 @@ enum {
   TENON_U8 = 6,
   TENON_I32 = 7,
   TENON_I64 = 8,
-  TENON_BOOL = 9 /* One byte. Any but 0 is read as true, and Tenon writes 1. */
+  TENON_BOOL = 9, /* One byte. Any but 0 is read as true, and Tenon writes 1. */
+  TENON_I16 = 10,
+  TENON_U16 = 11,
+  TENON_U32 = 12,
+  TENON_U64 = 13
 };
 
 /** Flags for memory that is borrowed or lent. */

@@ -104,7 +104,7 @@ void Arguments::convert(nb::handle from, double& to) const {
   if (to == -1 && PyErr_Occurred() != nullptr) refuse(from, "a number");
   // Those at the ends of the range pass: they stand for no bound, and saturate on their way back.
   if (has_i64_ && PyIndex_Check(from.ptr()) != 0 && !nb::int_(from).equal(nb::float_(to)) &&
-      std::abs(to) < 0x1p63) {
+      std::abs(to) != 0x1p63 && std::abs(to) < 0x1p64) {
     refuse(from,
            "a number that f64 holds exactly (for other integers use where, minimum or maximum)");
   }
@@ -163,7 +163,7 @@ NDArray Arguments::to_array(nb::handle from, bool for_writing) const {
 
 void Arguments::convert(nb::handle from, NDArray& to) const {
   to = to_array(from, false);
-  has_i64_ = has_i64_ || (to.defined() && to.dtype() == DType::i64);
+  has_i64_ = has_i64_ || (to.defined() && (to.dtype() == DType::i64 || to.dtype() == DType::u64));
 }
 
 NDArray Arguments::destination(nb::handle from) const { return to_array(from, true); }

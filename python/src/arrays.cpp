@@ -130,6 +130,7 @@ Operand next_operand(Arguments& in, const char* name) {
     int overflow = 0;
     const int64_t integer = PyLong_AsLongLongAndOverflow(nb::int_(value).ptr(), &overflow);
     if (overflow == 0) return integer;
+    if (uint64_t large = 0; nb::try_cast(nb::int_(value), large)) return large;
   }
   double number = 0;
   in.convert(value, number);

@@ -62,7 +62,7 @@ from tenon._memory import (
     set_cache_bytes,
     set_cache_limits,
 )
-from tenon._model import Model, ModelInfo, ValueInfo, inspect, load
+from tenon._model import Model, ModelInfo, ModelMetadata, ValueInfo, inspect, load
 from tenon._observe import CallReport, Monitor, Profiler, ProfileRow, Refusal, last_call
 from tenon._quantize import QuantizeSummary, quantize
 from tenon._registry import (
@@ -138,6 +138,7 @@ __all__ = [
     "MemoryStats",
     "Model",
     "ModelInfo",
+    "ModelMetadata",
     "Monitor",
     "NDArray",
     "OperatorInfo",

@@ -8,7 +8,7 @@ import numpy as np
 
 from tenon._errors import Unsupported
 
-DType: TypeAlias = Literal["f32", "f64", "bf16", "f16", "i8", "u8", "i32", "i64", "bool"]
+DType: TypeAlias = Literal["f32", "f64", "bf16", "f16", "i8", "u8", "i32", "i64", "bool", "i16", "u16", "u32", "u64"]
 DTypeLike: TypeAlias = Any
 """A DType, or NumPy's or PyTorch's equivalent."""
 
@@ -23,6 +23,10 @@ STORAGE: dict[DType, np.dtype[Any]] = {
     "i32": np.dtype(np.int32),
     "i64": np.dtype(np.int64),
     "bool": np.dtype(np.bool_),
+    "i16": np.dtype(np.int16),
+    "u16": np.dtype(np.uint16),
+    "u32": np.dtype(np.uint32),
+    "u64": np.dtype(np.uint64),
 }
 BY_NUMPY_DTYPE = {stored: name for name, stored in STORAGE.items() if name != "bf16"}
 BY_NAME: dict[str, DType] = {

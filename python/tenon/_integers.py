@@ -1,4 +1,4 @@
-"""`pad` and `clip` for the i64 values that their attributes, which are f64, would round."""
+"""`pad` and `clip` for the 64-bit integers that their attributes, which are f64, would round."""
 
 import functools
 import inspect
@@ -15,20 +15,20 @@ Parameters = ParamSpec("Parameters")
 
 
 def would_round(value: object) -> bool:
-    return isinstance(value, Integral) and 2**53 < abs(int(value)) < 2**63
+    return isinstance(value, Integral) and 2**53 < abs(int(value)) < 2**64 and abs(int(value)) != 2**63
 
 
 def exactly(
     function: Callable[Parameters, NDArray], composed: Callable[..., NDArray]
 ) -> Callable[Parameters, NDArray]:
-    """Gives `function`, which leaves a call with such a value on an i64 array to `composed`."""
+    """Gives `function`, which leaves a call with such a value on such an array to `composed`."""
 
     @functools.wraps(function)
     def call(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> NDArray:
         if any(map(would_round, (*arguments, *keywords.values()))):
             named = inspect.signature(function).bind(*arguments, **keywords).arguments
             x = convert(named.pop("x"))
-            if x.dtype == "i64":
+            if x.dtype in ("i64", "u64"):
                 output = {"out": named.pop("out", None), "request": named.pop("request", "write")}
                 if output["request"] == "in_place" and output["out"] is None:
                     output["out"] = x

@@ -1,7 +1,7 @@
 """ONNX models."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from tenon import _native
@@ -29,6 +29,19 @@ class ValueInfo:
 
 
 @dataclass(frozen=True)
+class ModelMetadata:
+    """What the makers of a model say about it."""
+
+    producer_name: str = ""
+    domain: str = ""
+    version: int = 0
+    description: str = ""
+    graph_description: str = ""
+    properties: dict[str, str] = field(default_factory=dict)
+    """Such as the names of its classes."""
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     """What a model takes, gives and uses."""
 
@@ -43,11 +56,13 @@ class ModelInfo:
     unsupported: list[str]
     """Each operator, type or opset that keeps Tenon from loading it."""
     weight_bytes: int
+    metadata: ModelMetadata = field(default_factory=ModelMetadata)
 
 
 def info_of(fields: Sequence[Any]) -> ModelInfo:
-    name, producer, ir_version, opsets, inputs, outputs, *rest = fields
+    name, producer, ir_version, opsets, inputs, outputs, operators, unsupported, size, metadata = fields
     inputs, outputs = ([ValueInfo(*value) for value in each] for each in (inputs, outputs))
+    rest = (operators, unsupported, size, ModelMetadata(*metadata))
     return ModelInfo(name, producer, ir_version, opsets, inputs, outputs, *rest)
 
 
@@ -73,9 +88,9 @@ def named_arrays(
 class Model:
     """What `load` gives. It is safe from many threads at once, which share its weights."""
 
-    def __init__(self, model: "_native.Model") -> None:
+    def __init__(self, model: "_native.Model", info: ModelInfo | None = None) -> None:
         self._model = model
-        self.info = info_of(model.info())
+        self.info = info or info_of(model.info())
         self._inputs = {value.name: value for value in self.info.inputs}
         self._outputs = {value.name: value for value in self.info.outputs}
 
@@ -86,6 +101,25 @@ class Model:
     @property
     def outputs(self) -> list[ValueInfo]:
         return self.info.outputs
+
+    @property
+    def metadata(self) -> ModelMetadata:
+        return self.info.metadata
+
+    def with_outputs(self, names: Sequence[str]) -> "Model":
+        """A model that gives these values of the main graph, and computes only what they need.
+
+        They may be outputs or inner values. It ignores the inputs that they do not need, and packs
+        weights of its own.
+        """
+        return Model(_native.with_outputs(self._model, names))
+
+    def with_seed(self, seed: int) -> "Model":
+        """The same model at the start of the series of runs that this seed gives.
+
+        The two share all that is compiled, so it is cheap enough to call for each run.
+        """
+        return Model(_native.with_seed(self._model, seed), self.info)
 
     def run(
         self,
@@ -164,6 +198,7 @@ def load(
     data_folder: Path | None = None,
     keep_f32: Sequence[str] = (),
     grow_in_place: bool = True,
+    seed: int | None = None,
 ) -> Model:
     """Loads an ONNX model from a path, or from the bytes of such a file.
 
@@ -177,12 +212,14 @@ def load(
     data_folder: Where a model that comes from bytes keeps its external data.
     keep_f32: The names of nodes that stay in f32 under a lower precision.
     grow_in_place: If false, a cache that is fed back is copied at each run, and shares no memory.
+    seed: Random nodes draw anew in each run. With a seed, each load gives the same series of runs.
     """
     settings = dict(locals())
     encoded = encode_source(source)
     folder = encode_path(data_folder or "")
     options = (exact_nan, max_programs, compile, fuse, folder, keep_f32, grow_in_place)
-    return Model(_native.load(settings, *options, *encoded))
+    model = Model(_native.load(settings, *options, *encoded))
+    return model if seed is None else model.with_seed(seed)
 
 
 def inspect(source: Source) -> ModelInfo:

@@ -16,6 +16,9 @@ from tenon._types import NumPyArray
 _LOAD_OPTIONS = frozenset(inspect.signature(tenon.load).parameters)
 
 
+_NARROW_TYPES = ("int4", "uint4", "int2", "uint2")
+
+
 class Outputs(tuple[NumPyArray, ...]):
     """A model's outputs, by position or by name."""
 
@@ -38,6 +41,20 @@ def _source_of(model: Any) -> Any:
     return model.SerializeToString() if hasattr(model, "SerializeToString") else model
 
 
+def _in_bytes(value: Any) -> Any:
+    """The interface has narrow integers in the dtypes of ml_dtypes, and Tenon has them in bytes."""
+    if not isinstance(value, np.ndarray) or value.dtype.name not in _NARROW_TYPES:
+        return value
+    return value.astype(np.uint8 if value.dtype.name.startswith("u") else np.int8)
+
+
+def _as_declared(array: NumPyArray, declared: tenon.ValueInfo) -> NumPyArray:
+    name = declared.type.partition("[")[0]
+    if name not in _NARROW_TYPES:
+        return array
+    return array.astype(getattr(importlib.import_module("ml_dtypes"), name))
+
+
 class BackendRep:
     """A prepared model."""
 
@@ -46,7 +63,9 @@ class BackendRep:
 
     def run(self, inputs: Any, **ignored: Any) -> Outputs:
         """The outputs for a dict of inputs, a list in the graph's order, or the only one."""
-        named = self.model.run(_by_name([value.name for value in self.model.inputs], inputs))
+        given = _by_name([value.name for value in self.model.inputs], inputs)
+        named = self.model.run({name: _in_bytes(value) for name, value in given.items()})
+        named |= {each.name: _as_declared(named[each.name], each) for each in self.model.outputs}
         outputs = Outputs(named[value.name] for value in self.model.outputs)
         outputs.named = named
         return outputs

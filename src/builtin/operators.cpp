@@ -4,6 +4,7 @@
 #include "builtin/preferences.hpp"
 #include "ops/attention.hpp"
 #include "ops/batch_norm.hpp"
+#include "ops/bitcast.hpp"
 #include "ops/blocks.hpp"
 #include "ops/cached_attention.hpp"
 #include "ops/concat.hpp"
@@ -11,6 +12,7 @@
 #include "ops/conv_backward.hpp"
 #include "ops/cumsum.hpp"
 #include "ops/deconv.hpp"
+#include "ops/dft.hpp"
 #include "ops/dropout.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/gather.hpp"
@@ -25,6 +27,7 @@
 #include "ops/pool.hpp"
 #include "ops/positions.hpp"
 #include "ops/quantized_layers.hpp"
+#include "ops/random.hpp"
 #include "ops/rearrange.hpp"
 #include "ops/recurrent.hpp"
 #include "ops/reduce.hpp"
@@ -57,7 +60,8 @@ std::string_view version() { return TENON_VERSION; }
 void register_builtins(Registry& registry) {
   registry.add({std::make_shared<Chain>(), {}});
   registry.define<Copy, Reshape, Transpose, Slice, Broadcast>();
-  registry.define<Concat, Pad, Flip, DepthToSpace, SpaceToDepth, Triangle, Cumsum, TopK>();
+  registry.define<Concat, Pad, Flip, DepthToSpace, SpaceToDepth, Triangle, Bitcast, TopK>();
+  registry.define<Cumsum, Cumprod, LogCumSumExp, Dft>();
   registry.define<Gather, GatherBackward, GatherElements, GatherNd, ScatterElements, ScatterNd>();
   registry.define<OneHot, NonZero, NonMaxSuppression, Lstm, Gru>();
   registry.define<GridSample, GridSampleBackward, RoiAlign, RoiAlignBackward>();
@@ -67,7 +71,7 @@ void register_builtins(Registry& registry) {
   registry.define<BatchNorm, BatchNormTraining, BatchNormBackward, GroupNorm, GroupNormBackward>();
   registry.define<LayerNorm, LayerNormBackward, RmsNorm, RmsNormBackward, Lrn, LrnBackward>();
   registry.define<L2Normalize>();
-  registry.define<Resize, ResizeBackward, Dropout>();
+  registry.define<Resize, ResizeBackward, Dropout, Random>();
   registry.define<CrossEntropy, CrossEntropyBackward, MseLoss, MseLossBackward, SquaredNorm>();
   registry.define<SgdUpdate, AdamWUpdate>();
   registry.define<QuantizeAffine, DequantizeAffine, DynamicQuantize, QuantizedAdd>();

@@ -18,6 +18,7 @@ void optimize(Graph& graph, const CompileOptions& options) {
   widen_halves(graph);
   run(prefer_unsigned);
   run(keep_bytes);
+  run(block_layers);
   run(quantize_layers);
   run(fuse_quantized);
   run(matmul_to_linear);

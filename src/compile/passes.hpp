@@ -29,6 +29,10 @@ NDArray prefer_unsigned(Graph& graph, const Node& node);
 /// Views, pooling, sums and concatenations between a dequantise and a quantise work on bytes.
 NDArray keep_bytes(Graph& graph, const Node& node);
 
+/// A fixed matrix that is dequantised in blocks, or from four bits, stays packed for its layer or
+/// its gather.
+NDArray block_layers(Graph& graph, const Node& node);
+
 /// A layer on dequantised operands takes their bytes; on few rows, those of its weight suffice.
 NDArray quantize_layers(Graph& graph, const Node& node);
 

@@ -71,13 +71,6 @@ void add_run(const void* from, int64_t count, void* to) {
     totals[i] = sum_of(totals[i], static_cast<const From*>(from)[i]);
 }
 
-Cast plain_cast(DType from, DType to) {
-  if (from == to) return nullptr;
-  return with_element_type(to, [&]<class To>() {
-    return with_element_type(from, []<class From>() -> Cast { return cast_run<To, From>; });
-  });
-}
-
 /// The strides of `layout` once the block axis of `blocks` is split into block and lane.
 Dims split_strides(const Layout& layout, const Layout& blocks) {
   Dims strides = layout.strides;
@@ -87,6 +80,13 @@ Dims split_strides(const Layout& layout, const Layout& blocks) {
 }
 
 }  // namespace
+
+Cast plain_cast(DType from, DType to) {
+  if (from == to) return nullptr;
+  return with_element_type(to, [&]<class To>() {
+    return with_element_type(from, []<class From>() -> Cast { return cast_run<To, From>; });
+  });
+}
 
 void Converter::run(const std::byte* from, int64_t from_step, int64_t count, std::byte* to,
                     int64_t to_step) const {

@@ -7,6 +7,9 @@ namespace tenon {
 /// Casts `count` consecutive elements, or adds them to those at `to`.
 using Cast = void (*)(const void* from, int64_t count, void* to);
 
+/// One that is written without vectors; null if the dtypes are equal.
+Cast plain_cast(DType from, DType to);
+
 /// Carries runs of elements of one dtype into runs of another, whatever their steps.
 class Converter {
  public:

@@ -18,7 +18,7 @@ int64_t steps_along(const Desc& desc, size_t axis) {
 
 Desc::Desc(const Shape& sizes, DType type) : shape(sizes), dtype(type), present(true) {
   validate_shape(shape);
-  require(dtype <= DType::boolean, "there is no dtype number ", static_cast<int>(dtype));
+  require(dtype <= DType::u64, "there is no dtype number ", static_cast<int>(dtype));
   layout = Layout::row_major(shape);
 }
 

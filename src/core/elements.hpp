@@ -9,6 +9,11 @@
 
 namespace tenon {
 
+inline constexpr size_t dtype_count = static_cast<size_t>(DType::u64) + 1;
+
+/// Holds the values of every integer dtype.
+using AnyInteger = __int128_t;
+
 inline float bf16_to_float(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
 inline uint16_t float_to_bf16(float value) {
@@ -52,7 +57,7 @@ To convert(From value) {
     return std::bit_cast<Float16>(float_to_f16(static_cast<float>(value)));
   } else if constexpr (std::is_same_v<To, bool>) {
     return value != 0;
-  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From> && sizeof(To) <= 8) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
     if (value <= static_cast<From>(Limits::min())) return Limits::min();
@@ -74,6 +79,10 @@ decltype(auto) with_element_type(DType dtype, const Visit& visit) {
     case DType::u8: return visit.template operator()<uint8_t>();
     case DType::i32: return visit.template operator()<int32_t>();
     case DType::i64: return visit.template operator()<int64_t>();
+    case DType::i16: return visit.template operator()<int16_t>();
+    case DType::u16: return visit.template operator()<uint16_t>();
+    case DType::u32: return visit.template operator()<uint32_t>();
+    case DType::u64: return visit.template operator()<uint64_t>();
     default: return visit.template operator()<bool>();
   }
 }
@@ -105,11 +114,21 @@ inline void* advanced(void* data, int64_t elements, DType dtype) {
 
 /// Whether the integer changes on its way through a double.
 inline bool rounds_in_double(int64_t value) {
-  return static_cast<__int128_t>(static_cast<double>(value)) != value;
+  return static_cast<AnyInteger>(static_cast<double>(value)) != value;
 }
 
 /// Whether the dtype is bf16 or f16.
 constexpr bool is_half(DType dtype) { return dtype == DType::bf16 || dtype == DType::f16; }
+
+/// Whether the dtype has values that a double would round.
+constexpr bool is_wide_integer(DType dtype) { return dtype == DType::i64 || dtype == DType::u64; }
+
+/// The dtype whose loops compute for this one. Few arrays are i16, u16 or u32, so to keep the build
+/// short these borrow the loops of a signed dtype that holds them.
+constexpr DType loop_dtype(DType dtype) {
+  if (dtype == DType::i16 || dtype == DType::u16) return DType::i32;
+  return dtype == DType::u32 ? DType::i64 : dtype;
+}
 
 /// The distance from 1 to the next number of a floating dtype; 0 for the others.
 double epsilon_of(DType dtype);

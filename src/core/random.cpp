@@ -25,22 +25,24 @@ template <class Value>
 using Fill = FunctionRef<void(uint64_t key, int64_t first, int64_t count, Value* values)>;
 
 template <class Value>
-NDArray generate(const Shape& shape, DType dtype, Generator& generator, Fill<Value> fill) {
-  NDArray array = empty(shape, dtype);
-  void* const data = elements_of(array).data;
-  const uint64_t key = generator.draw();
-  const ThreadGuard threads(active_settings().threads);
-  parallel_for(array.size(), grain_for(32), [&](int64_t begin, int64_t end) {
+void write_values(const RandomElements& target, Fill<Value> fill) {
+  parallel_for(target.count, grain_for(32), [&](int64_t begin, int64_t end) {
     Value values[stretch];
     for (int64_t first = begin; first < end; first += stretch) {
       const int64_t count = std::min(stretch, end - first);
-      fill(key, first, count, values);
-      with_element_type(dtype, [&]<class T>() {
+      fill(target.key, first, count, values);
+      with_element_type(target.dtype, [&]<class T>() {
         for (int64_t i = 0; i < count; ++i)
-          static_cast<T*>(data)[first + i] = convert<T>(values[i]);
+          static_cast<T*>(target.data)[first + i] = convert<T>(values[i]);
       });
     }
   });
+}
+
+NDArray generate(const Shape& shape, DType dtype, Generator& generator, FunctionRef<void(const RandomElements&)> write) {
+  NDArray array = empty(shape, dtype);
+  const ThreadGuard threads(active_settings().threads);
+  write({generator.draw(), array.size(), dtype, elements_of(array).data});
   return array;
 }
 
@@ -107,21 +109,35 @@ uint64_t below(uint64_t bound, uint64_t bits) {
 
 bool holds(DType dtype, int64_t value) {
   return with_element_type(dtype,
-                           [&]<class T>() { return convert<int64_t>(convert<T>(value)) == value; });
+                           [&]<class T>() { return convert<AnyInteger>(convert<T>(value)) == value; });
 }
 
 }  // namespace
 
-uint64_t Generator::draw() { return random_bits(random_bits(seed_, 0), draws_++); }
-
-NDArray randn(const Shape& shape, Generator& generator, DType dtype) {
-  require(is_floating(dtype), "randn: needs a floating dtype, not ", dtype);
-  return generate<double>(shape, dtype, generator, [](auto... given) {
+void write_normal(const RandomElements& target) {
+  write_values<double>(target, [](auto... given) {
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx2")) return fill_normal_avx2(given...);
 #endif
     fill_normal(given...);
   });
+}
+
+void write_uniform(const RandomElements& target, DType coarsest) {
+  // Multiples of this step are exact in the dtype, so none rounds up to 1.
+  const double step = epsilon_of(coarsest) / 2;
+  const int dropped_bits = 64 + std::ilogb(step);
+  write_values<double>(target, [=](uint64_t key, int64_t first, int64_t count, double* values) {
+    for (int64_t i = 0; i < count; ++i)
+      values[i] = step * static_cast<int64_t>(random_bits(key, first + i) >> dropped_bits);
+  });
+}
+
+uint64_t Generator::draw() { return random_bits(random_bits(seed_, 0), draws_++); }
+
+NDArray randn(const Shape& shape, Generator& generator, DType dtype) {
+  require(is_floating(dtype), "randn: needs a floating dtype, not ", dtype);
+  return generate(shape, dtype, generator, [](const RandomElements& target) { write_normal(target); });
 }
 
 NDArray randn(const Shape& shape, uint64_t seed, DType dtype) {
@@ -131,14 +147,7 @@ NDArray randn(const Shape& shape, uint64_t seed, DType dtype) {
 
 NDArray rand(const Shape& shape, Generator& generator, DType dtype) {
   require(is_floating(dtype), "rand: needs a floating dtype, not ", dtype);
-  // Multiples of this step are exact in the dtype, so none rounds up to 1.
-  const double step = epsilon_of(dtype) / 2;
-  const int dropped_bits = 64 + std::ilogb(step);
-  const auto fill = [=](uint64_t key, int64_t first, int64_t count, double* values) {
-    for (int64_t i = 0; i < count; ++i)
-      values[i] = step * static_cast<int64_t>(random_bits(key, first + i) >> dropped_bits);
-  };
-  return generate<double>(shape, dtype, generator, fill);
+  return generate(shape, dtype, generator, [&](const RandomElements& target) { write_uniform(target, dtype); });
 }
 
 NDArray rand(const Shape& shape, uint64_t seed, DType dtype) {
@@ -155,7 +164,7 @@ NDArray randint(const Shape& shape, int64_t low, int64_t high, Generator& genera
     for (int64_t i = 0; i < count; ++i)
       values[i] = static_cast<int64_t>(low + below(choices, random_bits(key, first + i)));
   };
-  return generate<int64_t>(shape, dtype, generator, fill);
+  return generate(shape, dtype, generator, [&](const RandomElements& target) { write_values<int64_t>(target, fill); });
 }
 
 NDArray randint(const Shape& shape, int64_t low, int64_t high, uint64_t seed, DType dtype) {

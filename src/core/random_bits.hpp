@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "tenon/dtype.hpp"
+
 namespace tenon {
 
 /// The 64 random bits at `index` of the stream `key`, which is a Generator's draw (SplitMix64).
@@ -16,5 +18,17 @@ constexpr uint64_t random_bits(uint64_t key, uint64_t index) {
 constexpr double unit_interval(uint64_t bits) {
   return static_cast<double>(static_cast<int64_t>(bits >> 11)) * 0x1p-53;
 }
+
+/// Where the numbers of one draw go.
+struct RandomElements {
+  uint64_t key;
+  int64_t count;
+  DType dtype;
+  void* data;
+};
+
+/// These two use the available threads. Uniform numbers are below 1 even once rounded to `coarsest`.
+void write_normal(const RandomElements& target);
+void write_uniform(const RandomElements& target, DType coarsest);
 
 }  // namespace tenon

@@ -12,36 +12,41 @@ namespace {
 // The values that are alive at one point of a segment or a block.
 class Frame {
  public:
-  Frame(const Program& program, const Slots& slots, const Arrays& arrays) : program_(program) {
-    put(slots, arrays);
+  Frame(const Program& program, const Slots& slots, const Items& items) : program_(program) {
+    put(slots, items);
   }
 
-  Arrays get(const Slots& slots) const {
-    Arrays arrays;
-    arrays.reserve(slots.size());
+  Items get(const Slots& slots) const {
+    Items items;
+    items.reserve(slots.size());
     for (const Slot slot : slots) {
       const NDArray fixed = slot == no_slot ? NDArray() : program_.values[slot].array;
-      arrays.push_back(slot == no_slot || fixed.defined() ? fixed : arrays_.at(slot));
+      items.push_back(slot == no_slot || fixed.defined() ? fixed : items_.at(slot));
     }
-    return arrays;
+    return items;
   }
 
-  void put(const Slots& slots, const Arrays& arrays) {
+  void put(const Slots& slots, const Items& items) {
     for (size_t index = 0; index < slots.size(); ++index) {
       if (slots[index] == no_slot) continue;
-      if (index >= arrays.size() || !arrays[index].defined()) fail({"it has no output ", index});
-      arrays_[slots[index]] = arrays[index];
+      const bool may_be_empty = program_.values[slots[index]].is_container;
+      if (index >= items.size() || (items[index].is_empty() && !may_be_empty)) fail({"it has no output ", index});
+      items_[slots[index]] = items[index];
     }
   }
 
   void drop(const Slots& slots) {
-    for (const Slot slot : slots) arrays_.erase(slot);
+    for (const Slot slot : slots) items_.erase(slot);
   }
 
  private:
   const Program& program_;
-  std::unordered_map<Slot, NDArray> arrays_;
+  std::unordered_map<Slot, Item> items_;
 };
+
+Items as_items(const NDArray& result) { return {result}; }
+Items as_items(const Arrays& results) { return items_of(results); }
+Items as_items(Items results) { return results; }
 
 void run_step(const Program& program, const Step& step, Frame& frame) {
   throw_if_cancelled();
@@ -51,7 +56,7 @@ void run_step(const Program& program, const Step& step, Frame& frame) {
     if (step.keeps_f32) in_f32.emplace(Settings{.precision = Precision::f32});
     const Call call(program, step, frame.get(step.inputs));
     frame.put(step.outputs,
-              std::visit([&](const auto import) { return Arrays{import(call)}; }, step.op->import));
+              std::visit([&](const auto import) { return as_items(import(call)); }, step.op->import));
   } catch (const Error&) {
     rethrow_with(text({"node '", step.name, "' (", step.type, "): "}));
   }
@@ -66,7 +71,7 @@ const Block& block_named(const Step& step, std::string_view name) {
 
 }  // namespace
 
-Arrays interpret(const Program& program, const Segment& segment, const Arrays& inputs) {
+Items interpret(const Program& program, const Segment& segment, const Items& inputs) {
   Frame frame(program, segment.inputs, inputs);
   for (size_t index = 0; index < segment.steps.size(); ++index) {
     run_step(program, program.steps[segment.steps[index]], frame);
@@ -75,17 +80,17 @@ Arrays interpret(const Program& program, const Segment& segment, const Arrays& i
   return frame.get(segment.outputs);
 }
 
-Arrays run_block(const Program& program, const Block& block, const Arrays& inputs,
+Items run_block(const Program& program, const Block& block, const Items& inputs,
                  const SegmentObserver& observer) {
   throw_if_cancelled();
-  const auto run = [&](const Segment& segment, const Arrays& arrays) {
-    if (observer) observer(segment, arrays);
-    if (segment.compiled) return (*segment.compiled)(arrays);
+  const auto run = [&](const Segment& segment, const Items& items) {
+    if (observer) observer(segment, items);
+    if (segment.compiled) return items_of((*segment.compiled)(arrays_of(items)));
     // Eager calls in bf16 would give values other dtypes than the model declares.
     std::optional<Scope> in_f32;
-    if (std::ranges::none_of(arrays, is_traced))
+    if (std::ranges::none_of(items, is_traced, &Item::array))
       in_f32.emplace(Settings{.precision = Precision::f32});
-    return interpret(program, segment, arrays);
+    return interpret(program, segment, items);
   };
   if (block.segments.size() == 1) return run(block.segments[0], inputs);
   Frame frame(program, block.inputs, inputs);
@@ -96,13 +101,13 @@ Arrays run_block(const Program& program, const Block& block, const Arrays& input
   return frame.get(block.outputs);
 }
 
-Arrays Call::run_graph(std::string_view name, Arrays arguments) const {
+Items Call::run_graph(std::string_view name, Items arguments) const {
   const Block& block = block_named(step_, name);
   if (arguments.size() != block.input_count) {
     fail(
         {"its graph ", name, " takes ", block.input_count, " inputs, but gets ", arguments.size()});
   }
-  auto outer = arrays_.begin() + static_cast<ptrdiff_t>(step_.input_count);
+  auto outer = items_.begin() + static_cast<ptrdiff_t>(step_.input_count);
   for (const Block& earlier : std::span(step_.blocks.data(), &block)) {
     outer += static_cast<ptrdiff_t>(earlier.inputs.size() - earlier.input_count);
   }
@@ -113,12 +118,12 @@ Arrays Call::run_graph(std::string_view name, Arrays arguments) const {
 
 // A body is one node, so f16 and bf16 pass through it in f32 and are rounded once.
 Arrays Call::run_function() const {
-  Arrays given = with_each(widened).arrays_;
+  Arrays given;
+  for (size_t input = 0; input < input_count(); ++input) given.push_back(has(input) ? widened((*this)[input]) : NDArray());
   const std::shared_ptr<const Program> body =
       step_.function->body_for(given, step_.is_eager ? program_.options : std::nullopt);
-  given.resize(input_count());
   std::erase_if(given, [](const NDArray& array) { return !array.defined(); });
-  const Arrays results = run_block(*body, body->main, given);
+  const Arrays results = arrays_of(run_block(*body, body->main, items_of(given)));
   Arrays outputs(output_count());
   for (size_t output = 0, next = 0; output < outputs.size(); ++output) {
     if (!wants(output)) continue;

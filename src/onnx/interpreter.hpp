@@ -5,13 +5,13 @@
 namespace tenon::onnx {
 
 /// Calls the importer of each of a segment's steps. It is the function that gets compiled.
-Arrays interpret(const Program& program, const Segment& segment, const Arrays& inputs);
+Items interpret(const Program& program, const Segment& segment, const Items& inputs);
 
 /// Sees each segment of a block just before it runs.
-using SegmentObserver = std::function<void(const Segment& segment, const Arrays& inputs)>;
+using SegmentObserver = std::function<void(const Segment& segment, const Items& inputs)>;
 
 /// The outputs of a block, from all its inputs. They may be views of inputs or weights.
-Arrays run_block(const Program& program, const Block& block, const Arrays& inputs,
+Items run_block(const Program& program, const Block& block, const Items& inputs,
                  const SegmentObserver& observer = {});
 
 }  // namespace tenon::onnx

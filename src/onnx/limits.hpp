@@ -21,6 +21,11 @@ inline constexpr size_t max_parts = 10'000'000;
 /// The elements of an array that a few bytes describe: a sparse tensor, a Range or an EyeLike.
 inline constexpr int64_t max_generated_elements = int64_t{1} << 28;
 
+inline void check_generated(double elements) {
+  if (elements <= max_generated_elements) return;
+  fail<Unsupported>({"it would make more than ", max_generated_elements, " elements"});
+}
+
 inline void check_node_count(size_t count) {
   if (count > max_nodes) fail<Unsupported>({"it has more than ", max_nodes, " nodes"});
 }

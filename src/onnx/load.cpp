@@ -1,7 +1,6 @@
 #include "onnx/lower.hpp"
 #include "onnx/model_state.hpp"
 #include "onnx/node_names.hpp"
-#include "onnx/segments.hpp"
 #include "onnx/weights.hpp"
 
 namespace tenon {
@@ -29,6 +28,8 @@ ModelInfo describe(const ModelFile& file, std::vector<std::string> unsupported) 
   for (const Declaration& output : file.graph.outputs) info.outputs.push_back(output.info);
   add_counts(file.graph, info);
   info.unsupported = std::move(unsupported);
+  info.metadata = {std::string(file.producer), std::string(file.domain), file.version, std::string(file.description), std::string(file.graph.description)};
+  for (const auto& [key, value] : file.metadata) info.metadata.properties.emplace(key, value);
   return info;
 }
 
@@ -91,11 +92,8 @@ Model load(std::string_view bytes, const std::string& label, Weights weights,
                                         .grow_in_place = options.grow_in_place};
     }
     mark_f32_steps(*program, options.keep_f32);
-    plan_segments(*program);
-    std::vector<bool> fresh;
-    for (size_t output = 0; output < program->main.outputs.size(); ++output)
-      fresh.push_back(is_fresh(*program, program->main, output));
-    return detail::ModelState{describe(file, {}), settings, std::move(program), fresh}.into_model();
+    const auto whole = std::make_shared<const Planned>(describe(file, {}), std::move(program));
+    return detail::ModelState::model_of(whole, whole, settings, options.seed);
   });
 }
 

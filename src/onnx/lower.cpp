@@ -4,13 +4,16 @@
 #include <set>
 #include <unordered_map>
 
+#include "onnx/draws.hpp"
 #include "onnx/element_types.hpp"
 #include "onnx/limits.hpp"
 #include "onnx/local_functions.hpp"
 #include "onnx/segments.hpp"
 #include "onnx/typed_function.hpp"
+#include "onnx/value_types.hpp"
 #include "onnx/weights.hpp"
 #include "tenon/creation.hpp"
+#include "tenon/ops/views.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -26,6 +29,7 @@ struct Place {
   int depth = 0;
   Block& block;
   std::unordered_map<std::string_view, Slot> slots;
+  bool is_given_containers = false;  ///< Then so may be the inputs that a subgraph leaves untyped.
 
   Slot slot(std::string_view name) const {
     if (name.empty()) return no_slot;
@@ -51,6 +55,14 @@ std::vector<bool> named_outputs(const Node& node) {
   std::vector<bool> is_named;
   for (const std::string_view name : node.outputs) is_named.push_back(!name.empty());
   return is_named;
+}
+
+InputSet named_among(const Names& names) {
+  InputSet named;
+  for (size_t index = 0; index < names.size(); ++index) {
+    if (!names[index].empty()) named.insert(index);
+  }
+  return named;
 }
 
 NodeOutline outline_of(const Node& node, const Bindings& bindings, const Step& step) {
@@ -86,6 +98,13 @@ Value declared_value(const ValueInfo& input) {
 
 constexpr Operator function_call = {"", [](const Call& call) { return call.run_function(); }};
 
+NDArray unpacked(const NDArray& bytes, int64_t type, const Shape& shape) {
+  return reshape(find_narrow_type(type)->unpacked(bytes, shape.product()), shape);
+}
+
+// As a step on weights it becomes part of a constant's recipe, and the file's bytes stay as they are.
+constexpr Operator unpacking = {"", [](const Call& call) { return unpacked(call[0], call.node.integer("type"), call.node.integers("shape")); }};
+
 class Lowerer {
  public:
   Lowerer(const std::vector<Function>& functions, Weights* weights)
@@ -95,6 +114,9 @@ class Lowerer {
     const Bindings none;
     Place place{file.opsets, none, "", 0, program_->main};
     add_graph(file.graph, place);
+    for (const auto& [name, slot] : place.slots) {
+      if (slot != no_slot && !lacks_.contains(slot)) program_->names.emplace_back(name, slot);
+    }
     return finish();
   }
 
@@ -131,12 +153,23 @@ class Lowerer {
     const auto [entry, is_new] = tensors_.try_emplace(&tensor);
     if (!is_new) return entry->second;
     std::vector<std::string> lacks;
-    if (!find_dtype(tensor.type)) lacks.push_back("type " + element_type_name(tensor.type));
+    const bool is_narrow = find_narrow_type(tensor.type) && tensor.sparse_parts.empty();
+    if (!find_dtype(tensor.type) && !is_narrow) lacks.push_back("type " + element_type_name(tensor.type));
     if (tensor.dims.size() > max_rank) lacks.push_back(text({"rank above ", max_rank}));
     const bool is_wanted = weights_ != nullptr && unsupported_.empty() && lacks.empty();
     entry->second = add_value({Source::weights, is_wanted ? weights_->load(tensor) : NDArray()});
+    if (is_narrow) entry->second = add_unpacking(tensor, entry->second);
     if (!lacks.empty()) lacks_[entry->second] = std::move(lacks);
     return entry->second;
+  }
+
+  Slot add_unpacking(const Tensor& tensor, Slot bytes) {
+    Step step{.name = printable(tensor.name), .type = element_type_name(tensor.type), .op = &unpacking, .inputs = {bytes}, .input_count = 1};
+    step.attributes.add("type", {AttributeValue::integer, {tensor.type}});
+    step.attributes.add("shape", {AttributeValue::integers, tensor.dims});
+    const Slot slot = add_step(std::move(step), {true}, program_->main)[0];
+    program_->values[slot].narrow_type = find_narrow_type(tensor.type);
+    return slot;
   }
 
   // A constant that Tenon cannot hold matters only once something uses it.
@@ -149,19 +182,24 @@ class Lowerer {
   void add_graph(const Graph& graph, Place& place) {
     spend(graph.inputs.size() + graph.initializers.size() + graph.outputs.size());
     Block& block = place.block;
+    const bool is_main = &block == &program_->main;
+    const auto check = [&](const Declaration& value) {
+      if (!value.unsupported.empty() && (is_main || !value.is_container)) unsupported_.insert(value.unsupported);
+    };
     Slots own_inputs;
     for (const Declaration& input : graph.inputs) {
-      if (!input.unsupported.empty()) unsupported_.insert(input.unsupported);
-      const bool is_main = &block == &program_->main;
-      own_inputs.push_back(place.slots[input.name] = add_value(is_main ? declared_value(input.info)
-                                                                       : Value{.varies = true}));
+      check(input);
+      Value value = is_main ? declared_value(input.info) : Value{.varies = true};
+      value.is_container = input.is_container || (place.is_given_containers && !input.info.dtype);
+      value.narrow_type = find_narrow_type(input.element_type);
+      own_inputs.push_back(place.slots[input.name] = add_value(std::move(value)));
     }
     block.inputs.insert(block.inputs.begin(), own_inputs.begin(), own_inputs.end());
     block.input_count = own_inputs.size();
     for (const Tensor& tensor : graph.initializers) place.slots[tensor.name] = add_tensor(tensor);
     for (const Node& node : graph.nodes) add_node(node, place);
     for (const Declaration& output : graph.outputs) {
-      if (!output.unsupported.empty()) unsupported_.insert(output.unsupported);
+      check(output);
       block.outputs.push_back(place.slot(output.name));
       if (block.outputs.back() == no_slot) fail<FileError>({"an output of a graph has no value"});
       use(block.outputs.back());
@@ -174,10 +212,11 @@ class Lowerer {
     fail<Unsupported>({"graphs and functions are nested more than ", max_nesting, " deep"});
   }
 
-  Block subgraph(std::string_view name, const Graph& graph, const Place& outer) {
+  Block subgraph(std::string_view name, const Graph& graph, const Place& outer, const Step& step) {
     spend(graph.outer_names.size());
     Block block{printable(name)};
     Place place{outer.opsets, outer.bindings, "", deeper(outer), block};
+    place.is_given_containers = step.type == "Loop" && std::ranges::any_of(step.inputs, [&](Slot slot) { return slot != no_slot && program_->values[slot].is_container; });
     std::set<Slot> captured;
     for (const std::string_view outer_name : graph.outer_names) {
       const Slot slot = place.slots[outer_name] = outer.slot(outer_name);
@@ -232,7 +271,8 @@ class Lowerer {
     Step step{.name = name, .type = operator_name(node), .attributes = {opset}};
     for (const std::string_view input : node.inputs) step.inputs.push_back(place.slot(input));
     step.input_count = step.inputs.size();
-    step.attributes.named_outputs = std::ranges::count(named_outputs(node), true);
+    step.attributes.named_inputs = named_among(node.inputs);
+    step.attributes.named_outputs = named_among(node.outputs);
 
     const Function* const local = functions_.find(node);
     const bool is_standard = node.domain.empty() && opset >= 1 && opset <= latest_opset;
@@ -263,7 +303,17 @@ class Lowerer {
       refusal = step.traits.refusal(step.attributes);
     }
     if (!refusal.empty()) unsupported_.insert(step.type + " " + refusal);
-    return add_step(std::move(step), node, place.block);
+    if (step.traits.is_dynamic_if != nullptr) step.traits.is_dynamic = step.traits.is_dynamic_if(step.attributes);
+    step.traits.draws = needs_draw(*program_, step);
+    if (step.traits.draws) step.inputs.push_back(add_draw(step, place.block));
+    return add_step(std::move(step), named_outputs(node), place.block);
+  }
+
+  Slot add_draw(const Step& user, Block& block) {
+    const Slot slot = add_step(drawing_step(user, std::ssize(program_->steps)), {true}, block)[0];
+    program_->values[slot].varies = false;
+    std::rotate(block.steps.begin(), block.steps.end() - 1, block.steps.end());
+    return slot;
   }
 
   Slots add_constant(const Node& node, const Bindings& bindings) {
@@ -298,7 +348,11 @@ class Lowerer {
       if (attribute.tensor) {
         const Slot slot = add_tensor(*attribute.tensor);
         use(slot);
-        step.attributes.tensor = program_->values[slot].array;
+        const Value& value = program_->values[slot];
+        const Slot stored = value.narrow_type ? program_->steps[value.producer].inputs[0] : slot;
+        NDArray& array = step.attributes.tensor = program_->values[stored].array;
+        if (value.narrow_type && array.defined()) array = unpacked(array, attribute.tensor->type, attribute.tensor->dims);
+        step.attributes.tensor_type = value.narrow_type;
       }
       if (!attribute.graph) continue;
       // Its outer names would be those of the function's caller.
@@ -306,20 +360,20 @@ class Lowerer {
         unsupported_.insert("a function's graph attribute that uses outer values");
         continue;
       }
-      const Block& block = step.blocks.emplace_back(subgraph(own.name, *attribute.graph, place));
+      const Block& block = step.blocks.emplace_back(subgraph(own.name, *attribute.graph, place, step));
       const auto outer = block.inputs.begin() + static_cast<ptrdiff_t>(block.input_count);
       step.inputs.insert(step.inputs.end(), outer, block.inputs.end());
     }
   }
 
-  Slots add_step(Step step, const Node& node, Block& block) {
+  Slots add_step(Step step, const std::vector<bool>& outputs, Block& block) {
     const auto id = static_cast<StepId>(program_->steps.size());
     const Source source = classify(*program_, step);
     const bool varies = source != Source::weights && gives_varying_shapes(*program_, step);
-    for (const std::string_view name : node.outputs) {
-      step.outputs.push_back(
-          name.empty() ? no_slot : add_value({.source = source, .producer = id, .varies = varies}));
+    for (const bool is_named : outputs) {
+      step.outputs.push_back(is_named ? add_value({.source = source, .producer = id, .varies = varies}) : no_slot);
     }
+    note_output_types(*program_, step);
     if (source != Source::weights) block.steps.push_back(id);
     return program_->steps.emplace_back(std::move(step)).outputs;
   }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "onnx/draws.hpp"
 #include "onnx/interpreter.hpp"
 #include "onnx/model_state.hpp"
 #include "tenon/creation.hpp"
@@ -30,7 +31,9 @@ bool fits(const NDArray& array, const ValueInfo& declared) {
                                                });
 }
 
-Arrays ordered_inputs(const Declarations& declared, const NamedArrays& given) {
+// The inputs of the whole model that this part of it does not need may be given too.
+Arrays ordered_inputs(const detail::ModelState& state, const NamedArrays& given) {
+  const Declarations& declared = state.part->info.inputs;
   Arrays arrays;
   arrays.reserve(declared.size());
   for (const ValueInfo& input : declared) {
@@ -42,7 +45,8 @@ Arrays ordered_inputs(const Declarations& declared, const NamedArrays& given) {
           ", but the model expects ", input.type});
   }
   if (arrays.size() == declared.size() && arrays.size() == given.size()) return arrays;
-  for (const auto& [name, array] : given) check_name(name, declared, "input");
+  for (const auto& [name, array] : given) check_name(name, state.whole->info.inputs, "input");
+  if (arrays.size() == declared.size()) return arrays;
   fail({"the input ", quote(declared[arrays.size()].name), " is missing; the model's inputs are ",
         summary(declared)});
 }
@@ -64,10 +68,10 @@ std::string disagreement(const Declarations& declared, const Arrays& inputs) {
   return {};
 }
 
-Arrays zeros_for(const Declarations& declared, const NamedShapes& shapes) {
-  for (const auto& [name, shape] : shapes) check_name(name, declared, "input");
+Arrays zeros_for(const detail::ModelState& state, const NamedShapes& shapes) {
+  for (const auto& [name, shape] : shapes) check_name(name, state.whole->info.inputs, "input");
   NamedArrays arrays;
-  for (const ValueInfo& input : declared) {
+  for (const ValueInfo& input : state.part->info.inputs) {
     const auto is_fixed = [](const Dimension& axis) { return axis.size >= 0; };
     Shape shape;
     if (shapes.contains(input.name)) {
@@ -79,7 +83,7 @@ Arrays zeros_for(const Declarations& declared, const NamedShapes& shapes) {
     }
     arrays[input.name] = zeros(shape, input.dtype.value_or(DType::f32));
   }
-  return ordered_inputs(declared, arrays);
+  return ordered_inputs(state, arrays);
 }
 
 // The whole model as one compiled function, or null if it is not one.
@@ -95,18 +99,21 @@ NDArray copy_without_gradient(const NDArray& result) {
   return compile([](const Arrays& inputs) { return inputs; })({result})[0];
 }
 
-Arrays run_in_segments(const detail::ModelState& state, const Arrays& inputs, const Arrays& targets,
+// `run` counts the model's runs, which is all that tells their random numbers apart.
+Arrays run_in_segments(const detail::ModelState& state, uint64_t run, const Arrays& inputs, const Arrays& targets,
                        const onnx::SegmentObserver& observer = {}) {
   const Scope scope(state.settings);
-  Arrays results = onnx::run_block(*state.program, state.program->main, inputs, observer);
+  const onnx::RunDraws draws(state.seed, state.chosen_seed.has_value(), run);
+  const onnx::Program& program = *state.part->program;
+  Arrays results = arrays_of(onnx::run_block(program, program.main, onnx::items_of(inputs), observer));
   // Every check and copy comes before the first write, since a target may also be an input.
   for (size_t output = 0; output < results.size(); ++output) {
-    if (!state.fresh_outputs[output]) results[output] = copy_without_gradient(results[output]);
+    if (!state.part->fresh_outputs[output]) results[output] = copy_without_gradient(results[output]);
     const NDArray& result = results[output];
     if (output >= targets.size() || !targets[output].defined()) continue;
     const NDArray& target = targets[output];
     if (target.shape() == result.shape() && target.dtype() == result.dtype()) continue;
-    fail({"the output ", quote(state.info.outputs[output].name), " is ", result.dtype(),
+    fail({"the output ", quote(state.part->info.outputs[output].name), " is ", result.dtype(),
           result.shape(), ", but its array is ", target.dtype(), target.shape()});
   }
   for (size_t output = 0; output < targets.size(); ++output) {
@@ -135,18 +142,18 @@ Arrays ordered_outputs(const Declarations& declared, const NamedArrays& given) {
 
 }  // namespace
 
-const ModelInfo& Model::info() const { return state_->info; }
+const ModelInfo& Model::info() const { return state_->part->info; }
 
 NamedArrays Model::run(const NamedArrays& inputs) const { return run(inputs, {}); }
 
 NamedArrays Model::run(const NamedArrays& inputs, const NamedArrays& outputs) const {
   const ModelInfo& declared = info();
-  const Arrays arrays = ordered_inputs(declared.inputs, inputs);
+  const Arrays arrays = ordered_inputs(*state_, inputs);
   const Arrays targets = ordered_outputs(declared.outputs, outputs);
   try {
-    const Compiled* const function = single_function(*state_->program);
+    const Compiled* const function = single_function(*state_->part->program);
     Arrays results = function != nullptr ? function->run(arrays, targets)
-                                         : run_in_segments(*state_, arrays, targets);
+                                         : run_in_segments(*state_, state_->runs++, arrays, targets);
     NamedArrays named;
     for (size_t output = 0; output < results.size(); ++output) {
       named[declared.outputs[output].name] = std::move(results[output]);
@@ -160,26 +167,26 @@ NamedArrays Model::run(const NamedArrays& inputs, const NamedArrays& outputs) co
 }
 
 void Model::prepare(const NamedShapes& shapes) const {
-  const Arrays arrays = zeros_for(inputs(), shapes);
-  if (const Compiled* const function = single_function(*state_->program)) {
+  const Arrays arrays = zeros_for(*state_, shapes);
+  if (const Compiled* const function = single_function(*state_->part->program)) {
     function->prepare(arrays);
   } else {
-    run_in_segments(*state_, arrays, {});
+    run_in_segments(*state_, 0, arrays, {});
   }
 }
 
 std::string Model::graphviz(const NamedShapes& shapes) const {
-  if (!state_->program->options) fail({"a model that is not compiled has no fused graph"});
-  const Arrays arrays = zeros_for(inputs(), shapes);
-  if (const Compiled* const function = single_function(*state_->program)) {
+  if (!state_->part->program->options) fail({"a model that is not compiled has no fused graph"});
+  const Arrays arrays = zeros_for(*state_, shapes);
+  if (const Compiled* const function = single_function(*state_->part->program)) {
     return function->graphviz(arrays);
   }
   std::string graphs;
-  run_in_segments(*state_, arrays, {}, [&](const onnx::Segment& segment, const Arrays& given) {
+  run_in_segments(*state_, 0, arrays, {}, [&](const onnx::Segment& segment, const onnx::Items& given) {
     if (segment.compiled) {
-      graphs += segment.compiled->graphviz(given);
-    } else {
-      const onnx::Step& step = state_->program->steps[segment.steps.back()];
+      graphs += segment.compiled->graphviz(arrays_of(given));
+    } else if (!segment.steps.empty()) {
+      const onnx::Step& step = state_->part->program->steps[segment.steps.back()];
       graphs += onnx::text({"// not compiled: ", step.name, " (", step.type, ")\n"});
     }
   });

@@ -1,6 +1,7 @@
 #include "onnx/operator.hpp"
 
 #include "onnx/program.hpp"
+#include "tenon/creation.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -16,11 +17,27 @@ const AttributeValue* typed(const NodeAttributes& node, std::string_view name, i
 
 }  // namespace
 
+const NDArray& Item::as_array() const {
+  if (!array.defined()) fail({"it needs an array where it has ", sequence ? "a sequence" : "an empty optional"});
+  return array;
+}
+
+Arrays arrays_of(const Items& items) {
+  Arrays arrays;
+  arrays.reserve(items.size());
+  for (const Item& item : items) arrays.push_back(item.as_array());
+  return arrays;
+}
+
 const AttributeValue* NodeAttributes::find(std::string_view name) const {
   for (const auto& [own_name, value] : values) {
     if (own_name == name) return value.get();
   }
   return nullptr;
+}
+
+void NodeAttributes::add(std::string name, AttributeValue value) {
+  values.emplace_back(std::move(name), std::make_shared<AttributeValue>(std::move(value)));
 }
 
 int64_t NodeAttributes::integer(std::string_view name, std::optional<int64_t> fallback) const {
@@ -59,14 +76,23 @@ std::vector<std::string> NodeAttributes::texts(std::string_view name) const {
   return value != nullptr ? value->text_values : std::vector<std::string>();
 }
 
-Call::Call(const Program& program, const Step& step, Arrays arrays)
-    : node(step.attributes), program_(program), step_(step), arrays_(std::move(arrays)) {}
+Call::Call(const Program& program, const Step& step, Items items)
+    : node(step.attributes), program_(program), step_(step), items_(std::move(items)) {}
 
 size_t Call::input_count() const { return step_.input_count; }
 
 const NDArray& Call::operator[](size_t input) const {
   if (!has(input)) fail({"its input ", input, " is missing"});
-  return arrays_[input];
+  return items_[input].as_array();
+}
+
+const Arrays& Call::sequence(size_t input) const {
+  if (!has(input) || !items_[input].sequence) fail({"its input ", input, " must be a sequence"});
+  return *items_[input].sequence;
+}
+
+std::optional<NarrowType> Call::narrow_type(size_t input) const {
+  return has(input) ? program_.values[step_.inputs[input]].narrow_type : std::nullopt;
 }
 
 Arrays Call::inputs(size_t first) const {
@@ -77,12 +103,12 @@ Arrays Call::inputs(size_t first) const {
 
 std::vector<int64_t> Call::integers(size_t input) const {
   if (!has(input)) return {};
-  return arrays_[input].astype(DType::i64).to_vector<int64_t>();
+  return (*this)[input].astype(DType::i64).to_vector<int64_t>();
 }
 
 std::vector<double> Call::reals(size_t input) const {
   if (!has(input)) return {};
-  return arrays_[input].astype(DType::f64).to_vector<double>();
+  return (*this)[input].astype(DType::f64).to_vector<double>();
 }
 
 std::vector<int64_t> Call::integers(std::string_view name, size_t input, int64_t since) const {
@@ -92,7 +118,7 @@ std::vector<int64_t> Call::integers(std::string_view name, size_t input, int64_t
 }
 
 Sizes Call::sizes(size_t input) const {
-  return has(input) ? sized::from_array(arrays_[input]) : Sizes{};
+  return has(input) ? sized::from_array((*this)[input]) : Sizes{};
 }
 
 Sizes Call::sizes(std::string_view name, size_t input, int64_t since) const {
@@ -110,11 +136,17 @@ Size Call::size(size_t input) const {
 }
 
 Call Call::with_each(const std::function<NDArray(const NDArray&)>& change) const {
-  Arrays arrays = arrays_;
-  for (NDArray& array : arrays) {
-    if (array.defined()) array = change(array);
+  Items items = items_;
+  for (Item& item : items) {
+    if (item.array.defined()) item = change(item.array);
   }
-  return {program_, step_, std::move(arrays)};
+  return {program_, step_, std::move(items)};
+}
+
+Call Call::with(size_t input, const NDArray& array) const {
+  Items items = items_;
+  items.at(input) = array;
+  return {program_, step_, std::move(items)};
 }
 
 size_t Call::output_count() const { return step_.outputs.size(); }
@@ -125,6 +157,10 @@ bool Call::wants(size_t output) const {
 
 NDArray widened(const NDArray& x) {
   return x.dtype() == DType::f16 || x.dtype() == DType::bf16 ? x.astype(DType::f32) : x;
+}
+
+NDArray filled_like(const NDArray& x, double value, DType dtype) {
+  return sized::broadcast_to(full({}, value, dtype), sized::shape(x));
 }
 
 NDArray positions_of(const NDArray& x, int64_t axis) { return sized::arange(sized::size(x, axis)); }

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "onnx/attribute_value.hpp"
+#include "onnx/element_types.hpp"
 #include "onnx/messages.hpp"
 #include "tenon/ndarray.hpp"
 #include "tenon/onnx.hpp"
@@ -15,6 +16,44 @@
 // results in operators/, using Tenon's eager functions, and give it a row in that file's table.
 
 namespace tenon::onnx {
+
+/// Positions among a node's inputs, or among its outputs.
+class InputSet {
+ public:
+  static constexpr size_t capacity = 32;
+
+  constexpr InputSet() = default;
+  constexpr InputSet(std::initializer_list<size_t> inputs) {
+    for (const size_t input : inputs) insert(input);
+  }
+  constexpr void insert(size_t input) { bits_ |= input < capacity ? 1U << input : 0; }
+  bool empty() const { return bits_ == 0; }
+  bool has_any_from(size_t first) const { return bits_ >> first != 0; }
+  bool contains(size_t input) const { return input < capacity && (bits_ >> input & 1) != 0; }
+
+ private:
+  uint32_t bits_ = 0;
+};
+
+/// What a value of a graph holds: an array, a sequence of arrays, or neither, as an empty optional
+/// and an input that is left out do. An optional that is not empty is its element.
+struct Item {
+  Item(NDArray value = {}) : array(std::move(value)) {}
+  explicit Item(Arrays values) : sequence(std::make_shared<const Arrays>(std::move(values))) {}
+
+  bool is_empty() const { return !array.defined() && !sequence; }
+  /// Throws unless it is an array.
+  const NDArray& as_array() const;
+
+  NDArray array;
+  std::shared_ptr<const Arrays> sequence;
+};
+
+using Items = std::vector<Item>;
+
+/// Throws unless each is an array.
+Arrays arrays_of(const Items& items);
+inline Items items_of(const Arrays& arrays) { return {arrays.begin(), arrays.end()}; }
 
 /// A node's attributes, and the opset that gives them their meaning. Reading one as the wrong type
 /// throws, and so does reading a missing one without a default.
@@ -30,11 +69,14 @@ struct NodeAttributes {
   std::vector<std::string> texts(std::string_view name) const;
 
   const AttributeValue* find(std::string_view name) const;
+  void add(std::string name, AttributeValue value);
 
   int64_t opset = 0;
-  size_t named_outputs = 0;
+  InputSet named_inputs;
+  InputSet named_outputs;
   std::vector<std::pair<std::string, std::shared_ptr<const AttributeValue>>> values;
   NDArray tensor;  ///< That of its tensor attribute, if it has one.
+  std::optional<NarrowType> tensor_type;  ///< If that holds narrow integers.
 };
 
 struct Program;
@@ -43,19 +85,26 @@ struct Step;
 /// One execution of a node.
 class Call {
  public:
-  /// `arrays` are the node's inputs, then the outer values that its subgraphs use.
-  Call(const Program& program, const Step& step, Arrays arrays);
+  /// `items` are the node's inputs, then its draw or the outer values that its subgraphs use.
+  Call(const Program& program, const Step& step, Items items);
 
   const NodeAttributes& node;
 
   size_t input_count() const;
-  bool has(size_t input) const { return input < input_count() && arrays_[input].defined(); }
+  bool has(size_t input) const { return input < input_count() && !items_[input].is_empty(); }
   /// An input; throws if it is left out.
   const NDArray& operator[](size_t input) const;
   /// An input, undefined if it is left out.
-  NDArray optional(size_t input) const { return has(input) ? arrays_[input] : NDArray(); }
+  NDArray optional(size_t input) const { return has(input) ? (*this)[input] : NDArray(); }
   /// The inputs from `first` on; throws if one is left out.
   Arrays inputs(size_t first = 0) const;
+  /// An input of any kind, and one that must be a sequence.
+  Item item(size_t input) const { return has(input) ? items_[input] : Item(); }
+  const Arrays& sequence(size_t input) const;
+  /// The type of an input whose bytes stand for narrower integers.
+  std::optional<NarrowType> narrow_type(size_t input) const;
+  /// For an operator that `draws`: an i64 that is another in each run of the node.
+  const NDArray& draw() const { return items_.back().array; }
 
   /// The elements of an input that the operator's row says it reads; none if it is left out.
   std::vector<int64_t> integers(size_t input) const;
@@ -71,13 +120,15 @@ class Call {
 
   /// The same call on what `change` makes of each input and outer value.
   Call with_each(const std::function<NDArray(const NDArray&)>& change) const;
+  /// The same call with another input.
+  Call with(size_t input, const NDArray& array) const;
 
   size_t output_count() const;
   /// Whether the node names this output.
   bool wants(size_t output) const;
 
   /// The outputs of the graph in an attribute.
-  Arrays run_graph(std::string_view name, Arrays arguments = {}) const;
+  Items run_graph(std::string_view name, Items arguments = {}) const;
   /// The outputs of the function body that ONNX gives the node for these inputs.
   Arrays run_function() const;
   /// What such a graph declares of its outputs.
@@ -86,27 +137,13 @@ class Call {
  private:
   const Program& program_;
   const Step& step_;
-  Arrays arrays_;
-};
-
-/// Positions among a node's inputs.
-class InputSet {
- public:
-  static constexpr size_t capacity = 32;
-
-  constexpr InputSet() = default;
-  constexpr InputSet(std::initializer_list<size_t> inputs) {
-    for (const size_t input : inputs) insert(input);
-  }
-  constexpr void insert(size_t input) { bits_ |= 1U << input; }
-  bool empty() const { return bits_ == 0; }
-  bool contains(size_t input) const { return input < capacity && (bits_ >> input & 1) != 0; }
-
- private:
-  uint32_t bits_ = 0;
+  Items items_;
 };
 
 struct Traits {
+  /// Whether its outputs are sequences or optionals.
+  enum class Containers : uint8_t { never, as_first_input, always };
+
   /// The inputs whose elements the importer reads. All others may be placeholders.
   InputSet reads;
   /// Those of them that it reads as sizes, and of which one trace so takes any value.
@@ -119,11 +156,17 @@ struct Traits {
   int64_t since = 1;
   /// Says at load what of a node the importer cannot do, as in "with activation Elu", or nothing.
   std::string (*refusal)(const NodeAttributes& node) = nullptr;
+  /// Picks out the nodes that are dynamic, where not all are.
+  bool (*is_dynamic_if)(const NodeAttributes& node) = nullptr;
+  Containers containers = Containers::never;
+  /// It needs a draw, or does so only if this input is true.
+  bool draws = false;
+  std::optional<size_t> draws_if = {};
 };
 
 struct Operator {
   std::string_view name;
-  std::variant<NDArray (*)(const Call&), Arrays (*)(const Call&)> import;
+  std::variant<NDArray (*)(const Call&), Arrays (*)(const Call&), Items (*)(const Call&)> import;
   Traits traits;
 };
 
@@ -135,6 +178,9 @@ std::string refuse_body(std::string_view name, const NodeAttributes& node);
 
 /// An f16 or bf16 array in f32, and any other as it is.
 NDArray widened(const NDArray& x);
+
+/// An array of x's shape that has `value` everywhere, and takes no memory.
+NDArray filled_like(const NDArray& x, double value, DType dtype);
 
 /// 0, 1, ... along an axis of x, as i64.
 NDArray positions_of(const NDArray& x, int64_t axis);

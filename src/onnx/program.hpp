@@ -33,6 +33,9 @@ struct Value {
   bool varies = false;
   /// The open axes of one of the model's inputs, if it declares its shape.
   std::optional<std::vector<int64_t>> open_axes;
+  /// It may be a sequence or an optional, which a compiled segment can neither take nor give.
+  bool is_container = false;
+  std::optional<NarrowType> narrow_type;
 };
 
 /// Steps that run as one function of arrays.
@@ -65,7 +68,7 @@ struct Step {
   const Operator* op = nullptr;
   Traits traits;
   NodeAttributes attributes;
-  Slots inputs;  ///< Its own, then the outer values that each of its blocks uses.
+  Slots inputs;  ///< Its own, then its draw or the outer values that each of its blocks uses.
   size_t input_count = 0;
   Slots outputs;
   std::vector<Block> blocks;
@@ -80,6 +83,7 @@ struct Program {
   std::vector<Step> steps;  ///< Each after those it depends on, and after those of its blocks.
   Block main;
   std::optional<CompileOptions> options;  ///< Empty if nothing is to be compiled.
+  std::vector<std::pair<std::string, Slot>> names;  ///< The values of the main graph.
 };
 
 }  // namespace tenon::onnx

@@ -65,8 +65,11 @@ class Planner {
   explicit Planner(Program& program) : program_(program) {}
 
   void plan(Block& block, Use use) {
-    cut(block, use != Use::uncompiled);
-    connect(block);
+    do {
+      block.segments.clear();
+      cut(block, use != Use::uncompiled);
+      connect(block);
+    } while (use != Use::uncompiled && take_out_containers(block));
     for (Segment& segment : block.segments) {
       add_steps_on_weights(segment, use);
       find_last_uses(segment);
@@ -135,6 +138,30 @@ class Planner {
     }
   }
 
+  bool is_container(Slot slot) const { return slot != no_slot && program_.values[slot].is_container; }
+
+  // Makes the steps eager whose containers pass a border, and with them all that these come from or
+  // go into. Says whether there were any, since the borders then move.
+  bool take_out_containers(const Block& block) const {
+    SlotSet passing;
+    for (const Segment& segment : block.segments) {
+      passing.insert(segment.inputs.begin(), segment.inputs.end());
+      passing.insert(segment.outputs.begin(), segment.outputs.end());
+    }
+    bool has_changed = false;
+    const auto take_out = [&](StepId id) {
+      Step& step = program_.steps[id];
+      const auto passes = [&](Slot slot) { return is_container(slot) && passing.contains(slot); };
+      if (step.is_eager || (std::ranges::none_of(step.inputs, passes) && std::ranges::none_of(step.outputs, passes))) return;
+      step.is_eager = has_changed = true;
+      passing.insert(step.inputs.begin(), step.inputs.end());
+      passing.insert(step.outputs.begin(), step.outputs.end());
+    };
+    std::ranges::for_each(block.steps, take_out);
+    std::for_each(block.steps.rbegin(), block.steps.rend(), take_out);
+    return has_changed;
+  }
+
   bool is_folded(Slot slot) const {
     return slot != no_slot && program_.values[slot].source == Source::weights &&
            !program_.values[slot].array.defined();
@@ -178,6 +205,9 @@ class Planner {
   }
 
   void compile_if_worthwhile(Segment& segment, Use use) const {
+    for (const Slots* slots : {&segment.inputs, &segment.outputs}) {
+      if (std::ranges::any_of(*slots, [&](Slot slot) { return is_container(slot); })) return;
+    }
     SlotSet data_read;
     bool reads_numbers = false;
     for (const StepId id : segment.steps) {
@@ -205,7 +235,7 @@ class Planner {
     }
     segment.compiled.emplace(
         [&program = program_, &segment](const Arrays& inputs) {
-          return interpret(program, segment, inputs);
+          return arrays_of(interpret(program, segment, items_of(inputs)));
         },
         std::move(options));
   }
@@ -230,7 +260,7 @@ Source classify(const Program& program, Step& step) {
     step.is_eager = step.is_eager || !can_be_traced_in_place(program, block);
     for (const Slot slot : block.outputs) source = std::max(source, source_of(program, slot));
   }
-  return step.is_eager ? Source::data : source;
+  return step.is_eager || step.traits.draws ? Source::data : source;
 }
 
 bool gives_varying_shapes(const Program& program, const Step& step) {
@@ -261,6 +291,26 @@ bool is_fresh(const Program& program, const Block& block, size_t output) {
            std::ranges::all_of(step.blocks, gives_fresh);
   }
   return false;
+}
+
+void keep_only(Program& program, Slots outputs) {
+  Block& main = program.main;
+  SlotSet needed(outputs.begin(), outputs.end());
+  std::vector<StepId> steps;
+  for (auto id = main.steps.rbegin(); id != main.steps.rend(); ++id) {
+    const Step& step = program.steps[*id];
+    const auto is_needed = [&](Slot slot) { return slot != no_slot && needed.contains(slot); };
+    if (std::ranges::none_of(step.outputs, is_needed)) continue;
+    needed.insert(step.inputs.begin(), step.inputs.end());
+    steps.push_back(*id);
+  }
+  main.steps.assign(steps.rbegin(), steps.rend());
+  main.outputs = std::move(outputs);
+  std::erase_if(main.inputs, [&](Slot slot) { return !needed.contains(slot); });
+  main.input_count = main.inputs.size();
+  for (Step& step : program.steps) {
+    for (Block& block : step.blocks) block.segments.clear();
+  }
 }
 
 void plan_segments(Program& program) {

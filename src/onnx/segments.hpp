@@ -15,6 +15,10 @@ bool gives_varying_shapes(const Program& program, const Step& step);
 /// row-major array of its own.
 bool is_fresh(const Program& program, const Block& block, size_t output);
 
+/// Gives the main graph these outputs, and takes from it the steps and the inputs that they do not
+/// need. Its segments must then be planned again.
+void keep_only(Program& program, Slots outputs);
+
 /// Cuts every block into segments, and hands these to the compiler if the program has options.
 void plan_segments(Program& program);
 

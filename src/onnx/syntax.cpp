@@ -74,6 +74,10 @@ class Parser {
         case 1: result.ir_version = field.integer(); break;
         case 2: result.producer = field.bytes(); break;
         case 3: result.producer_version = field.bytes(); break;
+        case 4: result.domain = field.bytes(); break;
+        case 5: result.version = field.integer(); break;
+        case 6: result.description = field.bytes(); break;
+        case 14: result.metadata.insert(parse_entry(field.bytes())); break;
         case 7:
           result.graph = graph(field.bytes());
           has_graph = true;
@@ -156,6 +160,7 @@ class Parser {
         case 1: result.nodes.push_back(node(field.bytes())); break;
         case 2: result.name = field.bytes(); break;
         case 5: result.initializers.push_back(parse_tensor(field.bytes())); break;
+        case 10: result.description = field.bytes(); break;
         case 11: result.inputs.push_back(declaration(field.bytes())); break;
         case 12: result.outputs.push_back(declaration(field.bytes())); break;
         case 15: result.initializers.push_back(sparse_tensor(field.bytes())); break;
@@ -206,6 +211,7 @@ class Parser {
       if (field.number() == 1) result.name = field.bytes();
       if (field.number() != 2) continue;
       for (Fields type(field.bytes()); type.next();) {
+        result.is_container |= type.number() == 4 || type.number() == 9;
         switch (type.number()) {
           case 1: declare_array(type.bytes(), result); break;
           case 4: refuse_type("sequence", result); break;
@@ -232,7 +238,9 @@ class Parser {
         if (axis.number() == 1) info.shape->push_back(dimension(axis.bytes()));
       }
     }
-    info.dtype = find_dtype(type);
+    result.element_type = type;
+    const std::optional<NarrowType> narrow = find_narrow_type(type);
+    info.dtype = narrow ? narrow->held : find_dtype(type);
     info.type = type == 0 ? "any" : element_type_name(type);
     if (type != 0 && !info.dtype) result.unsupported = "type " + info.type;
     if (info.shape && info.shape->size() > max_rank) {
@@ -253,6 +261,15 @@ ModelFile parse_model(std::string_view bytes) { return Parser().model(bytes); }
 Function parse_function(std::string_view bytes) { return Parser().function(bytes); }
 
 Attribute parse_attribute(std::string_view bytes) { return Parser().attribute(bytes); }
+
+std::pair<std::string_view, std::string_view> parse_entry(std::string_view bytes) {
+  std::pair<std::string_view, std::string_view> entry;
+  for (Fields field(bytes); field.next();) {
+    if (field.number() == 1) entry.first = field.bytes();
+    if (field.number() == 2) entry.second = field.bytes();
+  }
+  return entry;
+}
 
 Tensor parse_tensor(std::string_view bytes) {
   Tensor result{.message = bytes};

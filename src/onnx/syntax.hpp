@@ -50,6 +50,8 @@ struct Declaration {
   std::string_view name;
   ValueInfo info;
   std::string unsupported;  ///< What it is, if Tenon has no such arrays.
+  bool is_container = false;  ///< A sequence or an optional, which only a subgraph may take or give.
+  int64_t element_type = 0;
 };
 
 struct Graph {
@@ -59,6 +61,7 @@ struct Graph {
   std::vector<Declaration> inputs;  ///< Without those that are initializers.
   std::vector<Declaration> outputs;
   Names outer_names;  ///< Those that it uses and does not define.
+  std::string_view description;
 };
 
 struct Function {
@@ -77,6 +80,10 @@ struct ModelFile {
   Opsets opsets;
   Graph graph;
   std::vector<Function> functions;
+  std::string_view domain;
+  int64_t version = 0;
+  std::string_view description;
+  std::map<std::string_view, std::string_view> metadata;
 };
 
 /// These throw FileError for damaged bytes or a cycle, and Unsupported beyond a limit.
@@ -84,5 +91,7 @@ ModelFile parse_model(std::string_view bytes);
 Function parse_function(std::string_view bytes);
 Attribute parse_attribute(std::string_view bytes);
 Tensor parse_tensor(std::string_view bytes);
+/// The key and the value of a StringStringEntryProto.
+std::pair<std::string_view, std::string_view> parse_entry(std::string_view bytes);
 
 }  // namespace tenon::onnx

@@ -30,15 +30,13 @@ Elements elements_of(std::string_view message) {
     switch (field.number()) {
       case 4: result.pieces.push_back(field.fixed(sizeof(float))); break;
       case 5:
-      case 7: field.append_integers(result.integers); break;
+      case 7:
+      case 11: field.append_integers(result.integers); break;
       case 9: result.pieces.push_back(field.bytes()); break;
       case 10: result.pieces.push_back(field.fixed(sizeof(double))); break;
       case 13: {
-        std::string_view pair[2];
-        for (Fields entry(field.bytes()); entry.next();) {
-          if (entry.number() <= 2) pair[entry.number() - 1] = entry.bytes();
-        }
-        result.external_entries[pair[0]] = pair[1];
+        const auto [key, value] = parse_entry(field.bytes());
+        result.external_entries[key] = value;
         break;
       }
       case 14: result.is_external = field.integer() == 1; break;
@@ -70,6 +68,14 @@ std::optional<size_t> checked_bytes(const Tensor& tensor, DType dtype) {
 size_t valid_bytes(const Tensor& tensor) {
   if (const auto bytes = checked_bytes(tensor, to_dtype(tensor.type))) return *bytes;
   fail<FileError>({"its shape ", Shape(tensor.dims), " is not valid"});
+}
+
+// A tensor of narrow integers as the vector of its bytes.
+Tensor as_bytes(Tensor tensor) {
+  const size_t per_byte = 8 / find_narrow_type(tensor.type)->bits;
+  tensor.type = element_type(DType::u8);
+  tensor.dims = {static_cast<int64_t>((valid_bytes(tensor) + per_byte - 1) / per_byte)};
+  return tensor;
 }
 
 [[noreturn]] void rethrow_for(const Tensor& tensor) {
@@ -155,6 +161,7 @@ Weights::Weights(const std::string& path, std::optional<MappedFile> file)
 
 NDArray Weights::load(const Tensor& tensor) {
   try {
+    if (find_narrow_type(tensor.type)) return dense(as_bytes(tensor));
     return tensor.sparse_parts.empty() ? dense(tensor) : sparse(tensor);
   } catch (const Error&) {
     rethrow_for(tensor);
@@ -256,6 +263,7 @@ std::string Weights::locate(std::string_view location) const {
 }
 
 size_t weight_bytes(const Tensor& tensor) {
+  if (find_narrow_type(tensor.type) && checked_bytes(tensor, DType::u8)) return valid_bytes(as_bytes(tensor));
   const std::optional<DType> dtype = find_dtype(tensor.type);
   return dtype ? checked_bytes(tensor, *dtype).value_or(0) : 0;
 }

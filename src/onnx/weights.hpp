@@ -16,6 +16,7 @@ class Weights {
   Weights(const std::string& path, std::optional<MappedFile> file);
 
   /// Throws FileError if the data does not match the shape, before it allocates anything.
+  /// Narrow integers stay packed, as a vector of u8.
   NDArray load(const Tensor& tensor);
   /// The bytes of a tensor with external data, whatever its element type.
   std::string external_bytes(const Tensor& tensor);

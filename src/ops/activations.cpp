@@ -29,7 +29,7 @@ NDArray through_backward(const Slope& at) {
 }
 
 constexpr Formula forward(std::string_view name, const Traits& traits, Real real,
-                          int64_t (*integer)(const Point<int64_t>&) = nullptr) {
+                          AnyInteger (*integer)(const Point<AnyInteger>&) = nullptr) {
   return {.names = {name, "x", "y", traits.attributes, traits.saves_output ? "y" : "x"},
           .takes = integer != nullptr ? Formula::Takes::numbers : Formula::Takes::floats,
           .real = real,

@@ -14,7 +14,12 @@ namespace tenon {
 
 struct detail::Operands {
   static bool needs_i64(const Operand& operand) {
-    return operand.integer_ && rounds_in_double(*operand.integer_);
+    return holds_integer(DType::i64, operand) && rounds_in_double(*operand.integer_);
+  }
+
+  static bool holds_integer(DType dtype, const Operand& operand) {
+    if (!operand.integer_ || !is_wide_integer(dtype)) return false;
+    return *operand.integer_ >= 0 || (dtype == DType::i64) == (*operand.number_ < 0);
   }
 
   /// The array, or the number as an array of rank 0 with the dtype of `other`.
@@ -23,7 +28,7 @@ struct detail::Operands {
     if (!number) return operand.array_;
     const DType of_numbers = needs_i64(operand) || needs_i64(other) ? DType::i64 : DType::f32;
     const DType dtype = other.array_.defined() ? other.array_.dtype() : of_numbers;
-    if (dtype == DType::i64 && operand.integer_) return full({}, *operand.integer_, dtype);
+    if (holds_integer(dtype, operand)) return integer_scalar(*operand.integer_, dtype == DType::i64, dtype);
     const double held =
         with_element_type(dtype, [&]<class T>() { return convert<double>(convert<T>(*number)); });
     const bool fits =
@@ -37,13 +42,13 @@ struct detail::Operands {
 namespace {
 
 using At = const Point<double>&;
-using Whole = const Point<int64_t>&;
+using Whole = const Point<AnyInteger>&;
 using By = const Slope&;
 using Takes = Formula::Takes;
 
 constexpr auto masker = OpTraits::Mixing::masker;
 
-constexpr Formula arithmetic(std::string_view name, double (*real)(At), int64_t (*integer)(Whole),
+constexpr Formula arithmetic(std::string_view name, double (*real)(At), AnyInteger (*integer)(Whole),
                              NameList saved, NDArray (*derivative)(By),
                              Takes takes = Takes::numbers) {
   return {{name, "a b", "y", {}, saved}, takes, real, integer, derivative};
@@ -59,35 +64,31 @@ constexpr Formula comparison(std::string_view name, Holds /*unused*/) {
           .gives_bool = true};
 }
 
-constexpr Formula on_bits(std::string_view name, Takes takes, int64_t (*integer)(Whole)) {
+constexpr Formula on_bits(std::string_view name, Takes takes, AnyInteger (*integer)(Whole)) {
   return {.names = {name, "a b", "y"}, .takes = takes, .integer = integer};
 }
 
 template <class Operation>
-int64_t wrapped(Whole v) {
-  return static_cast<int64_t>(Operation{}(wrapping(v.a), wrapping(v.b)));
+AnyInteger wrapped(Whole v) {
+  return Operation{}(wrapping(v.a), wrapping(v.b));
 }
 
-// The CPU traps on a divisor of 0, and on the lowest integer divided by -1.
-int64_t quotient(Whole v) {
-  if (v.b == 0 || v.b == -1) return wrapped<std::multiplies<>>(v);
-  return v.a / v.b;
-}
-int64_t truncated_rest(Whole v) { return v.b == 0 || v.b == -1 ? 0 : v.a % v.b; }
+AnyInteger quotient(Whole v) { return v.b == 0 ? 0 : v.a / v.b; }
+AnyInteger truncated_rest(Whole v) { return v.b == 0 ? 0 : v.a % v.b; }
 
 template <class T>
 T with_sign_of_divisor(T rest, T divisor) {
   return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
 }
 
-int64_t power(Whole v) {
+AnyInteger power(Whole v) {
   if (v.b < 0 && v.a != 1 && v.a != -1) return 0;
   uint64_t result = 1;
   uint64_t square = wrapping(v.a);
   for (uint64_t bits = wrapping(v.b); bits != 0; bits >>= 1, square *= square) {
     if ((bits & 1) != 0) result *= square;
   }
-  return static_cast<int64_t>(result);
+  return result;
 }
 
 // The limits at a zero exponent and a zero base are 0, where the formulas give NaN.
@@ -110,8 +111,8 @@ NDArray prelu_slope(By g) {
   return g.input == 0 ? where(positive, g.dy, g.dy * g.b) : where(positive, 0, g.dy * g.a);
 }
 
-constexpr auto smaller = [](const auto& v) { return v.a < v.b || std::isnan(v.a) ? v.a : v.b; };
-constexpr auto larger = [](const auto& v) { return v.a > v.b || std::isnan(v.a) ? v.a : v.b; };
+constexpr auto smaller = [](const auto& v) { return v.a < v.b || v.a != v.a ? v.a : v.b; };
+constexpr auto larger = [](const auto& v) { return v.a > v.b || v.a != v.a ? v.a : v.b; };
 constexpr auto chosen = [](const auto& v) { return v.a != 0 ? v.b : v.c; };
 
 // clang-format off
@@ -157,7 +158,7 @@ constexpr Formula binary_table[] = {
     on_bits("shift_left", Takes::integers,
             [](Whole v) { return wrapping(v.b) < 64 ? v.a << v.b : 0; }),
     on_bits("shift_right", Takes::integers,
-            [](Whole v) { return v.a >> (wrapping(v.b) < 64 ? v.b : 63); }),
+            [](Whole v) { return v.a >> (wrapping(v.b) < 64 ? v.b : 64); }),
 
     mixing(
         {.names = {"where", "condition a b", "y", {}, "condition"},

@@ -33,7 +33,7 @@ T parameter_for(DType dtype, double value) {
   } else {
     // A bound beyond the dtype's range saturates, or results would wrap.
     return with_element_type(
-        dtype, [&]<class Element>() { return convert<int64_t>(convert<Element>(value)); });
+        dtype, [&]<class Element>() { return convert<AnyInteger>(convert<Element>(value)); });
   }
 }
 
@@ -46,7 +46,7 @@ Point<T> Elementwise::origin(DType dtype) const {
   return {0, 0, 0, parameter_for<T>(dtype, alpha()), parameter_for<T>(dtype, beta()), dtype};
 }
 template Point<double> Elementwise::origin(DType) const;
-template Point<int64_t> Elementwise::origin(DType) const;
+template Point<AnyInteger> Elementwise::origin(DType) const;
 
 std::shared_ptr<Op> Elementwise::clone() const { return std::make_shared<Elementwise>(*this); }
 
@@ -78,14 +78,15 @@ void Elementwise::reference(Inputs in, Outputs out) const {
   for (const Values& x : in) {
     strides.push_back(broadcast_strides(x.shape, row_major_strides(x.shape), y.shape));
   }
-  with_wide_type(in.back(), [&]<class T>() {
+  with_wide_type(in.back(), [&]<class Stored>() {
+    using T = std::conditional_t<std::is_integral_v<Stored>, AnyInteger, double>;
     Point<T> at = origin<T>(in.back().dtype);
     T* const operands[] = {&at.a, &at.b, &at.c};
     for_each_index(y.shape, [&](const Dims& index, int64_t position) {
       for (size_t i = 0; i < in.size(); ++i) {
         const int64_t offset = offset_of(index, strides[i]);
         *operands[i] =
-            in[i].is_real() ? static_cast<T>(in[i][offset]) : static_cast<T>(in[i].integer(offset));
+            in[i].is_real() ? static_cast<T>(in[i][offset]) : static_cast<T>(in[i].whole(offset));
       }
       const T result = evaluate(formula_, at);
       if (y.is_real())

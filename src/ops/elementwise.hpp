@@ -14,7 +14,7 @@ namespace tenon {
 class Elementwise;
 class Registry;
 
-/// One element of each input, and the attributes, as double or as int64_t.
+/// One element of each input, and the attributes, as double or as AnyInteger.
 template <class T>
 struct Point {
   T a, b, c;
@@ -37,7 +37,7 @@ struct Formula {
   OpNames names;
   Takes takes = Takes::floats;
   double (*real)(const Point<double>&) = nullptr;
-  int64_t (*integer)(const Point<int64_t>&) = nullptr;
+  AnyInteger (*integer)(const Point<AnyInteger>&) = nullptr;
   /// In the output's shape; the broadcast is undone afterwards.
   NDArray (*derivative)(const Slope&) = nullptr;
   /// Of the attributes. One whose default is infinite is optional.
@@ -98,12 +98,12 @@ class Elementwise final : public Op {
 };
 
 inline double evaluate(const Formula& formula, const Point<double>& at) { return formula.real(at); }
-inline int64_t evaluate(const Formula& formula, const Point<int64_t>& at) {
+inline AnyInteger evaluate(const Formula& formula, const Point<AnyInteger>& at) {
   return formula.integer(at);
 }
 
 /// Arithmetic on these wraps, where signed overflow would be undefined.
-constexpr uint64_t wrapping(int64_t value) { return static_cast<uint64_t>(value); }
+constexpr uint64_t wrapping(AnyInteger value) { return static_cast<uint64_t>(value); }
 
 /// A row of `Table`, found by name while compiling.
 template <const auto& Table>

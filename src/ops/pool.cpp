@@ -61,6 +61,7 @@ void spread_evenly(const PoolGeometry& geometry, const Values& dy, const Values&
 
 Descs infer_maxima(const PoolGeometry& geometry, const Desc& x) {
   require(x.dtype != DType::boolean, "x must hold numbers, but is bool");
+  require<Unsupported>(x.dtype != DType::u64, "x must not be u64");
   return {Desc(geometry.output_shape(), x.dtype)};
 }
 

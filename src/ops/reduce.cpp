@@ -118,7 +118,7 @@ Descs Reduction::infer(const Desc& x) const {
   }
   if (kind == Kind::any || kind == Kind::all) return {Desc(shape, DType::boolean)};
   const bool widens = !is_floating(x.dtype) && (kind == Kind::sum || kind == Kind::prod);
-  return {Desc(shape, widens ? DType::i64 : x.dtype)};
+  return {Desc(shape, widens && x.dtype != DType::u64 ? DType::i64 : x.dtype)};
 }
 
 void Reduction::reference(const Values& x, const Values& y) const {

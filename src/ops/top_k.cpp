@@ -12,7 +12,7 @@ namespace tenon {
 namespace {
 
 bool is_less(const Values& x, int64_t a, int64_t b) {
-  if (!x.is_real()) return x.integer(a) < x.integer(b);
+  if (!x.is_real()) return x.whole(a) < x.whole(b);
   return x[a] < x[b] || (x[a] == x[a] && x[b] != x[b]);
 }
 

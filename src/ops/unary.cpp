@@ -12,7 +12,7 @@ namespace tenon {
 namespace {
 
 using At = const Point<double>&;
-using Whole = const Point<int64_t>&;
+using Whole = const Point<AnyInteger>&;
 using By = const Slope&;
 
 constexpr Formula smooth(std::string_view name, double (*real)(At), NameList saved,
@@ -20,7 +20,7 @@ constexpr Formula smooth(std::string_view name, double (*real)(At), NameList sav
   return {.names = {name, "x", "y", {}, saved}, .real = real, .derivative = derivative};
 }
 
-constexpr Formula numeric(std::string_view name, double (*real)(At), int64_t (*integer)(Whole),
+constexpr Formula numeric(std::string_view name, double (*real)(At), AnyInteger (*integer)(Whole),
                           NameList saved, NDArray (*derivative)(By)) {
   return {{name, "x", "y", {}, saved}, Formula::Takes::numbers, real, integer, derivative};
 }
@@ -33,8 +33,8 @@ constexpr Formula predicate(std::string_view name, auto holds) {
           .gives_bool = true};
 }
 
-int64_t unchanged(Whole v) { return v.a; }
-int64_t negated(Whole v) { return static_cast<int64_t>(-wrapping(v.a)); }
+AnyInteger unchanged(Whole v) { return v.a; }
+AnyInteger negated(Whole v) { return -v.a; }
 NDArray flat(By g) { return zeros(g.dy.shape(), g.dy.dtype()); }
 NDArray one_minus_square(const NDArray& x) { return (1 - x) * (1 + x); }
 
@@ -77,8 +77,8 @@ constexpr Formula unary_table[] = {
     smooth("atanh", [](At v) { return std::atanh(v.a); },
            "x", [](By g) { return g.dy / one_minus_square(g.a); }),
 
-    predicate("is_nan", [](const auto& v) -> decltype(v.a) { return std::isnan(v.a); }),
-    predicate("is_inf", [](const auto& v) -> decltype(v.a) { return std::isinf(v.a); }),
+    predicate("is_nan", [](const auto& v) -> decltype(v.a) { return std::isnan(static_cast<double>(v.a)); }),
+    predicate("is_inf", [](const auto& v) -> decltype(v.a) { return std::isinf(static_cast<double>(v.a)); }),
     predicate("logical_not", [](const auto& v) -> decltype(v.a) { return v.a == 0; }),
     {.names = {"bitwise_not", "x", "y"},
      .takes = Formula::Takes::bits,

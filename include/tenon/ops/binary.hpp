@@ -19,19 +19,16 @@ class TENON_API Operand {
  public:
   Operand(NDArray array) : array_(std::move(array)) {}
   Operand(double number) : number_(number) {}
-  /// Beside i64 it keeps every digit.
+  /// Beside i64 and u64 it keeps every digit.
   template <WideInteger T>
-  Operand(T number) : number_(static_cast<double>(number)) {
-    const auto integer = static_cast<int64_t>(number);
-    if (std::is_signed_v<T> || integer >= 0) integer_ = integer;
-  }
+  Operand(T number) : number_(static_cast<double>(number)), integer_(static_cast<int64_t>(number)) {}
 
  private:
   friend struct detail::Operands;
 
   NDArray array_;
   std::optional<double> number_;
-  std::optional<int64_t> integer_;
+  std::optional<int64_t> integer_;  ///< Its bits. `number_` has its sign.
 };
 
 /// a + b.

@@ -18,13 +18,13 @@ struct ArgReduceOptions {
   bool last = false;  ///< Of equal elements, picks the last rather than the first.
 };
 
-/// The sum, 0 of no elements. Integers and bool give i64.
+/// The sum, 0 of no elements. Bool and integers other than u64 give i64.
 TENON_API NDArray sum(const NDArray& x, const ReduceOptions& options = {}, const Output& out = {});
 
 /// The mean of a floating array, NaN of no elements.
 TENON_API NDArray mean(const NDArray& x, const ReduceOptions& options = {}, const Output& out = {});
 
-/// The product, 1 of no elements. Integers and bool give i64.
+/// The product, 1 of no elements. Bool and integers other than u64 give i64.
 TENON_API NDArray prod(const NDArray& x, const ReduceOptions& options = {}, const Output& out = {});
 
 /// The largest element, or NaN if there is one; of no elements, the dtype's lowest value.

@@ -12,11 +12,13 @@
 #include "core/shapes.hpp"
 #include "ops/attention.hpp"
 #include "ops/batch_norm.hpp"
+#include "ops/bitcast.hpp"
 #include "ops/blocks.hpp"
 #include "ops/cached_attention.hpp"
 #include "ops/concat.hpp"
 #include "ops/cumsum.hpp"
 #include "ops/deconv.hpp"
+#include "ops/dft.hpp"
 #include "ops/dropout.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/gather.hpp"
@@ -28,6 +30,7 @@
 #include "ops/pad.hpp"
 #include "ops/pool.hpp"
 #include "ops/quantized_layers.hpp"
+#include "ops/random.hpp"
 #include "ops/rearrange.hpp"
 #include "ops/recurrent.hpp"
 #include "ops/reduce.hpp"
@@ -273,7 +276,7 @@ void recur(const Operands& in, std::vector<Sizes>& out) {
 }
 
 bool keeps_shape(const Op& op) {
-  return is_one_of<Copy, AddN, Softmax, LogSoftmax, Cumsum, Flip, Triangle, LayerNorm, RmsNorm,
+  return is_one_of<Copy, AddN, Softmax, LogSoftmax, Cumsum, Cumprod, LogCumSumExp, Bitcast, Flip, Triangle, LayerNorm, RmsNorm,
                    BatchNorm, GroupNorm, Lrn, L2Normalize, QuantizeAffine, DequantizeAffine,
                    DynamicQuantize, QuantizedAdd, ScatterElements, ScatterNd, Dropout,
                    RotaryEmbedding, CachedAttention, WriteToCache>(op);
@@ -305,6 +308,11 @@ void predict(const Op& op, const Operands& in, std::vector<Sizes>& out) {
     y = x;
     y[normalize_axis(top->options.axis, x.size())] = op.sizes("k")[0];
     out[1] = y;
+  } else if (const auto* dft = op.as<Dft>()) {
+    const size_t axis = normalize_axis(dft->options.axis, x.size());
+    y = joined(joined(part_of(x, 0, axis), {y[axis]}), joined(part_of(x, axis + 1, x.size() - 1), {sample_of(y.back())}));
+  } else if (op.is(Random::names)) {
+    y = op.sizes("shape");
   } else if (keeps_shape(op)) {
     y = x;
   }

@@ -5,6 +5,7 @@
 #include "tenon/compile.hpp"
 #include "tenon/ops/activations.hpp"
 #include "tenon/ops/binary.hpp"
+#include "tenon/ops/bitcast.hpp"
 #include "tenon/ops/unary.hpp"
 #include "tenon/ops/views.hpp"
 
@@ -125,11 +126,35 @@ NDArray import_expm1(const Call& call) {
   return where(less(abs(x), 1), 2 * half / (1 - half), exp(x) - 1).astype(call[0].dtype());
 }
 
-NDArray import_cast(const Call& call) { return call[0].astype(to_dtype(call.node.integer("to"))); }
+// An integer that does not fit wraps. A float is rounded, and then gives 0, as in ONNX's reference.
+NDArray narrow_cast(const NDArray& x, const NarrowType& type) {
+  if (!is_floating(x.dtype())) return type.wrapped(x);
+  const NDArray whole = round(x);
+  return where(equal(clip(whole, {type.lowest(), type.highest()}), whole), whole, 0).astype(type.held);
+}
 
+NDArray import_cast(const Call& call) {
+  const int64_t type = call.node.integer("to");
+  const std::optional<NarrowType> narrow = find_narrow_type(type);
+  return narrow ? narrow_cast(call[0], *narrow) : call[0].astype(to_dtype(type));
+}
+
+NDArray import_cast_like(const Call& call) {
+  const std::optional<NarrowType> narrow = call.narrow_type(1);
+  return narrow ? narrow_cast(call[0], *narrow) : call[0].astype(call[1].dtype());
+}
+
+NDArray import_bit_cast(const Call& call) {
+  const DType dtype = to_dtype(call.node.integer("to"));
+  if (call.narrow_type(0)) fail({"its input has fewer bits than ", dtype});
+  if (dtype == call[0].dtype()) return call[0];
+  return bitcast(call[0], dtype == DType::boolean ? DType::u8 : dtype).astype(dtype);
+}
+
+template <bool takes_narrow>
 std::string refuse_cast(const NodeAttributes& node) {
   const int64_t type = node.integer("to");
-  return find_dtype(type) ? "" : "to " + element_type_name(type);
+  return find_dtype(type) || (takes_narrow && find_narrow_type(type)) ? "" : "to " + element_type_name(type);
 }
 
 constexpr Operator arithmetic_table[] = {
@@ -142,14 +167,14 @@ constexpr Operator arithmetic_table[] = {
     {"Asinh", unary<asinh>},
     {"Atan", unary<atan>},
     {"Atanh", unary<atanh>},
+    {"BitCast", import_bit_cast, {.refusal = refuse_cast<false>}},
     {"BitShift", import_bit_shift, {.refusal = refuse_others<shift_direction>}},
     {"BitwiseAnd", binary<bitwise_and>},
     {"BitwiseNot", unary<bitwise_not>},
     {"BitwiseOr", binary<bitwise_or>},
     {"BitwiseXor", binary<bitwise_xor>},
-    {"Cast", import_cast, {.since = 6, .refusal = refuse_cast}},
-    {"CastLike",
-     [](const Call& call) { return call[0].astype(call[1].dtype()); },
+    {"Cast", import_cast, {.since = 6, .refusal = refuse_cast<true>}},
+    {"CastLike", import_cast_like,
      {.measures = {1}}},
     {"Ceil", unary<ceil>},
     {"Cos", unary<cos>},

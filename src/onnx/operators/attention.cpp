@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "onnx/operators/parts.hpp"
 #include "onnx/operators/tables.hpp"
 #include "tenon/ops/activations.hpp"
 #include "tenon/ops/attention.hpp"
@@ -10,6 +11,7 @@
 #include "tenon/ops/indexing.hpp"
 #include "tenon/ops/linear.hpp"
 #include "tenon/ops/reduce.hpp"
+#include "tenon/ops/rotary.hpp"
 #include "tenon/ops/softmax.hpp"
 #include "tenon/ops/views.hpp"
 
@@ -21,24 +23,11 @@ constexpr double hidden = -std::numeric_limits<double>::infinity();
 constexpr NumberChoice score_stage{"qk_matmul_output_mode", 0, 3};
 constexpr TypeChoice softmax_precision{"softmax_precision", is_floating};
 
-// [B, L, H * D] as [B, L, H, D].
-NDArray split_heads(const NDArray& x, int64_t heads) {
-  if (heads < 1 || x.size(2) % heads != 0)
-    fail({"cannot split ", x.shape(), " into ", heads, " heads"});
-  return sized::reshape(x, joined(part_of(sized::shape(x), 0, 2), {heads, x.size(2) / heads}));
-}
-
 // An input of three or four axes as [B, H, L, D].
 NDArray by_heads(const Call& call, size_t input, std::string_view heads) {
   const NDArray& x = call[input];
   check_rank(x, "each of Q, K and V", 3, 4);
   return x.rank() == 4 ? x : swap_axes(split_heads(x, call.node.integer(heads)), 1, 2);
-}
-
-// `mask`, which may be undefined, with all hidden that is not `visible`.
-NDArray narrowed(const NDArray& mask, const NDArray& visible) {
-  if (!mask.defined()) return visible;
-  return mask.dtype() == DType::boolean ? logical_and(mask, visible) : where(visible, mask, hidden);
 }
 
 // The node's mask, windows and lengths as one mask; also its causality, if `with_causal`.
@@ -130,29 +119,8 @@ Arrays import_attention(const Call& call) {
 }
 
 NDArray import_rotary_embedding(const Call& call) {
-  const NDArray& input = call[0];
-  check_rank(input, "the input", 3, 4);
-  const bool has_heads = input.rank() == 4;
-  const NDArray x = has_heads ? input : split_heads(input, call.node.integer("num_heads", 0));
-  const int64_t stated = call.node.integer("rotary_embedding_dim", 0);
-  const int64_t width = stated == 0 ? x.size(3) : stated;
-  if (width < 0 || width > x.size(3) || width % 2 != 0) {
-    fail({"cannot rotate ", width, " of the ", x.size(3), " elements of a head"});
-  }
-  const auto factors = [&](size_t cache) {
-    const NDArray rows = call.has(3) ? gather(call[cache], call[3]) : call[cache];
-    check_rank(rows, "the cache, at the positions,", 3, 3);
-    return unsqueeze(slice(rows, 2, 0, width / 2), {has_heads ? 1 : 2});
-  };
-  const NDArray cosine = factors(1);
-  const NDArray sine = factors(2);
-  const bool is_interleaved = call.node.flag("interleaved");
-  const NDArray a = is_interleaved ? slice(x, 3, 0, width, 2) : slice(x, 3, 0, width / 2);
-  const NDArray b = is_interleaved ? slice(x, 3, 1, width, 2) : slice(x, 3, width / 2, width);
-  Arrays parts{a * cosine - b * sine, a * sine + b * cosine};
-  if (is_interleaved) parts = {flatten(stack(parts, 4), 3)};
-  if (width < x.size(3)) parts.push_back(slice(x, 3, width, x.size(3)));
-  return sized::reshape(parts.size() == 1 ? parts[0] : concat(parts, 3), sized::shape(input));
+  const auto factors = [&](size_t cache) { return call.has(3) ? gather(call[cache], call[3]) : call[cache]; };
+  return rotated(call, factors(1), factors(2), call.node.integer("num_heads", 0), call.node.integer("rotary_embedding_dim", 0));
 }
 
 constexpr Operator attention_table[] = {
@@ -161,6 +129,34 @@ constexpr Operator attention_table[] = {
 };
 
 }  // namespace
+
+NDArray split_heads(const NDArray& x, int64_t heads) {
+  if (heads < 1 || x.size(2) % heads != 0)
+    fail({"cannot split ", x.shape(), " into ", heads, " heads"});
+  return sized::reshape(x, joined(part_of(sized::shape(x), 0, 2), {heads, x.size(2) / heads}));
+}
+
+NDArray narrowed(const NDArray& mask, const NDArray& visible) {
+  if (!mask.defined()) return visible;
+  return mask.dtype() == DType::boolean ? logical_and(mask, visible) : where(visible, mask, hidden);
+}
+
+NDArray rotated(const Call& call, const NDArray& cosines, const NDArray& sines, int64_t heads, int64_t width) {
+  const NDArray& input = call[0];
+  check_rank(input, "the input", 3, 4);
+  const bool has_heads = input.rank() == 4;
+  const NDArray x = has_heads ? input : split_heads(input, heads);
+  if (width == 0) width = x.size(3);
+  if (width < 0 || width > x.size(3) || width % 2 != 0) {
+    fail({"cannot rotate ", width, " of the ", x.size(3), " elements of a head"});
+  }
+  const auto for_heads = [&](const NDArray& rows) {
+    check_rank(rows, "the cache, at the positions,", 3, 3);
+    if (rows.size(2) < width / 2) fail({"the cache has ", rows.size(2), " angles for ", width / 2, " pairs"});
+    return unsqueeze(slice(rows, 2, 0, width / 2), {has_heads ? 1 : 2});
+  };
+  return sized::reshape(rotary_embedding(x, for_heads(cosines), for_heads(sines), {call.node.flag("interleaved")}), sized::shape(input));
+}
 
 std::span<const Operator> attention_operators() { return attention_table; }
 

@@ -44,12 +44,14 @@ std::string NumberChoice::refusal(const NodeAttributes& node) const {
 
 std::optional<DType> TypeChoice::of(const NodeAttributes& node) const {
   const int64_t type = node.integer(attribute, 0);
+  if (const std::optional<NarrowType> narrow = find_narrow_type(type); narrow && takes_narrow) return narrow->held;
   return type == 0 ? std::nullopt : std::optional(to_dtype(type));
 }
 
 std::string TypeChoice::refusal(const NodeAttributes& node) const {
   if (!has(node, attribute, AttributeValue::integer)) return {};
   const int64_t type = node.integer(attribute);
+  if (takes_narrow && find_narrow_type(type)) return {};
   const std::optional<DType> dtype = find_dtype(type);
   const bool is_known = type == 0 || (dtype && (accepts == nullptr || accepts(*dtype)));
   return is_known ? "" : text({attribute, " ", element_type_name(type)});

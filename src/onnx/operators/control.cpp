@@ -9,7 +9,7 @@
 namespace tenon::onnx {
 namespace {
 
-Arrays import_if(const Call& call) {
+Items import_if(const Call& call) {
   return call.run_graph(call[0].item<bool>() ? "then_branch" : "else_branch");
 }
 
@@ -22,7 +22,7 @@ int64_t entry(const std::vector<int64_t>& list, size_t index) {
 // gives `extra` results before those.
 class Iterations {
  public:
-  Iterations(const Call& call, Arrays carried, size_t extra)
+  Iterations(const Call& call, Items carried, size_t extra)
       : call_(call), carried_(std::move(carried)), extra_(extra) {
     if (call.output_count() < carried_.size())
       fail({"it has fewer outputs than it carries values"});
@@ -30,77 +30,79 @@ class Iterations {
   }
 
   // Runs the body on `before`, the carried values and `after`, and gives its extra results.
-  Arrays run(Arrays before, const Arrays& after) {
-    Arrays results = checked(call_.run_graph("body", arguments(std::move(before), after)));
+  Items run(Items before, const Arrays& after) {
+    Items results = checked(call_.run_graph("body", arguments(std::move(before), after)));
     auto next = results.begin() + static_cast<ptrdiff_t>(extra_);
-    for (NDArray& value : carried_) value = *next++;
-    for (Arrays& values : collected_) values.push_back(*next++);
+    for (Item& value : carried_) value = *next++;
+    for (Arrays& values : collected_) values.push_back(next++->as_array());
     results.resize(extra_);
     return results;
   }
 
   // In place of any run: finds the dtypes and shapes of what one would have collected.
-  void run_never(Arrays before, const Arrays& after) {
+  void run_never(Items before, const Arrays& after) {
     if (collected_.empty()) return;
     nothing_ = checked(
         no_iterations(call_, arguments(std::move(before), after), extra_ + carried_.size()));
   }
 
   // The node's outputs. The lists have an entry for each collected value.
-  Arrays finish(const std::vector<int64_t>& axes = {},
+  Items finish(const std::vector<int64_t>& axes = {},
                 const std::vector<int64_t>& is_reversed = {}) {
-    Arrays outputs = carried_;
+    Items outputs = carried_;
     for (size_t index = 0; index < collected_.size(); ++index) {
       Arrays& values = collected_[index];
       if (entry(is_reversed, index) != 0) std::ranges::reverse(values);
       if (!values.empty()) {
-        outputs.push_back(stack(values, entry(axes, index)));
+        outputs.emplace_back(stack(values, entry(axes, index)));
         continue;
       }
-      const NDArray& nothing = nothing_[extra_ + outputs.size()];
+      const NDArray& nothing = nothing_[extra_ + outputs.size()].array;
       Shape shape = nothing.shape().slice(1);
       shape.insert(axis_index(entry(axes, index), nothing.rank()), 0);
-      outputs.push_back(empty(shape, nothing.dtype()));
+      outputs.emplace_back(empty(shape, nothing.dtype()));
     }
     return outputs;
   }
 
  private:
-  Arrays arguments(Arrays before, const Arrays& after) const {
+  Items arguments(Items before, const Arrays& after) const {
     before.insert(before.end(), carried_.begin(), carried_.end());
     before.insert(before.end(), after.begin(), after.end());
     return before;
   }
 
-  Arrays checked(Arrays results) const {
+  Items checked(Items results) const {
     const size_t needed = extra_ + call_.output_count();
     if (results.size() < needed) fail({"its body has ", results.size(), " outputs, not ", needed});
     return results;
   }
 
   const Call& call_;
-  Arrays carried_;
+  Items carried_;
   size_t extra_;
   std::vector<Arrays> collected_;
-  Arrays nothing_;
+  Items nothing_;
 };
 
-Arrays import_loop(const Call& call) {
+Items import_loop(const Call& call) {
   if (!call.has(0) && !call.has(1)) fail({"it has no trip count and no condition, so never ends"});
   int64_t trips = call.has(0) ? call[0].item<int64_t>() : INT64_MAX;
   if (is_trying_a_body()) trips = std::min<int64_t>(trips, 1);
   NDArray condition = call.has(1) ? call[1] : ones({}, DType::boolean);
-  Iterations loop(call, call.inputs(2), 1);
+  Items carried;
+  for (size_t input = 2; input < call.input_count(); ++input) carried.push_back(call.item(input));
+  Iterations loop(call, std::move(carried), 1);
   if (trips <= 0 || !condition.item<bool>()) {
     loop.run_never({zeros({}, DType::i64), ones(condition.shape(), DType::boolean)}, {});
   }
   for (int64_t trip = 0; trip < trips && (!call.has(1) || condition.item<bool>()); ++trip) {
-    condition = loop.run({from_vector<int64_t>({trip}, {}), condition}, {})[0];
+    condition = loop.run({from_vector<int64_t>({trip}, {}), condition}, {})[0].as_array();
   }
   return loop.finish();
 }
 
-Arrays import_scan(const Call& call) {
+Items import_scan(const Call& call) {
   const NodeAttributes& node = call.node;
   Arrays carried = call.inputs();
   const int64_t count = node.integer("num_scan_inputs");
@@ -116,7 +118,7 @@ Arrays import_scan(const Call& call) {
     if (scanned[index].size(entry(axes, index)) == steps) continue;
     fail({"the inputs that it scans must all have ", steps, " steps"});
   }
-  Iterations loop(call, std::move(carried), 0);
+  Iterations loop(call, items_of(carried), 0);
   if (steps == 0) {
     Arrays slices;
     for (size_t index = 0; index < scanned.size(); ++index) {

@@ -21,11 +21,6 @@ constexpr TypeChoice eye_type{"dtype"};
 constexpr TypeChoice window_type{"output_datatype"};
 constexpr TypeChoice range_stash_type{"stash_type", is_floating};
 
-void check_generated(double elements) {
-  if (elements <= max_generated_elements) return;
-  fail<Unsupported>({"it would make more than ", max_generated_elements, " elements"});
-}
-
 NDArray integer_range(int64_t start, int64_t limit, int64_t delta) {
   // Unsigned, because the distance between two i64 need not be one.
   const uint64_t first = start;

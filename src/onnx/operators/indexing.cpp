@@ -1,7 +1,6 @@
 #include "tenon/ops/indexing.hpp"
 #include "onnx/operators/tables.hpp"
 #include "tenon/compile.hpp"
-#include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/views.hpp"
 
@@ -35,11 +34,8 @@ NDArray scattered(const Call& call, const Scatter& scatter) {
   if (call.node.text("reduction", "") != "mean") {
     return scatter(x, updates, static_cast<ScatterReduction>(reduction));
   }
-  const DType wide = is_floating(x.dtype()) ? DType::f64 : DType::i64;
-  const auto ones_like = [&](const NDArray& array) {
-    return sized::broadcast_to(ones({}, wide), sized::shape(array));
-  };
-  const NDArray counts = scatter(ones_like(x), ones_like(updates), ScatterReduction::add);
+  const DType wide = is_floating(x.dtype()) ? DType::f64 : x.dtype() == DType::u64 ? DType::u64 : DType::i64;
+  const NDArray counts = scatter(filled_like(x, 1, wide), filled_like(updates, 1, wide), ScatterReduction::add);
   const NDArray totals = scatter(x.astype(wide), updates.astype(wide), ScatterReduction::add);
   // Integers round down.
   return ((is_floating(wide) ? totals : totals - remainder(totals, counts)) / counts)

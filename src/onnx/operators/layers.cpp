@@ -1,9 +1,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "onnx/operators/parts.hpp"
 #include "onnx/operators/tables.hpp"
 #include "onnx/operators/window.hpp"
+#include "tenon/creation.hpp"
+#include "tenon/ops/activations.hpp"
 #include "tenon/ops/binary.hpp"
+#include "tenon/ops/concat.hpp"
+#include "tenon/ops/conv.hpp"
 #include "tenon/ops/deconv.hpp"
 #include "tenon/ops/einsum.hpp"
 #include "tenon/ops/linear.hpp"
@@ -109,10 +114,22 @@ NDArray gemm(const Call& call) {
   return result.astype(a.dtype());
 }
 
-NDArray import_gemm(const Call& call) {
-  check_rank(call[0], "A", 1);
-  check_rank(call[1], "B", 2, 2);
-  return is_one_step(call) ? gemm(call) : rounded_once<gemm>(call);
+constexpr Choice causal_activation{"activation", "none silu|swish"};
+
+// A convolution of each channel over its past samples and its new ones, and the latest of those.
+Arrays import_causal_conv(const Call& call) {
+  const NDArray& x = call[0];
+  check_rank(x, "the input", 3, 3);
+  check_rank(call[1], "the weight", 3, 3);
+  const int64_t dilation = call.node.integer("dilation", 1);
+  if (dilation < 1 || call[1].size(2) < 1) fail({"its dilation and its kernel must be at least 1"});
+  const Sizes history{sized::size(x, 0), sized::size(x, 1), product(Sizes{call[1].size(2) - 1, dilation})};
+  if (call.has(3) && sized::shape(call[3]) != history) fail({"the state must be ", history, ", but is ", call[3].shape()});
+  const NDArray samples = concat({call.has(3) ? call[3] : sized::broadcast_to(zeros({}, x.dtype()), history), x}, 2);
+  const NDArray state = sized::slice(samples, 2, sized::size(x, 2), INT64_MAX);
+  if (sized::size(x) == 0) return {x, state};
+  const NDArray y = conv(samples, call[1], call.optional(2), {.dilation = {dilation}, .groups = x.size(1)});
+  return {causal_activation.of(call.node) == 0 ? y : silu(y), state};
 }
 
 NDArray import_einsum(const Call& call) {
@@ -120,6 +137,7 @@ NDArray import_einsum(const Call& call) {
 }
 
 constexpr Operator layers_table[] = {
+    {"CausalConvWithState", each_rounded_once<import_causal_conv>, {.refusal = refuse_others<causal_activation>}},
     {"Conv", import_conv, {.refusal = refuse_window}},
     {"ConvTranspose", import_conv_transpose, {.refusal = refuse_window}},
     {"Einsum", rounded_once<import_einsum>},
@@ -128,6 +146,12 @@ constexpr Operator layers_table[] = {
 };
 
 }  // namespace
+
+NDArray import_gemm(const Call& call) {
+  check_rank(call[0], "A", 1);
+  check_rank(call[1], "B", 2, 2);
+  return is_one_step(call) ? gemm(call) : rounded_once<gemm>(call);
+}
 
 std::span<const Operator> layer_operators() { return layers_table; }
 

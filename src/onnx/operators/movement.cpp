@@ -4,7 +4,6 @@
 #include <tuple>
 
 #include "onnx/operators/tables.hpp"
-#include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/pad.hpp"
@@ -127,10 +126,9 @@ NDArray import_pad(const Call& call) {
   };
   const double value =
       call.has(2) && call[2].size() > 0 ? call[2].item<double>() : call.node.real("value", 0);
-  if (x.dtype() != DType::i64 || !call.has(2) || std::abs(value) < 0x1p53) return padded(x, value);
+  if (is_floating(x.dtype()) || !call.has(2) || std::abs(value) < 0x1p53) return padded(x, value);
   // The operator holds a double, which does not hold every i64.
-  const NDArray inside = sized::broadcast_to(ones({}, DType::boolean), sized::shape(x));
-  return where(padded(inside, 0), padded(x, 0), reshape(call[2], {}));
+  return where(padded(filled_like(x, 1, DType::boolean), 0), padded(x, 0), reshape(call[2], {}));
 }
 
 NDArray import_center_crop_pad(const Call& call) {

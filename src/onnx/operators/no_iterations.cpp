@@ -34,7 +34,7 @@ NDArray never_empty(const NDArray& x) {
 }
 
 // The body's outputs, or none if it does not suit arguments that the model never gives it.
-Arrays tried(const Call& call, const Arrays& arguments) {
+Items tried(const Call& call, const Items& arguments) {
   const Trial trial;
   try {
     return call.run_graph("body", arguments);
@@ -45,11 +45,13 @@ Arrays tried(const Call& call, const Arrays& arguments) {
   }
 }
 
-Arrays examples(const Call& call, Arrays arguments) {
-  Arrays results = tried(call, arguments);
+Items examples(const Call& call, Items arguments) {
+  Items results = tried(call, arguments);
   if (!results.empty()) return results;
   // A loop often makes no trip because what it would index is empty.
-  std::ranges::transform(arguments, arguments.begin(), never_empty);
+  for (Item& argument : arguments) {
+    if (argument.array.defined()) argument = never_empty(argument.array);
+  }
   return tried(call.with_each(never_empty), arguments);
 }
 
@@ -68,14 +70,14 @@ NDArray none_of(const ValueInfo& declared, const NDArray& example) {
 
 }  // namespace
 
-Arrays no_iterations(const Call& call, const Arrays& arguments, size_t first) {
+Items no_iterations(const Call& call, const Items& arguments, size_t first) {
   const std::vector<ValueInfo>& declared = call.declared_outputs("body");
   const auto skipped = static_cast<ptrdiff_t>(std::min(first, declared.size()));
   const bool is_declared = std::all_of(declared.begin() + skipped, declared.end(), is_complete);
-  Arrays results = is_declared ? Arrays() : examples(call, arguments);
+  Items results = is_declared ? Items() : examples(call, arguments);
   results.resize(declared.size());
   for (size_t output = first; output < results.size(); ++output) {
-    results[output] = none_of(declared[output], results[output]);
+    results[output] = none_of(declared[output], results[output].array);
   }
   return results;
 }

@@ -1,5 +1,4 @@
 #include "onnx/operators/tables.hpp"
-#include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/norm.hpp"
 #include "tenon/ops/reduce.hpp"
@@ -66,7 +65,7 @@ Arrays import_batch_norm(const Call& call) {
 }
 
 std::string refuse_old_training(const NodeAttributes& node) {
-  return node.opset < 14 && node.named_outputs > 1 ? "in training mode before opset 14" : "";
+  return node.opset < 14 && node.named_outputs.has_any_from(1) ? "in training mode before opset 14" : "";
 }
 
 NDArray import_instance_norm(const Call& call) {
@@ -106,6 +105,13 @@ NDArray normalise(const Call& call, const Norm& norm) {
   return call.has(2) ? scaled + spread(2) : scaled;
 }
 
+ReduceOptions normalised_axes(const Call& call) {
+  const size_t rank = call[0].rank();
+  ReduceOptions over{.keep_dims = true};
+  for (size_t axis = axis_index(call.node.integer("axis", -1), rank); axis < rank; ++axis) over.axes.push_back(axis);
+  return over;
+}
+
 Arrays import_layer_norm(const Call& call) {
   const NDArray y =
       normalise(in_stash_type(call), [](const NDArray& x, const NDArray& scale, const NDArray& bias,
@@ -114,10 +120,7 @@ Arrays import_layer_norm(const Call& call) {
       }).astype(call[0].dtype());
   if (!call.wants(1) && !call.wants(2)) return {y};
   const NDArray x = call[0].astype(wide_dtype(call[0]));
-  ReduceOptions over{.keep_dims = true};
-  for (size_t axis = axis_index(call.node.integer("axis", -1), x.rank()); axis < x.rank(); ++axis) {
-    over.axes.push_back(axis);
-  }
+  const ReduceOptions over = normalised_axes(call);
   const NDArray centre = mean(x, over);
   const NDArray deviation = x - centre;
   const NDArray factor = reciprocal(sqrt(mean(deviation * deviation, over) + epsilon_of(call)));
@@ -160,20 +163,16 @@ NDArray import_mean_variance_norm(const Call& call) {
   return (deviation / spread).astype(call[0].dtype());
 }
 
-Arrays import_dropout(const Call& call) {
-  const NDArray& x = call[0];
-  const bool is_training = call.has(2) && call[2].item<bool>();
-  if (is_training && (!call.has(1) || call[1].item<double>() != 0)) {
-    fail<Unsupported>({"Tenon draws no random masks in a model; export it for inference"});
-  }
-  if (!call.wants(1)) return {x};
-  return {x, sized::broadcast_to(ones({}, call.node.opset < 10 ? x.dtype() : DType::boolean),
-                                 sized::shape(x))};
+// ONNX Runtime's name for an RMS norm, from before ONNX had one.
+Arrays import_simplified_norm(const Call& call) {
+  if (!call.wants(1)) return {import_rms_norm(call)};
+  const NDArray x = call[0].astype(wide_dtype(call[0]));
+  const NDArray factor = reciprocal(sqrt(mean(x * x, normalised_axes(call)) + epsilon_of(call)));
+  return {import_rms_norm(call), factor.astype(stash_type.of(call.node).value_or(DType::f32))};
 }
 
 constexpr Operator norms_table[] = {
     {"BatchNormalization", import_batch_norm, {.refusal = refuse_old_training}},
-    {"Dropout", import_dropout, {.reads = {1, 2}}},
     {"GroupNormalization", import_group_norm, {.refusal = refuse_others<stash_type>}},
     {"InstanceNormalization", import_instance_norm},
     {"LRN", import_lrn},
@@ -181,6 +180,7 @@ constexpr Operator norms_table[] = {
     {"LpNormalization", import_lp_norm, {.refusal = refuse_others<norm_order>}},
     {"MeanVarianceNormalization", import_mean_variance_norm},
     {"RMSNormalization", import_rms_norm, {.refusal = refuse_others<stash_type>}},
+    {"SimplifiedLayerNormalization", import_simplified_norm, {.refusal = refuse_others<stash_type>}},
 };
 
 }  // namespace

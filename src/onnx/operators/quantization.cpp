@@ -1,6 +1,7 @@
 // Operators on quantised values are imported as their definitions: dequantise, compute, quantise.
 // The compiler turns these into integer kernels, as it does for a file that spells them out.
 
+#include "onnx/operators/parts.hpp"
 #include "onnx/operators/tables.hpp"
 #include "onnx/operators/window.hpp"
 #include "tenon/creation.hpp"
@@ -18,10 +19,21 @@ namespace tenon::onnx {
 namespace {
 
 constexpr bool is_quantized(DType dtype) {
-  return dtype == DType::u8 || dtype == DType::i8 || dtype == DType::i32;
+  return !is_floating(dtype) && dtype != DType::boolean && (size_of(dtype) <= 2 || dtype == DType::i32);
 }
 
-constexpr TypeChoice quantized_type{"output_dtype", is_quantized};
+constexpr TypeChoice quantized_type{"output_dtype", is_quantized, true};
+
+// Tenon's operators take bytes and i32.
+NDArray without_shorts(const NDArray& x) { return x.defined() && size_of(x.dtype()) == 2 ? x.astype(DType::i32) : x; }
+
+// Integers that were quantised as `without_shorts` has them, brought into the range of their type.
+NDArray saturated(const NDArray& x, DType dtype, const std::optional<NarrowType>& narrow) {
+  if (narrow) return clip(x, {narrow->lowest(), narrow->highest()});
+  if (dtype == DType::i16) return clip(x, {INT16_MIN, INT16_MAX}).astype(dtype);
+  return dtype == DType::u16 ? clip(x, {0, UINT16_MAX}).astype(dtype) : x;
+}
+
 constexpr TypeChoice dequantized_type{"output_dtype", is_floating};
 constexpr TypeChoice precision{"precision", is_floating};
 
@@ -34,7 +46,7 @@ AffineOptions affine_options(const NodeAttributes& node) {
 // The scale of each element of x.
 NDArray spread_scale(const NDArray& x, const NDArray& scale, const AffineOptions& options) {
   if (scale.size() == 1) return reshape(scale, {});
-  return dequantize_affine(sized::broadcast_to(ones({}, DType::u8), sized::shape(x)),
+  return dequantize_affine(filled_like(x, 1, DType::u8),
                            scale.astype(DType::f32), {}, options)
       .astype(scale.dtype());
 }
@@ -50,9 +62,9 @@ NDArray quantize_in(const Call& call, DType dtype) {
   }
   const NDArray x = call[0].astype(dtype);
   const NDArray scale = call[1].astype(dtype);
-  if (dtype == DType::f32) return quantize_affine(x, scale, zero_point, options);
-  const NDArray steps = round(x / spread_scale(x, scale, options));
-  return quantize_affine(steps.astype(DType::f32), ones(scale.shape()), zero_point, options);
+  const NDArray y = dtype == DType::f32 ? quantize_affine(x, scale, without_shorts(zero_point), options)
+    : quantize_affine(round(x / spread_scale(x, scale, options)).astype(DType::f32), ones(scale.shape()), without_shorts(zero_point), options);
+  return saturated(y, zero_point.defined() ? zero_point.dtype() : DType::u8, stated ? find_narrow_type(call.node.integer("output_dtype")) : call.narrow_type(2));
 }
 
 // Opset 23 is the first to say in which type to divide. Before it, ONNX Runtime takes f32.
@@ -66,7 +78,7 @@ NDArray import_quantize(const Call& call) {
 // The product is one in the result's type, so the scale is rounded to that first.
 NDArray import_dequantize(const Call& call) {
   const DType dtype = dequantized_type.of(call.node).value_or(call[1].dtype());
-  return dequantize_affine(call[0], call[1].astype(dtype).astype(DType::f32), call.optional(2),
+  return dequantize_affine(without_shorts(call[0]), call[1].astype(dtype).astype(DType::f32), without_shorts(call.optional(2)),
                            affine_options(call.node))
       .astype(dtype);
 }
@@ -120,21 +132,6 @@ NDArray import_conv_integer(const Call& call) {
   // Without scales, the result is the sums.
   return convolved(call.node, "quantized_conv",
                    {call[0], call[1], {}, call.optional(2), {}, call.optional(3)});
-}
-
-NDArray integer_product(const NDArray& a, const NDArray& b, NDArray a_zero, const NDArray& b_zero) {
-  const bool varies = a_zero.defined() && a_zero.size() != 1;
-  if (!varies && (!b_zero.defined() || b_zero.size() == 1 || b_zero.rank() == 1)) {
-    const Quantization zero_points{.x_zero_point = a_zero, .weight_zero_point = b_zero};
-    return b.rank() == 2 ? quantized_linear(a, transpose(b), zero_points)
-                         : quantized_matmul(a, b, zero_points);
-  }
-  // Zero points per row or per matrix. Doubles hold these sums exactly.
-  if (varies && a_zero.rank() == 1) a_zero = reshape(a_zero, {a_zero.size(), 1});
-  const auto centred = [](const NDArray& x, const NDArray& zero) {
-    return zero.defined() ? x.astype(DType::f64) - zero.astype(DType::f64) : x.astype(DType::f64);
-  };
-  return matmul(centred(a, a_zero), centred(b, b_zero)).astype(DType::i64).astype(DType::i32);
 }
 
 NDArray import_matmul_integer(const Call& call) {
@@ -238,6 +235,21 @@ constexpr Operator quantization_table[] = {
 };
 
 }  // namespace
+
+NDArray integer_product(const NDArray& a, const NDArray& b, NDArray a_zero, const NDArray& b_zero) {
+  const bool varies = a_zero.defined() && a_zero.size() != 1;
+  if (!varies && (!b_zero.defined() || b_zero.size() == 1 || b_zero.rank() == 1)) {
+    const Quantization zero_points{.x_zero_point = a_zero, .weight_zero_point = b_zero};
+    return b.rank() == 2 ? quantized_linear(a, transpose(b), zero_points)
+                         : quantized_matmul(a, b, zero_points);
+  }
+  // Zero points per row or per matrix. Doubles hold these sums exactly.
+  if (varies && a_zero.rank() == 1) a_zero = reshape(a_zero, {a_zero.size(), 1});
+  const auto centred = [](const NDArray& x, const NDArray& zero) {
+    return zero.defined() ? x.astype(DType::f64) - zero.astype(DType::f64) : x.astype(DType::f64);
+  };
+  return matmul(centred(a, a_zero), centred(b, b_zero)).astype(DType::i64).astype(DType::i32);
+}
 
 std::span<const Operator> quantization_operators() { return quantization_table; }
 

@@ -42,16 +42,17 @@ NDArray l1_norm(const NDArray& x, const Reducer& over) { return over(sum, abs(x)
 NDArray integer_average(const NDArray& x, const Reducer& over) {
   NDArray totals = over(sum, x);
   if (sized::size(x) == 0) return totals;
-  const NDArray count = scalar_of(sized::size(x) / sized::size(totals));
+  const NDArray count = scalar_of(sized::size(x) / sized::size(totals)).astype(x.dtype());
   const NDArray rests = over(sum, remainder(x, count));
   // Division truncates, so it is one above the floor where something negative is left.
-  const NDArray floors = x / count - less(fmod(x, count), 0).astype(DType::i64);
+  const NDArray floors = x / count - less(fmod(x, count), 0).astype(x.dtype());
   const NDArray below = over(sum, floors) + rests / count;
-  return below + logical_and(less(below, 0), not_equal(fmod(rests, count), 0)).astype(DType::i64);
+  return below + logical_and(less(below, 0), not_equal(fmod(rests, count), 0)).astype(x.dtype());
 }
 
 NDArray average(const NDArray& x, const Reducer& over) {
-  return x.dtype() == DType::i64 ? integer_average(x, over) : over(mean, floating(x));
+  const bool is_wide = x.dtype() == DType::i64 || x.dtype() == DType::u64;
+  return is_wide ? integer_average(x, over) : over(mean, floating(x));
 }
 
 NDArray largest(const NDArray& x, const Reducer& over) {
@@ -87,9 +88,9 @@ NDArray position(const Call& call) {
       {{node.integer("axis", 0)}, node.flag("keepdims", true), node.flag("select_last_index")}, {});
 }
 
-NDArray import_cumsum(const Call& call) {
-  return cumsum(call[0], call[1].item<int64_t>(),
-                {call.node.flag("exclusive"), call.node.flag("reverse")});
+template <NDArray (*function)(const NDArray&, int64_t, const CumsumOptions&, const Output&)>
+NDArray running(const Call& call) {
+  return function(call[0], call[1].item<int64_t>(), {call.node.flag("exclusive"), call.node.flag("reverse")}, {});
 }
 
 Arrays import_top_k(const Call& call) {
@@ -104,7 +105,9 @@ constexpr Traits reads_second = {.reads = {1}};
 constexpr Operator reductions_table[] = {
     {"ArgMax", position<argmax>},
     {"ArgMin", position<argmin>},
-    {"CumSum", import_cumsum, reads_second},
+    {"CumProd", running<cumprod>, reads_second},
+    {"CumSum", running<cumsum>, reads_second},
+    {"LogCumSumExp", [](const Call& call) { return logcumsumexp(call[0], call.node.integer("axis", 0)); }},
     {"ReduceL1", reduction<l1_norm>, reads_second},
     {"ReduceL2", reduction<l2_norm>, reads_second},
     {"ReduceLogSum", reduction<log_of_sum>, reads_second},

@@ -84,7 +84,7 @@ constexpr Operator shapes_table[] = {
     {"ConstantOfShape", import_constant_of_shape, {.reads = {0}, .reads_as_sizes = {0}}},
     {"Expand", import_expand, {.reads = {1}, .reads_as_sizes = {1}}},
     {"Flatten", import_flatten},
-    {"Identity", [](const Call& call) { return call[0]; }},
+    {"Identity", [](const Call& call) { return Items{call.item(0)}; }, {.containers = Traits::Containers::as_first_input}},
     {"Reshape", import_reshape, {.reads = {1}, .reads_as_sizes = {1}}},
     {"Shape", import_shape, {.measures = {0}}},
     {"Size", import_size, {.measures = {0}}},

@@ -48,7 +48,7 @@ OpPointer configured(std::string_view name, const Arrays& inputs, const Attribut
   try {
     for (const Attribute& attribute : attributes) {
       op->set(attribute);
-      if (!inputs.empty() && inputs[0].defined() && inputs[0].dtype() == DType::i64)
+      if (!inputs.empty() && inputs[0].defined() && is_wide_integer(inputs[0].dtype()))
         require_exact(*op, attribute);
     }
     for (const sized::SizeAttribute& attribute : sizes)

@@ -2,13 +2,13 @@
 
 #include <span>
 
+#include "core/elements.hpp"
 #include "tenon/dims.hpp"
-#include "tenon/dtype.hpp"
 
 namespace tenon {
 
 /// An array as a reference kernel sees it: row-major, and widened to double if its dtype is
-/// floating, else to int64_t. Outputs start as zeros and are cast to their dtype afterwards.
+/// floating, else to int64_t, which has the bits of a u64. Outputs start as zeros and are cast to their dtype afterwards.
 struct Values {
   /// False for an optional input that was left out.
   explicit operator bool() const { return present; }
@@ -24,9 +24,13 @@ struct Values {
   double& operator[](int64_t position) const { return as<double>()[position]; }
   /// An element of an integer or bool array.
   int64_t& integer(int64_t position) const { return as<int64_t>()[position]; }
+  /// The same as a number, also for u64.
+  AnyInteger whole(int64_t position) const {
+    return dtype == DType::u64 ? AnyInteger{as<uint64_t>()[position]} : integer(position);
+  }
   /// An element of any array.
   double number(int64_t position) const {
-    return is_real() ? (*this)[position] : static_cast<double>(integer(position));
+    return is_real() ? (*this)[position] : static_cast<double>(whole(position));
   }
   /// Copies an element exactly from an array of the same dtype.
   void copy(int64_t position, const Values& from, int64_t from_position) const {
@@ -51,6 +55,8 @@ template <class Visit>
 void with_wide_type(const Values& values, const Visit& visit) {
   if (values.is_real())
     visit.template operator()<double>();
+  else if (values.dtype == DType::u64)
+    visit.template operator()<uint64_t>();
   else
     visit.template operator()<int64_t>();
 }

@@ -1,6 +1,7 @@
 """ONNX's backend tests, and what becomes of each in Tenon."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -79,6 +80,11 @@ def all_cases() -> dict[str, Case]:
     return {f"{kind}/{case.name}": case for kind in KINDS for case in cases_of(kind)}
 
 
+def is_random(case: Case) -> bool:
+    """Whether its outputs are one draw from NumPy's generator, which no runtime can repeat."""
+    return bool(re.fullmatch(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)", case.name))
+
+
 def _array(value: Any) -> Any:
     if isinstance(value, Path):
         value = onnx.load_tensor(value)
@@ -87,13 +93,17 @@ def _array(value: Any) -> Any:
 
 
 def refusal_of(case: Case, **options: Any) -> str | None:
-    """Tenon's reason for refusing the case, or None if it passes. Anything else raises."""
+    """Why the case does not count as passed, or None if it does. Anything else raises."""
     try:
         model = tenon.onnx_backend.prepare(case.model, **options)
         for inputs, expected in case.data_sets:
             outputs = list(model.run([_array(value) for value in inputs]))
+            wanted = [_array(value) for value in expected]
+            if is_random(case):
+                assert [(y.shape, y.dtype) for y in outputs] == [(y.shape, y.dtype) for y in wanted]
+                return "its outputs are random"
             onnx.backend.test.BackendTest.assert_similar_outputs(
-                [_array(value) for value in expected], outputs, case.rtol, case.atol
+                wanted, outputs, case.rtol, case.atol
             )
     except tenon.Unsupported as refusal:
         return str(refusal)

@@ -17,12 +17,12 @@ Kernel prepare_formula(const Op& given, const Call& call) {
   const DType dtype = call.inputs.back().dtype;
   const StretchLoop loop(op.name(), dtype);
   const Point<double> real = op.origin<double>(dtype);
-  const Point<int64_t> whole = op.origin<int64_t>(dtype);
+  const Point<AnyInteger> whole = op.origin<AnyInteger>(dtype);
   Kernel kernel = call.as_given_kernel("vector");
   kernel.run = [=, walk = BroadcastWalk(call, kernel)](const Buffers& buffers) {
     walk.run(buffers, loop.cost(), [&](Stretch& stretch) {
-      stretch.alpha = {real.alpha, whole.alpha};
-      stretch.beta = {real.beta, whole.beta};
+      stretch.alpha = {real.alpha, static_cast<int64_t>(whole.alpha)};
+      stretch.beta = {real.beta, static_cast<int64_t>(whole.beta)};
       loop(stretch);
     });
   };

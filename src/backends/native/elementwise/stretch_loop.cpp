@@ -11,7 +11,7 @@ namespace tenon::native {
 StretchLoop::StretchLoop(std::string_view name, DType dtype)
     : loop_(find_whole_vectors(name, dtype)),
       dtype_(dtype),
-      working_(loop_.run == nullptr && is_half(dtype) ? DType::f32 : dtype),
+      working_(loop_.run == nullptr && is_half(dtype) ? DType::f32 : loop_dtype(dtype)),
       widen_(vector_converter(dtype_, working_)),
       narrow_(vector_converter(working_, dtype_)) {
   if (working_ != dtype_) loop_ = find_whole_vectors(name, working_);
@@ -51,7 +51,7 @@ void StretchLoop::run(const Stretch& stretch) const {
 
 void StretchLoop::run_in_tiles(const Stretch& stretch) const {
   constexpr int64_t tile_elements = 512;
-  alignas(64) float tiles[3][tile_elements];
+  alignas(64) std::byte tiles[3][tile_elements * sizeof(int64_t)];
   Stretch part = stretch;
   for (int64_t done = 0; done < stretch.count; done += tile_elements) {
     part.count = std::min(tile_elements, stretch.count - done);
@@ -63,7 +63,7 @@ void StretchLoop::run_in_tiles(const Stretch& stretch) const {
       part.in[i] = tiles[i];
     }
     void* const out = advanced(stretch.out, done, result_dtype(dtype_));
-    alignas(64) float results[tile_elements];
+    alignas(64) std::byte results[tile_elements * sizeof(int64_t)];
     part.out = loop_.gives_bool ? out : results;
     run(part);
     if (!loop_.gives_bool) narrow_(results, 1, part.count, out);

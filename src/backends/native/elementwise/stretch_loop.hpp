@@ -5,8 +5,8 @@
 
 namespace tenon::native {
 
-/// Applies an elementwise operator to stretches of any length. Halves that have no loop of their
-/// own pass through that of f32, a tile at a time.
+/// Applies an elementwise operator to stretches of any length. A dtype that has no loop of its
+/// own passes through that of a wider one, a tile at a time.
 class StretchLoop {
  public:
   /// Declines an operator that has no loop.

@@ -91,15 +91,15 @@ HWY_FLATTEN void whole_vectors(const Stretch& stretch) {
 enum Serves : uint8_t {
   reals = 1,       ///< f32 and f64.
   halves = 2,      ///< Worth it only where converting a tile would take longer than the formula.
-  integers = 4,    ///< i8, u8, i32 and i64.
-  wrapping = 8,    ///< The same where the sign does not matter, so that i8 runs as u8.
+  integers = 4,    ///< i8, u8, i32, i64 and u64.
+  wrapping = 8,    ///< The same where the sign does not matter, so that i8 runs as u8 and u64 as i64.
   half_bits = 16,  ///< bf16 and f16 as integers.
   numbers = reals | integers,
 };
 
 struct Row {
   NameList names;
-  std::array<WholeVectors, static_cast<size_t>(DType::boolean)> by_dtype = {};
+  std::array<WholeVectors, dtype_count> by_dtype = {};
 };
 
 template <size_t Inputs, int Dtypes = reals, class Formula>
@@ -130,6 +130,7 @@ constexpr Row row(NameList names, int cost, Formula /*unused*/) {
     add(uint8_t{}, DType::u8);
     add(int32_t{}, DType::i32);
     add(int64_t{}, DType::i64);
+    add(std::conditional_t<(Dtypes & wrapping) != 0, int64_t, uint64_t>{}, DType::u64);
   }
   return made;
 }

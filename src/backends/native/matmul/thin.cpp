@@ -148,8 +148,10 @@ auto* thin_loop(DType dtype) {
     case DType::f64: return multiply_thin<double>;
     case DType::bf16: return multiply_thin<BFloat16>;
     case DType::f16: return multiply_thin<Float16>;
-    case DType::i32: return multiply_thin<uint32_t>;
-    case DType::i64: return multiply_thin<uint64_t>;
+    case DType::i32:
+    case DType::u32: return multiply_thin<uint32_t>;
+    case DType::i64:
+    case DType::u64: return multiply_thin<uint64_t>;
     default: return multiply_thin<uint8_t>;
   }
 }
@@ -169,7 +171,8 @@ Kernel prepare_thin(const Matmul& /*op*/, const Call& call) {
   // Partial vectors of narrow elements are slow to load, so those of tiny products are widened.
   const bool is_tiny = 1.0 * sizes.rows * sizes.terms * sizes.columns <= tiny_product;
   const DType given = call.inputs[0].dtype;
-  const DType dtype = !is_tiny || size_of(given) >= 4 ? given
+  const DType dtype = size_of(given) >= 4 ? given
+                      : !is_tiny ? loop_dtype(given)
                       : is_half(given)                ? DType::f32
                                                       : DType::i32;
   Descs in = call.inputs;

@@ -14,33 +14,29 @@ namespace {
 /// The neighbouring lines that are summed together.
 constexpr int64_t scan_lines = 256;
 
-/// Floats are summed in double, so that a long sum does not drift.
-template <class T>
-using RunningSum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
-
-template <class T>
-void add_term(RunningSum<T>& sum, T x, T& y, bool exclusive) {
-  const RunningSum<T> before = sum;
-  sum += static_cast<RunningSum<T>>(x);
-  y = static_cast<T>(exclusive ? before : sum);
+template <class Op, class T>
+void add_term(RunningTotal<T>& total, T x, T& y, bool exclusive) {
+  const RunningTotal<T> before = total;
+  total = Op::joined(total, static_cast<RunningTotal<T>>(x));
+  y = static_cast<T>(exclusive ? before : total);
 }
 
-template <class T>
+template <class Op, class T>
 void scan_line(const T* x, T* y, int64_t count, int64_t step, bool exclusive) {
-  RunningSum<T> sum = 0;
-  for (int64_t i = 0; i < count; ++i) add_term(sum, x[i * step], y[i * step], exclusive);
+  auto total = static_cast<RunningTotal<T>>(Op::start);
+  for (int64_t i = 0; i < count; ++i) add_term<Op>(total, x[i * step], y[i * step], exclusive);
 }
 
-template <class T>
+template <class Op, class T>
 void scan(const T* x, T* y, int64_t count, int64_t step, int64_t lines, bool exclusive) {
-  RunningSum<T> sums[scan_lines];
-  std::fill_n(sums, lines, 0);
+  RunningTotal<T> totals[scan_lines];
+  std::fill_n(totals, lines, static_cast<RunningTotal<T>>(Op::start));
   for (int64_t i = 0; i < count; ++i, x += step, y += step) {
-    for (int64_t line = 0; line < lines; ++line) add_term(sums[line], x[line], y[line], exclusive);
+    for (int64_t line = 0; line < lines; ++line) add_term<Op>(totals[line], x[line], y[line], exclusive);
   }
 }
 
-template <class T>
+template <class Op, class T>
 void scan_all(const Buffers& buffers, const AxisSplit& x, const CumsumOptions& options) {
   const int64_t tiles = ceil_div(x.inner, scan_lines);
   const int64_t grain = grain_for(2 * x.size * std::min(x.inner, scan_lines));
@@ -48,30 +44,34 @@ void scan_all(const Buffers& buffers, const AxisSplit& x, const CumsumOptions& o
     // Short lines do not pay for a division each.
     for (; x.inner == 1 && begin < end; ++begin) {
       const int64_t start = begin * x.size + (options.reverse ? x.size - 1 : 0);
-      scan_line(buffers.in<T>(0) + start, buffers.out<T>() + start, x.size,
+      scan_line<Op>(buffers.in<T>(0) + start, buffers.out<T>() + start, x.size,
                 options.reverse ? -1 : 1, options.exclusive);
     }
     for (int64_t item = begin; item < end; ++item) {
       const int64_t line = item % tiles * scan_lines;
       const int64_t first = options.reverse ? x.size - 1 : 0;
       const int64_t start = (item / tiles * x.size + first) * x.inner + line;
-      scan(buffers.in<T>(0) + start, buffers.out<T>() + start, x.size,
+      scan<Op>(buffers.in<T>(0) + start, buffers.out<T>() + start, x.size,
            options.reverse ? -x.inner : x.inner, std::min(scan_lines, x.inner - line),
            options.exclusive);
     }
   });
 }
 
-Kernel prepare_cumsum(const Cumsum& op, const Call& call) {
-  Kernel kernel = call.row_major_kernel("cumsum");
+template <class Op>
+Kernel prepare_totals(const Op& op, const Call& call) {
+  Kernel kernel = call.row_major_kernel(std::string(Op::names.op));
   const Desc x = kernel.inputs[0].desc = made_dense(call.inputs[0]);
   kernel.outputs[0] = {.desc = x, .in_place = {0}};
   const Dims order = x.axis_order();
   const AxisSplit split =
       split_at(permuted(x.shape, order), inverse_order(order)[normalize_axis(op.axis, x.rank())]);
-  const auto function = with_element_type(x.dtype, []<class T>() -> decltype(&scan_all<float>) {
-    if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>)
-      return scan_all<T>;
+  const auto function = with_element_type(x.dtype, []<class T>() -> decltype(&scan_all<Op, float>) {
+    // Integers wrap alike whatever their sign.
+    if constexpr (std::is_floating_point_v<T>)
+      return scan_all<Op, T>;
+    else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool> && !std::is_same_v<Op, LogCumSumExp>)
+      return scan_all<Op, std::make_unsigned_t<T>>;
     else
       throw Declined("it sums in f32 or wider");
   });
@@ -81,6 +81,10 @@ Kernel prepare_cumsum(const Cumsum& op, const Call& call) {
 
 }  // namespace
 
-void implement_cumsum(Registry& registry) { registry.implement(Backend::native, prepare_cumsum); }
+void implement_cumsum(Registry& registry) {
+  registry.implement(Backend::native, prepare_totals<Cumsum>);
+  registry.implement(Backend::native, prepare_totals<Cumprod>);
+  registry.implement(Backend::native, prepare_totals<LogCumSumExp>);
+}
 
 }  // namespace tenon::native

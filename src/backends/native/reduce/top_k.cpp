@@ -24,7 +24,9 @@ struct Candidate {
 /// An integer that sorts as the value does, with NaN last and both zeros equal.
 template <class T>
 int64_t key_of(T value) {
-  if constexpr (std::is_integral_v<T>) {
+  if constexpr (std::is_same_v<T, uint64_t>) {
+    return static_cast<int64_t>(value) ^ INT64_MIN;
+  } else if constexpr (std::is_integral_v<T>) {
     return value;
   } else {
     using Bits = std::conditional_t<sizeof(T) == 8, int64_t,

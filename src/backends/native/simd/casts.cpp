@@ -64,9 +64,11 @@ Cast vector_cast(DType from, DType to) {
   return with_element_type(from, [&]<class Given>() {
     // Loops over bool do not vectorise.
     using From = std::conditional_t<std::is_same_v<Given, bool>, uint8_t, Given>;
-    return with_element_type(to, []<class To>() -> Cast {
+    return with_element_type(to, [&]<class To>() -> Cast {
       if constexpr (std::is_same_v<To, From>)
         return nullptr;
+      else if constexpr (std::max(dtype_of<From>(), dtype_of<To>()) > DType::boolean)
+        return plain_cast(from, to);
       else
         return cast_elements<To, From>;
     });

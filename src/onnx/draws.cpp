@@ -1,0 +1,52 @@
+#include "onnx/draws.hpp"
+
+#include <bit>
+#include <utility>
+
+#include "tenon/creation.hpp"
+#include "tenon/random.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+thread_local RunDraws* current_draws = nullptr;
+
+NDArray take_draw(const Call& call) {
+  return full({}, static_cast<int64_t>(current_draws->next(call.node)), DType::i64);
+}
+
+constexpr Operator drawing = {"draw", take_draw, {.is_dynamic = true}};
+
+}  // namespace
+
+bool needs_draw(const Program& program, const Step& step) {
+  const std::optional<size_t> condition = step.traits.draws_if;
+  if (!condition) return step.traits.draws;
+  if (!step.attributes.named_inputs.contains(*condition) || step.inputs[*condition] == no_slot) return false;
+  const NDArray& known = program.values[step.inputs[*condition]].array;
+  return !known.defined() || known.size() != 1 || known.item<bool>();
+}
+
+Step drawing_step(const Step& user, int64_t number) {
+  Step step{.name = user.name, .type = user.type, .op = &drawing, .traits = drawing.traits};
+  step.attributes.add("number", {AttributeValue::integer, {number}});
+  if (const AttributeValue* seed = user.attributes.find("seed")) step.attributes.add("seed", *seed);
+  return step;
+}
+
+RunDraws::RunDraws(uint64_t seed, bool is_chosen, uint64_t run)
+    : seed_(seed), is_chosen_(is_chosen), run_(run), outer_(std::exchange(current_draws, this)) {}
+
+RunDraws::~RunDraws() { current_draws = outer_; }
+
+uint64_t RunDraws::next(const NodeAttributes& step) {
+  uint64_t key = seed_;
+  // Dropout's seed is an integer, and that of the others a float.
+  if (const AttributeValue* own = step.find("seed"); own != nullptr && !is_chosen_)
+    key = own->kind == AttributeValue::integer ? step.integer("seed") : std::bit_cast<int64_t>(step.real("seed"));
+  const int64_t number = step.integer("number");
+  for (const uint64_t part : {run_, static_cast<uint64_t>(number), taken_[number]++}) key = Generator(key, part).draw();
+  return key;
+}
+
+}  // namespace tenon::onnx
