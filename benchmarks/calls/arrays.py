@@ -85,10 +85,26 @@ def reductions() -> Iterator[Call]:
             ours = partial(getattr(tenon, name), axes=axis)
             array = Array(shaped.shape, DOMAINS.get(name, (-2, 2)))
             yield Call(f"{name} axis {axis}", ours, partial(equivalent(name), dim=axis), [array])
-    for name in ("softmax", "log_softmax", "cumsum"):
+    for name in ("softmax", "log_softmax", "cumsum", "logcumsumexp"):
         for array, axis in cases:
             ours = partial(getattr(tenon, name), axis=axis)
             yield Call(f"{name} axis {axis}", ours, partial(equivalent(name), dim=axis), [array])
+    for shaped, axis in cases[1:]:
+        ours = partial(tenon.cumprod, axis=axis)
+        near_one = Array(shaped.shape, (0.99, 1.01))
+        yield Call(f"cumprod axis {axis}", ours, partial(torch.cumprod, dim=axis), [near_one])
+    as_words = partial(tenon.bitcast, dtype="i32")
+    yield Call(
+        "bitcast", as_words, lambda x: x.view(torch.int32).clone(), [SQUARE], ("f32",), False
+    )
+    for shape in ((3000, 400, 1), (64, 4096, 1), (64, 1009, 1), (1, 2**18, 1)):
+        yield Call(
+            "dft",
+            partial(tenon.dft, onesided=True),
+            lambda x: torch.view_as_real(torch.fft.rfft(x[..., 0])),
+            [Array(shape)],
+            ("f32", "f64"),
+        )
     for array, k in ((SQUARE, 5), (SQUARE, 256), (LONG, 50), (NARROW, 2)):
         yield Call(
             f"top_k {k}",

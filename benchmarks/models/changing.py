@@ -17,7 +17,7 @@ from . import machine
 from .compare import positive
 from .runtimes import ORACLE, RUNTIMES, TENON, Outputs
 from .worker import Worker
-from .workloads import WORKLOADS, Workload
+from .workloads import WORKLOADS, Drive, Workload
 from .zoo import Arrays
 
 _TURN_RUNS = 10
@@ -28,7 +28,7 @@ TOLERANCES = {False: 2e-3, True: 0.35}
 
 @dataclass(frozen=True)
 class Job:
-    workload: Workload
+    drive: Drive
     threads: int
 
 
@@ -52,7 +52,7 @@ class Driver:
 
     def begin(self, seed: int) -> None:
         """Starts a pass."""
-        self._outputs = self._job.workload.drive(self._timed, np.random.default_rng(seed))
+        self._outputs = self._job.drive(self._timed, np.random.default_rng(seed))
 
     def warm_up(self) -> None:
         """Runs a pass whose shapes no later one is made to repeat."""
@@ -151,10 +151,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print("|---|---|--:|--:|--:|--:|")
     failed = False
     for name, path in paths.items():
-        job = Job(WORKLOADS[name], options.threads)
+        job = Job(WORKLOADS[name].drive, options.threads)
         figures = measure(job, [TENON, ORACLE, *options.peers], path, options.passes)
-        print(*rows(job.workload, figures), sep="\n", flush=True)
-        failed |= any(is_wrong(job.workload, each) for each in figures.values())
+        print(*rows(WORKLOADS[name], figures), sep="\n", flush=True)
+        failed |= any(is_wrong(WORKLOADS[name], each) for each in figures.values())
     return int(failed)
 
 

@@ -13,6 +13,8 @@ from .runtimes import Outputs, Session
 from .tools import TOOLS
 from .zoo import MODELS
 
+Drive = Callable[[Session, np.random.Generator], Iterator[NDArray[Any]]]
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -21,7 +23,7 @@ class Workload:
     name: str
     description: str
     file: files.File
-    drive: Callable[[Session, np.random.Generator], Iterator[NDArray[Any]]]
+    drive: Drive
     is_quantized: bool = False
 
 
@@ -35,16 +37,18 @@ def _embed(session: Session, random: np.random.Generator) -> Iterator[NDArray[An
 
 
 def _decode(
-    session: Session, random: np.random.Generator, takes_positions: bool = True
+    session: Session, random: np.random.Generator, is_by_genai: bool = False
 ) -> Iterator[NDArray[Any]]:
     """The tokens are given, so that runtimes which round differently still do the same work."""
     prompt = int(random.integers(12, 36))
     tokens = random.integers(100, 20000, (1, prompt + 40))
     cache = files.smollm2_cache(0)
+    if is_by_genai:  # It gives all the keys, and then all the values.
+        cache = dict(sorted(cache.items(), key=lambda entry: entry[0].endswith("value")))
     done = 0
     for end in range(prompt, tokens.shape[1]):
         inputs = {"input_ids": tokens[:, done:end], "attention_mask": np.ones((1, end), np.int64)}
-        if takes_positions:
+        if not is_by_genai:
             inputs["position_ids"] = np.arange(done, end)[None]
         logits, *present = session(inputs | cache)
         cache = dict(zip(cache, present, strict=True))
@@ -63,12 +67,15 @@ def _speak(session: Session, random: np.random.Generator) -> Iterator[NDArray[An
 
 
 def _speak_with_style(session: Session, random: np.random.Generator) -> Iterator[NDArray[Any]]:
-    """Yields the mean spectrum, since Kokoro's last digits decide the phases of its sound."""
+    """Yields the median spectrum in decibels, since rounding decides the phases of Kokoro's sound.
+
+    Its voices are not published with it, so the style is made up.
+    """
     for sounds in (12, 24, 36) + random.integers(0, 6):
         ids = np.pad(random.integers(43, 69, (1, sounds)), ((0, 0), (1, 1)))
-        style = 0.1 * random.standard_normal((1, 256), np.float32)
+        style = 0.03 * random.standard_normal((1, 256), np.float32)
         sound = session({"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)})[0]
-        yield np.abs(np.fft.rfft(sound.reshape(-1, 100))).mean(0)
+        yield 20 * np.log10(np.median(np.abs(np.fft.rfft(sound.reshape(-1, 100))), 0))
 
 
 def _recur(session: Session, random: np.random.Generator) -> Iterator[NDArray[Any]]:
@@ -95,7 +102,7 @@ def _transcribe(session: Session, random: np.random.Generator) -> Iterator[NDArr
         yield logits[:, -1]
 
 
-def _after_tools(model: str, title: str, drive: Any) -> Iterator[Workload]:
+def _after_tools(model: str, title: str, drive: Drive) -> Iterator[Workload]:
     for name, tool in TOOLS.items():
         file = files.after_tool(model, name)
         description = f"{title} after {tool.description}"
@@ -112,7 +119,7 @@ def _all_workloads() -> Iterator[Workload]:
     yield from _after_tools("smollm2", "SmolLM2", _decode)
     for precision in ("fp32", "int4"):
         description = f"SmolLM2 from onnxruntime-genai, {precision}"
-        file, drive = files.smollm2_by_genai(precision), partial(_decode, takes_positions=False)
+        file, drive = files.smollm2_by_genai(precision), partial(_decode, is_by_genai=True)
         yield Workload(f"smollm2-genai-{precision}", description, file, drive, precision == "int4")
 
     file = files.published(*files.PIPER)

@@ -162,8 +162,8 @@ function(tenon_stage_libraries result environment)
   list(TRANSFORM entries REPLACE "tenon_(.+)" "\\1 \\0\n")
   file(WRITE "${runtime}/threads" ${entries})
   tenon_choose_private_symbols("${environment}" "${runtime}/symbols")
-  foreach(library IN ITEMS dnnl openblas hwy onnx jpeg turbojpeg png16 gmock_main rapidcheck
-                           benchmark_main)
+  foreach(library IN ITEMS dnnl openblas hwy onnx miniz jpeg turbojpeg png16 gmock_main
+                           rapidcheck benchmark_main)
     execute_process(
       COMMAND "${environment}/bin/patchelf" --print-soname "${environment}/lib/lib${library}.so"
       OUTPUT_VARIABLE soname OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)

@@ -213,7 +213,20 @@ TENON_C_API tenon_status tenon_model_load(const char* path, const tenon_options*
 TENON_C_API tenon_status tenon_model_load_bytes(const void* data, size_t bytes,
                                                 const tenon_options* options, tenon_model** result);
 
+/** A model that gives these outputs or inner values, and computes only what they need. */
+TENON_C_API tenon_status tenon_model_with_outputs(const tenon_model* model,
+                                                  const char* const* names, size_t count,
+                                                  tenon_model** result);
+
+/** The same model, whose random nodes start the series of runs that this seed gives. */
+TENON_C_API tenon_status tenon_model_with_seed(const tenon_model* model, uint64_t seed,
+                                               tenon_model** result);
+
 TENON_C_API void tenon_model_free(tenon_model* model);
+
+/** The value of a property in the model's metadata, or NULL. It lives as long as the model. */
+TENON_C_API tenon_status tenon_model_property(const tenon_model* model, const char* key,
+                                              const char** value);
 
 /** One of a model's inputs or outputs, as it is declared. Its pointers live as long as the model.
  */

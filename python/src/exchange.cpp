@@ -14,7 +14,8 @@ namespace {
 
 /// DLPack's type codes, in the order of DType.
 constexpr std::array<uint8_t, 13> type_codes = {kDLFloat, kDLFloat, kDLBfloat, kDLFloat, kDLInt,
-                                               kDLUInt,  kDLInt,   kDLInt,    kDLBool, kDLInt, kDLUInt, kDLUInt, kDLUInt};
+                                                kDLUInt,  kDLInt,   kDLInt,    kDLBool,  kDLInt,
+                                                kDLUInt,  kDLUInt,  kDLUInt};
 
 DLDataType data_type_of(DType dtype) {
   return {type_codes.at(static_cast<size_t>(dtype)), static_cast<uint8_t>(8 * size_of(dtype)), 1};

@@ -25,15 +25,19 @@ nb::object describe_counts(const std::map<std::string, int64_t>& counts) {
 
 nb::object describe_metadata(const ModelMetadata& metadata) {
   nb::dict properties;
-  for (const auto& [key, value] : metadata.properties) properties[to_python(key)] = to_python(value);
-  return nb::make_tuple(to_python(metadata.producer_name), to_python(metadata.domain), metadata.version, to_python(metadata.description), to_python(metadata.graph_description), properties);
+  for (const auto& [key, value] : metadata.properties)
+    properties[to_python(key)] = to_python(value);
+  return nb::make_tuple(to_python(metadata.producer_name), to_python(metadata.domain),
+                        metadata.version, to_python(metadata.description),
+                        to_python(metadata.graph_description), properties);
 }
 
 nb::object describe_model(const ModelInfo& info) {
   return nb::make_tuple(to_python(info.name), to_python(info.producer), info.ir_version,
                         describe_counts(info.opsets), list_of(info.inputs, describe_value),
                         list_of(info.outputs, describe_value), describe_counts(info.operators),
-                        list_of(info.unsupported), info.weight_bytes, describe_metadata(info.metadata));
+                        list_of(info.unsupported), info.weight_bytes,
+                        describe_metadata(info.metadata));
 }
 
 /// Calls `function` with a path or, if the next argument says so, with the bytes of a file.

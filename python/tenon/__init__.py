@@ -73,6 +73,16 @@ from tenon._registry import (
     operators,
     register_operator,
 )
+from tenon._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    NodeArg,
+    RunOptions,
+    SessionMetadata,
+    SessionOptions,
+    get_available_providers,
+)
 from tenon._settings import (
     Settings,
     configure,
@@ -137,6 +147,14 @@ __all__ = [
     "InvalidArgument",
     "MemoryStats",
     "Model",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "NodeArg",
+    "RunOptions",
+    "SessionMetadata",
+    "SessionOptions",
+    "get_available_providers",
     "ModelInfo",
     "ModelMetadata",
     "Monitor",

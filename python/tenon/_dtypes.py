@@ -8,7 +8,9 @@ import numpy as np
 
 from tenon._errors import Unsupported
 
-DType: TypeAlias = Literal["f32", "f64", "bf16", "f16", "i8", "u8", "i32", "i64", "bool", "i16", "u16", "u32", "u64"]
+DType: TypeAlias = Literal[
+    "f32", "f64", "bf16", "f16", "i8", "u8", "i32", "i64", "bool", "i16", "u16", "u32", "u64"
+]
 DTypeLike: TypeAlias = Any
 """A DType, or NumPy's or PyTorch's equivalent."""
 

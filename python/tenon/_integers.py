@@ -15,7 +15,9 @@ Parameters = ParamSpec("Parameters")
 
 
 def would_round(value: object) -> bool:
-    return isinstance(value, Integral) and 2**53 < abs(int(value)) < 2**64 and abs(int(value)) != 2**63
+    return (
+        isinstance(value, Integral) and 2**53 < abs(int(value)) < 2**64 and abs(int(value)) != 2**63
+    )
 
 
 def exactly(

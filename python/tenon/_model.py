@@ -60,7 +60,9 @@ class ModelInfo:
 
 
 def info_of(fields: Sequence[Any]) -> ModelInfo:
-    name, producer, ir_version, opsets, inputs, outputs, operators, unsupported, size, metadata = fields
+    name, producer, ir_version, opsets, inputs, outputs, operators, unsupported, size, metadata = (
+        fields
+    )
     inputs, outputs = ([ValueInfo(*value) for value in each] for each in (inputs, outputs))
     rest = (operators, unsupported, size, ModelMetadata(*metadata))
     return ModelInfo(name, producer, ir_version, opsets, inputs, outputs, *rest)

@@ -63,7 +63,7 @@ void register_builtins(Registry& registry) {
   registry.define<Concat, Pad, Flip, DepthToSpace, SpaceToDepth, Triangle, Bitcast, TopK>();
   registry.define<Cumsum, Cumprod, LogCumSumExp, Dft>();
   registry.define<Gather, GatherBackward, GatherElements, GatherNd, ScatterElements, ScatterNd>();
-  registry.define<OneHot, NonZero, NonMaxSuppression, Lstm, Gru>();
+  registry.define<OneHot, NonZero, NonMaxSuppression, Lstm, BlockLstm, Gru>();
   registry.define<GridSample, GridSampleBackward, RoiAlign, RoiAlignBackward>();
   registry.define<MaxPool, MaxPoolWithIndices, MaxPoolBackward, AvgPool, AvgPoolBackward>();
   registry.define<AdaptiveMaxPool, AdaptiveMaxPoolBackward>();

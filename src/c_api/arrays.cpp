@@ -12,7 +12,9 @@ constexpr DTypeCodes dtype_codes[] = {
     {DType::bf16, TENON_BF16, kDLBfloat},  {DType::f16, TENON_F16, kDLFloat},
     {DType::i8, TENON_I8, kDLInt},         {DType::u8, TENON_U8, kDLUInt},
     {DType::i32, TENON_I32, kDLInt},       {DType::i64, TENON_I64, kDLInt},
-    {DType::boolean, TENON_BOOL, kDLBool}, {DType::i16, TENON_I16, kDLInt}, {DType::u16, TENON_U16, kDLUInt}, {DType::u32, TENON_U32, kDLUInt}, {DType::u64, TENON_U64, kDLUInt},
+    {DType::boolean, TENON_BOOL, kDLBool}, {DType::i16, TENON_I16, kDLInt},
+    {DType::u16, TENON_U16, kDLUInt},      {DType::u32, TENON_U32, kDLUInt},
+    {DType::u64, TENON_U64, kDLUInt},
 };
 
 DType dtype_from(tenon_dtype dtype) {

@@ -95,7 +95,33 @@ tenon_status tenon_model_load_bytes(const void* data, size_t bytes, const tenon_
   });
 }
 
+tenon_status tenon_model_with_outputs(const tenon_model* model, const char* const* names,
+                                      size_t count, tenon_model** result) {
+  return guard(__func__, [&] {
+    not_null(result, "result");
+    std::vector<std::string> chosen;
+    for (const char* name : span_of(names, count, "names"))
+      chosen.emplace_back(not_null(name, "names[i]"));
+    *result = new tenon_model{checked(model).value.with_outputs(chosen)};
+  });
+}
+
+tenon_status tenon_model_with_seed(const tenon_model* model, uint64_t seed, tenon_model** result) {
+  return guard(__func__, [&] {
+    not_null(result, "result");
+    *result = new tenon_model{checked(model).value.with_seed(seed)};
+  });
+}
+
 void tenon_model_free(tenon_model* model) { delete model; }
+
+tenon_status tenon_model_property(const tenon_model* model, const char* key, const char** value) {
+  return guard(__func__, [&] {
+    const auto& properties = checked(model).value.info().metadata.properties;
+    const auto found = properties.find(not_null(key, "key"));
+    *not_null(value, "value") = found != properties.end() ? found->second.c_str() : nullptr;
+  });
+}
 
 tenon_status tenon_model_input_count(const tenon_model* model, size_t* count) {
   return guard(__func__, [&] { *not_null(count, "count") = checked(model).inputs.size(); });

@@ -20,7 +20,20 @@ tenon_status tenon_model_load_bytes(const void*, size_t, const tenon_options*, t
   return refuse(__func__);
 }
 
+tenon_status tenon_model_with_outputs(const tenon_model*, const char* const*, size_t,
+                                      tenon_model**) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_model_with_seed(const tenon_model*, uint64_t, tenon_model**) {
+  return refuse(__func__);
+}
+
 void tenon_model_free(tenon_model*) {}
+
+tenon_status tenon_model_property(const tenon_model*, const char*, const char**) {
+  return refuse(__func__);
+}
 
 tenon_status tenon_model_input_count(const tenon_model*, size_t*) { return refuse(__func__); }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cli/npz.hpp"
 #include "cli/text.hpp"
 #include "tenon/io.hpp"
 
@@ -42,7 +43,7 @@ void refuse_name(const std::string& name, const Ports& ports) {
 
 NamedArrays read_arrays(const std::vector<std::string>& arguments, const Ports& ports) {
   NamedArrays arrays;
-  std::vector<std::string> unnamed;
+  std::vector<std::pair<std::string, NDArray>> unnamed;
   for (const std::string& argument : arguments) {
     const auto [name, path] = split_assignment(argument, ports);
     const size_t equals = path.find('=');
@@ -52,18 +53,26 @@ NamedArrays read_arrays(const std::vector<std::string>& arguments, const Ports& 
       refuse_name(path.substr(0, equals), ports);
     } else if (has_extension(path, ".safetensors")) {
       for (const auto& [key, array] : load_safetensors(path)) add(arrays, key, array, ports);
+    } else if (has_extension(path, ".npz")) {
+      // NumPy numbers the arrays that it is given without names.
+      for (const auto& [key, array] : load_npz(path)) {
+        if (key.starts_with("arr_") && std::ranges::count(ports.values, key, &ValueInfo::name) == 0)
+          unnamed.emplace_back(path, array);
+        else
+          add(arrays, key, array, ports);
+      }
     } else {
-      unnamed.push_back(path);
+      unnamed.emplace_back(path, NDArray());
     }
   }
   const auto is_free = [&](const ValueInfo& port) { return !arrays.contains(port.name); };
-  for (const std::string& path : unnamed) {
+  for (const auto& [path, array] : unnamed) {
     const auto port = std::ranges::find_if(ports.values, is_free);
     if (port == ports.values.end()) {
       throw InvalidArgument("the model has no " + ports.role + " left for " + quote(path) + "; " +
                             summary(ports));
     }
-    arrays[port->name] = load_npy(path);
+    arrays[port->name] = array.defined() ? array : load_npy(path);
   }
   return arrays;
 }

@@ -29,8 +29,8 @@ Assignment split_assignment(const std::string& argument, const Ports& ports);
 /// Throws the error for a name that is not among `ports`.
 [[noreturn]] void refuse_name(const std::string& name, const Ports& ports);
 
-/// The arrays in arguments of the forms `NAME=FILE.npy`, `FILE.safetensors` and `FILE.npy`. Those
-/// of the last form go, in order, to the ports that no other names.
+/// The arrays in arguments of the forms `NAME=FILE.npy`, `FILE.safetensors`, `FILE.npz` and
+/// `FILE.npy`. Those without a name go, in order, to the ports that no other names.
 NamedArrays read_arrays(const std::vector<std::string>& arguments, const Ports& ports);
 
 /// As in "f32[1, 1000]".

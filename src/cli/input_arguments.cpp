@@ -45,7 +45,7 @@ NamedShapes parse_shapes(const std::vector<std::string>& arguments, const Model&
 void InputArguments::declare_files(const Arguments& arguments) {
   arguments.under("INPUTS").add(
       files_, {"-i,--input", "[NAME=]FILE",
-               "A .npy file with one input, or a .safetensors file with several; repeatable"});
+               "A .npy file with one input, or a .npz or .safetensors with several; repeatable"});
 }
 
 void InputArguments::declare(const Arguments& arguments) {

@@ -32,6 +32,7 @@ void ModelArguments::declare(const Arguments& arguments, const std::string& what
   settings.flag(flush_denormals_, "--flush-denormals", "Treat denormal numbers as zero");
   settings.flag(no_fuse_, "--no-fuse", "Compile, but keep each call as a step");
   settings.flag(no_compile_, "--no-compile", "Run node by node, with nothing fused");
+  settings.add(seed_, {"--model-seed", "N", "The seed of the model's random nodes"});
   settings.add(tuning_, {"--tuning", "FILE", "Use the kernels that `tenon tune` chose"});
 }
 
@@ -50,7 +51,8 @@ ModelOptions ModelArguments::options() const {
           .exact_nan = exact_nan_,
           .fuse = !no_fuse_,
           .keep_f32 = keep_f32_,
-          .compile = !no_compile_};
+          .compile = !no_compile_,
+          .seed = seed_};
 }
 
 Model ModelArguments::load(const std::string& path) const {

@@ -26,6 +26,7 @@ class ModelArguments {
   std::optional<int> threads_;
   std::string backend_;
   std::string tuning_;
+  int seed_ = 0;
   std::string precision_ = "f32";
   std::vector<std::string> keep_f32_;
   bool no_winograd_ = false;

@@ -15,7 +15,8 @@ bool is_sample(const std::filesystem::directory_entry& entry) {
   std::error_code ignored;
   // macOS keeps a file's attributes in "._NAME", and an editor its lock in ".#NAME".
   if (name.starts_with("._") || name.starts_with(".#") || entry.is_directory(ignored)) return false;
-  return has_extension(name, ".npy") || has_extension(name, ".safetensors");
+  return has_extension(name, ".npy") || has_extension(name, ".npz") ||
+         has_extension(name, ".safetensors");
 }
 
 std::vector<std::string> files_at(const std::string& path) {
@@ -28,7 +29,7 @@ std::vector<std::string> files_at(const std::string& path) {
   if (error) throw FileError("cannot read " + quote(path) + ": " + error.message());
   if (files.empty()) {
     throw InvalidArgument("there are no samples in " + quote(path) +
-                          ": no .npy or .safetensors file");
+                          ": no .npy, .npz or .safetensors file");
   }
   std::ranges::sort(files);
   return files;
@@ -52,7 +53,7 @@ void SampleArguments::declare(const Arguments& arguments) {
   const Arguments samples = arguments.under("SAMPLES");
   samples.add(paths_,
               {"-s,--samples", "PATH",
-               "A .npy or .safetensors file with the inputs of one run, or a folder of such",
+               "A .npy, .npz or .safetensors file with one run's inputs, or a folder of such",
                /*required=*/true});
   samples.add(batch_, {.names = "--batch",
                        .value = "N",

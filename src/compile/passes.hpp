@@ -30,7 +30,7 @@ NDArray prefer_unsigned(Graph& graph, const Node& node);
 NDArray keep_bytes(Graph& graph, const Node& node);
 
 /// A fixed matrix that is dequantised in blocks, or from four bits, stays packed for its layer or
-/// its gather.
+/// its gather. On few rows, one that is cast from halves stays in those.
 NDArray block_layers(Graph& graph, const Node& node);
 
 /// A layer on dequantised operands takes their bytes; on few rows, those of its weight suffice.

@@ -73,6 +73,8 @@ std::optional<int64_t> known_zero_point(const Value* zero_point) {
 
 std::optional<int64_t> zero_point_of(const Node& node) { return known_zero_point(node.inputs[2]); }
 
+bool has_few_rows(const Sizes& x) { return sized::product(x) <= 16 * x.back(); }
+
 std::optional<QuantizedLayer> QuantizedLayer::of(Graph& graph, const Node* node) {
   if (node == nullptr) return std::nullopt;
   const Activation* activation = nullptr;

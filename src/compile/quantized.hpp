@@ -31,6 +31,9 @@ std::optional<int64_t> known_zero_point(const Value* zero_point);
 /// The same for the zero point of such a node.
 std::optional<int64_t> zero_point_of(const Node& node);
 
+/// Whether a layer on x [..., K] spends more time reading f32 weights than multiplying by them.
+bool has_few_rows(const Sizes& x);
+
 /// A quantised layer, taken apart so that a pass can change it and make it again.
 struct QuantizedLayer {
   /// Empty for any other node.

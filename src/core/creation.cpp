@@ -38,7 +38,9 @@ NDArray full(const Shape& shape, double value, DType dtype) {
 NDArray detail::integer_scalar(int64_t bits, bool is_signed, DType dtype) {
   const DType own = is_signed ? DType::i64 : DType::u64;
   if (is_wide_integer(dtype) && (dtype == own || bits >= 0)) return copies_of(&bits, {}, dtype);
-  return full({}, is_signed ? static_cast<double>(bits) : static_cast<double>(static_cast<uint64_t>(bits)), dtype);
+  return full(
+      {}, is_signed ? static_cast<double>(bits) : static_cast<double>(static_cast<uint64_t>(bits)),
+      dtype);
 }
 
 NDArray detail::repeated(const NDArray& scalar, const Shape& shape) {

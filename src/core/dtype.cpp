@@ -7,7 +7,8 @@
 namespace tenon {
 namespace {
 
-constexpr std::array<std::string_view, dtype_count> dtype_names = {"f32", "f64", "bf16", "f16", "i8", "u8",  "i32", "i64",  "bool", "i16", "u16", "u32", "u64"};
+constexpr std::array<std::string_view, dtype_count> dtype_names = {
+    "f32", "f64", "bf16", "f16", "i8", "u8", "i32", "i64", "bool", "i16", "u16", "u32", "u64"};
 
 }  // namespace
 

@@ -57,7 +57,8 @@ To convert(From value) {
     return std::bit_cast<Float16>(float_to_f16(static_cast<float>(value)));
   } else if constexpr (std::is_same_v<To, bool>) {
     return value != 0;
-  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From> && sizeof(To) <= 8) {
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From> &&
+                       sizeof(To) <= 8) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
     if (value <= static_cast<From>(Limits::min())) return Limits::min();

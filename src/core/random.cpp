@@ -39,7 +39,8 @@ void write_values(const RandomElements& target, Fill<Value> fill) {
   });
 }
 
-NDArray generate(const Shape& shape, DType dtype, Generator& generator, FunctionRef<void(const RandomElements&)> write) {
+NDArray generate(const Shape& shape, DType dtype, Generator& generator,
+                 FunctionRef<void(const RandomElements&)> write) {
   NDArray array = empty(shape, dtype);
   const ThreadGuard threads(active_settings().threads);
   write({generator.draw(), array.size(), dtype, elements_of(array).data});
@@ -108,8 +109,8 @@ uint64_t below(uint64_t bound, uint64_t bits) {
 }
 
 bool holds(DType dtype, int64_t value) {
-  return with_element_type(dtype,
-                           [&]<class T>() { return convert<AnyInteger>(convert<T>(value)) == value; });
+  return with_element_type(
+      dtype, [&]<class T>() { return convert<AnyInteger>(convert<T>(value)) == value; });
 }
 
 }  // namespace
@@ -137,7 +138,8 @@ uint64_t Generator::draw() { return random_bits(random_bits(seed_, 0), draws_++)
 
 NDArray randn(const Shape& shape, Generator& generator, DType dtype) {
   require(is_floating(dtype), "randn: needs a floating dtype, not ", dtype);
-  return generate(shape, dtype, generator, [](const RandomElements& target) { write_normal(target); });
+  return generate(shape, dtype, generator,
+                  [](const RandomElements& target) { write_normal(target); });
 }
 
 NDArray randn(const Shape& shape, uint64_t seed, DType dtype) {
@@ -147,7 +149,8 @@ NDArray randn(const Shape& shape, uint64_t seed, DType dtype) {
 
 NDArray rand(const Shape& shape, Generator& generator, DType dtype) {
   require(is_floating(dtype), "rand: needs a floating dtype, not ", dtype);
-  return generate(shape, dtype, generator, [&](const RandomElements& target) { write_uniform(target, dtype); });
+  return generate(shape, dtype, generator,
+                  [&](const RandomElements& target) { write_uniform(target, dtype); });
 }
 
 NDArray rand(const Shape& shape, uint64_t seed, DType dtype) {
@@ -164,7 +167,8 @@ NDArray randint(const Shape& shape, int64_t low, int64_t high, Generator& genera
     for (int64_t i = 0; i < count; ++i)
       values[i] = static_cast<int64_t>(low + below(choices, random_bits(key, first + i)));
   };
-  return generate(shape, dtype, generator, [&](const RandomElements& target) { write_values<int64_t>(target, fill); });
+  return generate(shape, dtype, generator,
+                  [&](const RandomElements& target) { write_values<int64_t>(target, fill); });
 }
 
 NDArray randint(const Shape& shape, int64_t low, int64_t high, uint64_t seed, DType dtype) {

@@ -27,7 +27,8 @@ struct RandomElements {
   void* data;
 };
 
-/// These two use the available threads. Uniform numbers are below 1 even once rounded to `coarsest`.
+/// These two use the available threads. Uniform numbers are below 1 even once rounded to
+/// `coarsest`.
 void write_normal(const RandomElements& target);
 void write_uniform(const RandomElements& target, DType coarsest);
 

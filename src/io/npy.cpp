@@ -13,7 +13,8 @@ constexpr std::string_view magic = "\x93NUMPY";
 
 constexpr io::TypeName npy_type_names[] = {
     {"f4", DType::f32}, {"f8", DType::f64}, {"f2", DType::f16}, {"i1", DType::i8},
-    {"u1", DType::u8},  {"i4", DType::i32}, {"i8", DType::i64}, {"b1", DType::boolean}, {"i2", DType::i16}, {"u2", DType::u16}, {"u4", DType::u32}, {"u8", DType::u64}};
+    {"u1", DType::u8},  {"i4", DType::i32}, {"i8", DType::i64}, {"b1", DType::boolean},
+    {"i2", DType::i16}, {"u2", DType::u16}, {"u4", DType::u32}, {"u8", DType::u64}};
 
 /// Reads the Python literals of a header, one after another.
 class Literals {

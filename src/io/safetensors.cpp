@@ -19,9 +19,10 @@ constexpr const char* metadata_key = "__metadata__";
 constexpr const char* order_key = "tenon.order";
 
 constexpr io::TypeName type_names[] = {
-    {"F32", DType::f32}, {"F64", DType::f64}, {"BF16", DType::bf16},
-    {"F16", DType::f16}, {"I8", DType::i8},   {"U8", DType::u8},
-    {"I32", DType::i32}, {"I64", DType::i64}, {"BOOL", DType::boolean}, {"I16", DType::i16}, {"U16", DType::u16}, {"U32", DType::u32}, {"U64", DType::u64}};
+    {"F32", DType::f32},      {"F64", DType::f64}, {"BF16", DType::bf16}, {"F16", DType::f16},
+    {"I8", DType::i8},        {"U8", DType::u8},   {"I32", DType::i32},   {"I64", DType::i64},
+    {"BOOL", DType::boolean}, {"I16", DType::i16}, {"U16", DType::u16},   {"U32", DType::u32},
+    {"U64", DType::u64}};
 
 /// An array, and its range among the bytes that follow the header.
 struct Entry {

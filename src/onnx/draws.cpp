@@ -22,7 +22,8 @@ constexpr Operator drawing = {"draw", take_draw, {.is_dynamic = true}};
 bool needs_draw(const Program& program, const Step& step) {
   const std::optional<size_t> condition = step.traits.draws_if;
   if (!condition) return step.traits.draws;
-  if (!step.attributes.named_inputs.contains(*condition) || step.inputs[*condition] == no_slot) return false;
+  if (!step.attributes.named_inputs.contains(*condition) || step.inputs[*condition] == no_slot)
+    return false;
   const NDArray& known = program.values[step.inputs[*condition]].array;
   return !known.defined() || known.size() != 1 || known.item<bool>();
 }
@@ -43,9 +44,11 @@ uint64_t RunDraws::next(const NodeAttributes& step) {
   uint64_t key = seed_;
   // Dropout's seed is an integer, and that of the others a float.
   if (const AttributeValue* own = step.find("seed"); own != nullptr && !is_chosen_)
-    key = own->kind == AttributeValue::integer ? step.integer("seed") : std::bit_cast<int64_t>(step.real("seed"));
+    key = own->kind == AttributeValue::integer ? step.integer("seed")
+                                               : std::bit_cast<int64_t>(step.real("seed"));
   const int64_t number = step.integer("number");
-  for (const uint64_t part : {run_, static_cast<uint64_t>(number), taken_[number]++}) key = Generator(key, part).draw();
+  for (const uint64_t part : {run_, static_cast<uint64_t>(number), taken_[number]++})
+    key = Generator(key, part).draw();
   return key;
 }
 

@@ -23,13 +23,33 @@ struct ElementType {
 
 // In the order of ONNX's numbers.
 std::span<const ElementType> element_types() {
-  static const ElementType types[] = {
-      "undefined",      DType::f32,  DType::u8,      DType::i8,        DType::u16,
-      DType::i16,          DType::i32,  DType::i64,     "string",         DType::boolean,
-      DType::f16,       DType::f64,  DType::u32,       DType::u64,         "complex64",
-      "complex128",     DType::bf16, "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-      "float8e5m2fnuz", {"uint4", {4, DType::u8}},     {"int4", {4, DType::i8}},         "float4e2m1",     "float8e8m0",
-      {"uint2", {2, DType::u8}},          {"int2", {2, DType::i8}}};
+  static const ElementType types[] = {"undefined",
+                                      DType::f32,
+                                      DType::u8,
+                                      DType::i8,
+                                      DType::u16,
+                                      DType::i16,
+                                      DType::i32,
+                                      DType::i64,
+                                      "string",
+                                      DType::boolean,
+                                      DType::f16,
+                                      DType::f64,
+                                      DType::u32,
+                                      DType::u64,
+                                      "complex64",
+                                      "complex128",
+                                      DType::bf16,
+                                      "float8e4m3fn",
+                                      "float8e4m3fnuz",
+                                      "float8e5m2",
+                                      "float8e5m2fnuz",
+                                      {"uint4", {4, DType::u8}},
+                                      {"int4", {4, DType::i8}},
+                                      "float4e2m1",
+                                      "float8e8m0",
+                                      {"uint2", {2, DType::u8}},
+                                      {"int2", {2, DType::i8}}};
   return types;
 }
 
@@ -65,10 +85,12 @@ NDArray NarrowType::wrapped(const NDArray& x) const {
 
 NDArray NarrowType::unpacked(const NDArray& bytes, int64_t count) const {
   Arrays parts;
-  for (int64_t shift = 0; shift < 8; shift += bits) parts.push_back(wrapped(shift_right(bytes, shift)));
+  for (int64_t shift = 0; shift < 8; shift += bits)
+    parts.push_back(wrapped(shift_right(bytes, shift)));
   const auto last = static_cast<int64_t>(bytes.rank()) - 1;
   const NDArray values = flatten(stack(parts, last + 1), last);
-  if (sized::size(values, last) < count) fail({bytes.shape(), " bytes do not hold rows of ", count, " values of ", bits, " bits"});
+  if (sized::size(values, last) < count)
+    fail({bytes.shape(), " bytes do not hold rows of ", count, " values of ", bits, " bits"});
   return sized::size(values, last) == count ? values : slice(values, last, 0, count);
 }
 

@@ -30,7 +30,8 @@ class Frame {
     for (size_t index = 0; index < slots.size(); ++index) {
       if (slots[index] == no_slot) continue;
       const bool may_be_empty = program_.values[slots[index]].is_container;
-      if (index >= items.size() || (items[index].is_empty() && !may_be_empty)) fail({"it has no output ", index});
+      if (index >= items.size() || (items[index].is_empty() && !may_be_empty))
+        fail({"it has no output ", index});
       items_[slots[index]] = items[index];
     }
   }
@@ -55,8 +56,8 @@ void run_step(const Program& program, const Step& step, Frame& frame) {
     std::optional<Scope> in_f32;
     if (step.keeps_f32) in_f32.emplace(Settings{.precision = Precision::f32});
     const Call call(program, step, frame.get(step.inputs));
-    frame.put(step.outputs,
-              std::visit([&](const auto import) { return as_items(import(call)); }, step.op->import));
+    frame.put(step.outputs, std::visit([&](const auto import) { return as_items(import(call)); },
+                                       step.op->import));
   } catch (const Error&) {
     rethrow_with(text({"node '", step.name, "' (", step.type, "): "}));
   }
@@ -81,7 +82,7 @@ Items interpret(const Program& program, const Segment& segment, const Items& inp
 }
 
 Items run_block(const Program& program, const Block& block, const Items& inputs,
-                 const SegmentObserver& observer) {
+                const SegmentObserver& observer) {
   throw_if_cancelled();
   const auto run = [&](const Segment& segment, const Items& items) {
     if (observer) observer(segment, items);
@@ -119,7 +120,8 @@ Items Call::run_graph(std::string_view name, Items arguments) const {
 // A body is one node, so f16 and bf16 pass through it in f32 and are rounded once.
 Arrays Call::run_function() const {
   Arrays given;
-  for (size_t input = 0; input < input_count(); ++input) given.push_back(has(input) ? widened((*this)[input]) : NDArray());
+  for (size_t input = 0; input < input_count(); ++input)
+    given.push_back(has(input) ? widened((*this)[input]) : NDArray());
   const std::shared_ptr<const Program> body =
       step_.function->body_for(given, step_.is_eager ? program_.options : std::nullopt);
   std::erase_if(given, [](const NDArray& array) { return !array.defined(); });

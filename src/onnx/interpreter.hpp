@@ -12,6 +12,6 @@ using SegmentObserver = std::function<void(const Segment& segment, const Items& 
 
 /// The outputs of a block, from all its inputs. They may be views of inputs or weights.
 Items run_block(const Program& program, const Block& block, const Items& inputs,
-                 const SegmentObserver& observer = {});
+                const SegmentObserver& observer = {});
 
 }  // namespace tenon::onnx

@@ -28,7 +28,8 @@ ModelInfo describe(const ModelFile& file, std::vector<std::string> unsupported) 
   for (const Declaration& output : file.graph.outputs) info.outputs.push_back(output.info);
   add_counts(file.graph, info);
   info.unsupported = std::move(unsupported);
-  info.metadata = {std::string(file.producer), std::string(file.domain), file.version, std::string(file.description), std::string(file.graph.description)};
+  info.metadata = {std::string(file.producer), std::string(file.domain), file.version,
+                   std::string(file.description), std::string(file.graph.description)};
   for (const auto& [key, value] : file.metadata) info.metadata.properties.emplace(key, value);
   return info;
 }

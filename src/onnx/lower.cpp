@@ -102,8 +102,12 @@ NDArray unpacked(const NDArray& bytes, int64_t type, const Shape& shape) {
   return reshape(find_narrow_type(type)->unpacked(bytes, shape.product()), shape);
 }
 
-// As a step on weights it becomes part of a constant's recipe, and the file's bytes stay as they are.
-constexpr Operator unpacking = {"", [](const Call& call) { return unpacked(call[0], call.node.integer("type"), call.node.integers("shape")); }};
+// As a step on weights it becomes part of a constant's recipe, and the file's bytes stay as they
+// are.
+constexpr Operator unpacking = {"", [](const Call& call) {
+                                  return unpacked(call[0], call.node.integer("type"),
+                                                  call.node.integers("shape"));
+                                }};
 
 class Lowerer {
  public:
@@ -154,7 +158,8 @@ class Lowerer {
     if (!is_new) return entry->second;
     std::vector<std::string> lacks;
     const bool is_narrow = find_narrow_type(tensor.type) && tensor.sparse_parts.empty();
-    if (!find_dtype(tensor.type) && !is_narrow) lacks.push_back("type " + element_type_name(tensor.type));
+    if (!find_dtype(tensor.type) && !is_narrow)
+      lacks.push_back("type " + element_type_name(tensor.type));
     if (tensor.dims.size() > max_rank) lacks.push_back(text({"rank above ", max_rank}));
     const bool is_wanted = weights_ != nullptr && unsupported_.empty() && lacks.empty();
     entry->second = add_value({Source::weights, is_wanted ? weights_->load(tensor) : NDArray()});
@@ -164,7 +169,11 @@ class Lowerer {
   }
 
   Slot add_unpacking(const Tensor& tensor, Slot bytes) {
-    Step step{.name = printable(tensor.name), .type = element_type_name(tensor.type), .op = &unpacking, .inputs = {bytes}, .input_count = 1};
+    Step step{.name = printable(tensor.name),
+              .type = element_type_name(tensor.type),
+              .op = &unpacking,
+              .inputs = {bytes},
+              .input_count = 1};
     step.attributes.add("type", {AttributeValue::integer, {tensor.type}});
     step.attributes.add("shape", {AttributeValue::integers, tensor.dims});
     const Slot slot = add_step(std::move(step), {true}, program_->main)[0];
@@ -184,7 +193,8 @@ class Lowerer {
     Block& block = place.block;
     const bool is_main = &block == &program_->main;
     const auto check = [&](const Declaration& value) {
-      if (!value.unsupported.empty() && (is_main || !value.is_container)) unsupported_.insert(value.unsupported);
+      if (!value.unsupported.empty() && (is_main || !value.is_container))
+        unsupported_.insert(value.unsupported);
     };
     Slots own_inputs;
     for (const Declaration& input : graph.inputs) {
@@ -216,7 +226,10 @@ class Lowerer {
     spend(graph.outer_names.size());
     Block block{printable(name)};
     Place place{outer.opsets, outer.bindings, "", deeper(outer), block};
-    place.is_given_containers = step.type == "Loop" && std::ranges::any_of(step.inputs, [&](Slot slot) { return slot != no_slot && program_->values[slot].is_container; });
+    place.is_given_containers =
+        step.type == "Loop" && std::ranges::any_of(step.inputs, [&](Slot slot) {
+          return slot != no_slot && program_->values[slot].is_container;
+        });
     std::set<Slot> captured;
     for (const std::string_view outer_name : graph.outer_names) {
       const Slot slot = place.slots[outer_name] = outer.slot(outer_name);
@@ -303,7 +316,8 @@ class Lowerer {
       refusal = step.traits.refusal(step.attributes);
     }
     if (!refusal.empty()) unsupported_.insert(step.type + " " + refusal);
-    if (step.traits.is_dynamic_if != nullptr) step.traits.is_dynamic = step.traits.is_dynamic_if(step.attributes);
+    if (step.traits.is_dynamic_if != nullptr)
+      step.traits.is_dynamic = step.traits.is_dynamic_if(step.attributes);
     step.traits.draws = needs_draw(*program_, step);
     if (step.traits.draws) step.inputs.push_back(add_draw(step, place.block));
     return add_step(std::move(step), named_outputs(node), place.block);
@@ -351,7 +365,8 @@ class Lowerer {
         const Value& value = program_->values[slot];
         const Slot stored = value.narrow_type ? program_->steps[value.producer].inputs[0] : slot;
         NDArray& array = step.attributes.tensor = program_->values[stored].array;
-        if (value.narrow_type && array.defined()) array = unpacked(array, attribute.tensor->type, attribute.tensor->dims);
+        if (value.narrow_type && array.defined())
+          array = unpacked(array, attribute.tensor->type, attribute.tensor->dims);
         step.attributes.tensor_type = value.narrow_type;
       }
       if (!attribute.graph) continue;
@@ -360,7 +375,8 @@ class Lowerer {
         unsupported_.insert("a function's graph attribute that uses outer values");
         continue;
       }
-      const Block& block = step.blocks.emplace_back(subgraph(own.name, *attribute.graph, place, step));
+      const Block& block =
+          step.blocks.emplace_back(subgraph(own.name, *attribute.graph, place, step));
       const auto outer = block.inputs.begin() + static_cast<ptrdiff_t>(block.input_count);
       step.inputs.insert(step.inputs.end(), outer, block.inputs.end());
     }
@@ -371,7 +387,8 @@ class Lowerer {
     const Source source = classify(*program_, step);
     const bool varies = source != Source::weights && gives_varying_shapes(*program_, step);
     for (const bool is_named : outputs) {
-      step.outputs.push_back(is_named ? add_value({.source = source, .producer = id, .varies = varies}) : no_slot);
+      step.outputs.push_back(
+          is_named ? add_value({.source = source, .producer = id, .varies = varies}) : no_slot);
     }
     note_output_types(*program_, step);
     if (source != Source::weights) block.steps.push_back(id);

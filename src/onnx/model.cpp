@@ -100,15 +100,17 @@ NDArray copy_without_gradient(const NDArray& result) {
 }
 
 // `run` counts the model's runs, which is all that tells their random numbers apart.
-Arrays run_in_segments(const detail::ModelState& state, uint64_t run, const Arrays& inputs, const Arrays& targets,
-                       const onnx::SegmentObserver& observer = {}) {
+Arrays run_in_segments(const detail::ModelState& state, uint64_t run, const Arrays& inputs,
+                       const Arrays& targets, const onnx::SegmentObserver& observer = {}) {
   const Scope scope(state.settings);
   const onnx::RunDraws draws(state.seed, state.chosen_seed.has_value(), run);
   const onnx::Program& program = *state.part->program;
-  Arrays results = arrays_of(onnx::run_block(program, program.main, onnx::items_of(inputs), observer));
+  Arrays results =
+      arrays_of(onnx::run_block(program, program.main, onnx::items_of(inputs), observer));
   // Every check and copy comes before the first write, since a target may also be an input.
   for (size_t output = 0; output < results.size(); ++output) {
-    if (!state.part->fresh_outputs[output]) results[output] = copy_without_gradient(results[output]);
+    if (!state.part->fresh_outputs[output])
+      results[output] = copy_without_gradient(results[output]);
     const NDArray& result = results[output];
     if (output >= targets.size() || !targets[output].defined()) continue;
     const NDArray& target = targets[output];
@@ -152,8 +154,9 @@ NamedArrays Model::run(const NamedArrays& inputs, const NamedArrays& outputs) co
   const Arrays targets = ordered_outputs(declared.outputs, outputs);
   try {
     const Compiled* const function = single_function(*state_->part->program);
-    Arrays results = function != nullptr ? function->run(arrays, targets)
-                                         : run_in_segments(*state_, state_->runs++, arrays, targets);
+    Arrays results = function != nullptr
+                         ? function->run(arrays, targets)
+                         : run_in_segments(*state_, state_->runs++, arrays, targets);
     NamedArrays named;
     for (size_t output = 0; output < results.size(); ++output) {
       named[declared.outputs[output].name] = std::move(results[output]);
@@ -182,14 +185,15 @@ std::string Model::graphviz(const NamedShapes& shapes) const {
     return function->graphviz(arrays);
   }
   std::string graphs;
-  run_in_segments(*state_, 0, arrays, {}, [&](const onnx::Segment& segment, const onnx::Items& given) {
-    if (segment.compiled) {
-      graphs += segment.compiled->graphviz(arrays_of(given));
-    } else if (!segment.steps.empty()) {
-      const onnx::Step& step = state_->part->program->steps[segment.steps.back()];
-      graphs += onnx::text({"// not compiled: ", step.name, " (", step.type, ")\n"});
-    }
-  });
+  run_in_segments(
+      *state_, 0, arrays, {}, [&](const onnx::Segment& segment, const onnx::Items& given) {
+        if (segment.compiled) {
+          graphs += segment.compiled->graphviz(arrays_of(given));
+        } else if (!segment.steps.empty()) {
+          const onnx::Step& step = state_->part->program->steps[segment.steps.back()];
+          graphs += onnx::text({"// not compiled: ", step.name, " (", step.type, ")\n"});
+        }
+      });
   return graphs;
 }
 

@@ -21,7 +21,9 @@ struct Planned {
 
 struct detail::ModelState {
   /// A model with no runs yet. Without a seed it gets one from the system.
-  static Model model_of(std::shared_ptr<const onnx::Planned> whole, std::shared_ptr<const onnx::Planned> part, const Settings& settings, std::optional<uint64_t> seed);
+  static Model model_of(std::shared_ptr<const onnx::Planned> whole,
+                        std::shared_ptr<const onnx::Planned> part, const Settings& settings,
+                        std::optional<uint64_t> seed);
 
   std::shared_ptr<const onnx::Planned> whole;  ///< As the file has it.
   std::shared_ptr<const onnx::Planned> part;   ///< What runs.

@@ -18,7 +18,8 @@ const AttributeValue* typed(const NodeAttributes& node, std::string_view name, i
 }  // namespace
 
 const NDArray& Item::as_array() const {
-  if (!array.defined()) fail({"it needs an array where it has ", sequence ? "a sequence" : "an empty optional"});
+  if (!array.defined())
+    fail({"it needs an array where it has ", sequence ? "a sequence" : "an empty optional"});
   return array;
 }
 

@@ -75,7 +75,7 @@ struct NodeAttributes {
   InputSet named_inputs;
   InputSet named_outputs;
   std::vector<std::pair<std::string, std::shared_ptr<const AttributeValue>>> values;
-  NDArray tensor;  ///< That of its tensor attribute, if it has one.
+  NDArray tensor;                         ///< That of its tensor attribute, if it has one.
   std::optional<NarrowType> tensor_type;  ///< If that holds narrow integers.
 };
 

@@ -82,7 +82,7 @@ struct Program {
   std::vector<Value> values;
   std::vector<Step> steps;  ///< Each after those it depends on, and after those of its blocks.
   Block main;
-  std::optional<CompileOptions> options;  ///< Empty if nothing is to be compiled.
+  std::optional<CompileOptions> options;            ///< Empty if nothing is to be compiled.
   std::vector<std::pair<std::string, Slot>> names;  ///< The values of the main graph.
 };
 

@@ -138,7 +138,9 @@ class Planner {
     }
   }
 
-  bool is_container(Slot slot) const { return slot != no_slot && program_.values[slot].is_container; }
+  bool is_container(Slot slot) const {
+    return slot != no_slot && program_.values[slot].is_container;
+  }
 
   // Makes the steps eager whose containers pass a border, and with them all that these come from or
   // go into. Says whether there were any, since the borders then move.
@@ -152,7 +154,9 @@ class Planner {
     const auto take_out = [&](StepId id) {
       Step& step = program_.steps[id];
       const auto passes = [&](Slot slot) { return is_container(slot) && passing.contains(slot); };
-      if (step.is_eager || (std::ranges::none_of(step.inputs, passes) && std::ranges::none_of(step.outputs, passes))) return;
+      if (step.is_eager ||
+          (std::ranges::none_of(step.inputs, passes) && std::ranges::none_of(step.outputs, passes)))
+        return;
       step.is_eager = has_changed = true;
       passing.insert(step.inputs.begin(), step.inputs.end());
       passing.insert(step.outputs.begin(), step.outputs.end());

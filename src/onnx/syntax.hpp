@@ -50,7 +50,8 @@ struct Declaration {
   std::string_view name;
   ValueInfo info;
   std::string unsupported;  ///< What it is, if Tenon has no such arrays.
-  bool is_container = false;  ///< A sequence or an optional, which only a subgraph may take or give.
+  bool is_container =
+      false;  ///< A sequence or an optional, which only a subgraph may take or give.
   int64_t element_type = 0;
 };
 

@@ -263,7 +263,8 @@ std::string Weights::locate(std::string_view location) const {
 }
 
 size_t weight_bytes(const Tensor& tensor) {
-  if (find_narrow_type(tensor.type) && checked_bytes(tensor, DType::u8)) return valid_bytes(as_bytes(tensor));
+  if (find_narrow_type(tensor.type) && checked_bytes(tensor, DType::u8))
+    return valid_bytes(as_bytes(tensor));
   const std::optional<DType> dtype = find_dtype(tensor.type);
   return dtype ? checked_bytes(tensor, *dtype).value_or(0) : 0;
 }

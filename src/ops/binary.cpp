@@ -28,7 +28,8 @@ struct detail::Operands {
     if (!number) return operand.array_;
     const DType of_numbers = needs_i64(operand) || needs_i64(other) ? DType::i64 : DType::f32;
     const DType dtype = other.array_.defined() ? other.array_.dtype() : of_numbers;
-    if (holds_integer(dtype, operand)) return integer_scalar(*operand.integer_, dtype == DType::i64, dtype);
+    if (holds_integer(dtype, operand))
+      return integer_scalar(*operand.integer_, dtype == DType::i64, dtype);
     const double held =
         with_element_type(dtype, [&]<class T>() { return convert<double>(convert<T>(*number)); });
     const bool fits =
@@ -48,9 +49,9 @@ using Takes = Formula::Takes;
 
 constexpr auto masker = OpTraits::Mixing::masker;
 
-constexpr Formula arithmetic(std::string_view name, double (*real)(At), AnyInteger (*integer)(Whole),
-                             NameList saved, NDArray (*derivative)(By),
-                             Takes takes = Takes::numbers) {
+constexpr Formula arithmetic(std::string_view name, double (*real)(At),
+                             AnyInteger (*integer)(Whole), NameList saved,
+                             NDArray (*derivative)(By), Takes takes = Takes::numbers) {
   return {{name, "a b", "y", {}, saved}, takes, real, integer, derivative};
 }
 

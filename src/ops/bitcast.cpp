@@ -10,7 +10,8 @@ namespace tenon {
 
 Descs Bitcast::infer(DescSpan in) const {
   require(dtype != DType::boolean, "the dtype must not be bool, which has only two values");
-  require(size_of(dtype) == size_of(in[0].dtype), "x is ", in[0].dtype, ", whose size differs from that of ", dtype);
+  require(size_of(dtype) == size_of(in[0].dtype), "x is ", in[0].dtype,
+          ", whose size differs from that of ", dtype);
   return {Desc(in[0].shape, dtype)};
 }
 
@@ -32,6 +33,8 @@ void Bitcast::reference(Inputs in, Outputs out) const {
   }
 }
 
-NDArray bitcast(const NDArray& x, DType dtype, const Output& out) { return apply(Bitcast{dtype}, {x}, out); }
+NDArray bitcast(const NDArray& x, DType dtype, const Output& out) {
+  return apply(Bitcast{dtype}, {x}, out);
+}
 
 }  // namespace tenon

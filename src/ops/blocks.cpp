@@ -9,19 +9,6 @@
 namespace tenon {
 namespace {
 
-void round_in_units(std::span<double> row) {
-  for (size_t first = 0; first < row.size(); first += unit_terms) {
-    const std::span<double> unit =
-        row.subspan(first, std::min<size_t>(unit_terms, row.size() - first));
-    double largest = 0;
-    for (const double value : unit)
-      largest = std::max(largest, std::isnan(value) ? HUGE_VAL : std::fabs(value));
-    const UnitRounding rounding(static_cast<float>(largest));
-    for (double& value : unit)
-      value = double{rounding.scale} * std::nearbyint(static_cast<float>(value) * rounding.inverse);
-  }
-}
-
 /// Kernels sum codes and offsets apart, so their sums are as large as the weight's range.
 double largest_weight(const WeightRows& weight) {
   double largest = 0;
@@ -34,6 +21,19 @@ double largest_weight(const WeightRows& weight) {
 }
 
 }  // namespace
+
+void round_in_units(std::span<double> row) {
+  for (size_t first = 0; first < row.size(); first += unit_terms) {
+    const std::span<double> unit =
+        row.subspan(first, std::min<size_t>(unit_terms, row.size() - first));
+    double largest = 0;
+    for (const double value : unit)
+      largest = std::max(largest, std::isnan(value) ? HUGE_VAL : std::fabs(value));
+    const UnitRounding rounding(static_cast<float>(largest));
+    for (double& value : unit)
+      value = double{rounding.scale} * std::nearbyint(static_cast<float>(value) * rounding.inverse);
+  }
+}
 
 Descs BlockLinear::infer(DescSpan in) const {
   require_narrow_float(in[x], "x");

@@ -20,6 +20,9 @@ struct UnitRounding {
   float inverse;
 };
 
+/// Replaces the values of a row with what those bytes stand for.
+void round_in_units(std::span<double> row);
+
 /// y = x times the transpose of the weight + bias + residual. The compiler fuses the last.
 struct BlockLinear {
   static constexpr OpNames names{"block_linear", "x weight bias? residual? scales? zero_points?",

@@ -30,7 +30,9 @@ void run_totals(const Op& op, const Values& terms, const Values& totals) {
 }
 
 /// The options that total, for each term, the results that it went into.
-CumsumOptions backwards(const CumsumOptions& options) { return {options.exclusive, !options.reverse}; }
+CumsumOptions backwards(const CumsumOptions& options) {
+  return {options.exclusive, !options.reverse};
+}
 
 }  // namespace
 
@@ -50,7 +52,9 @@ void Cumprod::reference(Inputs in, Outputs out) const {
   with_wide_type(in[0], [&]<class T>() { run_totals<T>(*this, in[0], out[0]); });
 }
 
-void LogCumSumExp::reference(Inputs in, Outputs out) const { run_totals<double>(*this, in[0], out[0]); }
+void LogCumSumExp::reference(Inputs in, Outputs out) const {
+  run_totals<double>(*this, in[0], out[0]);
+}
 
 Arrays Cumsum::gradient(const GradientArgs& args) const {
   return {cumsum(args.output_gradients[0], axis, backwards(options))};
@@ -86,7 +90,8 @@ NDArray cumprod(const NDArray& x, int64_t axis, const CumsumOptions& options, co
   return apply(Cumprod{axis, options}, {x}, out);
 }
 
-NDArray logcumsumexp(const NDArray& x, int64_t axis, const CumsumOptions& options, const Output& out) {
+NDArray logcumsumexp(const NDArray& x, int64_t axis, const CumsumOptions& options,
+                     const Output& out) {
   return apply(LogCumSumExp{axis, options}, {x}, out);
 }
 

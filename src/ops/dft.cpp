@@ -16,12 +16,15 @@ DftGeometry::DftGeometry(const Shape& x, const DftOptions& options)
       given(x[axis]),
       given_parts(x.back()),
       is_mirrored(options.onesided && options.inverse) {
-  require(axis + 1 < x.size(), "the last axis of x ", x, " holds the parts of a number, and cannot be transformed");
+  require(axis + 1 < x.size(), "the last axis of x ", x,
+          " holds the parts of a number, and cannot be transformed");
   require(given_parts == 1 || given_parts == 2, "the last axis of x ", x, " must have size 1 or 2");
   require(!options.onesided || given_parts == (is_mirrored ? 2 : 1), "a one-sided ",
           is_mirrored ? "inverse needs a complex" : "transform needs a real", " x, but x is ", x);
   inner = x.slice(axis + 1, x.size() - 1).product();
-  length = options.length != 0 ? options.length : is_mirrored ? checked_multiply(given - 1, 2) : given;
+  length = options.length != 0 ? options.length
+           : is_mirrored       ? checked_multiply(given - 1, 2)
+                               : given;
   require(length > 0, "the length must be positive, but is ", length);
   used = std::min(given, is_mirrored ? length / 2 + 1 : length);
   results = options.onesided && !is_mirrored ? length / 2 + 1 : length;
@@ -69,13 +72,15 @@ Arrays Dft::gradient(const GradientArgs& args) const {
   const Shape& x = args.input_descs[0].shape;
   const DftGeometry g(x, options);
   const auto length = static_cast<double>(g.length);
-  const NDArray back = dft(args.output_gradients[0], {options.axis, g.length, !options.inverse, g.is_mirrored});
+  const NDArray back =
+      dft(args.output_gradients[0], {options.axis, g.length, !options.inverse, g.is_mirrored});
   std::vector<double> gains(back.shape()[g.axis], options.inverse ? 1 / length : length);
   for (int64_t k = 1; g.is_mirrored && 2 * k < g.length; ++k) gains[k] *= 2;
   const Shape upright = Shape{std::ssize(gains)}.joined(Dims::filled(x.size() - 1 - g.axis, 1));
   Dims missing = x;
   for (size_t axis = 0; axis < x.size(); ++axis) missing[axis] -= back.shape()[axis];
-  return {pad(back * from_vector(gains, upright).astype(back.dtype()), {Dims::filled(x.size(), 0), missing})};
+  return {pad(back * from_vector(gains, upright).astype(back.dtype()),
+              {Dims::filled(x.size(), 0), missing})};
 }
 
 Rounding Dft::rounding(Inputs in) const {
@@ -90,6 +95,8 @@ double Dft::flops(DescSpan in, DescSpan /*out*/) const {
   return 5.0 * g.outer * g.inner * g.length * std::log2(g.length);
 }
 
-NDArray dft(const NDArray& x, const DftOptions& options, const Output& out) { return apply(Dft{options}, {x}, out); }
+NDArray dft(const NDArray& x, const DftOptions& options, const Output& out) {
+  return apply(Dft{options}, {x}, out);
+}
 
 }  // namespace tenon

@@ -20,6 +20,8 @@ Descs Random::infer(DescSpan in) const {
   return {Desc(shape, dtype)};
 }
 
-void Random::reference(Inputs in, Outputs out) const { fill(in[0].integer(0), DType::f64, out[0].data); }
+void Random::reference(Inputs in, Outputs out) const {
+  fill(in[0].integer(0), DType::f64, out[0].data);
+}
 
 }  // namespace tenon

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/function_ref.hpp"
+#include "ops/blocks.hpp"
 #include "ops/checks.hpp"
 #include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/views.hpp"
@@ -71,8 +73,8 @@ struct Cell {
 };
 
 /// Walks each item through each pass. `advance` gives the next hidden state.
-void run_layer(Inputs in, Outputs out, Direction direction, FunctionRef<Vector(Cell&)> advance) {
-  const RecurrentGeometry g(in[In::x].shape, in[In::recurrent].shape, direction);
+void run_layer(Inputs in, Outputs out, const RecurrentGeometry& g,
+               FunctionRef<Vector(Cell&)> advance) {
   for (int64_t state = 0; state < g.passes * g.items; ++state) {
     const int64_t item = state % g.items;
     const auto initial = [&](size_t input) {
@@ -102,6 +104,26 @@ double clipped(double value, std::optional<double> clip) {
 
 double logistic(double value, std::optional<double> clip) {
   return 1 / (1 + std::exp(-clipped(value, clip)));
+}
+
+/// The next hidden state of an LSTM, whose gates have the sums that `sum_of(gate, unit)` gives.
+Vector advance_lstm(const Lstm& op, Cell& cell, FunctionRef<double(int64_t, int64_t)> sum_of) {
+  const int64_t units = cell.g.units;
+  Vector next(units);
+  for (int64_t unit = 0; unit < units; ++unit) {
+    double& memory = cell.memory[unit];
+    const auto gate = [&](int64_t index) {
+      const Values& peepholes = cell.in[In::peepholes];
+      const double peep =
+          peepholes ? peepholes[(3 * cell.pass + index) * units + unit] * memory : 0;
+      return logistic(sum_of(index, unit) + peep, op.clip);
+    };
+    const double input = gate(0);
+    const double forget = op.couple_gates ? 1 - input : gate(2);
+    memory = forget * memory + input * std::tanh(clipped(sum_of(3, unit), op.clip));
+    next[unit] = gate(1) * std::tanh(memory);
+  }
+  return next;
 }
 
 /// Each step sums products of x and of the state, and hands its error on to the next.
@@ -158,30 +180,60 @@ Descs Lstm::infer(DescSpan in) const {
 }
 
 void Lstm::reference(Inputs in, Outputs out) const {
-  run_layer(in, out, direction, [&](Cell& cell) {
-    const int64_t units = cell.g.units;
-    Vector next(units);
-    for (int64_t unit = 0; unit < units; ++unit) {
-      double& memory = cell.memory[unit];
-      const auto gate = [&](int64_t index) {
-        const Values& peepholes = in[In::peepholes];
-        const double peep =
-            peepholes ? peepholes[(3 * cell.pass + index) * units + unit] * memory : 0;
-        return logistic(cell.gate(index, unit) + peep, clip);
-      };
-      const double input = gate(0);
-      const double forget = couple_gates ? 1 - input : gate(2);
-      memory = forget * memory + input * std::tanh(clipped(cell.gate(3, unit), clip));
-      next[unit] = gate(1) * std::tanh(memory);
-    }
-    return next;
+  run_layer(in, out, {in[In::x].shape, in[In::recurrent].shape, direction}, [&](Cell& cell) {
+    return advance_lstm(*this, cell,
+                        [&](int64_t gate, int64_t unit) { return cell.gate(gate, unit); });
   });
+}
+
+RecurrentGeometry BlockLstm::geometry(const Shape& x) const {
+  const int64_t passes = layer.direction == Direction::bidirectional ? 2 : 1;
+  require(x[2] % (4 * passes) == 0, "x ", x, " must hold four gates for each direction");
+  return {x, {passes, x[2] / passes, x[2] / passes / 4}, layer.direction};
+}
+
+Descs BlockLstm::infer(DescSpan in) const {
+  require_dtype(in[In::x], "x", DType::f32);
+  require_rank(in[In::x], "x", 3, 3);
+  const RecurrentGeometry g = geometry(in[In::x].shape);
+  const BlockGeometry stored = weight(in);
+  require(stored.rows == g.inputs && stored.terms == round_up(g.units, stored.block), "the weight ",
+          in[recurrent].shape, " does not suit the gates of x ", in[In::x].shape);
+  Descs plain(in.begin(), in.end());
+  plain[In::weight] = {{g.passes, g.width, g.inputs}, DType::f32};
+  plain[In::recurrent] = {{g.passes, g.width, g.units}, DType::f32};
+  plain[In::bias] = {};
+  return layer.infer(plain);
+}
+
+void BlockLstm::reference(Inputs in, Outputs out) const {
+  const RecurrentGeometry g = geometry(in[In::x].shape);
+  const WeightRows rows(BlockFormat::bits8, in[recurrent], in[scales], in[zero_points]);
+  run_layer(in, out, g, [&](Cell& cell) {
+    round_in_units(cell.hidden);
+    return advance_lstm(layer, cell, [&](int64_t gate, int64_t unit) {
+      const int64_t row = cell.pass * g.width + gate * g.units + unit;
+      const std::vector<float> weights = rows[row];
+      return std::inner_product(cell.hidden.begin(), cell.hidden.end(), weights.begin(),
+                                cell.x[row]);
+    });
+  });
+}
+
+// The last digit of a state can change its byte, which moves a gate by a 127th of a weight.
+Rounding BlockLstm::rounding(Inputs in) const {
+  const RecurrentGeometry g = geometry(in[In::x].shape);
+  return {static_cast<double>(g.units * g.steps), 1, 4 * largest_magnitude(in[scales])};
+}
+
+double BlockLstm::flops(DescSpan in, DescSpan /*out*/) const {
+  return 2.0 * in[In::x].size() * geometry(in[In::x].shape).units;
 }
 
 Descs Gru::infer(DescSpan in) const { return infer_layer(in, names, 3, direction, clip); }
 
 void Gru::reference(Inputs in, Outputs out) const {
-  run_layer(in, out, direction, [&](Cell& cell) {
+  run_layer(in, out, {in[In::x].shape, in[In::recurrent].shape, direction}, [&](Cell& cell) {
     Vector reset;
     Vector reset_state;
     for (int64_t unit = 0; unit < cell.g.units; ++unit) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/block_weight.hpp"
 #include "runtime/operator/op.hpp"
 #include "tenon/ops/recurrent.hpp"
 
@@ -47,6 +48,30 @@ struct Lstm {
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;
   Arrays gradient(const GradientArgs& args) const;
+  Rounding rounding(Inputs in) const;
+  double flops(DescSpan in, DescSpan out) const;
+};
+
+/// An LSTM whose recurrent weight [D * 4 * H, H] is in the format bits8, and which rounds its
+/// hidden state for that product as `block_linear` does. x [T, N, D * 4 * H] is what the input and
+/// both biases add to the gates.
+struct BlockLstm {
+  static constexpr OpNames names{
+      .op = "block_lstm",
+      .inputs = "x recurrent scales zero_points? lengths? hidden? cell? peepholes?",
+      .outputs = "y last_hidden last_cell",
+      .attributes = "direction clip couple_gates"};
+  /// The others are where Lstm has them.
+  enum Input : uint8_t { recurrent = 1, scales, zero_points };
+  Lstm layer;
+
+  static BlockGeometry weight(DescSpan in) {
+    return {BlockFormat::bits8, in[recurrent], in[scales], in[zero_points]};
+  }
+  RecurrentGeometry geometry(const Shape& x) const;
+
+  Descs infer(DescSpan in) const;
+  void reference(Inputs in, Outputs out) const;
   Rounding rounding(Inputs in) const;
   double flops(DescSpan in, DescSpan out) const;
 };

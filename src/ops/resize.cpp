@@ -22,7 +22,8 @@ void resample(const Tables& tables, const Values& from, const Values& to, double
       if (to.is_real())
         to[position] = fill;
       else
-        to.integer(position) = with_element_type(to.dtype, [&]<class T>() { return convert<int64_t>(convert<T>(fill)); });
+        to.integer(position) = with_element_type(
+            to.dtype, [&]<class T>() { return convert<int64_t>(convert<T>(fill)); });
     }
     for_each_index(counts, [&](const Dims& choice, int64_t /*number*/) {
       Dims source = at;

@@ -42,6 +42,33 @@ Loaded load(const std::string& bytes, const tenon_options* options = nullptr) {
   return model;
 }
 
+TEST(CModels, GiveSomeOutputsSeedsAndProperties) {
+  const Loaded model = load(proto_file(R"(
+    opset_import { version: 21 } metadata_props { key: 'voice' value: 'alto' }
+    graph {
+      node { op_type: 'RandomUniform' output: 'noise' attribute { name: 'shape' ints: 4 } }
+      node { op_type: 'Add' input: 'noise' input: 'x' output: 'y' }
+      input { name: 'x' } output { name: 'y' }
+    })"));
+  const char* const name = "noise";
+  Loaded part;
+  ok(tenon_model_with_outputs(model, &name, 1, &part.handle));
+  const auto drawn = [&](uint64_t seed) {
+    Loaded seeded;
+    ok(tenon_model_with_seed(part, seed, &seeded.handle));
+    Array noise;
+    ok(tenon_model_run(seeded, nullptr, nullptr, 0, &noise.handle, 1));
+    return values_in(noise);
+  };
+  EXPECT_EQ(drawn(1), drawn(1));
+  EXPECT_NE(drawn(1), drawn(2));
+  const char* value = nullptr;
+  ok(tenon_model_property(part, "voice", &value));
+  EXPECT_STREQ(value, "alto");
+  ok(tenon_model_property(part, "pitch", &value));
+  EXPECT_EQ(value, nullptr);
+}
+
 TEST(CModels, ATokenStopsARun) {
   const Loaded model = load(two_outputs());
   const Array a = floats({1, 2}, {1, 2});

@@ -123,6 +123,28 @@ TEST_F(Tool, RunReadsAndWritesEveryForm) {
   EXPECT_TRUE(same(load_npy(folder / "a/b/y.npy"), y));
 }
 
+TEST_F(Tool, RunReadsNumPysArchives) {
+  for (const std::string name : {"named.npz", "numbered.npz"}) {
+    const std::string bytes(MappedFile("tests/io/files/" + name).bytes());
+    folder.write(name, bytes);
+    text("run dense.onnx -o y=y.npy -i " + name);
+    EXPECT_TRUE(same(load_npy(folder / "y.npy"), from_vector<float>({0, 7, 19}, {1, 3}))) << name;
+    folder.write("cut.npz", bytes.substr(0, bytes.size() / 2));
+    EXPECT_TRUE(has(tool("run dense.onnx -i cut.npz").err, "'cut.npz' as a .npz archive"));
+  }
+}
+
+TEST_F(Tool, RunGivesInnerValuesAndTakesASeed) {
+  text("run dense.onnx -i x.npy --only p -o p.npy");
+  EXPECT_TRUE(same(load_npy(folder / "p.npy"), from_vector<float>({5, 7, 9}, {1, 3})));
+  folder.write("noise.onnx", model_file("g () => (y) { y = RandomNormal<shape = [9]>() }"));
+  const auto mean = [&](const std::string& seed) {
+    return json("run noise.onnx --model-seed " + seed)["outputs"][0]["mean"];
+  };
+  EXPECT_EQ(mean("1"), mean("1"));
+  EXPECT_NE(mean("1"), mean("2"));
+}
+
 TEST_F(Tool, FailureNamesTheCauseAndWritesNothing) {
   folder.write("lfs.onnx", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n");
   folder.write("old.npy", "old");

@@ -77,8 +77,9 @@ TEST(Array, CopiesBetweenAnyLayoutsAndDtypes) {
       for (const Arrangement to : arrangements) {
         // 49 pairs of layouts meet 81 pairs of dtypes in two rounds, and f32 in a third.
         for (int round = 0; round < 3; ++round) {
-          const DType source = round == 2 ? DType::f32 : all_dtypes[turn % 9];
-          const DType target = round == 2 ? DType::f32 : all_dtypes[turn++ / 9 % 9];
+          const DType source = round == 2 ? DType::f32 : all_dtypes[turn % all_dtypes.size()];
+          const DType target =
+              round == 2 ? DType::f32 : all_dtypes[turn++ / all_dtypes.size() % all_dtypes.size()];
           const bool has_bool = source == DType::boolean || target == DType::boolean;
           const std::vector<double> values = values_of(has_bool ? bits : numbers);
           NDArray y = arranged(dirty(bits.shape(), target), to);

@@ -13,7 +13,7 @@ FOLDER = Path(__file__).parent / "files"
 def write_numpy() -> None:
     """Each readable file but the last three holds 0, 1, ... 23 in the shape (2, 3, 4)."""
     values = np.arange(24).reshape(2, 3, 4)
-    for code in ["f2", "f4", "f8", "i1", "u1", "i4", "i8", "i2"]:
+    for code in ["f2", "f4", "f8", "i1", "u1", "i4", "i8", "i2", "u2", "u4", "u8", "c8"]:
         np.save(FOLDER / f"{code}.npy", values.astype(code))
     np.save(FOLDER / "fortran_big_endian.npy", np.asfortranarray(values.astype(">f8")))
     np.save(FOLDER / "big_endian.npy", values.astype(">i4"))
@@ -23,6 +23,9 @@ def write_numpy() -> None:
     np.save(FOLDER / "objects.npy", np.array([None]))
     np.save(FOLDER / "structured.npy", np.zeros(1, dtype=[("a", "f4")]))
     np.savez(FOLDER / "archive.npz", a=np.zeros(1))
+    x, z = np.float32([[1, 1]]), np.float32([[1, 2, 3]])
+    np.savez(FOLDER / "named.npz", z=z, x=x)
+    np.savez_compressed(FOLDER / "numbered.npz", x, z)
     np.save(FOLDER / "bool.npy", np.array([0, 1, 2, 255], "u1").view(bool))
     np.save(FOLDER / "scalar.npy", np.float32(2.5))
     np.save(FOLDER / "empty.npy", np.zeros((0, 3), "f4"))

@@ -18,7 +18,8 @@ std::string with_shape(const std::string& shape) {
 
 const std::pair<std::string, DType> plain_files[] = {
     {"f2.npy", DType::f16}, {"f4.npy", DType::f32}, {"f8.npy", DType::f64}, {"i1.npy", DType::i8},
-    {"u1.npy", DType::u8},  {"i4.npy", DType::i32}, {"i8.npy", DType::i64}};
+    {"u1.npy", DType::u8},  {"i4.npy", DType::i32}, {"i8.npy", DType::i64}, {"i2.npy", DType::i16},
+    {"u2.npy", DType::u16}, {"u4.npy", DType::u32}, {"u8.npy", DType::u64}};
 
 TEST(Npy, ReadsAndWritesWhatNumPyWrites) {
   const TemporaryFolder folder;
@@ -74,7 +75,7 @@ TEST(Npy, SaysThatAFileIsCutOffWhereverItIs) {
 TEST(Npy, NamesWhatIsWrong) {
   const std::pair<std::string, std::string> cases[] = {
       {"", "it is empty"},
-      {bytes_of(sample("i2.npy")), "no dtype for 'i2'"},
+      {bytes_of(sample("c8.npy")), "no dtype for 'c8'"},
       {bytes_of(sample("objects.npy")), "Python objects"},
       {bytes_of(sample("structured.npy")), "structured"},
       {bytes_of(sample("archive.npz")), ".npz"},

@@ -171,21 +171,22 @@ TEST(Files, ExternalDataElsewhereOrCutShortIsRefused) {
 
 TEST(Files, EverythingUnsupportedIsListedAtOnce) {
   const std::string bytes = model_file(R"(
-    g (float[2, 2] x, uint16[1] u, bool c) => (y) {
-      d = Det(x)
+    g (float[2, 2] x, complex64[1] u, bool c) => (y) {
+      d = TfIdfVectorizer(x)
       s = Cast <to = 8> (d)
-      r = GRU <activations = ["Relu", "Tanh"]> (x, x, x)
+      r = GRU <activations = ["Mish", "Tanh"]> (x, x, x)
       y = If(c) <then_branch = t () => (a) { a = com.example.Magic(s) },
-                 else_branch = f () => (b) { b = Det(r) }>
+                 else_branch = f () => (b) { b = TfIdfVectorizer(r) }>
     })");
   const char* const all =
-      "Cast to string, Det, GRU with activation Relu, com.example.Magic, type uint16";
+      "Cast to string, GRU with activation Mish, TfIdfVectorizer, com.example.Magic, type "
+      "complex64";
   EXPECT_THROW(load_bytes(bytes), Unsupported);
   EXPECT_TRUE(is_refused(bytes, all));
   const ModelInfo info = inspect_onnx(std::as_bytes(std::span(bytes)));
   EXPECT_EQ(info.unsupported.size(), 5);
-  EXPECT_EQ(info.operators.at("Det"), 2);
-  EXPECT_EQ(info.inputs[1].type, "uint16[1]");
+  EXPECT_EQ(info.operators.at("TfIdfVectorizer"), 2);
+  EXPECT_EQ(info.inputs[1].type, "complex64[1]");
   EXPECT_TRUE(is_refused(model_file("g (x) => (y) { y = Relu(x) }", 999), "opset 999"));
 }
 

@@ -25,7 +25,7 @@ NDArray edges_of(DType dtype) {
     return array_of(values, {std::ssize(values)}, dtype);
   }
   std::vector<int64_t> values = {INT64_MIN, INT64_MIN + 1, INT64_MAX};
-  for (const int power : {0, 1, 2, 5, 6, 7, 8, 16, 24, 31, 32, 53, 62}) {
+  for (const int power : {0, 1, 2, 5, 6, 7, 8, 15, 16, 24, 31, 32, 53, 62}) {
     const int64_t size = int64_t{1} << power;
     values.insert(values.end(), {size - 1, size, size + 1, -size - 1, -size, 1 - size});
   }
@@ -79,7 +79,8 @@ TEST(Casts, KeepEveryHalfAndRoundTiesToEven) {
 }
 
 TEST(Products, OfIntegersWrapInEveryLayout) {
-  for (const DType dtype : {DType::i8, DType::u8, DType::i32, DType::i64}) {
+  for (const DType dtype : {DType::i8, DType::u8, DType::i16, DType::u16, DType::i32, DType::u32,
+                            DType::i64, DType::u64}) {
     const NDArray a = tile(edges_of(dtype), {5, 1});
     const NDArray b = flip(transpose(tile(edges_of(dtype), {9, 1})), {0});
     const NDArray expected = on_reference([&] { return matmul(a, b); });

@@ -60,10 +60,11 @@ struct BadCase {
 
 inline const std::vector<DType> floats = {DType::f32, DType::f64, DType::bf16, DType::f16};
 inline const std::vector<DType> numbers = {DType::f32, DType::f64, DType::bf16, DType::f16,
-                                           DType::i8,  DType::u8,  DType::i32,  DType::i64};
-inline const std::vector<DType> all_dtypes = {DType::f32, DType::f64, DType::bf16,
-                                              DType::f16, DType::i8,  DType::u8,
-                                              DType::i32, DType::i64, DType::boolean};
+                                           DType::i8,  DType::u8,  DType::i32,  DType::i64,
+                                           DType::i16, DType::u16, DType::u32,  DType::u64};
+inline const std::vector<DType> all_dtypes = {
+    DType::f32, DType::f64,     DType::bf16, DType::f16, DType::i8,  DType::u8, DType::i32,
+    DType::i64, DType::boolean, DType::i16,  DType::u16, DType::u32, DType::u64};
 
 struct Row {
   std::string op;

@@ -137,7 +137,7 @@ def test_pickling_copies(duplicate):
         (lambda: tenon.zeros((2, "3")), tenon.InvalidArgument, "shape must be an integer"),
         (lambda: tenon.zeros(-1), tenon.InvalidArgument, "negative"),
         (lambda: tenon.zeros([1] * 9), tenon.Error, "8"),
-        (lambda: tenon.zeros(1, np.uint16), tenon.Unsupported, "no dtype uint16"),
+        (lambda: tenon.zeros(1, np.complex64), tenon.Unsupported, "no dtype complex64"),
         (lambda: tenon.empty(2**50), tenon.OutOfMemory, "bytes"),
         (lambda: tenon.array([[1], [2, 3]]), tenon.InvalidArgument, "cannot make an array"),
         (lambda: tenon.array("text"), tenon.InvalidArgument, "str"),

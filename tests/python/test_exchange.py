@@ -121,7 +121,7 @@ def test_what_cannot_be_shared_is_refused():
     for source, words in [
         (capsule, "not used yet"),
         (torch.ones(2, requires_grad=True), "detach"),
-        (torch.ones(2, dtype=torch.int16), "no dtype"),
+        (torch.ones(2, dtype=torch.complex64), "no dtype"),
         (np.ones(2, np.complex64), "no dtype complex64"),
         (np.ones(3)[::-1], "negative stride"),
     ]:

@@ -84,7 +84,7 @@ def test_threads_share_a_model(model, normal):
         ({"image": np.ones((1, 3), "f4"), "shift": [1]}, "image"),
         ({"x": np.ones((1, 3)), "shift": [1]}, r"f32\[batch, 3\]"),
         ({"x": np.ones((1, 4), "f4"), "shift": [1]}, r"f32\[batch, 3\]"),
-        ({"x": np.ones((1, 3), "u2"), "shift": [1]}, r"f32\[batch, 3\].*uint16"),
+        ({"x": np.ones((1, 3), "c8"), "shift": [1]}, r"f32\[batch, 3\].*complex64"),
         ({"x": None, "shift": [1]}, "input 'x'"),
         ({"x": [[1, 2, 3]], "shift": [1.5]}, "input 'shift'"),
     ],

@@ -57,7 +57,8 @@ NDArray place_for(const Shape& shape, DType dtype, Arrangement arrangement, NDAr
 }  // namespace
 
 NDArray seeded(const Shape& shape, uint64_t seed, DType dtype, double low, double high) {
-  if (dtype == DType::u8 || dtype == DType::boolean) low = std::max(low, 0.0);
+  const std::array never_negative{DType::u8, DType::boolean, DType::u16, DType::u32, DType::u64};
+  if (std::ranges::count(never_negative, dtype) > 0) low = std::max(low, 0.0);
   if (dtype == DType::boolean) high = std::min(high, 2.0);
   if (dtype == DType::u8) high = std::min(high, 256.0);
   if (dtype == DType::i8) {
@@ -87,6 +88,10 @@ NDArray array_of(const std::vector<double>& values, const Shape& shape, DType dt
     case DType::i8: return narrowed<int8_t>(values, shape, dtype);
     case DType::i32: return narrowed<int32_t>(values, shape, dtype);
     case DType::i64: return narrowed<int64_t>(values, shape, dtype);
+    case DType::i16: return narrowed<int16_t>(values, shape, dtype);
+    case DType::u16: return narrowed<uint16_t>(values, shape, dtype);
+    case DType::u32: return narrowed<uint32_t>(values, shape, dtype);
+    case DType::u64: return narrowed<uint64_t>(values, shape, dtype);
     default: return narrowed<uint8_t>(values, shape, dtype);
   }
 }
@@ -108,6 +113,10 @@ std::vector<double> values_of(const NDArray& array) {
     case DType::i8: return widened<int8_t>(array);
     case DType::i32: return widened<int32_t>(array);
     case DType::i64: return widened<int64_t>(array);
+    case DType::i16: return widened<int16_t>(array);
+    case DType::u16: return widened<uint16_t>(array);
+    case DType::u32: return widened<uint32_t>(array);
+    case DType::u64: return widened<uint64_t>(array);
     default: return widened<uint8_t>(array);
   }
 }

@@ -66,9 +66,14 @@ Verdict near(const NDArray& actual, const NDArray& expected, double tolerance) {
     return AssertionFailure() << "expected " << to_string(expected.dtype()) << expected.shape()
                               << ", got " << to_string(actual.dtype()) << actual.shape();
   }
+  const auto bits_of = [](const NDArray& array) {
+    std::vector<uint64_t> bits(array.size());
+    array.read(bits.data(), array.dtype());
+    return bits;
+  };
   // Doubles cannot tell large 64-bit integers apart.
-  if (tolerance == 0 && actual.dtype() == DType::i64 &&
-      actual.to_vector<int64_t>() != expected.to_vector<int64_t>()) {
+  if (tolerance == 0 && !is_floating(actual.dtype()) && size_of(actual.dtype()) == 8 &&
+      bits_of(actual) != bits_of(expected)) {
     return AssertionFailure() << "expected " << expected << ", got " << actual;
   }
   const std::vector<double> values = values_of(expected);

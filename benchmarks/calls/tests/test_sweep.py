@@ -11,6 +11,7 @@ from benchmarks.calls.call import FLOATS, Array, Call, Result, measure
 UNMATCHED = {
     "block_gather",
     "block_linear",
+    "block_lstm",
     "cached_attention",
     "dynamic_quantize",
     "quantize_blocks",
@@ -19,6 +20,7 @@ UNMATCHED = {
     "quantized_conv",
     "quantized_linear",
     "quantized_matmul",
+    "random",
     "write_to_cache",
 }
 

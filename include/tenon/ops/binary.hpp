@@ -21,7 +21,8 @@ class TENON_API Operand {
   Operand(double number) : number_(number) {}
   /// Beside i64 and u64 it keeps every digit.
   template <WideInteger T>
-  Operand(T number) : number_(static_cast<double>(number)), integer_(static_cast<int64_t>(number)) {}
+  Operand(T number)
+      : number_(static_cast<double>(number)), integer_(static_cast<int64_t>(number)) {}
 
  private:
   friend struct detail::Operands;

@@ -145,12 +145,14 @@ class Run : public Command {
     outputs.add(files_, {"-o,--output", "[NAME=]FILE",
                          "A .npy file for one output, or a .safetensors file for all; repeatable"});
     outputs.add(folder_, {"--output-dir", "FOLDER", "Save each output there as NAME.npy"});
+    outputs.add(only_, {"--only", "NAME", "Compute only this output or inner value; repeatable"});
   }
 
   Report run() const override {
-    const Model model = model_.load();
+    const Model whole = model_.load();
+    const Model model = only_.empty() ? whole : whole.with_outputs(only_);
     const std::vector<Destination> destinations = destinations_for(model);
-    const NamedArrays inputs = inputs_.read(model);
+    const NamedArrays inputs = inputs_.read(whole);
     const NamedArrays outputs = first_run(model, inputs);
 
     std::error_code error;
@@ -180,6 +182,7 @@ class Run : public Command {
   InputArguments inputs_;
   std::vector<std::string> files_;
   std::string folder_;
+  std::vector<std::string> only_;
 };
 
 }  // namespace

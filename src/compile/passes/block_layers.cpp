@@ -2,6 +2,7 @@
 
 #include "compile/match.hpp"
 #include "compile/passes.hpp"
+#include "compile/quantized.hpp"
 #include "ops/blocks.hpp"
 #include "ops/gather.hpp"
 #include "ops/linear.hpp"
@@ -36,13 +37,15 @@ std::optional<BytesInBlocks> bytes_behind(const Constant& weight, bool is_transp
   if (op == nullptr || weight.desc().rank() != 2 || !is_floating(weight.desc().dtype)) return {};
   if (op->is(Copy::names)) return bytes_behind(*weight.inputs()[0], is_transposed);
   if (const auto* transposition = op->as<Transpose>())
-    return bytes_behind(*weight.inputs()[0], is_transposed != (transposition->full_order(2)[0] == 1));
+    return bytes_behind(*weight.inputs()[0],
+                        is_transposed != (transposition->full_order(2)[0] == 1));
   const auto* dequantize = op->as<DequantizeAffine>();
   if (dequantize == nullptr || !is_byte(weight.inputs()[0]->desc().dtype)) return {};
 
   const bool is_whole = weight.inputs()[1]->desc().size() == 1;
   const int64_t block = is_whole ? 0 : dequantize->options.block_size;
-  const bool varies_in_rows = !is_whole && normalize_axis(dequantize->options.axis, 2) == (is_transposed ? 0 : 1);
+  const bool varies_in_rows =
+      !is_whole && normalize_axis(dequantize->options.axis, 2) == (is_transposed ? 0 : 1);
   const bool has_known_blocks = block >= 16 && std::has_single_bit(static_cast<uint64_t>(block));
   if (varies_in_rows ? !has_known_blocks : block != 0) return {};
   const auto part = [&](size_t input) -> NDArray {
@@ -71,9 +74,12 @@ std::optional<BlockWeight> in_blocks(const BytesInBlocks& weight, bool takes_row
   const Shape grid{weight.values.size(0), ceil_div(terms, block)};
   // Codes are unsigned, and signed ones are moved to the format's middle.
   const int middle = weight.values.dtype() == DType::u8 ? 0 : is_narrow ? 8 : 128;
-  NDArray codes = pad(weight.values.astype(DType::u8) + middle, {{0, 0}, {0, grid[1] * block - terms}});
-  if (is_narrow) codes = bitwise_or(slice(codes, 1, 0, INT64_MAX, 2), slice(codes, 1, 1, INT64_MAX, 2) * 16);
-  BlockWeight result{reshape(codes, grid.joined({-1})), is_narrow ? BlockFormat::bits4 : BlockFormat::bits8,
+  NDArray codes =
+      pad(weight.values.astype(DType::u8) + middle, {{0, 0}, {0, grid[1] * block - terms}});
+  if (is_narrow)
+    codes = bitwise_or(slice(codes, 1, 0, INT64_MAX, 2), slice(codes, 1, 1, INT64_MAX, 2) * 16);
+  BlockWeight result{reshape(codes, grid.joined({-1})),
+                     is_narrow ? BlockFormat::bits4 : BlockFormat::bits8,
                      broadcast_to(weight.scales, grid)};
   if (weight.zero_points.defined())
     result.zero_points = broadcast_to(weight.zero_points.astype(DType::f32) + middle, grid);
@@ -82,23 +88,53 @@ std::optional<BlockWeight> in_blocks(const BytesInBlocks& weight, bool takes_row
   return result;
 }
 
+/// The halves [M, K] that a matrix in f32 was cast from, if it was.
+NDArray halves_behind(const Constant& weight, bool is_transposed) {
+  const Op* const op = weight.op();
+  if (op == nullptr || weight.desc().rank() != 2 || weight.desc().dtype != DType::f32) return {};
+  const ConstantPointer& source = weight.inputs()[0];
+  if (const auto* transposition = op->as<Transpose>())
+    return halves_behind(*source, is_transposed != (transposition->full_order(2)[0] == 1));
+  if (!op->is(Copy::names) || !is_half(source->desc().dtype)) return {};
+  return is_transposed ? transpose(lazy_array(source)) : lazy_array(source);
+}
+
+/// The form in which a layer's weight takes the least time to read.
+std::optional<BlockWeight> small_form(const Node& layer, bool is_transposed) {
+  const Constant& weight = *layer.inputs[1]->constant;
+  if (const std::optional<BytesInBlocks> bytes = bytes_behind(weight, is_transposed)) {
+    // Beside a quantised x, bytes are multiplied as integers.
+    return in_blocks(*bytes, made_by(layer.inputs[0], DequantizeAffine::names) == nullptr);
+  }
+  const NDArray halves = halves_behind(weight, is_transposed);
+  if (!halves.defined() || layer.settings.precision != Precision::f32 ||
+      !has_few_rows(layer.inputs[0]->sizes))
+    return {};
+  return BlockWeight{halves};
+}
+
 }  // namespace
 
 NDArray block_layers(Graph& graph, const Node& node) {
   const auto* gather = node.op->as<Gather>();
   const bool is_matmul = node.op->is(Matmul::names);
-  const bool picks_rows = gather != nullptr && normalize_axis(gather->axis, node.inputs[0]->desc.rank()) == 0;
+  const bool picks_rows =
+      gather != nullptr && normalize_axis(gather->axis, node.inputs[0]->desc.rank()) == 0;
   if (!picks_rows && !is_matmul && !node.op->is(Linear::names)) return {};
   const Value* matrix = node.inputs[picks_rows ? 0 : 1];
-  if (!matrix->constant || matrix->desc.size() <= small_constant || matrix->desc.dtype == DType::f64) return {};
-  const std::optional<BytesInBlocks> bytes = bytes_behind(*matrix->constant, is_matmul);
-  // Beside a quantised x, bytes are multiplied as integers.
-  const bool has_real_x = made_by(node.inputs[0], DequantizeAffine::names) == nullptr;
-  const std::optional<BlockWeight> weight = bytes ? in_blocks(*bytes, has_real_x) : std::nullopt;
-  if (!weight) return {};
+  if (!matrix->constant || matrix->desc.size() <= small_constant ||
+      matrix->desc.dtype == DType::f64)
+    return {};
   const Arrays inputs = graph.arrays(node.inputs);
-  if (picks_rows)
-    return slice(block_gather(inputs[1], *weight), -1, 0, matrix->desc.shape[1]).astype(matrix->desc.dtype);
+  if (picks_rows) {
+    const std::optional<BytesInBlocks> bytes = bytes_behind(*matrix->constant, false);
+    const std::optional<BlockWeight> table = bytes ? in_blocks(*bytes, true) : std::nullopt;
+    if (!table) return {};
+    return slice(block_gather(inputs[1], *table), -1, 0, matrix->desc.shape[1])
+        .astype(matrix->desc.dtype);
+  }
+  const std::optional<BlockWeight> weight = small_form(node, is_matmul);
+  if (!weight) return {};
   return block_linear(inputs[0], *weight, is_matmul ? NDArray() : inputs[2], {.round_x = false});
 }
 

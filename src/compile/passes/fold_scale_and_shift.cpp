@@ -6,6 +6,7 @@
 #include "core/elements.hpp"
 #include "core/shapes.hpp"
 #include "ops/batch_norm.hpp"
+#include "ops/blocks.hpp"
 #include "ops/deconv.hpp"
 #include "ops/kinds.hpp"
 #include "ops/linear.hpp"
@@ -36,6 +37,8 @@ Layer layer_behind(const Value* value) {
   if (node == nullptr) return {};
   const size_t rank = value->desc.rank();
   if (is_bare_layer(node)) return {node, node->op->is(Linear::names) ? rank - 1 : 1};
+  if (node->op->is(BlockLinear::names) && node->inputs[BlockLinear::residual] == nullptr)
+    return {node, rank - 1};
   if (const auto* deconv = node->op->as<Deconv>()) {
     const bool is_bare = !deconv->activation && node->inputs[3] == nullptr;
     return is_bare && deconv->options.groups == 1 ? Layer{node, 1, 1} : Layer{};
@@ -84,7 +87,7 @@ NDArray fold_into(Graph& graph, const Layer& layer, const Affine& affine) {
   Arrays inputs = graph.arrays(layer.node->inputs);
   NDArray bias = precise(graph, layer.node->inputs[2]);
   if (affine.scale.defined()) {
-    if (!weight->constant) return {};
+    if (!weight->constant || layer.node->op->is(BlockLinear::names)) return {};
     Shape shape = Shape::filled(weight->desc.rank(), 1);
     shape[layer.weight_axis] = affine.scale.size();
     inputs[1] = (precise(graph, weight) * reshape(affine.scale, shape)).astype(weight->desc.dtype);
@@ -92,7 +95,9 @@ NDArray fold_into(Graph& graph, const Layer& layer, const Affine& affine) {
     if (bias.defined()) bias = bias * affine.scale;
   }
   if (affine.shift.defined()) bias = bias.defined() ? bias + affine.shift : affine.shift;
-  if (bias.defined()) inputs[2] = bias.astype(weight->desc.dtype);
+  if (bias.defined())
+    inputs[2] = bias.astype(layer.node->op->is(BlockLinear::names) ? inputs[0].dtype()
+                                                                   : weight->desc.dtype);
   // The layer's sums may cancel a bias that is out of range by itself.
   if (bias.defined() && !is_finite(inputs[2])) return {};
   graph.include_name(*layer.node);

@@ -10,9 +10,6 @@
 namespace tenon {
 namespace {
 
-/// With more rows, f32 arithmetic takes longer than reading f32 weights does.
-constexpr int64_t most_rows_for_compression = 16;
-
 /// Kernels can prepare for symmetric weights only if the zero point is left out.
 bool is_all_zero(const NDArray& zero_point) {
   if (!zero_point.defined() || !constant_behind(zero_point)) return false;
@@ -43,8 +40,7 @@ NDArray quantize_layers(Graph& graph, const Node& node) {
       conv != nullptr ? sized::product(part_of(node.inputs[1]->sizes, 1)) : input.back();
   std::optional<Dequantized> x = dequantized_whole(graph, node.inputs[0]);
   if (!x || terms > most_quantized_terms) {
-    const bool compresses = rank == 2 && node.inputs[1]->constant &&
-                            sized::product(input) <= most_rows_for_compression * terms;
+    const bool compresses = rank == 2 && node.inputs[1]->constant && has_few_rows(input);
     if (!compresses) return {};
     x = Dequantized{graph.array(node.inputs[0])};
   }

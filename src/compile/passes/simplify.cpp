@@ -7,8 +7,10 @@
 #include "ops/concat.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/kinds.hpp"
+#include "ops/softmax.hpp"
 #include "ops/views.hpp"
 #include "runtime/operator/copy_op.hpp"
+#include "tenon/ops/softmax.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon {
@@ -45,8 +47,23 @@ NDArray with_shape(Graph& graph, Value* value, const Sizes& shape) {
   return same(value->sizes, shape) ? graph.array(value) : sized::reshape(graph.array(value), shape);
 }
 
+/// ONNX's version converter flattens what a softmax takes, and then restores its shape.
+Value* rows_behind(const Node& reshaping) {
+  const Node* rows = solely_made_by(reshaping.inputs[0], Softmax::names);
+  const Node* flattening = rows != nullptr ? made_by(rows->inputs[0], Reshape::names) : nullptr;
+  if (flattening == nullptr || !same_shape(flattening->inputs[0], reshaping.output()) ||
+      reshaping.output()->sizes.empty())
+    return nullptr;
+  const Sizes& flat = rows->output()->sizes;
+  const bool is_last =
+      normalize_axis(rows->op->as<Softmax>()->axis, flat.size()) + 1 == flat.size();
+  return is_last && same(flat.back(), reshaping.output()->sizes.back()) ? flattening->inputs[0]
+                                                                        : nullptr;
+}
+
 NDArray simplify_reshape(Graph& graph, const Node& node) {
   const Sizes& shape = node.output()->sizes;
+  if (Value* rows = rows_behind(node)) return softmax(graph.array(rows), -1);
   if (Value* matrices = matrices_behind(node))
     return swap_axes(with_shape(graph, matrices, last_two_swapped(shape)), -2, -1);
   if (const Node* inner = made_by(node.inputs[0], Reshape::names))

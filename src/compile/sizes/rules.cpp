@@ -276,10 +276,10 @@ void recur(const Operands& in, std::vector<Sizes>& out) {
 }
 
 bool keeps_shape(const Op& op) {
-  return is_one_of<Copy, AddN, Softmax, LogSoftmax, Cumsum, Cumprod, LogCumSumExp, Bitcast, Flip, Triangle, LayerNorm, RmsNorm,
-                   BatchNorm, GroupNorm, Lrn, L2Normalize, QuantizeAffine, DequantizeAffine,
-                   DynamicQuantize, QuantizedAdd, ScatterElements, ScatterNd, Dropout,
-                   RotaryEmbedding, CachedAttention, WriteToCache>(op);
+  return is_one_of<Copy, AddN, Softmax, LogSoftmax, Cumsum, Cumprod, LogCumSumExp, Bitcast, Flip,
+                   Triangle, LayerNorm, RmsNorm, BatchNorm, GroupNorm, Lrn, L2Normalize,
+                   QuantizeAffine, DequantizeAffine, DynamicQuantize, QuantizedAdd, ScatterElements,
+                   ScatterNd, Dropout, RotaryEmbedding, CachedAttention, WriteToCache>(op);
 }
 
 void predict(const Op& op, const Operands& in, std::vector<Sizes>& out) {
@@ -295,6 +295,12 @@ void predict(const Op& op, const Operands& in, std::vector<Sizes>& out) {
   if (is_one_of<Gather, GatherNd, GatherElements>(op)) return pick(op, x, in[1]->sizes, y);
   if (is_one_of<Attention, MaskedAttention>(op)) return attend(in, y);
   if (is_one_of<Lstm, Gru>(op)) return recur(in, out);
+  if (op.is(BlockLstm::names)) {
+    settle(x[2]);
+    y = {x[0], sample_of(y[1]), x[1], sample_of(y[3])};
+    out[1] = out[2] = part_of(y, 1);
+    return;
+  }
   if (op.is(Pad::names)) return pad_sizes(op, x, y);
   if (op.is(Resize::names)) return resize_sizes(op, x, y);
   if (is_one_of<Linear, QuantizedLinear>(op)) {
@@ -310,7 +316,8 @@ void predict(const Op& op, const Operands& in, std::vector<Sizes>& out) {
     out[1] = y;
   } else if (const auto* dft = op.as<Dft>()) {
     const size_t axis = normalize_axis(dft->options.axis, x.size());
-    y = joined(joined(part_of(x, 0, axis), {y[axis]}), joined(part_of(x, axis + 1, x.size() - 1), {sample_of(y.back())}));
+    y = joined(joined(part_of(x, 0, axis), {y[axis]}),
+               joined(part_of(x, axis + 1, x.size() - 1), {sample_of(y.back())}));
   } else if (op.is(Random::names)) {
     y = op.sizes("shape");
   } else if (keeps_shape(op)) {

@@ -130,7 +130,8 @@ NDArray import_expm1(const Call& call) {
 NDArray narrow_cast(const NDArray& x, const NarrowType& type) {
   if (!is_floating(x.dtype())) return type.wrapped(x);
   const NDArray whole = round(x);
-  return where(equal(clip(whole, {type.lowest(), type.highest()}), whole), whole, 0).astype(type.held);
+  return where(equal(clip(whole, {type.lowest(), type.highest()}), whole), whole, 0)
+      .astype(type.held);
 }
 
 NDArray import_cast(const Call& call) {
@@ -154,7 +155,9 @@ NDArray import_bit_cast(const Call& call) {
 template <bool takes_narrow>
 std::string refuse_cast(const NodeAttributes& node) {
   const int64_t type = node.integer("to");
-  return find_dtype(type) || (takes_narrow && find_narrow_type(type)) ? "" : "to " + element_type_name(type);
+  return find_dtype(type) || (takes_narrow && find_narrow_type(type))
+             ? ""
+             : "to " + element_type_name(type);
 }
 
 constexpr Operator arithmetic_table[] = {
@@ -174,8 +177,7 @@ constexpr Operator arithmetic_table[] = {
     {"BitwiseOr", binary<bitwise_or>},
     {"BitwiseXor", binary<bitwise_xor>},
     {"Cast", import_cast, {.since = 6, .refusal = refuse_cast<true>}},
-    {"CastLike", import_cast_like,
-     {.measures = {1}}},
+    {"CastLike", import_cast_like, {.measures = {1}}},
     {"Ceil", unary<ceil>},
     {"Cos", unary<cos>},
     {"Cosh", unary<cosh>},

@@ -119,8 +119,11 @@ Arrays import_attention(const Call& call) {
 }
 
 NDArray import_rotary_embedding(const Call& call) {
-  const auto factors = [&](size_t cache) { return call.has(3) ? gather(call[cache], call[3]) : call[cache]; };
-  return rotated(call, factors(1), factors(2), call.node.integer("num_heads", 0), call.node.integer("rotary_embedding_dim", 0));
+  const auto factors = [&](size_t cache) {
+    return call.has(3) ? gather(call[cache], call[3]) : call[cache];
+  };
+  return rotated(call, factors(1), factors(2), call.node.integer("num_heads", 0),
+                 call.node.integer("rotary_embedding_dim", 0));
 }
 
 constexpr Operator attention_table[] = {
@@ -141,7 +144,8 @@ NDArray narrowed(const NDArray& mask, const NDArray& visible) {
   return mask.dtype() == DType::boolean ? logical_and(mask, visible) : where(visible, mask, hidden);
 }
 
-NDArray rotated(const Call& call, const NDArray& cosines, const NDArray& sines, int64_t heads, int64_t width) {
+NDArray rotated(const Call& call, const NDArray& cosines, const NDArray& sines, int64_t heads,
+                int64_t width) {
   const NDArray& input = call[0];
   check_rank(input, "the input", 3, 4);
   const bool has_heads = input.rank() == 4;
@@ -152,10 +156,13 @@ NDArray rotated(const Call& call, const NDArray& cosines, const NDArray& sines, 
   }
   const auto for_heads = [&](const NDArray& rows) {
     check_rank(rows, "the cache, at the positions,", 3, 3);
-    if (rows.size(2) < width / 2) fail({"the cache has ", rows.size(2), " angles for ", width / 2, " pairs"});
+    if (rows.size(2) < width / 2)
+      fail({"the cache has ", rows.size(2), " angles for ", width / 2, " pairs"});
     return unsqueeze(slice(rows, 2, 0, width / 2), {has_heads ? 1 : 2});
   };
-  return sized::reshape(rotary_embedding(x, for_heads(cosines), for_heads(sines), {call.node.flag("interleaved")}), sized::shape(input));
+  return sized::reshape(
+      rotary_embedding(x, for_heads(cosines), for_heads(sines), {call.node.flag("interleaved")}),
+      sized::shape(input));
 }
 
 std::span<const Operator> attention_operators() { return attention_table; }

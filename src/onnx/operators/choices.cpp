@@ -44,7 +44,8 @@ std::string NumberChoice::refusal(const NodeAttributes& node) const {
 
 std::optional<DType> TypeChoice::of(const NodeAttributes& node) const {
   const int64_t type = node.integer(attribute, 0);
-  if (const std::optional<NarrowType> narrow = find_narrow_type(type); narrow && takes_narrow) return narrow->held;
+  if (const std::optional<NarrowType> narrow = find_narrow_type(type); narrow && takes_narrow)
+    return narrow->held;
   return type == 0 ? std::nullopt : std::optional(to_dtype(type));
 }
 

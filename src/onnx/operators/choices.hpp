@@ -37,7 +37,7 @@ struct TypeChoice {
 
   std::string_view attribute;
   bool (*accepts)(DType) = nullptr;  ///< Null if any of Tenon's dtypes will do.
-  bool takes_narrow = false;  ///< Narrow integers count as the bytes that hold them.
+  bool takes_narrow = false;         ///< Narrow integers count as the bytes that hold them.
 };
 
 /// For Traits::refusal: what these attributes of a node name and Tenon lacks.

@@ -48,7 +48,7 @@ class Iterations {
 
   // The node's outputs. The lists have an entry for each collected value.
   Items finish(const std::vector<int64_t>& axes = {},
-                const std::vector<int64_t>& is_reversed = {}) {
+               const std::vector<int64_t>& is_reversed = {}) {
     Items outputs = carried_;
     for (size_t index = 0; index < collected_.size(); ++index) {
       Arrays& values = collected_[index];

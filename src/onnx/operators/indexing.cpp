@@ -34,8 +34,11 @@ NDArray scattered(const Call& call, const Scatter& scatter) {
   if (call.node.text("reduction", "") != "mean") {
     return scatter(x, updates, static_cast<ScatterReduction>(reduction));
   }
-  const DType wide = is_floating(x.dtype()) ? DType::f64 : x.dtype() == DType::u64 ? DType::u64 : DType::i64;
-  const NDArray counts = scatter(filled_like(x, 1, wide), filled_like(updates, 1, wide), ScatterReduction::add);
+  const DType wide = is_floating(x.dtype())    ? DType::f64
+                     : x.dtype() == DType::u64 ? DType::u64
+                                               : DType::i64;
+  const NDArray counts =
+      scatter(filled_like(x, 1, wide), filled_like(updates, 1, wide), ScatterReduction::add);
   const NDArray totals = scatter(x.astype(wide), updates.astype(wide), ScatterReduction::add);
   // Integers round down.
   return ((is_floating(wide) ? totals : totals - remainder(totals, counts)) / counts)

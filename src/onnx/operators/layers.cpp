@@ -123,12 +123,16 @@ Arrays import_causal_conv(const Call& call) {
   check_rank(call[1], "the weight", 3, 3);
   const int64_t dilation = call.node.integer("dilation", 1);
   if (dilation < 1 || call[1].size(2) < 1) fail({"its dilation and its kernel must be at least 1"});
-  const Sizes history{sized::size(x, 0), sized::size(x, 1), product(Sizes{call[1].size(2) - 1, dilation})};
-  if (call.has(3) && sized::shape(call[3]) != history) fail({"the state must be ", history, ", but is ", call[3].shape()});
-  const NDArray samples = concat({call.has(3) ? call[3] : sized::broadcast_to(zeros({}, x.dtype()), history), x}, 2);
+  const Sizes history{sized::size(x, 0), sized::size(x, 1),
+                      product(Sizes{call[1].size(2) - 1, dilation})};
+  if (call.has(3) && sized::shape(call[3]) != history)
+    fail({"the state must be ", history, ", but is ", call[3].shape()});
+  const NDArray samples =
+      concat({call.has(3) ? call[3] : sized::broadcast_to(zeros({}, x.dtype()), history), x}, 2);
   const NDArray state = sized::slice(samples, 2, sized::size(x, 2), INT64_MAX);
   if (sized::size(x) == 0) return {x, state};
-  const NDArray y = conv(samples, call[1], call.optional(2), {.dilation = {dilation}, .groups = x.size(1)});
+  const NDArray y =
+      conv(samples, call[1], call.optional(2), {.dilation = {dilation}, .groups = x.size(1)});
   return {causal_activation.of(call.node) == 0 ? y : silu(y), state};
 }
 
@@ -137,7 +141,9 @@ NDArray import_einsum(const Call& call) {
 }
 
 constexpr Operator layers_table[] = {
-    {"CausalConvWithState", each_rounded_once<import_causal_conv>, {.refusal = refuse_others<causal_activation>}},
+    {"CausalConvWithState",
+     each_rounded_once<import_causal_conv>,
+     {.refusal = refuse_others<causal_activation>}},
     {"Conv", import_conv, {.refusal = refuse_window}},
     {"ConvTranspose", import_conv_transpose, {.refusal = refuse_window}},
     {"Einsum", rounded_once<import_einsum>},

@@ -28,7 +28,8 @@ double determinant(double* matrix, int64_t size) {
     result *= pivot != column ? -top[column] : top[column];
     for (int64_t below = column + 1; below < size; ++below) {
       const double factor = row(below)[column] == 0 ? 0 : row(below)[column] / top[column];
-      for (int64_t right = column + 1; right < size; ++right) row(below)[right] -= factor * top[right];
+      for (int64_t right = column + 1; right < size; ++right)
+        row(below)[right] -= factor * top[right];
     }
   }
   return result;
@@ -42,7 +43,8 @@ NDArray import_det(const Call& call) {
   const Shape batch = x.shape().slice(0, x.rank() - 2);
   std::vector<double> elements = call.reals(0);
   std::vector<double> results(batch.product());
-  for (int64_t index = 0; index < std::ssize(results); ++index) results[index] = determinant(elements.data() + index * size * size, size);
+  for (int64_t index = 0; index < std::ssize(results); ++index)
+    results[index] = determinant(elements.data() + index * size * size, size);
   return from_vector(results, batch).astype(x.dtype());
 }
 
@@ -52,14 +54,19 @@ NDArray import_grouped_matmul(const Call& call) {
   check_rank(call[1], "the weights", 3, 3);
   check_rank(call[2], "the indices", 2, 2);
   const NDArray weights = call.node.flag("transB") ? call[1] : swap_axes(call[1], 1, 2);
-  if (call[2].size(0) != call[0].size(0)) fail({"the indices ", call[2].shape(), " need a row for each of the input ", call[0].shape()});
+  if (call[2].size(0) != call[0].size(0))
+    fail({"the indices ", call[2].shape(), " need a row for each of the input ", call[0].shape()});
   std::map<int64_t, std::vector<int64_t>> choosers;
-  for (int64_t position = 0; const int64_t group : call.integers(2)) choosers[group].push_back(position++);
+  for (int64_t position = 0; const int64_t group : call.integers(2))
+    choosers[group].push_back(position++);
   NDArray y = empty({call[2].size(), weights.size(1)}, call[0].dtype());
   for (const auto& [group, positions] : choosers) {
-    if (group < 0 || group >= weights.size(0)) fail({"group ", group, " is out of range for the weights ", call[1].shape()});
+    if (group < 0 || group >= weights.size(0))
+      fail({"group ", group, " is out of range for the weights ", call[1].shape()});
     const NDArray places = from_vector(positions);
-    const NDArray products = linear(gather(call[0], places / call[2].size(1)), select(weights, 0, group), call.has(3) ? select(call[3], 0, group) : NDArray());
+    const NDArray products =
+        linear(gather(call[0], places / call[2].size(1)), select(weights, 0, group),
+               call.has(3) ? select(call[3], 0, group) : NDArray());
     scatter_nd(y, unsqueeze(places, {1}), products, ScatterReduction::none, Request::in_place);
   }
   return reshape(y, call[2].shape().joined({weights.size(1)}));

@@ -65,7 +65,8 @@ Arrays import_batch_norm(const Call& call) {
 }
 
 std::string refuse_old_training(const NodeAttributes& node) {
-  return node.opset < 14 && node.named_outputs.has_any_from(1) ? "in training mode before opset 14" : "";
+  return node.opset < 14 && node.named_outputs.has_any_from(1) ? "in training mode before opset 14"
+                                                               : "";
 }
 
 NDArray import_instance_norm(const Call& call) {
@@ -108,7 +109,8 @@ NDArray normalise(const Call& call, const Norm& norm) {
 ReduceOptions normalised_axes(const Call& call) {
   const size_t rank = call[0].rank();
   ReduceOptions over{.keep_dims = true};
-  for (size_t axis = axis_index(call.node.integer("axis", -1), rank); axis < rank; ++axis) over.axes.push_back(axis);
+  for (size_t axis = axis_index(call.node.integer("axis", -1), rank); axis < rank; ++axis)
+    over.axes.push_back(axis);
   return over;
 }
 
@@ -180,7 +182,9 @@ constexpr Operator norms_table[] = {
     {"LpNormalization", import_lp_norm, {.refusal = refuse_others<norm_order>}},
     {"MeanVarianceNormalization", import_mean_variance_norm},
     {"RMSNormalization", import_rms_norm, {.refusal = refuse_others<stash_type>}},
-    {"SimplifiedLayerNormalization", import_simplified_norm, {.refusal = refuse_others<stash_type>}},
+    {"SimplifiedLayerNormalization",
+     import_simplified_norm,
+     {.refusal = refuse_others<stash_type>}},
 };
 
 }  // namespace

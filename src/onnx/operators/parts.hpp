@@ -15,9 +15,10 @@ NDArray integer_product(const NDArray& a, const NDArray& b, NDArray a_zero, cons
 /// [B, L, H * D] as [B, L, H, D].
 NDArray split_heads(const NDArray& x, int64_t heads);
 
-/// Rotates the first `width` elements of each head, or all for 0, of a node's first input: [B, H, L,
-/// D], or [B, L, H * D] with `heads`. The factors are [B, L, width / 2] or longer.
-NDArray rotated(const Call& call, const NDArray& cosines, const NDArray& sines, int64_t heads, int64_t width);
+/// Rotates the first `width` elements of each head, or all for 0, of a node's first input: [B, H,
+/// L, D], or [B, L, H * D] with `heads`. The factors are [B, L, width / 2] or longer.
+NDArray rotated(const Call& call, const NDArray& cosines, const NDArray& sines, int64_t heads,
+                int64_t width);
 
 /// An attention's mask, which may be undefined, with all hidden that is not `visible`.
 NDArray narrowed(const NDArray& mask, const NDArray& visible);

@@ -19,13 +19,16 @@ namespace tenon::onnx {
 namespace {
 
 constexpr bool is_quantized(DType dtype) {
-  return !is_floating(dtype) && dtype != DType::boolean && (size_of(dtype) <= 2 || dtype == DType::i32);
+  return !is_floating(dtype) && dtype != DType::boolean &&
+         (size_of(dtype) <= 2 || dtype == DType::i32);
 }
 
 constexpr TypeChoice quantized_type{"output_dtype", is_quantized, true};
 
 // Tenon's operators take bytes and i32.
-NDArray without_shorts(const NDArray& x) { return x.defined() && size_of(x.dtype()) == 2 ? x.astype(DType::i32) : x; }
+NDArray without_shorts(const NDArray& x) {
+  return x.defined() && size_of(x.dtype()) == 2 ? x.astype(DType::i32) : x;
+}
 
 // Integers that were quantised as `without_shorts` has them, brought into the range of their type.
 NDArray saturated(const NDArray& x, DType dtype, const std::optional<NarrowType>& narrow) {
@@ -46,8 +49,7 @@ AffineOptions affine_options(const NodeAttributes& node) {
 // The scale of each element of x.
 NDArray spread_scale(const NDArray& x, const NDArray& scale, const AffineOptions& options) {
   if (scale.size() == 1) return reshape(scale, {});
-  return dequantize_affine(filled_like(x, 1, DType::u8),
-                           scale.astype(DType::f32), {}, options)
+  return dequantize_affine(filled_like(x, 1, DType::u8), scale.astype(DType::f32), {}, options)
       .astype(scale.dtype());
 }
 
@@ -62,9 +64,14 @@ NDArray quantize_in(const Call& call, DType dtype) {
   }
   const NDArray x = call[0].astype(dtype);
   const NDArray scale = call[1].astype(dtype);
-  const NDArray y = dtype == DType::f32 ? quantize_affine(x, scale, without_shorts(zero_point), options)
-    : quantize_affine(round(x / spread_scale(x, scale, options)).astype(DType::f32), ones(scale.shape()), without_shorts(zero_point), options);
-  return saturated(y, zero_point.defined() ? zero_point.dtype() : DType::u8, stated ? find_narrow_type(call.node.integer("output_dtype")) : call.narrow_type(2));
+  const NDArray y =
+      dtype == DType::f32
+          ? quantize_affine(x, scale, without_shorts(zero_point), options)
+          : quantize_affine(round(x / spread_scale(x, scale, options)).astype(DType::f32),
+                            ones(scale.shape()), without_shorts(zero_point), options);
+  return saturated(
+      y, zero_point.defined() ? zero_point.dtype() : DType::u8,
+      stated ? find_narrow_type(call.node.integer("output_dtype")) : call.narrow_type(2));
 }
 
 // Opset 23 is the first to say in which type to divide. Before it, ONNX Runtime takes f32.
@@ -78,8 +85,8 @@ NDArray import_quantize(const Call& call) {
 // The product is one in the result's type, so the scale is rounded to that first.
 NDArray import_dequantize(const Call& call) {
   const DType dtype = dequantized_type.of(call.node).value_or(call[1].dtype());
-  return dequantize_affine(without_shorts(call[0]), call[1].astype(dtype).astype(DType::f32), without_shorts(call.optional(2)),
-                           affine_options(call.node))
+  return dequantize_affine(without_shorts(call[0]), call[1].astype(dtype).astype(DType::f32),
+                           without_shorts(call.optional(2)), affine_options(call.node))
       .astype(dtype);
 }
 

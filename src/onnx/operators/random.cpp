@@ -17,7 +17,9 @@ constexpr TypeChoice coin_type{"dtype"};
 constexpr TypeChoice class_type{"dtype", is_index};
 
 NDArray drawn(const Call& call, const char* distribution, const Sizes& shape, DType dtype) {
-  return sized::call("random", {call.draw()}, {{"distribution", distribution}, {"dtype", std::string(to_string(dtype))}}, {{"shape", shape}})[0];
+  return sized::call("random", {call.draw()},
+                     {{"distribution", distribution}, {"dtype", std::string(to_string(dtype))}},
+                     {{"shape", shape}})[0];
 }
 
 NDArray stretched(const NDArray& x, double scale, double shift) {
@@ -25,7 +27,8 @@ NDArray stretched(const NDArray& x, double scale, double shift) {
 }
 
 NDArray normal(const Call& call, const Sizes& shape, DType dtype) {
-  return stretched(drawn(call, "normal", shape, dtype), call.node.real("scale", 1), call.node.real("mean", 0));
+  return stretched(drawn(call, "normal", shape, dtype), call.node.real("scale", 1),
+                   call.node.real("mean", 0));
 }
 
 NDArray uniform(const Call& call, const Sizes& shape, DType dtype) {
@@ -38,17 +41,20 @@ using Distribution = NDArray (*)(const Call& call, const Sizes& shape, DType dty
 template <Distribution distribution>
 NDArray of_stated_shape(const Call& call) {
   const Shape shape = call.node.integers("shape");
-  return distribution(call, {shape.begin(), shape.end()}, random_type.of(call.node).value_or(DType::f32));
+  return distribution(call, {shape.begin(), shape.end()},
+                      random_type.of(call.node).value_or(DType::f32));
 }
 
 template <Distribution distribution>
 NDArray like_input(const Call& call) {
-  return distribution(call, sized::shape(call[0]), random_type.of(call.node).value_or(call[0].dtype()));
+  return distribution(call, sized::shape(call[0]),
+                      random_type.of(call.node).value_or(call[0].dtype()));
 }
 
 NDArray import_bernoulli(const Call& call) {
   const NDArray chances = widened(call[0]);
-  return less(drawn(call, "uniform", sized::shape(chances), chances.dtype()), chances).astype(coin_type.of(call.node).value_or(call[0].dtype()));
+  return less(drawn(call, "uniform", sized::shape(chances), chances.dtype()), chances)
+      .astype(coin_type.of(call.node).value_or(call[0].dtype()));
 }
 
 // The largest of the logits plus Gumbel's noise is a sample of their softmax.
@@ -58,19 +64,26 @@ NDArray import_multinomial(const Call& call) {
   Sizes shape = sized::shape(logits);
   shape[1] = call.node.integer("sample_size", 1);
   const NDArray noise = log(-log(drawn(call, "uniform", shape, DType::f64)));
-  return argmax(logits - noise, {.axes = {2}}).astype(class_type.of(call.node).value_or(DType::i32));
+  return argmax(logits - noise, {.axes = {2}})
+      .astype(class_type.of(call.node).value_or(DType::i32));
 }
 
 Arrays import_dropout(const Call& call) {
   const NDArray& x = call[0];
-  const double ratio = !call.has(2) || !call[2].item<bool>() ? 0 : call.has(1) ? call[1].item<double>() : 0.5;
+  const double ratio = !call.has(2) || !call[2].item<bool>() ? 0
+                       : call.has(1)                         ? call[1].item<double>()
+                                                             : 0.5;
   if (ratio == 0 && !call.wants(1)) return {x};
   if (ratio == 0) return {x, filled_like(x, 1, call.node.opset < 10 ? x.dtype() : DType::boolean)};
-  const auto thinned = [&](const NDArray& values) { return tenon::call("dropout", {values, call.draw()}, {{"probability", ratio}})[0]; };
-  return {thinned(x), call.wants(1) ? thinned(filled_like(x, 1, DType::f32)).astype(DType::boolean) : NDArray()};
+  const auto thinned = [&](const NDArray& values) {
+    return tenon::call("dropout", {values, call.draw()}, {{"probability", ratio}})[0];
+  };
+  return {thinned(x), call.wants(1) ? thinned(filled_like(x, 1, DType::f32)).astype(DType::boolean)
+                                    : NDArray()};
 }
 
-constexpr Traits draws_floats = {.measures = {0}, .refusal = refuse_others<random_type>, .draws = true};
+constexpr Traits draws_floats = {
+    .measures = {0}, .refusal = refuse_others<random_type>, .draws = true};
 
 constexpr Operator random_table[] = {
     {"Bernoulli", import_bernoulli, {.refusal = refuse_others<coin_type>, .draws = true}},

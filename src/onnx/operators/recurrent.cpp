@@ -4,6 +4,7 @@
 #include "tenon/ops/recurrent.hpp"
 
 #include "onnx/operators/named_activations.hpp"
+#include "onnx/operators/parts.hpp"
 #include "onnx/operators/tables.hpp"
 #include "tenon/cancel.hpp"
 #include "tenon/creation.hpp"
@@ -11,7 +12,11 @@
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/linear.hpp"
+#include "tenon/ops/pad.hpp"
+#include "tenon/ops/quantized.hpp"
+#include "tenon/ops/reduce.hpp"
 #include "tenon/ops/views.hpp"
+#include "tenon/registry.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -62,7 +67,9 @@ Arrays advance_gru(const Pass& pass, const NDArray& from_x, const Arrays& states
   const NDArray both = pass.gate(0, pass.gates(from_x, 1, 0, 2) + pass.recalled(before, 0, 2));
   const NDArray update = pass.gates(both, 1, 0);
   const NDArray reset = pass.gates(both, 1, 1);
-  const NDArray recalled = pass.node.flag("linear_before_reset") ? reset * pass.recalled(before, 2, 1) : pass.recalled(reset * before, 2, 1);
+  const NDArray recalled = pass.node.flag("linear_before_reset")
+                               ? reset * pass.recalled(before, 2, 1)
+                               : pass.recalled(reset * before, 2, 1);
   return {(1 - update) * pass.gate(1, pass.gates(from_x, 1, 2) + recalled) + update * before};
 }
 
@@ -70,7 +77,8 @@ Arrays advance_lstm(const Pass& pass, const NDArray& from_x, const Arrays& state
   const NDArray sums = from_x + pass.recalled(states[0], 0, 4);
   const auto gate = [&](int64_t index, const NDArray& memory) {
     const NDArray sum = pass.gates(sums, 1, index);
-    return pass.gate(0, pass.peepholes.defined() ? sum + pass.gates(pass.peepholes, 0, index) * memory : sum);
+    return pass.gate(
+        0, pass.peepholes.defined() ? sum + pass.gates(pass.peepholes, 0, index) * memory : sum);
   };
   const NDArray input = gate(0, states[1]);
   const NDArray forget = pass.node.flag("input_forget") ? 1 - input : gate(2, states[1]);
@@ -83,7 +91,8 @@ constexpr Cell gru_cell{3, 2, 1, advance_gru};
 constexpr Cell lstm_cell{4, 3, 2, advance_lstm};
 
 const NamedActivation* usual_activation(const Cell& cell, size_t index) {
-  return NamedActivation::find(cell.activations > 1 && index % cell.activations == 0 ? "Sigmoid" : "Tanh");
+  return NamedActivation::find(cell.activations > 1 && index % cell.activations == 0 ? "Sigmoid"
+                                                                                     : "Tanh");
 }
 
 template <const Cell& cell>
@@ -96,9 +105,11 @@ bool has_other_activations(const NodeAttributes& node) {
 }
 
 // Each activation that takes an alpha or a beta takes the next of the node's.
-std::vector<NamedActivation> activations_of(const NodeAttributes& node, const Cell& cell, size_t passes) {
+std::vector<NamedActivation> activations_of(const NodeAttributes& node, const Cell& cell,
+                                            size_t passes) {
   const std::vector<std::string> names = node.texts("activations");
-  if (!names.empty() && names.size() < passes * cell.activations) fail({"it needs ", passes * cell.activations, " activations"});
+  if (!names.empty() && names.size() < passes * cell.activations)
+    fail({"it needs ", passes * cell.activations, " activations"});
   std::vector<double> alphas = node.reals("activation_alpha");
   std::vector<double> betas = node.reals("activation_beta");
   const auto take = [](std::optional<double>& parameter, std::vector<double>& given) {
@@ -108,7 +119,8 @@ std::vector<NamedActivation> activations_of(const NodeAttributes& node, const Ce
   };
   std::vector<NamedActivation> chosen;
   for (size_t index = 0; index < passes * cell.activations; ++index) {
-    chosen.push_back(names.empty() ? *usual_activation(cell, index) : *NamedActivation::find(names[index]));
+    chosen.push_back(names.empty() ? *usual_activation(cell, index)
+                                   : *NamedActivation::find(names[index]));
     take(chosen.back().alpha, alphas);
     take(chosen.back().beta, betas);
   }
@@ -116,7 +128,8 @@ std::vector<NamedActivation> activations_of(const NodeAttributes& node, const Ce
 }
 
 // The hidden states [T, N, H] of one pass. It advances `states`.
-NDArray walk(const Cell& cell, const Pass& pass, const NDArray& from_x, const NDArray& lengths, bool is_backwards, Arrays& states) {
+NDArray walk(const Cell& cell, const Pass& pass, const NDArray& from_x, const NDArray& lengths,
+             bool is_backwards, Arrays& states) {
   const int64_t steps = from_x.size(0);
   NDArray y = empty(Shape{steps}.joined(states[0].shape()), from_x.dtype());
   for (int64_t step = 0; step < steps; ++step) {
@@ -125,7 +138,9 @@ NDArray walk(const Cell& cell, const Pass& pass, const NDArray& from_x, const ND
     const Arrays next = cell.advance(pass, select(from_x, 0, time), states);
     const NDArray is_active = lengths.defined() ? greater(lengths, time) : NDArray();
     select(y, 0, time).copy_from(lengths.defined() ? where(is_active, next[0], 0) : next[0]);
-    for (size_t index = 0; index < states.size(); ++index) states[index] = lengths.defined() ? where(is_active, next[index], states[index]) : next[index];
+    for (size_t index = 0; index < states.size(); ++index)
+      states[index] =
+          lengths.defined() ? where(is_active, next[index], states[index]) : next[index];
   }
   return y;
 }
@@ -141,30 +156,47 @@ Arrays step_by_step(const Call& call) {
   const int64_t passes = way == Direction::bidirectional ? 2 : 1;
   const int64_t units = call[2].size(2);
   const int64_t width = cell.gates * units;
-  const Shape state = is_batch_first ? Shape{x.size(1), passes, units} : Shape{passes, x.size(1), units};
-  const Shape shapes[] = {call[0].shape(), {passes, width, x.size(2)}, {passes, width, units}, {passes, 2 * width}, {x.size(1)}, state, state, {passes, 3 * units}};
+  const Shape state =
+      is_batch_first ? Shape{x.size(1), passes, units} : Shape{passes, x.size(1), units};
+  const Shape shapes[] = {call[0].shape(),
+                          {passes, width, x.size(2)},
+                          {passes, width, units},
+                          {passes, 2 * width},
+                          {x.size(1)},
+                          state,
+                          state,
+                          {passes, 3 * units}};
   for (size_t input = 0; input < std::size(shapes); ++input) {
-    if (call.has(input) && call[input].shape() != shapes[input]) fail({"its input ", input, " must be ", shapes[input], ", but is ", call[input].shape()});
+    if (call.has(input) && call[input].shape() != shapes[input])
+      fail({"its input ", input, " must be ", shapes[input], ", but is ", call[input].shape()});
   }
   for (const int64_t length : call.integers(4)) {
-    if (length < 0 || length > x.size(0)) fail({"length ", length, " is out of range for ", x.size(0), " steps"});
+    if (length < 0 || length > x.size(0))
+      fail({"length ", length, " is out of range for ", x.size(0), " steps"});
   }
 
   const std::vector<NamedActivation> activations = activations_of(call.node, cell, passes);
   std::vector<Arrays> results(1 + cell.states);
   for (int64_t index = 0; index < passes; ++index) {
-    const auto own = [&](size_t input) { return call.has(input) ? select(call[input], 0, index) : NDArray(); };
+    const auto own = [&](size_t input) {
+      return call.has(input) ? select(call[input], 0, index) : NDArray();
+    };
     const Arrays biases = call.has(3) ? split_evenly(own(3), 2) : Arrays(2);
-    const Pass pass{call.node, std::span(activations).subspan(index * cell.activations), own(2), biases[1], own(7)};
+    const Pass pass{call.node, std::span(activations).subspan(index * cell.activations), own(2),
+                    biases[1], own(7)};
     Arrays states;
     for (size_t input = 5; input < 5 + cell.states; ++input)
-      states.push_back(call.has(input) ? select(time_first(call[input]), 0, index) : zeros({x.size(1), units}, x.dtype()));
-    results[0].push_back(walk(cell, pass, linear(x, own(1), biases[0]), call.has(4) ? unsqueeze(call[4], {1}) : NDArray(), index == 1 || way == Direction::reverse, states));
+      states.push_back(call.has(input) ? select(time_first(call[input]), 0, index)
+                                       : zeros({x.size(1), units}, x.dtype()));
+    results[0].push_back(walk(cell, pass, linear(x, own(1), biases[0]),
+                              call.has(4) ? unsqueeze(call[4], {1}) : NDArray(),
+                              index == 1 || way == Direction::reverse, states));
     for (size_t kind = 0; kind < cell.states; ++kind) results[1 + kind].push_back(states[kind]);
   }
   const NDArray y = stack(results[0], 1);
   Arrays outputs{is_batch_first ? transpose(y, {2, 0, 1, 3}) : y};
-  for (size_t kind = 1; kind < results.size(); ++kind) outputs.push_back(time_first(stack(results[kind], 0)));
+  for (size_t kind = 1; kind < results.size(); ++kind)
+    outputs.push_back(time_first(stack(results[kind], 0)));
   return outputs;
 }
 
@@ -180,7 +212,8 @@ RecurrentOptions options_of(const Call& call) {
   return options;
 }
 
-template <const Cell& cell, RecurrentResult (*layer)(const NDArray&, const RecurrentWeights&, const RecurrentOptions&, const Output&)>
+template <const Cell& cell, RecurrentResult (*layer)(const NDArray&, const RecurrentWeights&,
+                                                     const RecurrentOptions&, const Output&)>
 Arrays recurrent(const Call& call) {
   if (has_other_activations<cell>(call.node)) return each_rounded_once<step_by_step<cell>>(call);
   const RecurrentResult result =
@@ -188,15 +221,63 @@ Arrays recurrent(const Call& call) {
   return {result.y, result.state.hidden, result.state.cell};
 }
 
-// Its weights are bytes [D, inputs, 4 * H], with a scale for each direction or each column.
+/// A weight of DynamicQuantizeLSTM: bytes [D, terms, 4 * H], with a scale for each direction or
+/// each column. It is kept as the rows [D * 4 * H, terms] of both directions.
+struct QuantizedWeight {
+  QuantizedWeight(const Call& call, size_t input, size_t scale) {
+    const NDArray& given = call[input];
+    check_rank(given, "a weight", 3, 3);
+    const Shape rows{given.size(0), given.size(2)};
+    const auto per_row = [&](const NDArray& values) {
+      return reshape(broadcast_to(reshape(values, {rows[0], -1}), rows), {rows.product(), 1});
+    };
+    bytes = flatten(swap_axes(given, 1, 2), 0, 1);
+    scales = per_row(call[scale]);
+    zero_points = per_row(call[scale + 1]);
+    shape = rows.joined({given.size(1)});
+  }
+
+  NDArray numbers() const {
+    return reshape((bytes.astype(DType::f32) - zero_points.astype(DType::f32)) * scales, shape);
+  }
+
+  NDArray bytes;
+  NDArray scales;
+  NDArray zero_points;
+  Shape shape;  ///< As LSTM has it.
+};
+
 Arrays import_quantized_lstm(const Call& call) {
-  const auto weight = [&](size_t bytes, size_t scale) {
-    check_rank(call[bytes], "a weight", 3, 3);
-    const auto by_rows = [&](size_t input) { return reshape(call[input], {call[bytes].size(0), -1, 1}).astype(DType::f32); };
-    return (swap_axes(call[bytes], 1, 2).astype(DType::f32) - by_rows(scale + 1)) * by_rows(scale);
+  const QuantizedWeight weight(call, 1, 8);
+  const QuantizedWeight recalled(call, 2, 10);
+  if (has_other_activations<lstm_cell>(call.node))
+    return step_by_step<lstm_cell>(call.with(1, weight.numbers()).with(2, recalled.numbers()));
+
+  const QuantizedArray x = dynamic_quantize(call[0]);
+  NDArray gates = integer_product(x.values, transpose(weight.bytes), x.zero_point,
+                                  flatten(weight.zero_points, 0))
+                      .astype(DType::f32) *
+                  (x.scale * flatten(weight.scales, 0));
+  if (call.has(3))
+    gates = gates + flatten(sum(reshape(call[3], {weight.shape[0], 2, -1}), {{1}}), 0);
+
+  // The format's codes are unsigned, and fill whole blocks.
+  const int64_t units = recalled.shape[2];
+  const int64_t block = units % 128 == 0 ? 128 : 32;
+  const Shape grid{recalled.bytes.size(0), (units + block - 1) / block};
+  const auto codes = [](const NDArray& bytes) {
+    return bytes.dtype() == DType::u8 ? bytes : bytes.astype(DType::u8) + 128;
   };
-  const Call real = call.with(1, weight(1, 8)).with(2, weight(2, 10));
-  return recurrent<lstm_cell, lstm>(real);
+  const NDArray blocks =
+      reshape(pad(codes(recalled.bytes), {{0}, {grid[1] * block - units}}), grid.joined({block}));
+  Attributes attributes{{"direction", std::string(call.node.text("direction", "forward"))},
+                        {"couple_gates", call.node.flag("input_forget")}};
+  if (call.node.has_attribute("clip")) attributes.emplace_back("clip", call.node.real("clip"));
+  return tenon::call("block_lstm",
+                     {gates, blocks, broadcast_to(recalled.scales, grid),
+                      broadcast_to(codes(recalled.zero_points), grid), call.optional(4),
+                      call.optional(5), call.optional(6), call.optional(7)},
+                     attributes);
 }
 
 std::string refuse_modes(const NodeAttributes& node) {
@@ -204,12 +285,17 @@ std::string refuse_modes(const NodeAttributes& node) {
   return refusal.empty() ? refuse_others<direction>(node) : refusal;
 }
 
-constexpr Traits of_lstm = {.refusal = refuse_modes, .is_dynamic_if = has_other_activations<lstm_cell>};
+constexpr Traits of_lstm = {.refusal = refuse_modes,
+                            .is_dynamic_if = has_other_activations<lstm_cell>};
 
 constexpr Operator recurrent_table[] = {
-    {"GRU", recurrent<gru_cell, gru>, {.since = 3, .refusal = refuse_modes, .is_dynamic_if = has_other_activations<gru_cell>}},
+    {"GRU",
+     recurrent<gru_cell, gru>,
+     {.since = 3, .refusal = refuse_modes, .is_dynamic_if = has_other_activations<gru_cell>}},
     {"LSTM", recurrent<lstm_cell, lstm>, of_lstm},
-    {"RNN", each_rounded_once<step_by_step<rnn_cell>>, {.is_dynamic = true, .refusal = refuse_modes}},
+    {"RNN",
+     each_rounded_once<step_by_step<rnn_cell>>,
+     {.is_dynamic = true, .refusal = refuse_modes}},
     {"com.microsoft.DynamicQuantizeLSTM", import_quantized_lstm, of_lstm},
 };
 

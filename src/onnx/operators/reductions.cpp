@@ -90,7 +90,8 @@ NDArray position(const Call& call) {
 
 template <NDArray (*function)(const NDArray&, int64_t, const CumsumOptions&, const Output&)>
 NDArray running(const Call& call) {
-  return function(call[0], call[1].item<int64_t>(), {call.node.flag("exclusive"), call.node.flag("reverse")}, {});
+  return function(call[0], call[1].item<int64_t>(),
+                  {call.node.flag("exclusive"), call.node.flag("reverse")}, {});
 }
 
 Arrays import_top_k(const Call& call) {
@@ -107,7 +108,8 @@ constexpr Operator reductions_table[] = {
     {"ArgMin", position<argmin>},
     {"CumProd", running<cumprod>, reads_second},
     {"CumSum", running<cumsum>, reads_second},
-    {"LogCumSumExp", [](const Call& call) { return logcumsumexp(call[0], call.node.integer("axis", 0)); }},
+    {"LogCumSumExp",
+     [](const Call& call) { return logcumsumexp(call[0], call.node.integer("axis", 0)); }},
     {"ReduceL1", reduction<l1_norm>, reads_second},
     {"ReduceL2", reduction<l2_norm>, reads_second},
     {"ReduceLogSum", reduction<log_of_sum>, reads_second},

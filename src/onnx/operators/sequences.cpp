@@ -18,7 +18,8 @@ int64_t position_in(const Call& call, size_t input, int64_t last) {
   const int64_t length = std::ssize(call.sequence(0));
   const int64_t given = call.has(input) ? call[input].item<int64_t>() : last;
   const int64_t position = given < 0 ? given + length : given;
-  if (position < 0 || position > last) fail({"position ", given, " is out of range for a sequence of ", length});
+  if (position < 0 || position > last)
+    fail({"position ", given, " is out of range for a sequence of ", length});
   return position;
 }
 
@@ -57,7 +58,8 @@ Items import_split_to_sequence(const Call& call) {
 
 NDArray import_concat_from_sequence(const Call& call) {
   const int64_t axis = call.node.integer("axis");
-  return call.node.flag("new_axis") ? stack(call.sequence(0), axis) : concat(call.sequence(0), axis);
+  return call.node.flag("new_axis") ? stack(call.sequence(0), axis)
+                                    : concat(call.sequence(0), axis);
 }
 
 Items import_sequence_map(const Call& call) {
@@ -67,12 +69,15 @@ Items import_sequence_map(const Call& call) {
     Items arguments;
     for (size_t input = 0; input < call.input_count(); ++input) {
       const Item given = call.item(input);
-      if (given.sequence && given.sequence->size() != length) fail({"its sequences must all have ", length, " elements"});
+      if (given.sequence && given.sequence->size() != length)
+        fail({"its sequences must all have ", length, " elements"});
       arguments.push_back(given.sequence ? (*given.sequence)[position] : given);
     }
     const Items made = call.run_graph("body", std::move(arguments));
-    if (made.size() < results.size()) fail({"its body has ", made.size(), " outputs, not ", results.size()});
-    for (size_t output = 0; output < results.size(); ++output) results[output].push_back(made[output].as_array());
+    if (made.size() < results.size())
+      fail({"its body has ", made.size(), " outputs, not ", results.size()});
+    for (size_t output = 0; output < results.size(); ++output)
+      results[output].push_back(made[output].as_array());
   }
   return Items(results.begin(), results.end());
 }
@@ -87,16 +92,26 @@ constexpr auto always = Traits::Containers::always;
 constexpr Operator sequences_table[] = {
     {"ConcatFromSequence", import_concat_from_sequence},
     {"Optional", [](const Call& call) { return Items{call.item(0)}; }, {.containers = always}},
-    {"OptionalGetElement", import_optional_get_element, {.containers = Traits::Containers::as_first_input}},
-    {"OptionalHasElement", [](const Call& call) { return full({}, call.has(0) ? 1 : 0, DType::boolean); }, {.measures = {0}}},
+    {"OptionalGetElement",
+     import_optional_get_element,
+     {.containers = Traits::Containers::as_first_input}},
+    {"OptionalHasElement",
+     [](const Call& call) { return full({}, call.has(0) ? 1 : 0, DType::boolean); },
+     {.measures = {0}}},
     {"SequenceAt", import_sequence_at, {.reads = {1}}},
-    {"SequenceConstruct", [](const Call& call) { return as_sequence(call.inputs()); }, {.containers = always}},
+    {"SequenceConstruct",
+     [](const Call& call) { return as_sequence(call.inputs()); },
+     {.containers = always}},
     {"SequenceEmpty", [](const Call& /*call*/) { return as_sequence({}); }, {.containers = always}},
     {"SequenceErase", import_sequence_erase, {.reads = {1}, .containers = always}},
     {"SequenceInsert", import_sequence_insert, {.reads = {2}, .containers = always}},
-    {"SequenceLength", [](const Call& call) { return scalar_of(std::ssize(call.sequence(0))); }, {.measures = {0}}},
+    {"SequenceLength",
+     [](const Call& call) { return scalar_of(std::ssize(call.sequence(0))); },
+     {.measures = {0}}},
     {"SequenceMap", import_sequence_map, {.is_dynamic = true, .containers = always}},
-    {"SplitToSequence", import_split_to_sequence, {.reads = {1}, .reads_as_sizes = {1}, .containers = always}},
+    {"SplitToSequence",
+     import_split_to_sequence,
+     {.reads = {1}, .reads_as_sizes = {1}, .containers = always}},
 };
 
 }  // namespace

@@ -15,7 +15,15 @@ const Operator* find_operator(std::string_view name) {
   static const auto* const operators = [] {
     auto* const by_name = new std::unordered_map<std::string_view, const Operator*>;
     for (const auto table :
-         {activation_operators, arithmetic_operators, attention_operators, block_weight_operators, control_operators, fused_attention_operators, fused_layer_operators, generator_operators, image_operators, indexing_operators, layer_operators, loss_operators, matrix_operators, movement_operators, norm_operators, pooling_operators, quantization_operators, random_operators, recurrent_operators, reduction_operators, resize_operators, sequence_operators, shape_operators, signal_operators, unique_operators, vision_operators}) {
+         {activation_operators,   arithmetic_operators,   attention_operators,
+          block_weight_operators, control_operators,      fused_attention_operators,
+          fused_layer_operators,  generator_operators,    image_operators,
+          indexing_operators,     layer_operators,        loss_operators,
+          matrix_operators,       movement_operators,     norm_operators,
+          pooling_operators,      quantization_operators, random_operators,
+          recurrent_operators,    reduction_operators,    resize_operators,
+          sequence_operators,     shape_operators,        signal_operators,
+          unique_operators,       vision_operators}) {
       for (const Operator& row : table()) by_name->emplace(row.name, &row);
     }
     return by_name;

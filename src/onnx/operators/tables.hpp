@@ -51,7 +51,8 @@ template <Arrays (*import)(const Call&), size_t typed_input = 0>
 Arrays each_rounded_once(const Call& call) {
   Arrays results = import(call.with_each(widened));
   for (NDArray& result : results) {
-    if (result.defined() && is_floating(result.dtype())) result = result.astype(call[typed_input].dtype());
+    if (result.defined() && is_floating(result.dtype()))
+      result = result.astype(call[typed_input].dtype());
   }
   return results;
 }

@@ -13,13 +13,15 @@ namespace {
 /// Sorts the positions of the rows of a matrix, and gives the runs of equal ones. NaN is one value,
 /// and the largest.
 template <class T>
-std::vector<std::span<const int64_t>> equal_rows(const NDArray& matrix, std::vector<int64_t>& order) {
+std::vector<std::span<const int64_t>> equal_rows(const NDArray& matrix,
+                                                 std::vector<int64_t>& order) {
   const std::vector<T> values = matrix.astype(dtype_of<T>()).template to_vector<T>();
   const int64_t width = matrix.size(1);
   const auto is_before = [&](int64_t a, int64_t b) {
     const T* const first = values.data();
-    return std::lexicographical_compare(first + a * width, first + (a + 1) * width, first + b * width, first + (b + 1) * width,
-                                        [](T x, T y) { return x < y || (std::isnan(y) && !std::isnan(x)); });
+    return std::lexicographical_compare(
+        first + a * width, first + (a + 1) * width, first + b * width, first + (b + 1) * width,
+        [](T x, T y) { return x < y || (std::isnan(y) && !std::isnan(x)); });
   };
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), is_before);
@@ -41,7 +43,9 @@ Arrays import_unique(const Call& call) {
   const NDArray moved = transpose(x, axes);
   const NDArray matrix = reshape(moved, {x.size(axis), moved.shape().slice(1).product()});
   std::vector<int64_t> order(x.size(axis));
-  const auto find = is_floating(x.dtype()) ? equal_rows<double> : x.dtype() == DType::u64 ? equal_rows<uint64_t> : equal_rows<int64_t>;
+  const auto find = is_floating(x.dtype())    ? equal_rows<double>
+                    : x.dtype() == DType::u64 ? equal_rows<uint64_t>
+                                              : equal_rows<int64_t>;
   std::vector<std::span<const int64_t>> runs = find(matrix, order);
   if (!call.node.flag("sorted", true)) std::ranges::sort(runs, {}, [](auto run) { return run[0]; });
 
@@ -53,7 +57,8 @@ Arrays import_unique(const Call& call) {
     firsts.push_back(run[0]);
     counts.push_back(std::ssize(run));
   }
-  return {gather(x, from_vector(firsts), axis), from_vector(firsts), from_vector(inverse), from_vector(counts)};
+  return {gather(x, from_vector(firsts), axis), from_vector(firsts), from_vector(inverse),
+          from_vector(counts)};
 }
 
 constexpr Operator unique_table[] = {{"Unique", import_unique, {.is_dynamic = true}}};

@@ -15,7 +15,9 @@
 
 namespace tenon {
 
-constexpr NameList names_of(DType /*unused*/) { return "f32 f64 bf16 f16 i8 u8 i32 i64 bool i16 u16 u32 u64"; }
+constexpr NameList names_of(DType /*unused*/) {
+  return "f32 f64 bf16 f16 i8 u8 i32 i64 bool i16 u16 u32 u64";
+}
 
 /// One member of an operator.
 struct Field {

@@ -8,7 +8,8 @@
 namespace tenon {
 
 /// An array as a reference kernel sees it: row-major, and widened to double if its dtype is
-/// floating, else to int64_t, which has the bits of a u64. Outputs start as zeros and are cast to their dtype afterwards.
+/// floating, else to int64_t, which has the bits of a u64. Outputs start as zeros and are cast to
+/// their dtype afterwards.
 struct Values {
   /// False for an optional input that was left out.
   explicit operator bool() const { return present; }

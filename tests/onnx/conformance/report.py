@@ -11,12 +11,14 @@ INTRODUCTION = """\
 # ONNX operators
 
 `python tests/onnx/conformance/report.py` writes this page from the backend tests of onnx
-{version}. Every case that does not pass is refused with `Unsupported`. [ONNX models](onnx.md) has
-the rest.
+{version}. Every case that does not pass is refused with `Unsupported`, except ten whose expected
+outputs are NumPy's random numbers: these run, and are left out here. The cases of sequences and
+optionals have those as the model's own inputs or outputs, which Tenon refuses.
+[ONNX models](onnx.md) has the rest.
 """
 
-# ONNX's numbers for Tenon's dtypes.
-DTYPES = {1, 2, 3, 6, 7, 9, 10, 11, 16}
+# ONNX's numbers for Tenon's dtypes, and for the narrow integers that it holds in bytes.
+DTYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16, 21, 22, 25, 26}
 
 
 def _table(heading: list[str], rows: list[list[object]]) -> str:
@@ -42,6 +44,8 @@ def page(all_cases: dict[str, cases.Case], passing: set[str]) -> str:
     kinds: dict[str, Counter[bool]] = defaultdict(Counter)
     operators: dict[str, Counter[str]] = defaultdict(Counter)
     for name, case in all_cases.items():
+        if cases.is_random(case):
+            continue
         kinds[name.partition("/")[0]][name in passing] += 1
         if operator := _operator_of(name, case):
             refusal = "types" if _has_other_types(case) else "other"

@@ -76,7 +76,7 @@ def expected(case, model):
     return pairs, name
 
 
-def difference(result, right, dtype):
+def difference(result, right, dtype, inner_noise=0):
     """What is wrong with a result, or None."""
     if (result.dtype, result.shape) != (dtype, right.shape):
         return f"{result.dtype}{list(result.shape)} is not {dtype}{list(right.shape)}"
@@ -85,7 +85,7 @@ def difference(result, right, dtype):
         is_right = result == rounded
         if dtype in FLOATS:
             got, want = result.astype(F64), rounded.astype(F64)
-            noise = NOISE[F64 if dtype == F64 and right.dtype != F32 else F32]
+            noise = inner_noise + NOISE[F64 if dtype == F64 and right.dtype != F32 else F32]
             info = ml_dtypes.finfo(dtype)
             ordinary = np.abs(want[np.abs(want) < 10]).max(initial=0)
             # One step of the dtype, since noise can decide which way a result rounds.

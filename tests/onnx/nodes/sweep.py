@@ -133,8 +133,7 @@ def cases_of(row, number):
 
     Each older version has one dtype, at its first and last opset.
     """
-    is_standard = not row.operator.startswith(MICROSOFT)
-    versions = versions_of(row.operator) if is_standard else [([21], None)]
+    versions = versions_of(row.operator) if SCHEMAS[row.operator] else [([21], None)]
     sizes = row.sizes if any(map(has_size, row.inputs)) else row.sizes[:1]
     seen = set()
     for in_force, schema in reversed(versions):

@@ -15,9 +15,10 @@ import numpy as np
 
 F32, F64, F16, BF16 = map(np.dtype, (np.float32, np.float64, np.float16, ml_dtypes.bfloat16))
 I8, U8, I32, I64, BOOL = map(np.dtype, (np.int8, np.uint8, np.int32, np.int64, np.bool_))
+I16, U16, U32, U64 = map(np.dtype, (np.int16, np.uint16, np.uint32, np.uint64))
 HALVES = (F16, BF16)
 FLOATS = (F32, F64, *HALVES)
-INTEGERS = (I64, I32, I8, U8)
+INTEGERS = (I64, I32, I8, U8, I16, U16, U32, U64)
 DTYPES = (*FLOATS, *INTEGERS, BOOL)
 
 # In a shape: a size that is tried as 3, 1 and 0.
@@ -130,6 +131,7 @@ class Row:
     # "either" is ONNX Runtime, and the reference evaluator for what that does not run.
     oracle: object = "either"
     reason: str = ""
+    noise: float = 0
 
     def giving(self, outputs):
         return replace(self, outputs=outputs)
@@ -152,6 +154,10 @@ class Row:
     def by_runtime(self, reason):
         """Where the reference evaluator is wrong. ONNX Runtime takes a dtype it lacks as f32."""
         return replace(self, oracle="runtime", reason=reason)
+
+    def within(self, noise, reason):
+        """Where the two round inner values in their own ways, by this share of the results."""
+        return replace(self, noise=noise, reason=reason)
 
     def expect(self, outputs, reason=""):
         """The right outputs, or a function of the inputs that gives them."""

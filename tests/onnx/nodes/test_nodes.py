@@ -8,6 +8,8 @@ import oracles
 import pytest
 import sweep
 import tenon
+import test_random
+import test_sequences
 from onnx import helper
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -30,7 +32,7 @@ def faults_of(case):
             yield f"{label}: {error}"
             continue
         for (name, result), (right, dtype) in zip(results.items(), outputs, strict=True):
-            if fault := oracles.difference(result, right, dtype):
+            if fault := oracles.difference(result, right, dtype, case.row.noise):
                 yield f"{label}, {name} by {oracle}: {fault}"
 
 
@@ -50,7 +52,11 @@ def supported_operators():
 
 
 def test_every_operator_has_a_row():
-    assert supported_operators() == set(sweep.OPERATORS)
+    assert supported_operators() == {
+        *sweep.OPERATORS,
+        *test_random.OPERATORS,
+        *test_sequences.OPERATORS,
+    }
 
 
 def test_every_row_has_a_case():
@@ -62,7 +68,7 @@ def is_refused(operator, opset):
     return bool(tenon.inspect(model.SerializeToString()).unsupported)
 
 
-@pytest.mark.parametrize("operator", [name for name in sweep.OPERATORS if "." not in name])
+@pytest.mark.parametrize("operator", [name for name in sweep.OPERATORS if sweep.SCHEMAS[name]])
 def test_rows_cover_every_version_and_dtype(operator):
     cases = sweep.cases(operator)
     opsets = {case.opset for case in cases}

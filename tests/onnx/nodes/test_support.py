@@ -7,7 +7,7 @@ import tenon
 from onnx import TensorProto, helper, numpy_helper
 
 X = np.float32([1, -2])
-SHORTS = np.int16([1, 2])
+PAIRS = np.complex64([1, 2])
 
 
 def model_of(nodes, weights=None, opset=25):
@@ -18,13 +18,13 @@ def model_of(nodes, weights=None, opset=25):
 @pytest.mark.parametrize(
     ("operator", "attribute", "value", "name"),
     [
-        ("QuantizeLinear", "output_dtype", TensorProto.INT4, "int4"),
+        ("QuantizeLinear", "output_dtype", TensorProto.FLOAT4E2M1, "float4e2m1"),
         ("QuantizeLinear", "output_dtype", TensorProto.FLOAT, "f32"),
         ("QuantizeLinear", "precision", TensorProto.FLOAT8E5M2, "float8e5m2"),
         ("DequantizeLinear", "output_dtype", TensorProto.FLOAT8E4M3FN, "float8e4m3fn"),
-        ("EyeLike", "dtype", TensorProto.UINT16, "uint16"),
-        ("HannWindow", "output_datatype", TensorProto.UINT32, "uint32"),
-        ("LayerNormalization", "stash_type", TensorProto.INT16, "int16"),
+        ("EyeLike", "dtype", TensorProto.INT4, "int4"),
+        ("HannWindow", "output_datatype", TensorProto.STRING, "string"),
+        ("LayerNormalization", "stash_type", TensorProto.INT16, "i16"),
         ("Attention", "softmax_precision", TensorProto.FLOAT8E5M2, "float8e5m2"),
         ("Attention", "qk_matmul_output_mode", 4, "4"),
         ("LpNormalization", "p", 3, "3"),
@@ -68,19 +68,19 @@ def test_what_only_the_node_reveals_is_listed():
 
 def test_unused_constants_of_a_lacking_type_are_ignored():
     nodes = [
-        helper.make_node("Constant", [], ["a"], value=numpy_helper.from_array(SHORTS)),
+        helper.make_node("Constant", [], ["a"], value=numpy_helper.from_array(PAIRS)),
         helper.make_node("Constant", [], ["b"], value_string="label"),
         helper.make_node("Add", ["x", "w"], ["y"]),
     ]
-    model = model_of(nodes, {"shorts": SHORTS, "deep": np.zeros([1] * 9), "w": X})
+    model = model_of(nodes, {"pairs": PAIRS, "deep": np.zeros([1] * 9), "w": X})
     assert not tenon.inspect(model).unsupported
     assert tenon.load(model).run({"x": X})["y"].tolist() == [2, -4]
 
 
 def test_used_ones_are_listed():
-    cast = helper.make_node("Cast", ["shorts"], ["y"], to=TensorProto.FLOAT)
-    gives = helper.make_graph([], "gives", [], [helper.make_empty_tensor_value_info("shorts")])
+    cast = helper.make_node("Cast", ["pairs"], ["y"], to=TensorProto.FLOAT)
+    gives = helper.make_graph([], "gives", [], [helper.make_empty_tensor_value_info("pairs")])
     branch = helper.make_node("If", ["x"], ["y"], then_branch=gives, else_branch=gives)
     for node in (cast, branch):
-        model = model_of([node], {"shorts": SHORTS})
-        assert list(tenon.inspect(model).unsupported) == ["type int16"]
+        model = model_of([node], {"pairs": PAIRS})
+        assert list(tenon.inspect(model).unsupported) == ["type complex64"]

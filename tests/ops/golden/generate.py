@@ -27,6 +27,7 @@ DTYPES = {
     torch.int32: "i32",
     torch.int64: "i64",
     torch.bool: "bool",
+    torch.int16: "i16",
 }
 
 

@@ -3,8 +3,10 @@
 namespace tenon::testing {
 namespace {
 
-const std::vector<DType> integers = {DType::i32, DType::i64, DType::i8, DType::u8};
-const std::vector<DType> bits = {DType::i32, DType::i64, DType::i8, DType::u8, DType::boolean};
+const std::vector<DType> integers = {DType::i32, DType::i64, DType::i8,  DType::u8,
+                                     DType::i16, DType::u16, DType::u32, DType::u64};
+const std::vector<DType> bits = {DType::i32, DType::i64, DType::i8,  DType::u8, DType::boolean,
+                                 DType::i16, DType::u16, DType::u32, DType::u64};
 const Shape image_shape = {2, 17, 3, 5};
 const Shape large_shape = {1, 32, 33, 33};
 

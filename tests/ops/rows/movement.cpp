@@ -77,6 +77,18 @@ Row triangle_row() {
   return {"triangle", cases, {{{{{3}}}, {}, "rank"}}, all_dtypes};
 }
 
+Row totals_row(const char* op, const std::vector<DType>& dtypes, const Input& long_lines) {
+  return {op,
+          {{{moved_image}, {{"axis", 1}}},
+           {{moved_image}, {{"axis", -1}, {"exclusive", true}}},
+           {{moved_image}, {{"reverse", true}}},
+           {{long_lines}, {{"exclusive", true}, {"reverse", true}}},
+           {{{{1}}}},
+           {{large_image}, {{"axis", 2}}}},
+          {{{moved_image}, {{"axis", 4}}, "axis"}, {{{{3}, 0, 2, DType::boolean}}, {}, "bool"}},
+          dtypes};
+}
+
 const AddRows movement_rows_added([] {
   return std::vector<Row>{
       concat_row(),
@@ -92,15 +104,20 @@ const AddRows movement_rows_added([] {
       blocks_row("depth_to_space", {2, 20, 3, 2}, {1, 162, 1, 2}, {2, 32, 26, 30}),
       blocks_row("space_to_depth", {2, 5, 6, 4}, {1, 2, 9, 18}, large_image.shape),
       triangle_row(),
-      {"cumsum",
-       {{{moved_image}, {{"axis", 1}}},
-        {{moved_image}, {{"axis", -1}, {"exclusive", true}}},
-        {{moved_image}, {{"reverse", true}}},
-        {{{{3, 300}, -100, 100}}, {{"exclusive", true}, {"reverse", true}}},
-        {{{{1}}}},
-        {{large_image}, {{"axis", 2}}}},
-       {{{moved_image}, {{"axis", 4}}, "axis"}, {{{{3}, 0, 2, DType::boolean}}, {}, "bool"}},
-       numbers},
+      totals_row("cumsum", numbers, {{3, 300}, -100, 100}),
+      totals_row("cumprod", numbers, {{3, 300}, 0.9, 1.1}),
+      totals_row("logcumsumexp", floats, {{3, 300}, -100, 100}),
+      {"bitcast",
+       {{{{moved_image.shape, 1, 9, DType::f32}}, {{"dtype", "i32"}}},
+        {{{large_image.shape, 0, 1e9, DType::u32}}, {{"dtype", "f32"}}},
+        {{{{17}, -9, 9, DType::bf16}}, {{"dtype", "i16"}}},
+        {{{{17}, 0, 30000, DType::u16}}, {{"dtype", "f16"}}},
+        {{{{3, 5}, -9, 9, DType::i64}}, {{"dtype", "u64"}}},
+        {{{{}, 0, 2, DType::boolean}}, {{"dtype", "i8"}}}},
+       {{{moved_image}, {{"dtype", "i64"}}, "size differs"},
+        {{{{3}, 0, 2, DType::u8}}, {{"dtype", "bool"}}, "must not be bool"}},
+       {DType::f32},
+       /*takes_non_finite=*/false},
       {"top_k",
        {{{moved_image}, {{"k", 3}, {"axis", 1}}},
         {{moved_image}, {{"k", 5}, {"largest", false}}},

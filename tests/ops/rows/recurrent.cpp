@@ -44,9 +44,35 @@ Row layer_row(const char* op, int64_t gates, size_t all, const char* variant) {
            {layer(gates, x, 1, 3, 3), {{"clip", 0.0}}, "positive"}}};
 }
 
+std::vector<Input> block_layer(const Shape& steps, int64_t passes, int64_t units, size_t given,
+                               const Input& lengths = absent()) {
+  std::vector<Input> inputs =
+      layer(4, steps.joined({4 * passes * units}), passes, units, 8, lengths);
+  const Shape grid{4 * passes * units, (units + 31) / 32};
+  inputs[1] = {grid.joined({32}), 0, 256, DType::u8};
+  inputs[2] = {.shape = grid, .low = 0.001, .high = 0.003, .differentiate = false};
+  inputs[3] = {grid, 100, 150, DType::u8};
+  inputs.resize(given);
+  return inputs;
+}
+
+Row block_lstm_row() {
+  const Input lengths = exactly(from_vector<int32_t>({4, 0, 2}));
+  const Attribute both{"direction", "bidirectional"};
+  return {"block_lstm",
+          {{block_layer({4, 1}, 1, 17, 3)},
+           {block_layer({4, 3}, 1, 16, 4), {{"direction", "reverse"}}},
+           {block_layer({4, 3}, 2, 3, 8, lengths), {both, {"clip", 0.7}, {"couple_gates", true}}},
+           {block_layer({2, 11}, 2, 33, 7), {both}}},
+          {{block_layer({4, 1}, 1, 3, 3), {both}, "four gates"},
+           {block_layer({3, 3}, 1, 3, 5, lengths), {}, "length 4 is out of range"}},
+          {DType::f32},
+          /*takes_non_finite=*/false};
+}
+
 const AddRows recurrent_rows_added([] {
   return std::vector<Row>{layer_row("lstm", 4, 8, "couple_gates"),
-                          layer_row("gru", 3, 6, "linear_before_reset")};
+                          layer_row("gru", 3, 6, "linear_before_reset"), block_lstm_row()};
 });
 
 }  // namespace

@@ -89,10 +89,10 @@ HWY_FLATTEN void whole_vectors(const Stretch& stretch) {
 
 /// The dtypes for which a row has loops. Bool runs as u8.
 enum Serves : uint8_t {
-  reals = 1,       ///< f32 and f64.
-  halves = 2,      ///< Worth it only where converting a tile would take longer than the formula.
-  integers = 4,    ///< i8, u8, i32, i64 and u64.
-  wrapping = 8,    ///< The same where the sign does not matter, so that i8 runs as u8 and u64 as i64.
+  reals = 1,     ///< f32 and f64.
+  halves = 2,    ///< Worth it only where converting a tile would take longer than the formula.
+  integers = 4,  ///< i8, u8, i32, i64 and u64.
+  wrapping = 8,  ///< The same where the sign does not matter, so that i8 runs as u8 and u64 as i64.
   half_bits = 16,  ///< bf16 and f16 as integers.
   numbers = reals | integers,
 };

@@ -28,7 +28,9 @@ void append_pair(std::vector<T>& pairs, std::complex<double> number) {
 
 /// The same numbers with their parts exchanged. Between two of these, a transform is an inverse.
 template <class T>
-Parts<T> exchanged(Parts<T> numbers) { return {numbers.imaginary, numbers.real}; }
+Parts<T> exchanged(Parts<T> numbers) {
+  return {numbers.imaginary, numbers.real};
+}
 
 /// The forward transform of one length.
 ///
@@ -37,7 +39,8 @@ Parts<T> exchanged(Parts<T> numbers) { return {numbers.imaginary, numbers.real};
 template <class T>
 class Transform {
  public:
-  explicit Transform(int64_t length) : length_(length), room_(length), radices_(radices_of(length)) {
+  explicit Transform(int64_t length)
+      : length_(length), room_(length), radices_(radices_of(length)) {
     if (length > 1 && radices_.empty()) {
       const int64_t least = 2 * length - 1;
       const auto power = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(least)));
@@ -65,7 +68,8 @@ class Transform {
       return values;
     }
     loops_.scale(values, chirp_.data(), length_, width);
-    for (T* part : {values.real, values.imaginary}) std::fill(part + length_ * width, part + room_ * width, T{0});
+    for (T* part : {values.real, values.imaginary})
+      std::fill(part + length_ * width, part + room_ * width, T{0});
     run_passes(values, spare, width);
     loops_.scale(values, spectrum_.data(), room_, width);
     values = exchanged(values);
@@ -99,7 +103,8 @@ class Transform {
       }
     }
     run_passes(filter, spare, 1);
-    for (int64_t k = 0; k < room_; ++k) append_pair(spectrum_, {filter.real[k], filter.imaginary[k]});
+    for (int64_t k = 0; k < room_; ++k)
+      append_pair(spectrum_, {filter.real[k], filter.imaginary[k]});
   }
 
   int64_t length_;
@@ -120,11 +125,13 @@ struct SignalTile {
     for (int64_t column = 0; column < width; ++column) {
       const T* const signal = x + start(column, g.given) * g.given_parts;
       for (int64_t j = 0; j < g.used; ++j) to.real[j * width + column] = signal[j * step];
-      for (int64_t j = 0; g.given_parts == 2 && j < g.used; ++j) to.imaginary[j * width + column] = signal[j * step + 1];
+      for (int64_t j = 0; g.given_parts == 2 && j < g.used; ++j)
+        to.imaginary[j * width + column] = signal[j * step + 1];
     }
     for (int64_t j = 1; g.is_mirrored && j < g.used && 2 * j < g.length; ++j) {
       std::copy_n(to.real + j * width, width, to.real + (g.length - j) * width);
-      std::transform(to.imaginary + j * width, to.imaginary + (j + 1) * width, to.imaginary + (g.length - j) * width, std::negate());
+      std::transform(to.imaginary + j * width, to.imaginary + (j + 1) * width,
+                     to.imaginary + (g.length - j) * width, std::negate());
     }
   }
 
@@ -160,9 +167,12 @@ Kernel prepare_dft(const Dft& op, const Call& call) {
   // As many signals as fill a vector, unless fewer fill the cache. Each has two buffers of pairs.
   const int64_t signal_bytes = 4 * transform->room() * static_cast<int64_t>(sizeof(T));
   const int64_t fitting = std::max<int64_t>(cpu().cache_share(0.75) / signal_bytes, 1);
-  const int64_t width = std::min({signals, int64_t{cpu().lanes()}, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(fitting)))});
+  const int64_t width =
+      std::min({signals, int64_t{cpu().lanes()},
+                static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(fitting)))});
   const int64_t tiles = ceil_div(signals, width);
-  const auto threads = static_cast<int>(std::min<int64_t>(threads_for(call, op.flops(call.inputs, call.outputs)), tiles));
+  const auto threads = static_cast<int>(
+      std::min<int64_t>(threads_for(call, op.flops(call.inputs, call.outputs)), tiles));
   // The extra line keeps the four parts out of each other's sets in the cache.
   const int64_t part = round_up(transform->room() * width, 16) + 16;
 
@@ -177,7 +187,8 @@ Kernel prepare_dft(const Dft& op, const Call& call) {
         const SignalTile<T> tile{g, first, std::min(width, signals - first)};
         tile.read(buffers.in<T>(0), inverse ? exchanged(values) : values);
         const Parts<T> result = transform->run(values, values + 2 * part, tile.width);
-        tile.write(inverse ? exchanged(result) : result, inverse ? 1 / static_cast<T>(g.length) : 1, buffers.out<T>());
+        tile.write(inverse ? exchanged(result) : result, inverse ? 1 / static_cast<T>(g.length) : 1,
+                   buffers.out<T>());
       }
     });
   };
@@ -186,6 +197,8 @@ Kernel prepare_dft(const Dft& op, const Call& call) {
 
 }  // namespace
 
-void implement_dft(Registry& registry) { offer_for_reals<prepare_dft<float>, prepare_dft<double>>(registry); }
+void implement_dft(Registry& registry) {
+  offer_for_reals<prepare_dft<float>, prepare_dft<double>>(registry);
+}
 
 }  // namespace tenon::native

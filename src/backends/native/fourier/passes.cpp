@@ -13,8 +13,12 @@ namespace {
 
 template <class T>
 struct ComplexVector {
-  HWY_INLINE ComplexVector operator+(ComplexVector other) const { return {real + other.real, imaginary + other.imaginary}; }
-  HWY_INLINE ComplexVector operator-(ComplexVector other) const { return {real - other.real, imaginary - other.imaginary}; }
+  HWY_INLINE ComplexVector operator+(ComplexVector other) const {
+    return {real + other.real, imaginary + other.imaginary};
+  }
+  HWY_INLINE ComplexVector operator-(ComplexVector other) const {
+    return {real - other.real, imaginary - other.imaginary};
+  }
   HWY_INLINE ComplexVector times_minus_i() const { return {imaginary, hn::Neg(real)}; }
   HWY_INLINE ComplexVector times(const T* pair) const {
     const VecOf<T> a = all<T>(pair[0]);
@@ -22,10 +26,13 @@ struct ComplexVector {
     return {hn::NegMulAdd(imaginary, b, real * a), hn::MulAdd(real, b, imaginary * a)};
   }
   HWY_INLINE ComplexVector plus(T factor, ComplexVector other) const {
-    return {hn::MulAdd(all<T>(factor), other.real, real), hn::MulAdd(all<T>(factor), other.imaginary, imaginary)};
+    return {hn::MulAdd(all<T>(factor), other.real, real),
+            hn::MulAdd(all<T>(factor), other.imaginary, imaginary)};
   }
 
-  static HWY_INLINE ComplexVector read(Parts<T> from, int64_t count) { return {load(from.real, count), load(from.imaginary, count)}; }
+  static HWY_INLINE ComplexVector read(Parts<T> from, int64_t count) {
+    return {load(from.real, count), load(from.imaginary, count)};
+  }
   HWY_INLINE void write(Parts<T> to, int64_t count) const {
     store(real, to.real, count);
     store(imaginary, to.imaginary, count);
@@ -35,8 +42,8 @@ struct ComplexVector {
   VecOf<T> imaginary;
 };
 
-/// The transform of `radix` vectors. Terms at equal distances from both ends share their cosines and
-/// sines.
+/// The transform of `radix` vectors. Terms at equal distances from both ends share their cosines
+/// and sines.
 template <class T, class Get, class Put>
 HWY_INLINE void odd_butterfly(int64_t radix, const T* roots, const Get& get, const Put& put) {
   using C = ComplexVector<T>;
@@ -71,9 +78,12 @@ HWY_NOINLINE HWY_FLATTEN void radix_pass(const FourierPass<T>& given, Parts<T> f
   for (int64_t group = 0; group < pass.groups; ++group) {
     const T* const factors = pass.roots + 2 * (radix + group * (radix - 1) - 1);
     for_vectors<T>(pass.width, [&](int64_t at, int64_t count) HWY_ATTR {
-      const auto get = [&](int64_t r) HWY_ATTR { return C::read(from + ((r * pass.groups + group) * pass.width + at), count); };
+      const auto get = [&](int64_t r) HWY_ATTR {
+        return C::read(from + ((r * pass.groups + group) * pass.width + at), count);
+      };
       const auto put = [&](int64_t k, C value) HWY_ATTR {
-        (k == 0 ? value : value.times(factors + 2 * k)).write(to + ((group * radix + k) * pass.width + at), count);
+        (k == 0 ? value : value.times(factors + 2 * k))
+            .write(to + ((group * radix + k) * pass.width + at), count);
       };
       if constexpr (Radix == 2) {
         const C a = get(0);

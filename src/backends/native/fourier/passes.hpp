@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-// A fast Fourier transform is a pass for each factor of its length, in Stockham's order, which needs
-// no sorting. Several signals lie interleaved, so that even the first pass fills its vectors.
+// A fast Fourier transform is a pass for each factor of its length, in Stockham's order, which
+// needs no sorting. Several signals lie interleaved, so that even the first pass fills its vectors.
 
 namespace tenon::native {
 

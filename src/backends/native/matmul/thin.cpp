@@ -172,9 +172,9 @@ Kernel prepare_thin(const Matmul& /*op*/, const Call& call) {
   const bool is_tiny = 1.0 * sizes.rows * sizes.terms * sizes.columns <= tiny_product;
   const DType given = call.inputs[0].dtype;
   const DType dtype = size_of(given) >= 4 ? given
-                      : !is_tiny ? loop_dtype(given)
-                      : is_half(given)                ? DType::f32
-                                                      : DType::i32;
+                      : !is_tiny          ? loop_dtype(given)
+                      : is_half(given)    ? DType::f32
+                                          : DType::i32;
   Descs in = call.inputs;
   for (Desc& input : in) {
     if (dtype != given) input = Desc(input.shape, dtype);

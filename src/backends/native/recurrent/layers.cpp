@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/native/blocks/product.hpp"
 #include "backends/native/matmul/gemm.hpp"
 #include "backends/native/movement/layouts.hpp"
 #include "backends/native/recurrent/cells.hpp"
 #include "backends/native/simd/reals.hpp"
 #include "backends/native/team/team.hpp"
 #include "core/parallel.hpp"
+#include "core/shapes.hpp"
 #include "ops/recurrent.hpp"
+#include "runtime/dispatch/cpu.hpp"
 
 namespace tenon::native {
 namespace {
@@ -27,18 +30,36 @@ void project(const GemmSize& size, const T* x, const T* weight, const T* bias, T
           bias == nullptr ? Into::overwrite : Into::add);
 }
 
+/// The recurrent weights of all passes in blocks, which one product takes as one matrix.
+struct BlockRecall {
+  BlockPanels panels;
+  BlockLoops loops;
+};
+
+/// Its scratch holds the gates' shares from x at all times, those from the state, and the state
+/// after a reset. With blocks the first are x itself, and the last is followed by the rounded
+/// states and each thread's own.
 template <class T>
 struct RecurrentLayer {
-  int64_t projected_floats() const { return g.passes * g.steps * g.items * g.width; }
-  /// The gates' shares from x at all times, those from the state, and the state after a reset.
+  int64_t projected_floats() const { return blocks ? 0 : g.passes * g.steps * g.items * g.width; }
+  /// From one state's shares to the next's.
+  int64_t shares_stride() const { return blocks ? g.passes * g.width : g.width; }
+  int64_t float_bytes() const {
+    return round_up(
+        (projected_floats() + g.passes * g.items * (shares_stride() + g.units)) * sizeof(T), 64);
+  }
+  int64_t rounded_bytes() const {
+    return round_up(g.passes * g.items * ceil_div(g.units, unit_terms) * sizeof(RoundedUnit), 64);
+  }
   size_t scratch_bytes() const {
-    return (projected_floats() + g.passes * g.items * (g.width + g.units)) * sizeof(T);
+    return float_bytes() + (blocks ? rounded_bytes() + threads * blocks->loops.scratch_bytes : 0);
   }
 
   RecurrentGeometry g;
   T clip;
   DType length_dtype;
   int threads;
+  std::optional<BlockRecall> blocks = {};
   Cells<T> cells = find_cells<T>();
 };
 
@@ -46,8 +67,9 @@ struct RecurrentLayer {
 template <class T>
 class RecurrentWalk {
  public:
-  RecurrentWalk(const RecurrentLayer<T>& layer, const Buffers& buffers, int64_t pass, Share items)
-      : layer_(layer), g_(layer.g), buffers_(buffers), pass_(pass), items_(items) {}
+  RecurrentWalk(const RecurrentLayer<T>& layer, const Buffers& buffers, int part, int64_t pass,
+                Share items)
+      : layer_(layer), g_(layer.g), buffers_(buffers), part_(part), pass_(pass), items_(items) {}
 
   template <class Op>
   void run(const Op& op) {
@@ -91,12 +113,37 @@ class RecurrentWalk {
 
   /// Computes the shares that `count` gates from `first` on take from a state.
   void recall(const T* states, int64_t first, int64_t count) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (layer_.blocks) return recall_in_blocks(*layer_.blocks);
+    }
     const int64_t row = first * g_.units;
     const T* bias = buffers_.in<T>(In::bias);
     project<T>({items_.end - items_.begin, count * g_.units, g_.units}, states,
                buffers_.in<T>(In::recurrent) + (pass_ * g_.width + row) * g_.units,
                bias == nullptr ? nullptr : bias + (2 * pass_ + 1) * g_.width + row,
                from_state(items_.begin) + row, g_.width);
+  }
+
+  /// A bundle may reach into the other pass's gates, for which each state has room.
+  void recall_in_blocks(const BlockRecall& blocks) const {
+    auto* const rounded = static_cast<std::byte*>(buffers_.scratch) + layer_.float_bytes();
+    const BlockProduct product{
+        blocks.panels,
+        {buffers_.in<uint8_t>(BlockLstm::recurrent), buffers_.in(BlockLstm::scales),
+         buffers_.inputs[BlockLstm::zero_points]},
+        g_.units,
+        state(1, 0),
+        reinterpret_cast<RoundedUnit*>(rounded) + state_of(0) * ceil_div(g_.units, unit_terms),
+        nullptr,
+        nullptr,
+        from_state(0) - pass_ * g_.width};
+    blocks.loops.round(product, items_);
+    void* const own = rounded + layer_.rounded_bytes() + part_ * blocks.loops.scratch_bytes;
+    const int64_t rows = blocks.panels.lanes * panels_in_bundle(blocks.panels.lanes);
+    const int64_t first = pass_ * g_.width / rows;
+    const int64_t end = ceil_div((pass_ + 1) * g_.width, rows);
+    for (int64_t bundle = first; bundle < end; ++bundle)
+      blocks.loops.multiply(product, {items_, bundle, bundle + 1 < end ? bundle + 1 : first, own});
   }
 
   template <class Visit>
@@ -122,7 +169,10 @@ class RecurrentWalk {
   }
 
   CellStep<T> step_of(int64_t item) const {
-    const T* from_x = scratch() + ((pass_ * g_.steps + time_) * g_.items + item) * g_.width;
+    const T* from_x =
+        layer_.blocks
+            ? buffers_.in<T>(In::x) + ((time_ * g_.items + item) * g_.passes + pass_) * g_.width
+            : scratch() + ((pass_ * g_.steps + time_) * g_.items + item) * g_.width;
     return {g_.units, layer_.clip, from_x, from_state(item), state(1, item)};
   }
 
@@ -132,7 +182,8 @@ class RecurrentWalk {
   }
   T* scratch() const { return static_cast<T*>(buffers_.scratch); }
   T* from_state(int64_t item) const {
-    return scratch() + layer_.projected_floats() + state_of(item) * g_.width;
+    return scratch() + layer_.projected_floats() + state_of(item) * layer_.shares_stride() +
+           (layer_.blocks ? pass_ * g_.width : 0);
   }
   T* reset_state(int64_t item) const {
     return scratch() + layer_.projected_floats() + g_.passes * g_.items * g_.width +
@@ -142,6 +193,7 @@ class RecurrentWalk {
   const RecurrentLayer<T>& layer_;
   const RecurrentGeometry& g_;
   const Buffers& buffers_;
+  int part_;
   int64_t pass_;
   Share items_;
   int64_t time_ = 0;
@@ -168,13 +220,14 @@ void run_layer(const Op& op, const RecurrentLayer<T>& layer, const Buffers& buff
   for (int64_t item = 0; item < g.items && buffers.inputs[In::lengths] != nullptr; ++item) {
     g.checked_length(read_index(buffers.inputs[In::lengths], layer.length_dtype, item));
   }
-  for_each_part(layer.threads, [&](int part) { project_inputs(layer, buffers, part); });
+  if (!layer.blocks)
+    for_each_part(layer.threads, [&](int part) { project_inputs(layer, buffers, part); });
   for_each_part(layer.threads, [&](int part) {
     const Share states = share_of(g.passes * g.items, part, layer.threads);
     for (int64_t pass = 0; pass < g.passes; ++pass) {
       const Share items{std::max<int64_t>(states.begin - pass * g.items, 0),
                         std::min(states.end - pass * g.items, g.items)};
-      if (items.begin < items.end) RecurrentWalk<T>(layer, buffers, pass, items).run(op);
+      if (items.begin < items.end) RecurrentWalk<T>(layer, buffers, part, pass, items).run(op);
     }
   });
 }
@@ -194,9 +247,24 @@ Kernel prepare_recurrent(const Op& op, const Call& call) {
   return kernel;
 }
 
+Kernel prepare_block_lstm(const BlockLstm& op, const Call& call) {
+  const Descs& in = call.inputs;
+  const BlockPanels panels(BlockLstm::weight(in), cpu().lanes());
+  const RecurrentLayer<float> layer{
+      op.geometry(in[In::x].shape), static_cast<float>(op.layer.clip.value_or(HUGE_VAL)),
+      in[In::lengths].dtype, threads_for(call, op.flops(in, call.outputs) / 4),
+      BlockRecall{panels, block_loops(panels, true)}};
+  Kernel kernel = call.row_major_kernel("recurrent:blocks_int8");
+  panels.ask_for(kernel, BlockLstm::recurrent, BlockLstm::scales);
+  kernel.scratch_bytes = layer.scratch_bytes();
+  kernel.run = [op, layer](const Buffers& buffers) { run_layer(op.layer, layer, buffers); };
+  return kernel;
+}
+
 }  // namespace
 
 void implement_recurrent(Registry& registry) {
+  registry.implement(Backend::native, prepare_block_lstm);
   offer_for_reals<prepare_recurrent<Lstm, float>, prepare_recurrent<Lstm, double>>(registry);
   offer_for_reals<prepare_recurrent<Gru, float>, prepare_recurrent<Gru, double>>(registry);
 }

@@ -32,7 +32,8 @@ void scan(const T* x, T* y, int64_t count, int64_t step, int64_t lines, bool exc
   RunningTotal<T> totals[scan_lines];
   std::fill_n(totals, lines, static_cast<RunningTotal<T>>(Op::start));
   for (int64_t i = 0; i < count; ++i, x += step, y += step) {
-    for (int64_t line = 0; line < lines; ++line) add_term<Op>(totals[line], x[line], y[line], exclusive);
+    for (int64_t line = 0; line < lines; ++line)
+      add_term<Op>(totals[line], x[line], y[line], exclusive);
   }
 }
 
@@ -45,15 +46,15 @@ void scan_all(const Buffers& buffers, const AxisSplit& x, const CumsumOptions& o
     for (; x.inner == 1 && begin < end; ++begin) {
       const int64_t start = begin * x.size + (options.reverse ? x.size - 1 : 0);
       scan_line<Op>(buffers.in<T>(0) + start, buffers.out<T>() + start, x.size,
-                options.reverse ? -1 : 1, options.exclusive);
+                    options.reverse ? -1 : 1, options.exclusive);
     }
     for (int64_t item = begin; item < end; ++item) {
       const int64_t line = item % tiles * scan_lines;
       const int64_t first = options.reverse ? x.size - 1 : 0;
       const int64_t start = (item / tiles * x.size + first) * x.inner + line;
       scan<Op>(buffers.in<T>(0) + start, buffers.out<T>() + start, x.size,
-           options.reverse ? -x.inner : x.inner, std::min(scan_lines, x.inner - line),
-           options.exclusive);
+               options.reverse ? -x.inner : x.inner, std::min(scan_lines, x.inner - line),
+               options.exclusive);
     }
   });
 }
@@ -70,7 +71,8 @@ Kernel prepare_totals(const Op& op, const Call& call) {
     // Integers wrap alike whatever their sign.
     if constexpr (std::is_floating_point_v<T>)
       return scan_all<Op, T>;
-    else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool> && !std::is_same_v<Op, LogCumSumExp>)
+    else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool> &&
+                       !std::is_same_v<Op, LogCumSumExp>)
       return scan_all<Op, std::make_unsigned_t<T>>;
     else
       throw Declined("it sums in f32 or wider");

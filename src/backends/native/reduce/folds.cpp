@@ -148,7 +148,8 @@ template <class T>
 HWY_FLATTEN void find_in_columns(const Fold::Rows& given, const void* extremes, bool last,
                                  int64_t* positions) {
   // Every dtype is widened to the lanes of the positions.
-  using Wide = std::conditional_t<sizeof(T) == 8, T, std::conditional_t<std::is_integral_v<T>, int64_t, double>>;
+  using Wide = std::conditional_t<sizeof(T) == 8, T,
+                                  std::conditional_t<std::is_integral_v<T>, int64_t, double>>;
   const Fold::Rows rows = given;
   const auto overwrites = hn::FirstN(TagOf<int64_t>(), last ? lanes_of<int64_t> : 0);
   constexpr int64_t tall = 8;
@@ -190,7 +191,8 @@ Fold fold_of(Fold::Kind kind, DType dtype) {
   using enum Fold::Kind;
   return with_element_type(dtype, [&]<class Stated>() {
     constexpr DType looped = loop_dtype(dtype_of<Stated>());
-    using Given = std::conditional_t<looped == DType::i32, int32_t, std::conditional_t<looped == DType::i64, int64_t, Stated>>;
+    using Given = std::conditional_t<looped == DType::i32, int32_t,
+                                     std::conditional_t<looped == DType::i64, int64_t, Stated>>;
     constexpr bool is_whole = std::is_integral_v<Given>;
     using Real = std::conditional_t<std::is_same_v<Given, double>, double, float>;
     using Own = std::conditional_t<std::is_same_v<Given, bool>, uint8_t,

@@ -51,6 +51,21 @@ def with_onnx(op: str, onnx_options: dict[str, Any], **options: Any) -> Case:
     return Case(op, inputs, node, **both, **options)
 
 
+def with_rounded_state(x: Tensor, codes: Tensor, scales: Tensor) -> list[Tensor]:
+    """Runs PyTorch's cell, whose input weight passes x on, on a state that is rounded to bytes."""
+    cell = torch.nn.LSTMCell(4 * UNITS, UNITS, bias=False).requires_grad_(False)
+    weights = (torch.eye(4 * UNITS), (codes[:, 0, :UNITS].float() - 128) * scales)
+    for parameter, weight in zip(cell.parameters(), weights, strict=True):
+        parameter.data = weight.unflatten(0, (4, UNITS))[GATES["lstm"]].flatten(0, 1)
+    hidden = memory = torch.zeros(ITEMS, UNITS)
+    y = []
+    for gates in x:
+        step = hidden.abs().amax(1, keepdim=True).clamp(min=1e-30) / 127
+        hidden, memory = cell(gates, ((hidden / step).round() * step, memory))
+        y.append(hidden[None])
+    return [torch.stack(y), hidden[None], memory[None]]
+
+
 def cases() -> Iterator[Case]:
     """Yields this family's cases."""
     both = "bidirectional"
@@ -60,3 +75,7 @@ def cases() -> Iterator[Case]:
     yield with_onnx("lstm", {"input_forget": 1}, couple_gates=True)
     yield with_onnx("gru", {})
     yield with_onnx("gru", {"clip": 0.5}, clip=0.5)
+    x = uniform(STEPS, ITEMS, 4 * UNITS).float()
+    codes = torch.randint(0, 256, (4 * UNITS, 1, 16), dtype=torch.uint8)
+    scales = uniform(4 * UNITS, 1, low=0.01, high=0.02).float()
+    yield Case("block_lstm", [x, codes, scales], with_rounded_state)
