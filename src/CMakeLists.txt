@@ -17,6 +17,7 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
     backends/native/conv/winograd/routines.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
 endif()
 tenon_glob_joined(reader_sources io runtime/tuning)
+set_property(SOURCE ${reader_sources} APPEND PROPERTY COMPILE_OPTIONS "$<${tenon_optimised}:-Os>")
 set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS ${tenon_branch_coverage})
 set_property(SOURCE ${reader_sources} APPEND PROPERTY COMPILE_OPTIONS ${tenon_reader_coverage})
 set_source_files_properties(${builtin_sources} PROPERTIES COMPILE_DEFINITIONS

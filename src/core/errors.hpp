@@ -36,10 +36,19 @@ template <class... Parts>
 /// Joins `items` with `separator`.
 std::string listed(const std::vector<std::string>& items, std::string_view separator = ", ");
 
+/// How a part is passed, so that literals of all lengths share one instance of a template.
+template <class Part>
+using Passed = std::conditional_t<std::is_array_v<Part>, const char*, const Part&>;
+
+template <class Kind, class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void throw_joined(Parts... parts) {
+  throw Kind(join_pieces({Piece(parts)...}));
+}
+
 /// Throws a `Kind` whose message is the parts. `apply` puts the operator's name before it.
 template <class Kind = InvalidArgument, class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw Kind(join_pieces({Piece(parts)...}));
+[[noreturn, gnu::always_inline]] inline void fail(const Parts&... parts) {
+  throw_joined<Kind, Passed<Parts>...>(parts...);
 }
 
 /// Fails unless `condition` holds.

@@ -179,6 +179,9 @@ std::string refuse_body(std::string_view name, const NodeAttributes& node);
 /// An f16 or bf16 array in f32, and any other as it is.
 NDArray widened(const NDArray& x);
 
+/// Whether the dtype is i64 or u64, some of whose values a double would round.
+constexpr bool is_wide_integer(DType dtype) { return dtype == DType::i64 || dtype == DType::u64; }
+
 /// An array of x's shape that has `value` everywhere, and takes no memory.
 NDArray filled_like(const NDArray& x, double value, DType dtype);
 

@@ -23,6 +23,9 @@ namespace {
 /// The block of a weight that has one scale for each row, or for all.
 constexpr int64_t block_of_rows = 128;
 
+/// A smaller weight is read from the cache, and gains more from the fusions of a layer in f32.
+constexpr int64_t least_kept_halves = 1 << 16;
+
 /// A matrix [M, K] that is dequantised from bytes, whose scales do not vary within a block.
 struct BytesInBlocks {
   NDArray values;
@@ -107,7 +110,7 @@ std::optional<BlockWeight> small_form(const Node& layer, bool is_transposed) {
     return in_blocks(*bytes, made_by(layer.inputs[0], DequantizeAffine::names) == nullptr);
   }
   const NDArray halves = halves_behind(weight, is_transposed);
-  if (!halves.defined() || layer.settings.precision != Precision::f32 ||
+  if (!halves.defined() || halves.size() < least_kept_halves || layer.settings.precision != Precision::f32 ||
       !has_few_rows(layer.inputs[0]->sizes))
     return {};
   return BlockWeight{halves};

@@ -88,10 +88,11 @@ NDArray import_shrink(const Call& call) {
   const NDArray is_low = less(x, -bound);
   const NDArray is_high = greater(x, bound);
   NDArray y = where(is_low, x + bias, where(is_high, x - bias, 0)).astype(call[0].dtype());
-  if (y.dtype() != DType::i64 || !(std::abs(bias) < 0x1p52)) return y;
+  if (!is_wide_integer(y.dtype()) || !(std::abs(bias) < 0x1p52)) return y;
   // From here on a double holds no fraction of the bias, and soon not the integer either.
   const NDArray is_large = logical_and(greater(abs(x), 0x1p52), logical_or(is_low, is_high));
-  return where(is_large, where(is_low, call[0] + std::ceil(bias), call[0] - std::ceil(bias)), y);
+  const NDArray step = full({}, std::ceil(bias), DType::i64).astype(y.dtype());
+  return where(is_large, where(is_low, call[0] + step, call[0] - step), y);
 }
 
 NDArray hardmax(const NDArray& x, int64_t axis, const Output&) {

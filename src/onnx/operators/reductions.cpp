@@ -51,8 +51,7 @@ NDArray integer_average(const NDArray& x, const Reducer& over) {
 }
 
 NDArray average(const NDArray& x, const Reducer& over) {
-  const bool is_wide = x.dtype() == DType::i64 || x.dtype() == DType::u64;
-  return is_wide ? integer_average(x, over) : over(mean, floating(x));
+  return is_wide_integer(x.dtype()) ? integer_average(x, over) : over(mean, floating(x));
 }
 
 NDArray largest(const NDArray& x, const Reducer& over) {

@@ -28,8 +28,8 @@ NDArray import_grid_sample(const Call& call) {
                {mode, static_cast<GridPadding>(grid_padding.of(node)), node.flag("align_corners")})
         .astype(x.dtype());
   };
-  if (x.dtype() != DType::i64 || mode != Interpolation::nearest) return sampled(x);
-  // A double holds each half of an i64.
+  if (!is_wide_integer(x.dtype()) || mode != Interpolation::nearest) return sampled(x);
+  // A double holds each half of such an integer.
   return shift_left(sampled(shift_right(x, 32)), 32) + sampled(bitwise_and(x, UINT32_MAX));
 }
 

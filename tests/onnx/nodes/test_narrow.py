@@ -95,7 +95,7 @@ def test_gather_block_quantized(dtype, gathered, quantized, grid):
 
 
 def test_a_layer_in_halves_reads_those_on_few_rows():
-    weights = {"w": RANDOM.standard_normal((64, 48)).astype(np.float16)}
+    weights = {"w": RANDOM.standard_normal((64, 1024)).astype(np.float16)}
     nodes = [node("Cast", ["w"], ["wide"], to=1), node("MatMul", ["x", "wide"], ["y"])]
     for rows, op in ((1, "block_linear"), (40, "linear")):
         x = RANDOM.standard_normal((rows, 64), np.float32)

@@ -45,7 +45,8 @@ def test_answers(operator):
 
 def supported_operators():
     """Those with an importer, and those that the manual lists, some of which run as functions."""
-    sources = "".join(path.read_text() for path in (ROOT / "src/onnx/operators").glob("*.cpp"))
+    files = (path.read_text() for path in (ROOT / "src/onnx/operators").glob("*.cpp"))
+    sources = "".join(text.partition("constexpr Operator ")[2] for text in files)
     manual = (ROOT / "docs/onnx-operators.md").read_text().partition("## Supported")[2]
     imported = re.findall(r'^    \{"([\w.]+)",', sources, re.MULTILINE)
     return {*imported, *re.findall(r"^\| (\w+) \| \d", manual, re.MULTILINE)}

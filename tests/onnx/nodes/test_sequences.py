@@ -28,8 +28,8 @@ GRAPHS = {
         n = Neg(x)
         two = SequenceConstruct(x, n)
         r = Relu(x)
-        three = SequenceInsert(two, r, last)
-        four = SequenceInsert(three, x)
+        more = SequenceInsert(two, r, last)
+        four = SequenceInsert(more, x)
         fewer = SequenceErase(four, zero)
         fewest = SequenceErase(fewer)
         y = ConcatFromSequence<axis = -1>(fewest)""",

@@ -72,6 +72,12 @@ std::vector<Case> cases_of(const std::vector<Pooling>& poolings, Pass pass) {
   return cases;
 }
 
+std::vector<DType> pooled_dtypes() {
+  std::vector<DType> dtypes = numbers;
+  std::erase(dtypes, DType::u64);
+  return dtypes;
+}
+
 const AddRows pool_rows_added([] {
   const Input x{{1, 2, 4, 4}};
   const Attribute x_shape("x_shape", x.shape);
@@ -90,14 +96,14 @@ const AddRows pool_rows_added([] {
                                           {{x}, {{"size", {1, 1, 1}}}, "size"}};
   const Input other_channels{{1, 3, 2, 2}};
   return std::vector<Row>{
-      {"max_pool", cases_of(sliding(), Pass::forward), bad_windows, numbers},
-      {"max_pool_with_indices", cases_of(sliding(), Pass::forward), bad_windows, numbers},
+      {"max_pool", cases_of(sliding(), Pass::forward), bad_windows, pooled_dtypes()},
+      {"max_pool_with_indices", cases_of(sliding(), Pass::forward), bad_windows, pooled_dtypes()},
       {"max_pool_backward", cases_of(sliding(), Pass::max_backward), {{{x, x}, {two}, "dy"}}},
       {"avg_pool", cases_of(sliding(), Pass::forward), bad_windows},
       {"avg_pool_backward",
        cases_of(sliding(), Pass::average_backward),
        {{{x}, {two, x_shape}, "dy"}}},
-      {"adaptive_max_pool", cases_of(adaptive(), Pass::forward), bad_sizes, numbers},
+      {"adaptive_max_pool", cases_of(adaptive(), Pass::forward), bad_sizes, pooled_dtypes()},
       {"adaptive_max_pool_backward",
        cases_of(adaptive(), Pass::max_backward),
        {{{other_channels, x}, {}, "dy"}}},

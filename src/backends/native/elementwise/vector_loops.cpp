@@ -97,21 +97,23 @@ enum Serves : uint8_t {
   numbers = reals | integers,
 };
 
+/// The parts of a WholeVectors, with what all dtypes share stored once.
 struct Row {
   NameList names;
-  std::array<WholeVectors, dtype_count> by_dtype = {};
+  int cost;
+  size_t inputs;
+  bool gives_bool;
+  std::array<decltype(WholeVectors::run), dtype_count> loops = {};
+  std::array<uint8_t, dtype_count> lanes = {};
 };
 
 template <size_t Inputs, int Dtypes = reals, class Formula>
 constexpr Row row(NameList names, int cost, Formula /*unused*/) {
-  Row made{names};
+  Row made{names, cost, Inputs, false};
   const auto add = [&]<class T>(T /*unused*/, DType dtype) {
-    made.by_dtype[static_cast<size_t>(dtype)] = {whole_vectors<Formula, Inputs, T>,
-                                                 lanes_of<T>,
-                                                 cost,
-                                                 Inputs,
-                                                 Inputs == 3,
-                                                 gives_bool<Formula, T>};
+    made.gives_bool = gives_bool<Formula, T>;
+    made.loops[static_cast<size_t>(dtype)] = whole_vectors<Formula, Inputs, T>;
+    made.lanes[static_cast<size_t>(dtype)] = lanes_of<T>;
   };
   if constexpr ((Dtypes & reals) != 0) {
     add(float{}, DType::f32);
@@ -341,8 +343,9 @@ WholeVectors find_formula_loop(std::string_view name, DType dtype) {
   if (dtype == DType::boolean)
     return find_formula_loop(name == "bitwise_not" ? "logical_not" : name, DType::u8);
   for (const formulas::Row& row : formulas::rows) {
-    const WholeVectors& loop = row.by_dtype[static_cast<size_t>(dtype)];
-    if (loop.run != nullptr && row.names.contains(name)) return loop;
+    const auto index = static_cast<size_t>(dtype);
+    if (row.loops[index] == nullptr || !row.names.contains(name)) continue;
+    return {row.loops[index], row.lanes[index], row.cost, row.inputs, row.inputs == 3, row.gives_bool};
   }
   return {};
 }

@@ -79,7 +79,7 @@ def binary():
     yield node("Div", LIMITS, LIMITS_DOWN).at(7).of(*FLOATS)
     yield node("Div", LIMITS, Of([[1], [2], [7]])).at(7)
     for fmod in (0, 1):
-        divisors = Of(lambda dtype: [[3], [7]] if dtype == U8 else [[3], [-7]])
+        divisors = Of(lambda dtype: [[3], [7]] if dtype.kind == "u" else [[3], [-7]])
         row = node("Mod", LIMITS, divisors, fmod=fmod).of(*INTEGERS)
         yield row.expect(np.fmod, "ONNX Runtime computes in a double") if fmod else row
     yield node("Mod", X(N, 5), X(5, low=0.5), fmod=1)

@@ -189,7 +189,15 @@ def block_weights():
     sizes = {"K": 64, "N": 5, "bits": 4, "block_size": 16}
     given = (X(N, 64), codes(5, 4, 8), scales(20))
     yield fused("MatMulNBits", *given, W(20, low=5, high=10), **sizes)
-    yield fused("MatMulNBits", *given, codes(10), i32(np.arange(64) % 4), **sizes)
+    blocks = i32(np.arange(64) % 4)
+    yield fused("MatMulNBits", *given, None, blocks, **sizes)
+
+    def regrouped(x, data, factors, zeros, _):
+        data, zeros = (np.stack([b & 15, b >> 4], -1).reshape(5, -1) * 1.0 for b in (data, zeros))
+        return (x @ ((data - zeros[:, blocks]) * factors.reshape(5, 4)[:, blocks]).T).astype(F32)
+
+    row = fused("MatMulNBits", *given, codes(10), blocks, **sizes)
+    yield row.expect(regrouped, "beside g_idx, ONNX Runtime misreads packed zero points")
 
     indices = As(I64, X(2, N, low=-2, high=1.7))
     for bits in (2, 4, 8):

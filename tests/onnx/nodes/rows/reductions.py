@@ -2,7 +2,7 @@
 
 import numpy as np
 from onnx import TensorProto
-from table import BF16, F16, F32, F64, FLOATS, HALVES, I32, I64, Any, As, N, Of, W, X, f32, node
+from table import DTYPES, U32, U64, BF16, F16, F32, F64, FLOATS, HALVES, I32, I64, Any, As, N, Of, W, X, f32, node
 
 BIG = 2**53 + 1
 
@@ -28,6 +28,14 @@ def log_sum_exp():
 
 
 def reductions():
+    for row in each_reduction():
+        lacks_unsigned = row.operator == "ReduceLogSum" and row.dtypes == DTYPES
+        if lacks_unsigned:
+            yield row.of(U32, U64).never_empty().by_runtime("neither has these dtypes")
+        yield row.of(*FLOATS, I32, I64) if lacks_unsigned else row
+
+
+def each_reduction():
     yield node("ReduceMean", X(2, 0)).of(*FLOATS).expect([[np.nan]], "ONNX Runtime gives 0")
     for name in ["L1", "L2", "LogSum", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]:
         operator = f"Reduce{name}"
@@ -62,7 +70,9 @@ def positions():
         yield node(operator, Any(9, 4, nan=False), axis=-1, select_last_index=1).at(12)
         yield node(operator, Of([BIG - 1, BIG, BIG - 1, BIG - 2])).of(I64)
     yield node("TopK", X(N, 5), k=2).at(until=9).giving(2)
-    yield node("TopK", X(5, 2), lambda n, _: [n], axis=0).at(10).giving(2)
+    row = node("TopK", X(5, 2), lambda n, _: [n], axis=0).at(10).giving(2)
+    yield row.never_empty()
+    yield row.of(*FLOATS, I32, I64).at(11)
     for largest in (0, 1):
         yield node("TopK", Any(2, 20, nan=False), [7], largest=largest).at(11).giving(2)
     yield node("CumSum", X(N, 4), 0)

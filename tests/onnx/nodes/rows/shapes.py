@@ -97,7 +97,8 @@ def pads():
         "one cannot crop, the other needs i64 axes",
     )
     for mode, since in (("reflect", 11), ("edge", 11), ("wrap", 19)):
-        yield node("Pad", Any(N, 3), [0, 2, 0, 1], mode=mode).at(since)
+        row = node("Pad", Any(N, 3), [0, 2, 0, 1], mode=mode).at(since)
+        yield row.expect(lambda x, _, mode=mode: np.pad(x, [(0, 0), (2, 1)], mode))
     yield node("Pad", X(2, 3), pads=[0, 2, 1, 1], mode="reflect").at(until=10)
     yield node("CenterCropPad", Any(N, 5), [4, 2])
     yield node("CenterCropPad", Any(4, 5), lambda n, _: i32([n]), axes=[-1])

@@ -47,8 +47,8 @@ def fourier():
         lambda x, *_: as_pairs(np.fft.fft(frames_of(as_complex(x), 2, 4))),
     )
     yield by_numpy(
-        node("STFT", lambda n, dtype: X(2, 8 + 3 * n), 3, None, 8),
-        lambda x, *_: as_pairs(np.fft.rfft(frames_of(x.astype(F64), 3, 8))),
+        node("STFT", lambda n, _: X(2, 8 + 3 * n), 3, None, 8),
+        lambda x, *_: as_pairs(np.fft.rfft(frames_of(x.astype(F64), 3, 8))).astype(F32),
     )
     sizes = [Of(size, is_fed=False) for size in (23, 400, 16000)]
     yield node("MelWeightMatrix", *sizes, f32(20), f32(7600))
@@ -114,7 +114,8 @@ def windows():
     yield node("CausalConvWithState", X(2, 3, N), W(3, 1, 4)).giving(2).never_empty()
     state = X(N, 3, 4)
     options = {"dilation": 2, "activation": "silu"}
-    yield node("CausalConvWithState", X(N, 3, 2), W(3, 1, 3), W(3), state, **options).giving(2)
+    row = node("CausalConvWithState", X(N, 3, 2), W(3, 1, 3), W(3), state, **options)
+    yield row.giving(2).at(29)
 
     yield node("Col2Im", X(N, 12, 9), [4, 5], [2, 3]).of(*FLOATS).never_empty()
     options = {"pads": [1, 0, 2, 1], "strides": [2, 1], "dilations": [1, 2]}
