@@ -101,7 +101,9 @@ class SessionMetadata:
 
 def _node_arg(value: ValueInfo) -> NodeArg:
     element = value.type.partition("[")[0]
-    return NodeArg(value.name, f"tensor({_ONNX_NAMES.get(element, element)})", list(value.shape or ()))
+    return NodeArg(
+        value.name, f"tensor({_ONNX_NAMES.get(element, element)})", list(value.shape or ())
+    )
 
 
 def get_available_providers() -> list[str]:

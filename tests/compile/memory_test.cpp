@@ -18,6 +18,11 @@ TEST(CompiledMemory, ViewsAndJoinsCopyNothing) {
   EXPECT_EQ(count_copies(function, {seeded({4, 30}, 1)}), 0);
 }
 
+TEST(CompiledMemory, AResultThatIsOnlyReshapedIsWrittenInPlace) {
+  const auto function = [](const Arrays& in) { return reshape(softmax(in[0], -1), {2, 3, 5, 5}); };
+  EXPECT_EQ(count_copies(function, {seeded({6, 5, 5}, 1)}), 0);
+}
+
 TEST(CompiledMemory, ADenseBlockGrowsInOnePlace) {
   const auto function = [](const Arrays& in) {
     Arrays features = {conv(in[0], seeded({8, 3, 1, 1}, 1))};

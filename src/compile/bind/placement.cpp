@@ -1,6 +1,9 @@
+#include <algorithm>
+
 #include "compile/bind/binding.hpp"
 #include "core/shapes.hpp"
 #include "ops/concat.hpp"
+#include "ops/views.hpp"
 
 namespace tenon {
 namespace {
@@ -26,6 +29,23 @@ std::optional<Place> joined_already(Binding& binding, const Outline::Node& conca
     if (!binding.are_alike(placement[parts[i]], wanted[i])) return std::nullopt;
   }
   return whole;
+}
+
+/// If an output only reshapes a value, and both lie row by row, the value is written to the output.
+void place_in_output(Binding& binding, const Outline::Node& reshape, std::span<const Place> outputs,
+                     Placement& placement) {
+  const Outline& outline = binding.outline;
+  const Outline::Id result = reshape.first_output, source = outline.inputs_of(reshape)[0];
+  const auto found = std::ranges::find(outline.outputs, result);
+  if (found == outline.outputs.end() || !can_be_placed(binding, source, placement)) return;
+  const Place& output = outputs[found - outline.outputs.begin()];
+  const auto is_plain = [&](Outline::Id value, Outline::Id desc) {
+    const Outline::Id plain = binding.plain_of(value);
+    return binding.desc(desc) == binding.desc(plain);
+  };
+  if (!is_plain(result, output.desc) || !is_plain(source, binding.best_of(source))) return;
+  placement[result] = output;
+  placement[source] = {output.region, binding.plain_of(source), 0};
 }
 
 }  // namespace
@@ -61,7 +81,9 @@ Placement place_values(Binding& binding, std::vector<Place>& outputs) {
   // From the last to the first, so that a result has its place before its parts get theirs.
   for (size_t i = outline.nodes.size(); i-- > 0;) {
     const Outline::Node& node = outline.nodes[i];
-    if (outline.calls[node.call].role != Outline::Call::Role::join) continue;
+    const Outline::Call& call = outline.calls[node.call];
+    if (call.op->is(Reshape::names)) place_in_output(binding, node, outputs, placement);
+    if (call.role != Outline::Call::Role::join) continue;
     const Outline::Id result = node.first_output;
     if (placement[result].region == 0) {
       const std::optional<Place> joined = joined_already(binding, node, placement);

@@ -110,8 +110,8 @@ std::optional<BlockWeight> small_form(const Node& layer, bool is_transposed) {
     return in_blocks(*bytes, made_by(layer.inputs[0], DequantizeAffine::names) == nullptr);
   }
   const NDArray halves = halves_behind(weight, is_transposed);
-  if (!halves.defined() || halves.size() < least_kept_halves || layer.settings.precision != Precision::f32 ||
-      !has_few_rows(layer.inputs[0]->sizes))
+  if (!halves.defined() || halves.size() < least_kept_halves ||
+      layer.settings.precision != Precision::f32 || !has_few_rows(layer.inputs[0]->sizes))
     return {};
   return BlockWeight{halves};
 }

@@ -345,7 +345,8 @@ WholeVectors find_formula_loop(std::string_view name, DType dtype) {
   for (const formulas::Row& row : formulas::rows) {
     const auto index = static_cast<size_t>(dtype);
     if (row.loops[index] == nullptr || !row.names.contains(name)) continue;
-    return {row.loops[index], row.lanes[index], row.cost, row.inputs, row.inputs == 3, row.gives_bool};
+    return {row.loops[index], row.lanes[index], row.cost,
+            row.inputs,       row.inputs == 3,  row.gives_bool};
   }
   return {};
 }

@@ -2,7 +2,27 @@
 
 import numpy as np
 from onnx import TensorProto
-from table import DTYPES, U32, U64, BF16, F16, F32, F64, FLOATS, HALVES, I32, I64, Any, As, N, Of, W, X, f32, node
+from table import (
+    DTYPES,
+    U32,
+    U64,
+    BF16,
+    F16,
+    F32,
+    F64,
+    FLOATS,
+    HALVES,
+    I32,
+    I64,
+    Any,
+    As,
+    N,
+    Of,
+    W,
+    X,
+    f32,
+    node,
+)
 
 BIG = 2**53 + 1
 
