@@ -1,10 +1,11 @@
 """Turns phonemes into a WAV file with a Piper voice.
 
     hf download rhasspy/piper-voices --local-dir voices --include 'en/en_US/ljspeech/medium/*'
-    espeak-ng -q --ipa -v en-us "Hello there" |
+    espeak-ng -q --ipa -v en "Hello there" |
         python examples/speak.py voices/en/en_US/ljspeech/medium/*.onnx hello.wav
 
-The voice's settings lie beside it, with ".json" added to its name.
+The voice's settings lie beside it, with ".json" added to its name. They name the voice of
+espeak-ng whose phonemes it has learnt.
 """
 
 import argparse

@@ -119,11 +119,16 @@ def is_wrong(workload: Workload, figures: Figures) -> bool:
     return figures.distance > TOLERANCES[workload.is_quantized]
 
 
+def over_tenon(all_figures: dict[str, Figures], name: str) -> float:
+    """Returns the median, over the passes, of a runtime's time over Tenon's."""
+    pairs = zip(all_figures[name].seconds, all_figures[TENON].seconds, strict=True)
+    return statistics.median(theirs / ours for theirs, ours in pairs)
+
+
 def rows(workload: Workload, all_figures: dict[str, Figures]) -> Iterator[str]:
     """Yields a row of the table for each runtime. A wrong answer has no time."""
     for name, figures in all_figures.items():
-        pairs = zip(figures.seconds, all_figures[TENON].seconds, strict=True)
-        ratio = statistics.median(theirs / ours for theirs, ours in pairs)
+        ratio = over_tenon(all_figures, name)
         times = f"{1e3 * statistics.median(figures.seconds):.0f} | {ratio:.2f}"
         yield (
             f"| {workload.description} | {name} | "
@@ -149,12 +154,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print(f"{machine.cpu_name()}, {options.threads} threads\n")
     print("| Work | Runtime | ms a pass | Over Tenon's | MiB held | Distance |")
     print("|---|---|--:|--:|--:|--:|")
-    failed = False
+    failed, ratios = False, []
     for name, path in paths.items():
         job = Job(WORKLOADS[name].drive, options.threads)
         figures = measure(job, [TENON, ORACLE, *options.peers], path, options.passes)
         print(*rows(WORKLOADS[name], figures), sep="\n", flush=True)
         failed |= any(is_wrong(WORKLOADS[name], each) for each in figures.values())
+        ratios.append(over_tenon(figures, ORACLE))
+    if not failed:
+        print(f"\nGeometric mean of {ORACLE} over Tenon: {statistics.geometric_mean(ratios):.2f}")
     return int(failed)
 
 

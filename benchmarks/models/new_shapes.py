@@ -41,6 +41,7 @@ _GRAPHS = {
         }>
     }""",
 }
+_WORKLOADS = ("minilm", "minilm-int8", "smollm2", "smollm2-dynamic", "piper")
 _IMAGES = ("resnet50", "mobilenet-v2", "unet")
 
 Source = tuple[Path | bytes, Callable[[Callable[[Arrays], list[Any]]], Iterator[object]]]
@@ -78,7 +79,7 @@ def _graph(name: str, _: Path) -> Source:
 
 
 SOURCES = {
-    **dict.fromkeys(WORKLOADS, _workload),
+    **dict.fromkeys(_WORKLOADS, _workload),
     **dict.fromkeys(_IMAGES, _images),
     **dict.fromkeys(_GRAPHS, _graph),
 }

@@ -21,7 +21,7 @@ from benchmarks.models import files
 from benchmarks.models.changing import distance
 from benchmarks.models.workloads import WORKLOADS
 
-PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."  # noqa: RUF001
+PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɒks dʒˈʌmps ˌəʊvə ðə lˈeɪzi dˈɒɡ."  # noqa: RUF001
 GENERATOR = "/decoder/decoder/generator/"
 
 
@@ -82,7 +82,10 @@ def given(model, names):
 
 
 def test_kokoro(utterance):
-    """It takes the phases of bins that hold only rounding errors, so those are given."""
+    """It sums its pitch into sines and takes their spectra, which magnifies rounding errors.
+
+    So it is compared up to those spectra, and from them on.
+    """
     path = WORKLOADS["kokoro"].file(FOLDER)
     model = onnx.load(path)
     names = [f"{GENERATOR}STFT_output_0", f"{GENERATOR}Where_1_output_0"]
@@ -90,8 +93,8 @@ def test_kokoro(utterance):
     own_sound, own_spectra = tenon.InferenceSession(path).run(["waveform", names[0]], utterance)
     assert distance(own_spectra, spectra) <= 1e-2
     assert own_sound.shape == sound.shape and np.isfinite(own_sound).all()
-    (result,) = given(model, names[1:]).run(None, utterance | {names[1]: phases})
-    assert distance(result, sound) <= 1e-3
+    (result,) = given(model, names).run(None, utterance | {names[0]: spectra, names[1]: phases})
+    assert distance(result, sound) <= 1e-4
 
 
 def test_kokoro_in_int8(utterance):
@@ -147,4 +150,4 @@ def test_whisper_hears_what_piper_says(tmp_path):
     *prompt, end = processor.tokenizer.convert_tokens_to_ids([f"<|{mark}|>" for mark in marks])
     tokens = transcript(tenon, features, prompt, end)
     assert tokens == transcript(onnxruntime, features, prompt, end)
-    assert "the lazy dog" in processor.decode(tokens).lower()
+    assert "the quick brown fox jumps over the lazy dog" in processor.decode(tokens).lower()
