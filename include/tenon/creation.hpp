@@ -9,6 +9,7 @@ namespace tenon {
 namespace detail {
 TENON_API NDArray repeated(const NDArray& scalar, const Shape& shape);
 TENON_API NDArray integer_range(int64_t start, int64_t stop, int64_t step);
+TENON_API NDArray unsigned_range(uint64_t start, uint64_t stop, int64_t step);
 }  // namespace detail
 
 /// A row-major array whose elements are yet to be written.
@@ -33,9 +34,13 @@ TENON_API NDArray ones(const Shape& shape, DType dtype = DType::f32);
 /// The vector start, start + step, ... that ends before `stop`.
 TENON_API NDArray arange(double start, double stop, double step = 1, DType dtype = DType::f32);
 
-/// As above, keeping every digit in i64.
+/// As above, keeping every digit in i64 and u64.
 template <std::integral Start, std::integral Stop, std::integral Step>
 NDArray arange(Start start, Stop stop, Step step, DType dtype) {
+  if (dtype == DType::u64 && static_cast<double>(start) >= 0 && static_cast<double>(stop) >= 0) {
+    return detail::unsigned_range(static_cast<uint64_t>(start), static_cast<uint64_t>(stop),
+                                  static_cast<int64_t>(step));
+  }
   if (dtype != DType::i64) {
     return arange(static_cast<double>(start), static_cast<double>(stop), static_cast<double>(step),
                   dtype);

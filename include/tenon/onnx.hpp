@@ -104,7 +104,8 @@ class TENON_API Model {
   NamedArrays run(const NamedArrays& inputs, const NamedArrays& outputs) const;
 
   /// A model that gives these values of the main graph, outputs or inner ones, and computes only
-  /// what they need. It ignores the inputs that they do not need, and packs weights of its own.
+  /// what they need. It ignores the inputs that they do not need. The two share their weights, and
+  /// one series of runs.
   Model with_outputs(const std::vector<std::string>& names) const;
   /// The same model at the start of the series of runs that this seed gives. The two share all that
   /// is compiled, so it is cheap enough to call for each run.

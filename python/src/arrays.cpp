@@ -60,11 +60,11 @@ void bind_copies(nb::module_& module) {
   });
 }
 
-template <class Number>
+template <class Bound, class Step = Bound>
 nb::object count(Arguments& in) {
-  const auto start = in.next<Number>("start");
-  const auto stop = in.next<Number>("stop");
-  const auto step = in.next<Number>("step");
+  const auto start = in.next<Bound>("start");
+  const auto stop = in.next<Bound>("stop");
+  const auto step = in.next<Step>("step");
   const auto dtype = in.next<DType>("dtype");
   return compute([&] { return arange(start, stop, step, dtype); });
 }
@@ -78,6 +78,7 @@ void bind_creation(nb::module_& module) {
   define(module, "arange", [](Arguments& in) {
     return in.next<bool>("in_integers") ? count<int64_t>(in) : count<double>(in);
   });
+  define(module, "unsigned_arange", [](Arguments& in) { return count<uint64_t, int64_t>(in); });
   define(module, "full", [](Arguments& in) {
     const auto shape = in.next<Shape>("shape");
     const auto value = in.next<double>("value");

@@ -40,6 +40,9 @@ def arange(
         start, stop = 0, start
     bounds = (start, stop, step)
     in_integers = all(isinstance(each, Integral) and -(2**63) <= each < 2**63 for each in bounds)
+    are_unsigned = all(isinstance(each, Integral) and 0 <= each < 2**64 for each in bounds[:2])
+    if are_unsigned and isinstance(step, Integral) and empty((), dtype).dtype == "u64":
+        return _native.unsigned_arange(*bounds, dtype)
     return _native.arange(in_integers, *bounds, dtype)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from tenon import _native
 from tenon._array import NDArray
 from tenon._cancel import CancelToken, cancel_scope
@@ -68,6 +70,17 @@ def info_of(fields: Sequence[Any]) -> ModelInfo:
     return ModelInfo(name, producer, ir_version, opsets, inputs, outputs, *rest)
 
 
+NARROW_TYPES = ("int4", "uint4", "int2", "uint2")
+
+
+def _in_bytes(value: Any) -> Any:
+    """Widens the narrow integers of ml_dtypes."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "V":
+        return value
+    name = value.dtype.name
+    return value.astype(np.uint8 if name[0] == "u" else np.int8) if name in NARROW_TYPES else value
+
+
 def named_arrays(
     role: str, given: Mapping[str, ArrayLike], declared: Mapping[str, ValueInfo]
 ) -> dict[str, NDArray]:
@@ -80,7 +93,9 @@ def named_arrays(
     for name, value in given.items():
         known = declared.get(name)
         try:
-            arrays[name] = convert(value, role == "output", known.dtype if known else None)
+            writes = role == "output"
+            source = value if writes else _in_bytes(value)
+            arrays[name] = convert(source, writes, known.dtype if known else None)
         except Error as error:
             expected = f", which the model declares as {known.type}" if known else ""
             raise type(error)(f"{role} '{name}'{expected}: {error}") from None
@@ -111,8 +126,8 @@ class Model:
     def with_outputs(self, names: Sequence[str]) -> "Model":
         """A model that gives these values of the main graph, and computes only what they need.
 
-        They may be outputs or inner values. It ignores the inputs that they do not need, and packs
-        weights of its own.
+        They may be outputs or inner values. It ignores the inputs that they do not need. The two
+        share their weights, and one series of runs.
         """
         return Model(_native.with_outputs(self._model, names))
 

@@ -7,13 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from tenon._cancel import CancelToken
 from tenon._errors import Cancelled, InvalidArgument
 from tenon._model import Model, Source, ValueInfo, load
 from tenon._types import ArrayLike, NumPyArray
 
 _CPU = "CPUExecutionProvider"
-_KEPT_SUBSETS = 4
+_KEPT_SUBSETS = 16
 _ONNX_NAMES = {"f32": "float", "f64": "double", "f16": "float16", "bf16": "bfloat16"} | {
     f"{sign}{bits}": f"{word}{bits}"
     for sign, word in (("i", "int"), ("u", "uint"))
@@ -47,6 +49,9 @@ class SessionOptions:
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     log_severity_level: int = -1
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_profiling: bool = False
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
@@ -64,6 +69,9 @@ class RunOptions:
 
     def __init__(self) -> None:
         self._cancel = CancelToken()
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """It has no effect."""
 
     @property
     def terminate(self) -> bool:
@@ -138,7 +146,7 @@ class InferenceSession:
         options.setdefault("threads", self._options.intra_op_num_threads or None)
         self.model = load(path_or_bytes, **options)
         self._names = [value.name for value in self.model.outputs]
-        # Each subset packs weights of its own.
+        self._scalars = [value.name for value in self.model.inputs if value.shape == ()]
         self._subset = functools.lru_cache(_KEPT_SUBSETS)(self.model.with_outputs)
 
     def run(
@@ -154,6 +162,9 @@ class InferenceSession:
             raise Cancelled("the run's options say to terminate")
         names = list(output_names or self._names)
         cancel = run_options._cancel if isinstance(run_options, RunOptions) else None
+        for name in self._scalars:  # ONNX Runtime takes a vector of one element for a scalar.
+            if isinstance(input_feed, Mapping) and np.shape(input_feed.get(name)) == (1,):
+                input_feed = {**input_feed, name: np.reshape(input_feed[name], ())}
         results = self._model_for(names).run(input_feed, cancel=cancel)
         return [results[name] for name in names]
 
@@ -189,6 +200,12 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         return get_available_providers()
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {_CPU: {}}
+
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back to."""
 
     def set_providers(
         self,

@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 
 import tenon
+from tenon._model import NARROW_TYPES
 from tenon._types import NumPyArray
 
 _LOAD_OPTIONS = frozenset(inspect.signature(tenon.load).parameters)
-
-
-_NARROW_TYPES = ("int4", "uint4", "int2", "uint2")
 
 
 class Outputs(tuple[NumPyArray, ...]):
@@ -41,16 +39,10 @@ def _source_of(model: Any) -> Any:
     return model.SerializeToString() if hasattr(model, "SerializeToString") else model
 
 
-def _in_bytes(value: Any) -> Any:
-    """The interface has narrow integers in the dtypes of ml_dtypes, and Tenon has them in bytes."""
-    if not isinstance(value, np.ndarray) or value.dtype.name not in _NARROW_TYPES:
-        return value
-    return value.astype(np.uint8 if value.dtype.name.startswith("u") else np.int8)
-
-
 def _as_declared(array: NumPyArray, declared: tenon.ValueInfo) -> NumPyArray:
+    """The interface has narrow integers in the dtypes of ml_dtypes, and Tenon has them in bytes."""
     name = declared.type.partition("[")[0]
-    if name not in _NARROW_TYPES:
+    if name not in NARROW_TYPES:
         return array
     return array.astype(getattr(importlib.import_module("ml_dtypes"), name))
 
@@ -63,8 +55,7 @@ class BackendRep:
 
     def run(self, inputs: Any, **ignored: Any) -> Outputs:
         """The outputs for a dict of inputs, a list in the graph's order, or the only one."""
-        given = _by_name([value.name for value in self.model.inputs], inputs)
-        named = self.model.run({name: _in_bytes(value) for name, value in given.items()})
+        named = self.model.run(_by_name([value.name for value in self.model.inputs], inputs))
         named |= {each.name: _as_declared(named[each.name], each) for each in self.model.outputs}
         outputs = Outputs(named[value.name] for value in self.model.outputs)
         outputs.named = named

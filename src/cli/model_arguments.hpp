@@ -8,6 +8,9 @@ namespace tenon::cli {
 /// The model's path and the options that choose how it runs, which most commands share.
 class ModelArguments {
  public:
+  /// Commands that compare runs need a seed even if none is given.
+  explicit ModelArguments(std::optional<int> seed = 0) : seed_(seed) {}
+
   void declare(const Arguments& arguments, const std::string& what = "The ONNX model");
 
   const std::string& path() const { return path_; }
@@ -26,7 +29,7 @@ class ModelArguments {
   std::optional<int> threads_;
   std::string backend_;
   std::string tuning_;
-  int seed_ = 0;
+  std::optional<int> seed_;
   std::string precision_ = "f32";
   std::vector<std::string> keep_f32_;
   bool no_winograd_ = false;

@@ -152,17 +152,30 @@ void Constant::sign(Signature& signature) const {
   }
 }
 
-ConstantPointer ConstantTable::intern(ConstantPointer constant) {
-  Signature signature;
-  constant->sign(signature);
-  std::weak_ptr<Constant>& entry = constants_[{signature.words().begin(), signature.words().end()}];
-  if (ConstantPointer known = entry.lock()) return known;
-  entry = constant;
-  return constant;
+Constant::Table& Constant::table() {
+  // It is never destroyed, since constants may outlive it at exit.
+  static auto& table = *new Table;
+  return table;
 }
 
-void ConstantTable::prune() {
-  std::erase_if(constants_, [](const auto& entry) { return entry.second.expired(); });
+Constant::~Constant() {
+  if (!entry_) return;
+  const Lock lock(Guarded::constants);
+  table().erase(*entry_);
+}
+
+ConstantPointer intern(ConstantPointer constant) {
+  Signature signature;
+  constant->sign(signature);
+  std::vector<int64_t> key(signature.words().begin(), signature.words().end());
+  const Lock lock(Guarded::constants);
+  if (constant->entry_) return constant;
+  // One that another thread is destroying still has its entry.
+  for (auto [entry, end] = Constant::table().equal_range(key); entry != end; ++entry) {
+    if (ConstantPointer known = entry->second.lock()) return known;
+  }
+  constant->entry_ = Constant::table().emplace(std::move(key), constant);
+  return constant;
 }
 
 Arrays fold_call(const Op& op, const Arrays& inputs) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <unordered_map>
 
 #include "core/buffer.hpp"
@@ -34,6 +35,7 @@ class Constant {
   explicit Constant(const NDArray& array);
   Constant(const Desc& desc, Source source);
   Constant(const Desc& desc, OpPointer op, std::vector<ConstantPointer> inputs, size_t output);
+  ~Constant();
 
   /// With the layout that `evaluate` gives.
   const Desc& desc() const { return desc_; }
@@ -58,7 +60,10 @@ class Constant {
 
  private:
   using Memo = std::unordered_map<const Constant*, NDArray>;
+  using Table = std::multimap<std::vector<int64_t>, std::weak_ptr<Constant>>;
 
+  friend ConstantPointer intern(ConstantPointer constant);
+  static Table& table();
   NDArray evaluate(Memo& memo) const;
   NDArray compute(Memo& memo) const;
 
@@ -70,21 +75,15 @@ class Constant {
   std::vector<ConstantPointer> inputs_;
   size_t output_ = 0;
   int depth_ = 0;
+  std::optional<Table::iterator> entry_;
   ObjectMutex mutex_;  ///< For the next two. The functions of a model share its weights.
   std::map<Form, std::weak_ptr<std::byte>> forms_;
   std::map<std::string, bool> answers_;
 };
 
-/// Makes equal recipes one Constant, so that the programs of a function share their weights.
-class ConstantTable {
- public:
-  ConstantPointer intern(ConstantPointer constant);
-  /// Forgets the constants that no one holds.
-  void prune();
-
- private:
-  std::map<std::vector<int64_t>, std::weak_ptr<Constant>> constants_;
-};
+/// Makes equal recipes one Constant, so that programs share their weights, also those of different
+/// functions.
+ConstantPointer intern(ConstantPointer constant);
 
 /// Calls an operator as folding does: at once, in f32, and unseen.
 Arrays fold_call(const Op& op, const Arrays& inputs);

@@ -28,7 +28,7 @@ bool Watch::holds() const {
          (storage->leaves() == leaves || std::ranges::none_of(handles, has_new_origin));
 }
 
-Graph::Graph(ConstantTable& table) : table_(table), outer_name_size_(current_label().name.size()) {}
+Graph::Graph() : outer_name_size_(current_label().name.size()) {}
 
 void sign_with_open_places(const Op& op, Signature& signature) {
   signature.add(std::ssize(op.open_attributes()));

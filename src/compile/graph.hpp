@@ -96,7 +96,7 @@ class Graph final : public Tracer {
   /// Gives the array that takes the place of a node's first output, or an undefined one.
   using Rule = FunctionRef<NDArray(Graph& graph, const Node& node)>;
 
-  explicit Graph(ConstantTable& table);
+  Graph();
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
   ~Graph() = default;
@@ -148,7 +148,6 @@ class Graph final : public Tracer {
   void kill_if_unused(Node* first);
   void sweep();
 
-  ConstantTable& table_;
   std::shared_ptr<SizeTable> sizes_ = std::make_shared<SizeTable>();
   std::deque<Value> values_;
   std::deque<Node> nodes_;

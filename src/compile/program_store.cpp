@@ -101,9 +101,8 @@ std::optional<ProgramStore::Fit> ProgramStore::find_outline(const TracedArgument
 }
 
 std::shared_ptr<const Outline> ProgramStore::trace(const TracedArguments& arguments) {
-  constants_.prune();
   const uint64_t generation = tuning::generation();
-  Graph graph(constants_);
+  Graph graph;
   const Arrays inputs = arguments.placeholders(graph);
   const size_t number = traces++;
   std::vector<Dependence> dependences = trace_into(graph, function, inputs);

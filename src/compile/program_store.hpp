@@ -57,8 +57,7 @@ class ProgramStore {
   void remember(Entry entry);
 
   ObjectMutex tracing_;
-  ConstantTable constants_;  ///< Needs `tracing_`, as does the next.
-  int traces_that_read_ = 0;
+  int traces_that_read_ = 0;  ///< Needs `tracing_`.
   std::list<Entry> entries_;  ///< The most recent first. Both need the programs lock.
   std::list<Known> outlines_;
 };

@@ -122,7 +122,7 @@ Arrays Graph::arrays(const std::vector<Value*>& values) {
 }
 
 Value* Graph::value_of(ConstantPointer constant) {
-  constant = table_.intern(std::move(constant));
+  constant = intern(std::move(constant));
   Value*& value = constants_[constant.get()];
   if (value != nullptr) return value;
   value = add_value(constant->desc(), sizes_from(constant->desc().shape));
@@ -173,7 +173,7 @@ Arrays Graph::fold(const Op& op, const std::vector<Value*>& inputs, const Descs&
     if ((is_small && outputs[i].size() <= small_constant) || constant->depth() > longest_recipe) {
       constant = std::make_shared<Constant>(constant->evaluate());
     }
-    results.push_back(lazy_array(table_.intern(std::move(constant))));
+    results.push_back(lazy_array(intern(std::move(constant))));
   }
   return results;
 }

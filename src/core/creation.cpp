@@ -25,6 +25,22 @@ NDArray copies_of(const void* element, const Shape& shape, DType dtype) {
   return copy_of(Desc(shape, dtype).with(Layout{Dims::filled(shape.size(), 0)}), element, dtype);
 }
 
+template <class T>
+NDArray exact_range(T start, T stop, int64_t step) {
+  require(step != 0, "arange: cannot count from ", start, " to ", stop, " in steps of 0");
+  // Unsigned, since the distance may exceed the largest i64.
+  const auto first = static_cast<uint64_t>(start);
+  const auto stride = static_cast<uint64_t>(step);
+  uint64_t count = 0;
+  if (step > 0 && stop > start) count = (stop - first - 1) / stride + 1;
+  if (step < 0 && stop < start) count = (first - stop - 1) / -stride + 1;
+  NDArray array =
+      empty({static_cast<int64_t>(std::min<uint64_t>(count, INT64_MAX))}, dtype_of<T>());
+  auto* const values = static_cast<T*>(elements_of(array).data);
+  for (uint64_t i = 0; i < count; ++i) values[i] = static_cast<T>(first + stride * i);
+  return array;
+}
+
 }  // namespace
 
 NDArray empty(const Shape& shape, DType dtype) { return allocate({shape, dtype}); }
@@ -48,17 +64,11 @@ NDArray detail::repeated(const NDArray& scalar, const Shape& shape) {
 }
 
 NDArray detail::integer_range(int64_t start, int64_t stop, int64_t step) {
-  require(step != 0, "arange: cannot count from ", start, " to ", stop, " in steps of 0");
-  // Unsigned, since the distance may exceed the largest i64.
-  const auto first = static_cast<uint64_t>(start);
-  const auto stride = static_cast<uint64_t>(step);
-  uint64_t count = 0;
-  if (step > 0 && stop > start) count = (stop - first - 1) / stride + 1;
-  if (step < 0 && stop < start) count = (first - stop - 1) / -stride + 1;
-  NDArray array = empty({static_cast<int64_t>(std::min<uint64_t>(count, INT64_MAX))}, DType::i64);
-  auto* const values = static_cast<int64_t*>(elements_of(array).data);
-  for (uint64_t i = 0; i < count; ++i) values[i] = static_cast<int64_t>(first + stride * i);
-  return array;
+  return exact_range(start, stop, step);
+}
+
+NDArray detail::unsigned_range(uint64_t start, uint64_t stop, int64_t step) {
+  return exact_range(start, stop, step);
 }
 
 NDArray zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }

@@ -18,6 +18,7 @@ enum class Guarded : uint8_t {
   storage,  ///< One of several, chosen by the storage's address.
   growth,
   pool,
+  constants,
   settings,
 };
 

@@ -1,6 +1,9 @@
 #include "onnx/draws.hpp"
 
+#include <unistd.h>
+
 #include <bit>
+#include <random>
 #include <utility>
 
 #include "tenon/creation.hpp"
@@ -35,15 +38,19 @@ Step drawing_step(const Step& user, int64_t number) {
   return step;
 }
 
-RunDraws::RunDraws(uint64_t seed, bool is_chosen, uint64_t run)
-    : seed_(seed), is_chosen_(is_chosen), run_(run), outer_(std::exchange(current_draws, this)) {}
+Series::Series(std::optional<uint64_t> chosen)
+    : seed(chosen ? *chosen : std::random_device()()), is_chosen(chosen.has_value()) {}
+
+RunDraws::RunDraws(const Series& series, uint64_t run)
+    : series_(series), run_(run), outer_(std::exchange(current_draws, this)) {}
 
 RunDraws::~RunDraws() { current_draws = outer_; }
 
 uint64_t RunDraws::next(const NodeAttributes& step) {
-  uint64_t key = seed_;
+  // Workers that were forked after the model was loaded must not draw alike.
+  uint64_t key = series_.is_chosen ? series_.seed : Generator(series_.seed, ::getpid()).draw();
   // Dropout's seed is an integer, and that of the others a float.
-  if (const AttributeValue* own = step.find("seed"); own != nullptr && !is_chosen_)
+  if (const AttributeValue* own = step.find("seed"); own != nullptr && !series_.is_chosen)
     key = own->kind == AttributeValue::integer ? step.integer("seed")
                                                : std::bit_cast<int64_t>(step.real("seed"));
   const int64_t number = step.integer("number");

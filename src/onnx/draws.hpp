@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 
 #include "onnx/program.hpp"
@@ -15,11 +16,20 @@ bool needs_draw(const Program& program, const Step& step);
 /// The step that makes the draws of `user`. No two may have the same `number`.
 Step drawing_step(const Step& user, int64_t number);
 
+/// The runs of a model. Their count is all that tells their random numbers apart.
+struct Series {
+  /// Without a seed it gets one from the system.
+  explicit Series(std::optional<uint64_t> chosen);
+
+  uint64_t seed;
+  bool is_chosen;  ///< Otherwise a node that names a seed keeps to it.
+  std::atomic<uint64_t> runs = 0;
+};
+
 /// Gives out the draws of one run of a model on this thread, for as long as it lives.
 class RunDraws {
  public:
-  /// A node that names a seed keeps to it unless `is_chosen`, which says that the user gave `seed`.
-  RunDraws(uint64_t seed, bool is_chosen, uint64_t run);
+  RunDraws(const Series& series, uint64_t run);
   RunDraws(const RunDraws&) = delete;
   RunDraws& operator=(const RunDraws&) = delete;
   ~RunDraws();
@@ -28,8 +38,7 @@ class RunDraws {
   uint64_t next(const NodeAttributes& step);
 
  private:
-  uint64_t seed_;
-  bool is_chosen_;
+  const Series& series_;
   uint64_t run_;
   std::map<int64_t, uint64_t> taken_;  ///< By the step's number.
   RunDraws* outer_;

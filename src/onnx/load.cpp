@@ -94,7 +94,8 @@ Model load(std::string_view bytes, const std::string& label, Weights weights,
     }
     mark_f32_steps(*program, options.keep_f32);
     const auto whole = std::make_shared<const Planned>(describe(file, {}), std::move(program));
-    return detail::ModelState::model_of(whole, whole, settings, options.seed);
+    return detail::ModelState::model_of(whole, whole, settings,
+                                        std::make_shared<Series>(options.seed));
   });
 }
 

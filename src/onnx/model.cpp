@@ -99,14 +99,20 @@ NDArray copy_without_gradient(const NDArray& result) {
   return compile([](const Arrays& inputs) { return inputs; })({result})[0];
 }
 
-// `run` counts the model's runs, which is all that tells their random numbers apart.
 Arrays run_in_segments(const detail::ModelState& state, uint64_t run, const Arrays& inputs,
                        const Arrays& targets, const onnx::SegmentObserver& observer = {}) {
   const Scope scope(state.settings);
-  const onnx::RunDraws draws(state.seed, state.chosen_seed.has_value(), run);
+  const onnx::RunDraws draws(*state.series, run);
   const onnx::Program& program = *state.part->program;
-  Arrays results =
-      arrays_of(onnx::run_block(program, program.main, onnx::items_of(inputs), observer));
+  Arrays results;
+  for (const onnx::Item& item :
+       onnx::run_block(program, program.main, onnx::items_of(inputs), observer)) {
+    if (!item.array.defined()) {
+      fail<Unsupported>({"the output ", quote(state.part->info.outputs[results.size()].name),
+                         " is a sequence or an empty optional, but a model can give only arrays"});
+    }
+    results.push_back(item.array);
+  }
   // Every check and copy comes before the first write, since a target may also be an input.
   for (size_t output = 0; output < results.size(); ++output) {
     if (!state.part->fresh_outputs[output])
@@ -156,7 +162,7 @@ NamedArrays Model::run(const NamedArrays& inputs, const NamedArrays& outputs) co
     const Compiled* const function = single_function(*state_->part->program);
     Arrays results = function != nullptr
                          ? function->run(arrays, targets)
-                         : run_in_segments(*state_, state_->runs++, arrays, targets);
+                         : run_in_segments(*state_, state_->series->runs++, arrays, targets);
     NamedArrays named;
     for (size_t output = 0; output < results.size(); ++output) {
       named[declared.outputs[output].name] = std::move(results[output]);

@@ -1,7 +1,6 @@
 #include "onnx/model_state.hpp"
 
 #include <algorithm>
-#include <random>
 
 #include "onnx/segments.hpp"
 
@@ -16,18 +15,18 @@ onnx::Planned::Planned(ModelInfo described, std::unique_ptr<Program> lowered)
 
 Model detail::ModelState::model_of(std::shared_ptr<const onnx::Planned> whole,
                                    std::shared_ptr<const onnx::Planned> part,
-                                   const Settings& settings, std::optional<uint64_t> seed) {
+                                   const Settings& settings, std::shared_ptr<onnx::Series> series) {
   const auto state = std::make_shared<ModelState>();
   state->whole = std::move(whole);
   state->part = std::move(part);
   state->settings = settings;
-  state->chosen_seed = seed;
-  state->seed = seed ? *seed : std::random_device()();
+  state->series = std::move(series);
   return Model(state);
 }
 
 Model Model::with_seed(uint64_t seed) const {
-  return detail::ModelState::model_of(state_->whole, state_->part, state_->settings, seed);
+  return detail::ModelState::model_of(state_->whole, state_->part, state_->settings,
+                                      std::make_shared<onnx::Series>(seed));
 }
 
 Model Model::with_outputs(const std::vector<std::string>& names) const {
@@ -57,7 +56,7 @@ Model Model::with_outputs(const std::vector<std::string>& names) const {
   }
   auto part = std::make_shared<const onnx::Planned>(std::move(described), std::move(program));
   return detail::ModelState::model_of(state_->whole, std::move(part), state_->settings,
-                                      state_->chosen_seed);
+                                      state_->series);
 }
 
 }  // namespace tenon

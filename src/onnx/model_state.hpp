@@ -1,7 +1,6 @@
 #pragma once
 
-#include <atomic>
-
+#include "onnx/draws.hpp"
 #include "onnx/program.hpp"
 
 namespace tenon {
@@ -20,17 +19,14 @@ struct Planned {
 }  // namespace onnx
 
 struct detail::ModelState {
-  /// A model with no runs yet. Without a seed it gets one from the system.
   static Model model_of(std::shared_ptr<const onnx::Planned> whole,
                         std::shared_ptr<const onnx::Planned> part, const Settings& settings,
-                        std::optional<uint64_t> seed);
+                        std::shared_ptr<onnx::Series> series);
 
   std::shared_ptr<const onnx::Planned> whole;  ///< As the file has it.
   std::shared_ptr<const onnx::Planned> part;   ///< What runs.
   Settings settings;
-  std::optional<uint64_t> chosen_seed;
-  uint64_t seed = 0;
-  mutable std::atomic<uint64_t> runs = 0;
+  std::shared_ptr<onnx::Series> series;
 };
 
 }  // namespace tenon

@@ -143,6 +143,8 @@ TEST_F(Tool, RunGivesInnerValuesAndTakesASeed) {
   };
   EXPECT_EQ(mean("1"), mean("1"));
   EXPECT_NE(mean("1"), mean("2"));
+  EXPECT_NE(json("run noise.onnx")["outputs"], json("run noise.onnx")["outputs"]);
+  text("check noise.onnx");
 }
 
 TEST_F(Tool, FailureNamesTheCauseAndWritesNothing) {

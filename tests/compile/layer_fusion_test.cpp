@@ -21,6 +21,17 @@ class LayerFusion : public ::testing::Test {
   const NDArray matrix = seeded({17, 17}, 8);
 };
 
+TEST_F(LayerFusion, ALayerOnHalvesKeepsItsActivation) {
+  const NDArray halves = seeded({256, 256}, 9, DType::f16);
+  const auto layer = [&](const char* activation) {
+    return [&, activation](const Arrays& in) {
+      return call("linear", {in[0], halves.astype(DType::f32)}, {{"activation", activation}})[0];
+    };
+  };
+  EXPECT_EQ(steps_of(layer("none"), {seeded({2, 256}, 1)}), "block_linear");
+  EXPECT_EQ(steps_of(layer("relu"), {seeded({2, 256}, 1)}), "linear");
+}
+
 TEST_F(LayerFusion, NormResidualAndActivationJoinTheConvolution) {
   const auto block = [&](const Arrays& in) { return relu(normalize(convolve(in[0])) + in[0]); };
   EXPECT_EQ(steps_of(block, {x}), "conv");

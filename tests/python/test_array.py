@@ -40,6 +40,8 @@ def test_values_keep_their_precision(value, dtype, expected):
 def test_creation():
     assert tenon.arange(3).tolist() == [0, 1, 2]
     assert tenon.arange(5, 0, -2, "i32").tolist() == [5, 3, 1]
+    for bounds in ((2**63 - 1, 2**63 + 2, 1), (2**64 - 1, 0, -(2**62)), (2, -1, -1)):
+        assert tenon.arange(*bounds, "u64").tolist() == list(range(*bounds))
     assert tenon.full(2, 2**62 + 1, "i64").tolist() == [2**62 + 1] * 2
     assert tenon.ones(()).item() == 1
     assert tenon.empty((0, 3)).numpy().shape == (0, 3)

@@ -2,6 +2,7 @@
 
 import threading
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
@@ -49,6 +50,40 @@ def test_inner_values_inputs_and_weights_have_names(file):
     for names, words in ((["ghost"], "no value 'ghost'"), ([], "at least one")):
         with pytest.raises(tenon.InvalidArgument, match=words):
             part.with_outputs(names)
+
+
+def test_parts_share_their_packed_weights():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        g (float[32, 512] x) => (y, z) { y = MatMul(x, w) z = Sin(y) }""")
+    weight = np.random.default_rng(0).random((512, 512), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    session, x = tenon.InferenceSession(model.SerializeToString()), {"x": weight[:32]}
+    before = tenon.memory_stats().packed_bytes
+    y, _ = session.run(None, x)
+    packed = tenon.memory_stats().packed_bytes
+    assert packed > before
+    assert_array_equal(session.run(["y"], x)[0], y)
+    assert tenon.memory_stats().packed_bytes == packed
+
+
+def test_a_session_takes_narrow_integers_and_a_vector_for_a_scalar():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        g (int4[2] q, float scale) => (y) { y = DequantizeLinear(q, scale) }""")
+    inputs = {"q": np.array([-8, 3], ml_dtypes.int4), "scale": np.float32([2])}
+    assert tenon.InferenceSession(model.SerializeToString()).run(None, inputs)[0].tolist() == [
+        -16,
+        6,
+    ]
+
+
+def test_a_sequence_cannot_be_asked_for():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        g (float[2] x) => (y) { rows = SplitToSequence(x) y = SequenceLength(rows) }""")
+    with pytest.raises(tenon.Unsupported, match="'rows' is a sequence"):
+        tenon.InferenceSession(model.SerializeToString()).run(["rows"], {"x": [1, 2]})
 
 
 def test_a_part_outlives_its_model(file):

@@ -178,7 +178,7 @@ class Run : public Command {
     return destinations;
   }
 
-  ModelArguments model_;
+  ModelArguments model_{std::nullopt};
   InputArguments inputs_;
   std::vector<std::string> files_;
   std::string folder_;

@@ -72,8 +72,9 @@ std::optional<BlockWeight> in_blocks(const BytesInBlocks& weight, bool takes_row
   if (weight.block == 0 && !takes_rows_of_bytes) return {};
   const bool is_narrow = has_four_bits(weight.values);
   if (weight.block == 0 && !is_narrow) return {};
-  const int64_t block = weight.block != 0 ? weight.block : block_of_rows;
   const int64_t terms = weight.values.size(1);
+  const auto whole_row = static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(terms, 16)));
+  const int64_t block = std::min(weight.block != 0 ? weight.block : block_of_rows, whole_row);
   const Shape grid{weight.values.size(0), ceil_div(terms, block)};
   // Codes are unsigned, and signed ones are moved to the format's middle.
   const int middle = weight.values.dtype() == DType::u8 ? 0 : is_narrow ? 8 : 128;
@@ -123,7 +124,7 @@ NDArray block_layers(Graph& graph, const Node& node) {
   const bool is_matmul = node.op->is(Matmul::names);
   const bool picks_rows =
       gather != nullptr && normalize_axis(gather->axis, node.inputs[0]->desc.rank()) == 0;
-  if (!picks_rows && !is_matmul && !node.op->is(Linear::names)) return {};
+  if (!picks_rows && !is_matmul && !(node.op->is(Linear::names) && is_bare_layer(&node))) return {};
   const Value* matrix = node.inputs[picks_rows ? 0 : 1];
   if (!matrix->constant || matrix->desc.size() <= small_constant ||
       matrix->desc.dtype == DType::f64)

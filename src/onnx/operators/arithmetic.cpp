@@ -126,10 +126,11 @@ NDArray import_expm1(const Call& call) {
   return where(less(abs(x), 1), 2 * half / (1 - half), exp(x) - 1).astype(call[0].dtype());
 }
 
-// An integer that does not fit wraps. A float is rounded, and then gives 0, as in ONNX's reference.
+// An integer that does not fit wraps. A float is rounded as in ONNX Runtime, and then gives 0 if it
+// does not fit, as ONNX's tests require.
 NDArray narrow_cast(const NDArray& x, const NarrowType& type) {
   if (!is_floating(x.dtype())) return type.wrapped(x);
-  const NDArray whole = round(x);
+  const NDArray whole = sign(x.astype(DType::f64)) * floor(abs(x.astype(DType::f64)) + 0.5);
   return where(equal(clip(whole, {type.lowest(), type.highest()}), whole), whole, 0)
       .astype(type.held);
 }

@@ -136,6 +136,9 @@ Arrays import_multi_head_attention(const Call& call) {
     first = last;
   }
   Heads heads{parts[0], parts[1], parts[2]};
+  if (call.node.flag("unidirectional") && heads.queries() != 1 && heads.queries() != heads.keys())
+    fail({"unidirectional needs a new key for each query, but there are ", heads.keys(), " for ",
+          heads.queries()});
   if (call.has(6)) {
     heads.key = concat({call[6], heads.key}, 2);
     heads.value = concat({call[7], heads.value}, 2);
@@ -157,6 +160,8 @@ NDArray import_rotary_at_positions(const Call& call) {
   const NDArray positions =
       call[1].rank() == 2 ? call[1] : unsqueeze(positions_of(x, -2) + reshape(call[1], {}), {0});
   const int64_t width = call.node.integer("rotary_embedding_dim", 0);
+  if (width > 0 && call[2].size(1) != width / 2)
+    fail({"the cache has ", call[2].size(1), " angles for ", width / 2, " pairs"});
   const int64_t heads = call.node.integer("num_heads", 0);
   return rotated(call, gather(call[2], positions), gather(call[3], positions),
                  heads > 0 ? heads : x.size(-1) / std::max<int64_t>(2 * call[2].size(1), 1), width);
@@ -171,12 +176,17 @@ class GroupQuery {
     const Size total = call.size(6);
     stored_ = call.has(3) ? sized::size(call[3], 2) : 0;
     room_ = std::max(total, stored_);
+    // A layer that shares another's cache brings no keys of its own.
+    const Size added = call.has(1) ? sized::size(call[1], 1) : queries;
+    only_reads_ = added != queries;
+    if (only_reads_ && (added != 0 || total > stored_))
+      fail({"it has ", added, " new keys and ", stored_, " past ones for ", queries, " queries"});
     // A first call has no past keys, and its items may end early. In later ones all queries count.
     Sizes ends;
     for (const Size& last : call.sizes(5)) {
       if (last < 0 || last >= room_ || (total != queries && last + 1 < queries) ||
-          last + 1 > stored_ + queries)
-        fail({"seqlens_k is ", last, ", with ", stored_, " past keys and ", queries, " new ones"});
+          last + 1 > stored_ + added)
+        fail({"seqlens_k is ", last, ", with ", stored_, " past keys and ", added, " new ones"});
       ends.push_back(last + 1);
     }
     if (sized::size(call[0], 0) != std::ssize(ends))
@@ -188,6 +198,10 @@ class GroupQuery {
               : total == queries ? zeros({1}, DType::i64)
                                  : ends_ - scalar_of(queries);
     positions_ = unsqueeze(starts_, {1}) + sized::arange(queries);
+    // A first call takes only the first of the positions that it is given, and counts on.
+    rotations_ = !call.has(9)       ? positions_
+                 : total == queries ? positions_ + select(flatten(call[9], 0), 0, 0)
+                                    : call[9];
   }
 
   Arrays results() const {
@@ -199,9 +213,10 @@ class GroupQuery {
     const Arrays parts =
         call_.has(1) ? Arrays{call_[0], call_[1], call_[2]}
                      : split(call_[0], {count * size, key_count * size, key_count * size}, 2);
-    Heads heads{prepared(parts[0], count, 14, "q_norm_epsilon"),
-                cached(3, prepared(parts[1], key_count, 15, "k_norm_epsilon")),
-                cached(4, heads_first(parts[2], key_count))};
+    Heads heads{
+        prepared(parts[0], count, 14, "q_norm_epsilon"),
+        only_reads_ ? call_[3] : cached(3, prepared(parts[1], key_count, 15, "k_norm_epsilon")),
+        only_reads_ ? call_[4] : cached(4, heads_first(parts[2], key_count))};
     Arrays outputs{{}, heads.key, heads.value};
     const bool has_sink = call_.has(11) || node_.integer("smooth_softmax", 0) == 1;
     const bool is_plain = only_appends_ && !has_sink && node_.flag("causal", true);
@@ -221,7 +236,7 @@ class GroupQuery {
       x = rms_norm(x, call_[norm], {-1, node_.real(epsilon, node_.real("qk_norm_epsilon", 1e-6F))});
     if (!node_.flag("do_rotary")) return swap_axes(x, 1, 2);
     const auto factors = [&](size_t cache) {
-      return unsqueeze(gather(call_[cache], call_.has(9) ? call_[9] : positions_), {2});
+      return unsqueeze(gather(call_[cache], rotations_), {2});
     };
     return swap_axes(
         rotary_embedding(x, factors(7), factors(8), {node_.flag("rotary_interleaved")}), 1, 2);
@@ -279,9 +294,11 @@ class GroupQuery {
   Size room_;    ///< Those of the present.
   /// Whether every item has all the past rows and all the new ones, as is usual.
   bool only_appends_ = false;
+  bool only_reads_ = false;
   NDArray starts_;     ///< [B or 1], where each item's new rows go.
   NDArray ends_;       ///< [B], how many keys each then has.
   NDArray positions_;  ///< [B or 1, L], of the queries.
+  NDArray rotations_;  ///< Likewise, the rows of the rotary caches.
 };
 
 Arrays import_group_query_attention(const Call& call) { return GroupQuery(call).results(); }

@@ -95,21 +95,25 @@ Arrays import_dynamic_quantize(const Call& call) {
   return {values, scale, zero_point};
 }
 
-/// The numbers that an input stands for, with the scale and the zero point that follow it.
-NDArray numbers(const Call& call, size_t input, int axis = 1) {
+/// The numbers that bytes stand for, with the scale and the zero point that follow `input`.
+NDArray numbers_of(const NDArray& bytes, const Call& call, size_t input, int axis = 1) {
   const NDArray scale = call[input + 1].astype(DType::f32);
   if (scale.rank() <= 1) {
     // Either may have one value where the other has one for each channel.
     const NDArray zero_point = call.optional(input + 2);
     if (!zero_point.defined() || zero_point.size() == scale.size()) {
-      return dequantize_affine(call[input], scale, zero_point, {axis});
+      return dequantize_affine(bytes, scale, zero_point, {axis});
     }
     const Shape& shape = scale.size() == 1 ? zero_point.shape() : scale.shape();
-    return dequantize_affine(call[input], broadcast_to(scale, shape),
-                             broadcast_to(zero_point, shape), {axis});
+    return dequantize_affine(bytes, broadcast_to(scale, shape), broadcast_to(zero_point, shape),
+                             {axis});
   }
-  const NDArray values = call[input].astype(DType::f32);
+  const NDArray values = bytes.astype(DType::f32);
   return (call.has(input + 2) ? values - call[input + 2].astype(DType::f32) : values) * scale;
+}
+
+NDArray numbers(const Call& call, size_t input, int axis = 1) {
+  return numbers_of(call[input], call, input, axis);
 }
 
 /// Quantises with the scale at `input` and the zero point after it, by default to `dtype`.
@@ -125,10 +129,26 @@ NDArray step_of_sums(const Call& call) {
   return call[1].astype(DType::f32) * call[4].astype(DType::f32);
 }
 
+// Applies a layer that wants its channels second to an image that may have them last.
+template <class Layer>
+NDArray on_image(const NDArray& image, bool has_channels_last, const Layer& layer) {
+  if (!has_channels_last) return layer(image);
+  check_rank(image, "the input", 3);
+  Dims there, back;
+  for (int64_t axis = 0, last = static_cast<int64_t>(image.rank()) - 1; axis <= last; ++axis) {
+    there.push_back(axis == 0 ? 0 : axis == 1 ? last : axis - 1);
+    back.push_back(axis == 0 ? 0 : axis == last ? 1 : axis + 1);
+  }
+  return transpose(layer(transpose(image, there)), back);
+}
+
+// ONNX Runtime's own form of it has `channels_last`.
 NDArray import_qlinear_conv(const Call& call) {
   const NDArray bias = call.has(8) ? call[8].astype(DType::f32) * step_of_sums(call) : NDArray();
-  const NDArray y = convolved(call.node, "conv", {numbers(call, 0), numbers(call, 3, 0), bias});
-  return result(call, y, 6, DType::u8);
+  return on_image(call[0], call.node.flag("channels_last"), [&](const NDArray& x) {
+    const Arrays inputs{numbers_of(x, call, 0), numbers(call, 3, 0), bias};
+    return result(call, convolved(call.node, "conv", inputs), 6, DType::u8);
+  });
 }
 
 NDArray import_qlinear_matmul(const Call& call) {
@@ -197,8 +217,17 @@ NDArray import_qlinear_where(const Call& call) {
   return result(call, where(call[0], numbers(call, 1), numbers(call, 4)), 7, call[1].dtype());
 }
 
-std::string refuse_channels_last(const NodeAttributes& node) {
-  return node.flag("channels_last") ? "with channels_last" : refuse_window(node);
+template <bool is_global>
+NDArray import_qlinear_average(const Call& call) {
+  return on_image(call[0], call.node.flag("channels_last"), [&](const NDArray& bytes) {
+    const NDArray x = numbers_of(bytes, call, 0);
+    return of_one(call, is_global ? global_avg_pool(x) : pooled(call.node, "avg_pool", x)[0]);
+  });
+}
+
+NDArray import_nhwc_max_pool(const Call& call) {
+  return on_image(call[0], true,
+                  [&](const NDArray& x) { return pooled(call.node, "max_pool", x)[0]; });
 }
 
 constexpr Operator quantization_table[] = {
@@ -214,18 +243,14 @@ constexpr Operator quantization_table[] = {
      {.refusal = refuse_others<dequantized_type>}},
     {"com.microsoft.DynamicQuantizeMatMul", import_dynamic_matmul},
     {"com.microsoft.MatMulIntegerToFloat", import_matmul_integer_to_float},
+    {"com.microsoft.NhwcMaxPool", import_nhwc_max_pool, {.refusal = refuse_window}},
     {"com.microsoft.QGemm", import_qgemm},
     {"com.microsoft.QLinearAdd",
      [](const Call& call) { return of_two(call, numbers(call, 0) + numbers(call, 3)); }},
-    {"com.microsoft.QLinearAveragePool",
-     [](const Call& call) {
-       return of_one(call, pooled(call.node, "avg_pool", numbers(call, 0))[0]);
-     },
-     {.refusal = refuse_channels_last}},
+    {"com.microsoft.QLinearAveragePool", import_qlinear_average<false>, {.refusal = refuse_window}},
     {"com.microsoft.QLinearConcat", import_qlinear_concat},
-    {"com.microsoft.QLinearGlobalAveragePool",
-     [](const Call& call) { return of_one(call, global_avg_pool(numbers(call, 0))); },
-     {.refusal = refuse_channels_last}},
+    {"com.microsoft.QLinearConv", import_qlinear_conv, {.refusal = refuse_window}},
+    {"com.microsoft.QLinearGlobalAveragePool", import_qlinear_average<true>},
     {"com.microsoft.QLinearLeakyRelu",
      [](const Call& call) {
        return of_one(call, leaky_relu(numbers(call, 0), call.node.real("alpha", 0.01)));

@@ -53,9 +53,13 @@ NDArray import_stft(const Call& call) {
           " apart"});
   const NDArray starts = sized::arange((samples - length) / step + 1) * scalar_of(step);
   NDArray frames = gather(signal, unsqueeze(starts, {1}) + sized::arange(length), 1);
+  if (call.has(2) && sized::size(call[2]) != length)
+    fail({"the window ", call[2].shape(), " does not suit frames of ", length});
   if (call.has(2)) frames = frames * sized::reshape(call[2], {length, 1});
-  const bool is_onesided = call.node.flag("onesided", true) && sized::size(signal, 2) == 1;
-  return off_the_real_axis(dft(frames, {.onesided = is_onesided}), frames);
+  const bool is_onesided = call.node.flag("onesided", true);
+  const NDArray spectra = dft(frames, {.onesided = is_onesided && sized::size(signal, 2) == 1});
+  return off_the_real_axis(sized::slice(spectra, 2, 0, is_onesided ? length / 2 + 1 : length),
+                           frames);
 }
 
 // Each band is a triangle between whole bins, from the peak before it to the one after.

@@ -56,6 +56,23 @@ def test_casts_wrap_and_follow_a_type_through_views(dtype):
     calls_of(nodes, {"x": np.arange(-20, 21, dtype=np.int32)}, {"w": integers(dtype, 3, 1)})
 
 
+@pytest.mark.parametrize("dtype", FOUR_BITS)
+def test_casts_of_floats_round(dtype):
+    there = node("Cast", ["x"], ["q"], to=sweep.element_type(dtype))
+    x = np.float32([0, 0.4, 0.5, 0.6, 1.5, 2.5, 6.5, 7.2])
+    calls_of([there, node("Cast", ["q"], ["y"], to=6)], {"x": x}, {})
+
+
+def test_a_block_may_be_far_longer_than_its_row():
+    weights = {"w": integers(FOUR_BITS[0], 40, 21), "scale": np.ones((1, 21), np.float32)}
+    nodes = [
+        node("DequantizeLinear", ["w", "scale"], ["wide"], axis=0, block_size=2**30),
+        node("MatMul", ["x", "wide"], ["y"]),
+    ]
+    x = RANDOM.standard_normal((2, 40), np.float32)
+    assert calls_of(nodes, {"x": x}, weights) == ["block_linear"]
+
+
 @pytest.mark.parametrize("has_zero_points", [False, True])
 @pytest.mark.parametrize(
     ("dtype", "grid", "options"),

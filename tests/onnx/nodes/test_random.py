@@ -1,5 +1,7 @@
 """Random nodes follow their distributions, draw anew in each run, and keep to a seed."""
 
+import multiprocessing
+
 import numpy as np
 import pytest
 import tenon
@@ -67,7 +69,20 @@ def test_nodes_and_trips_draw_apart_and_a_part_draws_as_the_whole():
     model = load(lines.replace("three, )", 'three, "")'), "a, b, c", seed=3)
     a, b, c = model.run(X).values()
     assert len({row.tobytes() for row in (a, b, *c)}) == 5
-    assert series(model.with_outputs(["b"]), "b")[0] == b.tobytes()
+    whole, part = series(model.with_seed(3), "b"), model.with_outputs(["b"])
+    assert whole == [b.tobytes(), part.run(X)["b"].tobytes()]
+
+
+def test_forked_workers_draw_apart():
+    model = load("y = RandomNormalLike(x)")
+    context = multiprocessing.get_context("fork")
+    results = context.SimpleQueue()
+    for _ in range(2):
+        worker = context.Process(target=lambda: results.put(float(model.run(X)["y"][0])))
+        worker.start()
+        worker.join()
+        assert worker.exitcode == 0
+    assert results.get() != results.get()
 
 
 def test_noise_is_compiled_with_the_nodes_around_it_for_every_size():

@@ -135,10 +135,12 @@ def attention():
     )
 
 
-def group_query(queries, stored, ends, *more, packed=False, **options):
+def group_query(queries, stored, ends, *more, packed=False, shares=False, **options):
     """Four heads of 16 on two. `stored` rows are past, and each item then has `ends` keys."""
     items = len(ends)
     new = [X(items, queries, width, low=-1, high=1) for width in (64, 32, 32)]
+    if shares:
+        new[1:] = [Fed(np.zeros((items, 0, 32), np.float32))] * 2
     if packed:
         new = [X(items, queries, 128, low=-1, high=1), None, None]
     past = [None if stored is None else X(items, 2, stored, 16, low=-1, high=1)] * 2
@@ -163,6 +165,9 @@ def grouped_attention():
         yield group_query(*sizes, *caches, packed=True, do_rotary=1, local_window_size=3)
     yield group_query(3, 6, [9], *caches, do_rotary=1, rotary_interleaved=1).of(F32, F16)
     yield group_query(1, 6, [7, 7], *caches, Fed(np.array([[3], [11]])), do_rotary=1)
+    yield group_query(3, None, [3], *caches, Fed(np.array([[5, 9, 2]])), do_rotary=1)
+    for queries in (1, 3):
+        yield group_query(queries, 6, [6], *caches, shares=True, do_rotary=1)
     yield group_query(3, 6, [9], softcap=0.5, scale=0.4)
     yield group_query(3, 6, [9], None, None, None, X(1, 4, 3, 9))
     yield group_query(3, 6, [9], None, None, None, None, W(4))

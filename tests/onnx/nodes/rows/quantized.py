@@ -112,6 +112,10 @@ def microsoft():
         node("QLinearSoftmax", *x, f32(1 / 256), Of(0, False), opset=13, axis=-1),
         node("QLinearAveragePool", *image, *result, kernel_shape=[2, 2]),
         node("QLinearGlobalAveragePool", *image, *result),
+        node("QLinearAveragePool", *image, *result, kernel_shape=[2, 2], channels_last=1),
+        node("QLinearGlobalAveragePool", *image, *result, channels_last=1),
+        node("QLinearConv", *image, *grid(W(4, 5, 2, 2), 0.03125), *result, channels_last=1),
+        node("NhwcMaxPool", image[0], kernel_shape=[2, 2], pads=[1, 0, 0, 1]),
         node("QGemm", *x, weight, f32(0.5), np.int8(0), i32([1, 2, 3, 4, 50]), *result, alpha=0.5),
         node("MatMulIntegerToFloat", x[0], weight, f32(0.25), f32(0.5), ZERO, None, As(F32, W(5))),
     ):

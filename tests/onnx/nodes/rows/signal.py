@@ -50,6 +50,8 @@ def fourier():
         node("STFT", lambda n, _: X(2, 8 + 3 * n), 3, None, 8),
         lambda x, *_: as_pairs(np.fft.rfft(frames_of(x.astype(F64), 3, 8))).astype(F32),
     )
+    # The standard forbids one side of a complex signal, but ONNX Runtime gives it.
+    yield node("STFT", X(N, 9, 2), 2, None, 4).of(F32).never_empty()
     sizes = [Of(size, is_fed=False) for size in (23, 400, 16000)]
     yield node("MelWeightMatrix", *sizes, f32(20), f32(7600))
     yield node("MelWeightMatrix", 8, 16, 8192, f32(0), f32(4096), output_datatype=11)
