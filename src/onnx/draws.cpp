@@ -1,7 +1,5 @@
 #include "onnx/draws.hpp"
 
-#include <unistd.h>
-
 #include <bit>
 #include <random>
 #include <utility>
@@ -38,21 +36,22 @@ Step drawing_step(const Step& user, int64_t number) {
   return step;
 }
 
-Series::Series(std::optional<uint64_t> chosen)
-    : seed(chosen ? *chosen : std::random_device()()), is_chosen(chosen.has_value()) {}
-
 RunDraws::RunDraws(const Series& series, uint64_t run)
     : series_(series), run_(run), outer_(std::exchange(current_draws, this)) {}
 
 RunDraws::~RunDraws() { current_draws = outer_; }
 
 uint64_t RunDraws::next(const NodeAttributes& step) {
-  // Workers that were forked after the model was loaded must not draw alike.
-  uint64_t key = series_.is_chosen ? series_.seed : Generator(series_.seed, ::getpid()).draw();
+  const AttributeValue* const own = step.find("seed");
+  // Asking anew each time keeps workers apart that were forked after the model was loaded.
+  if (!series_.seed && own == nullptr) {
+    std::random_device system;
+    return uint64_t{system()} << 32 | system();
+  }
   // Dropout's seed is an integer, and that of the others a float.
-  if (const AttributeValue* own = step.find("seed"); own != nullptr && !series_.is_chosen)
-    key = own->kind == AttributeValue::integer ? step.integer("seed")
-                                               : std::bit_cast<int64_t>(step.real("seed"));
+  uint64_t key = series_.seed                           ? *series_.seed
+                 : own->kind == AttributeValue::integer ? step.integer("seed")
+                                                        : std::bit_cast<int64_t>(step.real("seed"));
   const int64_t number = step.integer("number");
   for (const uint64_t part : {run_, static_cast<uint64_t>(number), taken_[number]++})
     key = Generator(key, part).draw();

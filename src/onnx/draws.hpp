@@ -18,11 +18,10 @@ Step drawing_step(const Step& user, int64_t number);
 
 /// The runs of a model. Their count is all that tells their random numbers apart.
 struct Series {
-  /// Without a seed it gets one from the system.
-  explicit Series(std::optional<uint64_t> chosen);
+  explicit Series(std::optional<uint64_t> chosen) : seed(chosen) {}
 
-  uint64_t seed;
-  bool is_chosen;  ///< Otherwise a node that names a seed keeps to it.
+  std::optional<uint64_t>
+      seed;  ///< The user's. Without it, a node that names a seed keeps to that.
   std::atomic<uint64_t> runs = 0;
 };
 
