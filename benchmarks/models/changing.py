@@ -24,6 +24,9 @@ _TURN_RUNS = 10
 
 TOLERANCES = {False: 2e-3, True: 0.35}
 """Of the distance from ONNX Runtime's outputs over their length, by whether they are quantised."""
+STATIC_TOLERANCE = 0.15
+"""Of the median distance. In the worst run of a statically quantised transformer, ONNX Runtime
+differs from itself at another optimisation level by more than the output's length."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Figures:
     """One runtime's, on one workload."""
 
     seconds: list[float] = field(default_factory=list)
-    distance: float = 0
+    distances: list[float] = field(default_factory=list)
     held_bytes: int = 0
 
 
@@ -108,15 +111,17 @@ def measure(job: Job, names: Sequence[str], path: Path, passes: int) -> dict[str
                     break
                 for name, (seconds, outputs) in turns.items():
                     figures[name].seconds[-1] += seconds
-                    worst = max(map(distance, outputs, expected))
-                    figures[name].distance = max(figures[name].distance, worst)
+                    figures[name].distances += map(distance, outputs, expected)
         for name, worker in workers.items():
             figures[name].held_bytes = worker.call(Driver.held_bytes)
     return figures
 
 
 def is_wrong(workload: Workload, figures: Figures) -> bool:
-    return figures.distance > TOLERANCES[workload.is_quantized]
+    worst = max(figures.distances)
+    if workload.is_static:
+        return worst == np.inf or statistics.median(figures.distances) > STATIC_TOLERANCE
+    return worst > TOLERANCES[workload.is_quantized]
 
 
 def over_tenon(all_figures: dict[str, Figures], name: str) -> float:
@@ -133,7 +138,8 @@ def rows(workload: Workload, all_figures: dict[str, Figures]) -> Iterator[str]:
         yield (
             f"| {workload.description} | {name} | "
             f"{'wrong answer | ' if is_wrong(workload, figures) else times} | "
-            f"{figures.held_bytes / 2**20:.0f} | {figures.distance:.1e} |"
+            f"{figures.held_bytes / 2**20:.0f} | {statistics.median(figures.distances):.1e} | "
+            f"{max(figures.distances):.1e} |"
         )
 
 
@@ -152,8 +158,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     paths = {name: WORKLOADS[name].file(options.folder) for name in options.workloads}
 
     print(f"{machine.cpu_name()}, {options.threads} threads\n")
-    print("| Work | Runtime | ms a pass | Over Tenon's | MiB held | Distance |")
-    print("|---|---|--:|--:|--:|--:|")
+    print("| Work | Runtime | ms a pass | Over Tenon's | MiB held | Median distance | Worst |")
+    print("|---|---|--:|--:|--:|--:|--:|")
     failed, ratios = False, []
     for name, path in paths.items():
         job = Job(WORKLOADS[name].drive, options.threads)

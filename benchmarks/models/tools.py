@@ -101,14 +101,16 @@ class Tool:
     rounds: bool = True
     """Whether the model then rounds its activations, which two runtimes never do quite alike."""
     follows: str | None = None
+    is_static: bool = False
+    """Whether it fixes one coarse step for each activation."""
 
 
 TOOLS = {
     "optimised": Tool("the optimiser", optimise, rounds=False),
     "dynamic": Tool("quantize_dynamic", quantize_dynamic),
     "optimised-dynamic": Tool("both of these", quantize_dynamic, follows="optimised"),
-    "qdq": Tool("quantize_static, QDQ", quantize_to_qdq),
-    "qoperator": Tool("quantize_static, QOperator", quantize_to_operators),
+    "qdq": Tool("quantize_static, QDQ", quantize_to_qdq, is_static=True),
+    "qoperator": Tool("quantize_static, QOperator", quantize_to_operators, is_static=True),
     "4-bit": Tool("the MatMulNBits quantiser", quantize_to_4_bits),
     "f16": Tool("conversion to f16", lambda source, path: convert_to_f16(source.path, path)),
 }

@@ -25,6 +25,7 @@ class Workload:
     file: files.File
     drive: Drive
     is_quantized: bool = False
+    is_static: bool = False
 
 
 def _embed(session: Session, random: np.random.Generator) -> Iterator[NDArray[Any]]:
@@ -106,7 +107,7 @@ def _after_tools(model: str, title: str, drive: Drive) -> Iterator[Workload]:
     for name, tool in TOOLS.items():
         file = files.after_tool(model, name)
         description = f"{title} after {tool.description}"
-        yield Workload(f"{model}-{name}", description, file, drive, tool.rounds)
+        yield Workload(f"{model}-{name}", description, file, drive, tool.rounds, tool.is_static)
 
 
 def _all_workloads() -> Iterator[Workload]:
