@@ -20,9 +20,11 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "ops": RUNTIME,
     "backends/onednn": OPS,
     "backends/native": OPS,
+    "functions": OPS,
     "autograd": OPS,
     "compile": OPS,
-    "builtin": OPS | {"backends/onednn", "backends/native", "autograd", "compile", "io"},
+    "builtin": OPS
+    | {"backends/onednn", "backends/native", "functions", "autograd", "compile", "io"},
     "text": set(),
     "onnx": {"text"},
     "decoder": set(),

@@ -80,7 +80,8 @@ function(tenon_add_library name)
   # Unloading would pull the code from under OpenMP's threads and their thread-local state.
   set(exports "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map")
   target_link_options(${target} PRIVATE
-    LINKER:-z,nodelete LINKER:--as-needed "LINKER:--version-script=${exports}")
+    LINKER:-z,nodelete LINKER:--as-needed LINKER:--gc-sections
+    "LINKER:--version-script=${exports}")
   # clang leaves a sanitizer's runtime for the program to bring.
   if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
     target_link_options(${target} PRIVATE LINKER:-z,defs)

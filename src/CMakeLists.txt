@@ -3,21 +3,23 @@ list(FILTER native_folders EXCLUDE REGEX "\\.cpp$")
 tenon_glob_joined(native_sources ${native_folders})
 tenon_glob_joined(core_sources core)
 tenon_glob_joined(builtin_sources builtin)
-tenon_glob_joined(cold_sources ops compile io runtime/tuning)
+tenon_glob_joined(cold_sources ops functions compile io runtime/tuning)
 tenon_glob_joined(other_sources runtime/dispatch runtime/observe runtime/operator autograd)
 set_source_files_properties(${core_sources} PROPERTIES
   COMPILE_OPTIONS "$<${tenon_optimised}:-O3>;-fno-math-errno")
 # Where a tile's loop starts within a cache line moves whole models by 5% on Zen 3.
 set_source_files_properties(${native_sources} PROPERTIES COMPILE_OPTIONS
   "$<${tenon_optimised}:-O3>;-ffp-contract=fast;-fno-math-errno;-falign-loops=64")
-set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS "$<${tenon_optimised}:-O1>")
+# These prepare calls or report on them, and the library must stay under 8 MB.
+tenon_glob_joined(small_sources runtime/observe backends/onednn)
+set_source_files_properties(${cold_sources} ${builtin_sources} ${small_sources} PROPERTIES
+  COMPILE_OPTIONS "$<${tenon_optimised}:-Os>")
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   # With a check at every access, optimising their unrolled tiles takes minutes.
   set_property(SOURCE backends/native/conv/direct/routines.cpp backends/native/int8/loops.cpp
     backends/native/conv/winograd/routines.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
 endif()
 tenon_glob_joined(reader_sources io runtime/tuning)
-set_property(SOURCE ${reader_sources} APPEND PROPERTY COMPILE_OPTIONS "$<${tenon_optimised}:-Os>")
 set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS ${tenon_branch_coverage})
 set_property(SOURCE ${reader_sources} APPEND PROPERTY COMPILE_OPTIONS ${tenon_reader_coverage})
 set_source_files_properties(${builtin_sources} PROPERTIES COMPILE_DEFINITIONS

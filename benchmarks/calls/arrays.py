@@ -35,6 +35,7 @@ EQUIVALENTS: dict[str, Function] = {
 DOMAINS = {
     **dict.fromkeys(["log", "sqrt", "reciprocal", "pow", "divide", "fmod", "remainder"], (0.5, 2)),
     **dict.fromkeys(["asin", "acos", "atanh", "tan"], (-0.9, 0.9)),
+    **dict.fromkeys(["log1p", "log2", "log10", "rsqrt", "floor_divide"], (0.5, 2)),
     "acosh": (1.5, 4),
     "prod": (0.999, 1.001),
 }

@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 import tenon
 import torch
 
-from benchmarks.calls import arrays, layers, updates
+from benchmarks.calls import arrays, functions, layers, updates
 from benchmarks.calls.call import DTYPES, FLOATS, Call, Result, label, measure
 from benchmarks.models.machine import cpu_name
 
@@ -32,7 +32,7 @@ def keep_freed_memory() -> None:
 
 
 def calls() -> list[Call]:
-    return [*arrays.calls(), *layers.calls(), *updates.calls()]
+    return [*arrays.calls(), *functions.calls(), *layers.calls(), *updates.calls()]
 
 
 def sweep(pattern: str, seconds: float) -> Iterator[Result]:

@@ -74,7 +74,7 @@ function(tenon_choose_private_symbols environment map)
   endforeach()
 
   set(onednn_functions "^dnnl_")
-  set(blas_functions "^(cblas_|openblas_|blas_memory_)")
+  set(blas_functions "^(cblas_|openblas_|blas_memory_|[sd](getr[fs]|potrf|geqrf|orgqr|syevd|gesdd)_$)")
   set(onnx_functions "^Absl")
   set(highway_functions "^hwy_")
   # Only its headers use this one, but a static link would merge their inline functions.

@@ -13,6 +13,10 @@ namespace tenon {
 
 class NDArray;
 
+namespace indexing {
+struct Indices;
+}  // namespace indexing
+
 namespace detail {
 struct Array;
 struct Access;
@@ -84,6 +88,18 @@ class TENON_API NDArray {
   template <WideInteger T>
   void fill(T value) {
     copy_from(detail::integer_scalar(static_cast<int64_t>(value), std::is_signed_v<T>, dtype()));
+  }
+
+  /// The elements at `indices`, of <tenon/indexing.hpp>. Positions and ranges give a view, or with
+  /// a negative step a read-only copy. An array among the indices gives a copy.
+  NDArray operator[](const indexing::Indices& indices) const;
+  /// Overwrites the elements at `indices` with `values`, broadcast and cast as needed. Gradients
+  /// flow to both. Of two writes to one element the later stays.
+  void set(const indexing::Indices& indices, const NDArray& values);
+  void set(const indexing::Indices& indices, double value);
+  template <WideInteger T>
+  void set(const indexing::Indices& indices, T value) {
+    set(indices, detail::integer_scalar(static_cast<int64_t>(value), std::is_signed_v<T>, dtype()));
   }
 
   /// The elements in row-major order. `T` must be the dtype's element type.

@@ -22,10 +22,15 @@ struct OperatorInfo {
 /// Every operator, in order of name.
 TENON_API std::vector<OperatorInfo> operators();
 
-/// The operator of this name.
+/// The functions that are made of operators, and that `call` knows too, in order of name. They list
+/// no backends and no gradient, which are those of their operators.
+TENON_API std::vector<OperatorInfo> composed_functions();
+
+/// The operator or the composed function of this name.
 TENON_API OperatorInfo operator_info(std::string_view name);
 
-/// Calls an operator by name. An undefined array leaves an optional input out.
+/// Calls an operator or a composed function by name. An undefined array leaves an optional input
+/// out.
 TENON_API Arrays call(std::string_view name, const Arrays& inputs,
                       const Attributes& attributes = {}, const std::vector<Output>& outputs = {});
 
@@ -57,7 +62,8 @@ struct CustomOperator {
       gradient = {};
 };
 
-/// Adds an operator for `call`, for the rest of the process. Its name must be new.
+/// Adds an operator for `call`, for the rest of the process. Its name must be new, except that it
+/// hides what Tenon has named so since its first release.
 TENON_API void register_operator(CustomOperator definition);
 
 }  // namespace tenon

@@ -179,7 +179,7 @@ enum {
   TENON_SKIP = 3      /* Leave the entry alone; the result need not be computed. */
 };
 
-/** Calls an operator by name, for the first `output_count` of its outputs.
+/** Calls an operator or a composed function by name, for the first `output_count` of its outputs.
  *
  * A NULL among `inputs` leaves an optional one out, and `attributes` may be NULL. Each entry of
  * `outputs` is the array to write, or NULL to receive a new handle. `requests` has one entry for
@@ -193,8 +193,108 @@ TENON_C_API tenon_status tenon_call(const char* name, tenon_array* const* inputs
 /** The name of every operator, one on each line. */
 TENON_C_API tenon_status tenon_operator_names(char** text);
 
+/** Likewise the functions that are made of operators, such as "sort", "var" and "svd". */
+TENON_C_API tenon_status tenon_composed_function_names(char** text);
+
 /** Its inputs, attributes with their defaults, and outputs: "softmax(x; axis=-1) -> y". */
 TENON_C_API tenon_status tenon_operator_signature(const char* name, char** text);
+
+/* Random arrays */
+
+/** A stream of random numbers that depends on its seed alone. It needs one thread at a time. */
+typedef struct tenon_generator tenon_generator;
+
+TENON_C_API tenon_status tenon_generator_create(uint64_t seed, tenon_generator** result);
+TENON_C_API void tenon_generator_free(tenon_generator* generator);
+
+/** The next 64 bits, as for the attribute "seed" of "multinomial" or the input "draw" of "dropout".
+ */
+TENON_C_API tenon_status tenon_generator_draw(tenon_generator* generator, int64_t* bits);
+
+/** A floating array from the standard normal distribution. */
+TENON_C_API tenon_status tenon_array_randn(tenon_dtype dtype, const int64_t* shape, size_t rank,
+                                           tenon_generator* generator, tenon_array** result);
+
+/** A floating array, uniform in [0, 1). */
+TENON_C_API tenon_status tenon_array_rand(tenon_dtype dtype, const int64_t* shape, size_t rank,
+                                          tenon_generator* generator, tenon_array** result);
+
+/** An array of integers, uniform in [low, high). */
+TENON_C_API tenon_status tenon_array_randint(tenon_dtype dtype, const int64_t* shape, size_t rank,
+                                             int64_t low, int64_t high, tenon_generator* generator,
+                                             tenon_array** result);
+
+/** The i64 vector 0 ... count - 1 in random order. */
+TENON_C_API tenon_status tenon_array_randperm(int64_t count, tenon_generator* generator,
+                                              tenon_array** result);
+
+/* Gradients. tenon_call records its calls on arrays that require them. */
+
+TENON_C_API tenon_status tenon_array_set_requires_grad(tenon_array* array, int32_t required);
+
+/** Whether the array requires gradients, or was computed from one that does. */
+TENON_C_API tenon_status tenon_array_requires_grad(const tenon_array* array, int32_t* required);
+
+/** A view of the same elements through which no gradient flows. */
+TENON_C_API tenon_status tenon_array_detach(const tenon_array* array, tenon_array** result);
+
+/** The gradient of `output` with respect to each of `count` inputs.
+ *
+ * `output_gradient` may be NULL if the output has one element. The only option is "keep_graph",
+ * which allows another walk over the same calls. A NULL entry of `gradients` receives a new handle.
+ * If all entries are arrays, the gradients are added to them.
+ */
+TENON_C_API tenon_status tenon_grad(const tenon_array* output, const tenon_array* output_gradient,
+                                    tenon_array* const* inputs, size_t count,
+                                    const tenon_options* options, tenon_array** gradients);
+
+/** Between these two, the thread's calls are not recorded. The pairs may nest. */
+TENON_C_API tenon_status tenon_no_grad_begin(void);
+TENON_C_API tenon_status tenon_no_grad_end(void);
+
+/* Optimisers. Each needs one thread at a time. */
+
+typedef struct tenon_optimizer tenon_optimizer;
+
+/** Takes `count` parameters under distinct names, and makes them require gradients.
+ *
+ * `kind` is "sgd", with the options "momentum", "weight_decay" and "nesterov", or "adamw", with
+ * "beta1", "beta2", "epsilon" and "weight_decay".
+ */
+TENON_C_API tenon_status tenon_optimizer_create(const char* kind, const char* const* names,
+                                                tenon_array* const* parameters, size_t count,
+                                                double learning_rate, const tenon_options* options,
+                                                tenon_optimizer** result);
+TENON_C_API void tenon_optimizer_free(tenon_optimizer* optimizer);
+
+/** Updates each parameter in place with the gradient at its position. If it fails, nothing changes.
+ */
+TENON_C_API tenon_status tenon_optimizer_step(tenon_optimizer* optimizer,
+                                              tenon_array* const* gradients, size_t count);
+
+TENON_C_API tenon_status tenon_optimizer_set_learning_rate(tenon_optimizer* optimizer, double rate);
+TENON_C_API tenon_status tenon_optimizer_learning_rate(const tenon_optimizer* optimizer,
+                                                       double* rate);
+/** The number of steps taken. */
+TENON_C_API tenon_status tenon_optimizer_steps(const tenon_optimizer* optimizer, int64_t* steps);
+
+/** Scales the gradients in place so that their 2-norm is at most `max_norm`. `norm`, which may be
+ * NULL, receives the norm that they had. */
+TENON_C_API tenon_status tenon_clip_grad_norm(tenon_array* const* gradients, size_t count,
+                                              double max_norm, double* norm);
+
+/** Saves named arrays, an optimiser and a generator in a file that C++ and Python read too. Either
+ * of the last two may be NULL. The file replaces an old one in one step or not at all. */
+TENON_C_API tenon_status tenon_checkpoint_save(const char* path, const char* const* names,
+                                               tenon_array* const* arrays, size_t count,
+                                               tenon_optimizer* optimizer,
+                                               tenon_generator* generator);
+
+/** Overwrites them with those of the file. One that does not fit changes nothing. */
+TENON_C_API tenon_status tenon_checkpoint_load(const char* path, const char* const* names,
+                                               tenon_array* const* arrays, size_t count,
+                                               tenon_optimizer* optimizer,
+                                               tenon_generator* generator);
 
 /* Models. In a build without the ONNX importer these give TENON_UNSUPPORTED. */
 

@@ -18,6 +18,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from tenon._keywords import chosen_axes, generator_of, reduction_of
 from tenon._native import operators as _operators
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ MANY_OUTPUTS = [
     "out: Sequence[ArrayLike | None] | None = None",
     'request: Request | Sequence[Request] = "write"',
 ]
-RESULTS = {"NDArray": "NDArray", "Arrays": "list[NDArray]", "void": "None"}
+RESULTS = {"NDArray": "NDArray", "Arrays": "list[NDArray]", "bool": "bool", "void": "None"}
 
 
 def quoted(names: list[str]) -> str:
@@ -70,6 +71,8 @@ def cpp_function(interface: Interface, signature: Signature) -> str:
         arrays = ", ".join(leaf.path for leaf in signature.results)
         lines.append(f"const auto result = unlocked([&] {{ return {call}; }});")
         lines.append(f"return to_python(Arrays{{{arrays}}});")
+    elif function.result == "bool":
+        lines.append(f"return nb::object(nb::bool_(unlocked([&] {{ return {call}; }})));")
     else:
         lines.append(f"return compute([&] {{ return {call}; }});")
     body = textwrap.indent("\n".join(lines), "    ")
@@ -92,6 +95,19 @@ def docstring(signature: Signature) -> str:
     return 'r"""' + text.replace("`{}`", "None") + ('\n"""' if "\n" in text else '"""')
 
 
+def numpy_keywords(signature: Signature) -> tuple[list[str], str]:
+    """Gives the parameters that have NumPy's names, and the statement that reads them."""
+    optional = {each.leaf.name for each in signature.parameters if each.default}
+    axis = "axis: Integers | None = None"
+    if {"axes", "keep_dims"} <= optional:
+        statement = "x, axes, keep_dims = reduction_of(x, axes, keep_dims, axis, keepdims)"
+        guarded = f"if axis is not None or keepdims is not None:\n    {statement}\n"
+        return [axis, "keepdims: bool | None = None"], guarded
+    if "axes" in optional:
+        return [axis], "if axis is not None:\n    axes = chosen_axes(axes, axis)\n"
+    return [], ""
+
+
 def python_function(signature: Signature) -> str:
     function = signature.function
     arguments = [each.leaf.name for each in signature.parameters]
@@ -102,6 +118,9 @@ def python_function(signature: Signature) -> str:
     if signature.outputs:
         arguments += ["out", "request"]
         parameters += ONE_OUTPUT if len(signature.outputs) == 1 else MANY_OUTPUTS
+    keywords, preamble = numpy_keywords(signature)
+    parameters += ["*", *keywords] if keywords and "*" not in parameters else keywords
+    arguments = ["generator_of(seed)" if name == "seed" else name for name in arguments]
     result = RESULTS.get(function.result, function.result)
     call = f"_operators.{function.name}({', '.join(arguments)})"
     if signature.results:
@@ -109,7 +128,7 @@ def python_function(signature: Signature) -> str:
     else:
         body = call if result == "None" else f"result: {result} = {call}\nreturn result"
     head = "".join(f"    {parameter},\n" for parameter in parameters)
-    body = textwrap.indent(f"{docstring(signature)}\n{body}", "    ")
+    body = textwrap.indent(f"{docstring(signature)}\n{preamble}{body}", "    ")
     return f"def {function.name}(\n{head}) -> {result}:\n{body}\n"
 
 

@@ -19,6 +19,7 @@ TYPES = {
     "int64_t": ("int", "0"),
     "double": ("float", "0"),
     "std::string_view": ("str", '""'),
+    "std::optional<DType>": ("DTypeLike", "None"),
     "std::optional<double>": ("float | None", "None"),
     "std::optional<int64_t>": ("int | None", "None"),
     "std::vector<double>": ("float | Sequence[float]", "()"),
@@ -90,12 +91,14 @@ def parameter_of(interface: Interface, leaf: Leaf) -> Parameter:
         annotation, empty = TYPES[variable.type]
     else:
         raise ValueError(f"{leaf.path} has the type {variable.type}, which TYPES lacks")
+    if variable.type == "Generator" and leaf.name == "seed":
+        annotation = "int | Generator"
     is_optional = leaf.is_field or (variable.type == "NDArray" and leaf.name in OPTIONAL_ARRAYS)
     if variable.default not in (None, "{}", "std::nullopt"):
         return Parameter(leaf, annotation, python_value(str(variable.default)))
     if variable.default is None and not is_optional:
         return Parameter(leaf, annotation, None)
-    if empty == "None" and not annotation.endswith("None"):
+    if empty == "None" and not annotation.endswith(("None", "DTypeLike")):
         annotation += " | None"
     return Parameter(leaf, annotation, empty)
 
@@ -112,7 +115,7 @@ def signature_of(interface: Interface, function: Function) -> Signature:
         raise ValueError("two of its parameters and options share a name")
 
     results = []
-    if function.result not in ("NDArray", "Arrays", "void"):
+    if function.result not in ("NDArray", "Arrays", "bool", "void"):
         results = list(leaves(interface, Variable(function.result, "result", None)))
         if any(leaf.variable.type != "NDArray" for leaf in results):
             raise ValueError(f"its result {function.result} is not made of arrays")

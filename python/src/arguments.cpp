@@ -216,6 +216,10 @@ void Arguments::read_outputs(const std::vector<Output*>& outputs) {
 nb::object to_python(const NDArray& array) {
   if (!array.defined()) return nb::none();
   static const nb::handle type = import_name("tenon._array", "NDArray");
+  return to_python(array, type);
+}
+
+nb::object to_python(const NDArray& array, nb::handle type) {
   nb::object object = nb::inst_alloc(type);
   new (nb::inst_ptr<NDArray>(object)) NDArray(array);
   nb::inst_mark_ready(object);

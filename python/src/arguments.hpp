@@ -111,6 +111,8 @@ bool is_number(nb::handle value);
 
 /// A tenon.NDArray, or None for an undefined array.
 nb::object to_python(const NDArray& array);
+/// An instance of `type`, which derives from tenon.NDArray.
+nb::object to_python(const NDArray& array, nb::handle type);
 /// A list.
 nb::object to_python(const Arrays& arrays);
 /// A dict.

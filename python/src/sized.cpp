@@ -76,14 +76,6 @@ void bind_sized(nb::module_& module) {
     const auto count = in.next<Size>("count");
     return compute([&] { return sized::arange(count); });
   });
-  define(module, "sized_slice", [](Arguments& in) {
-    const auto x = in.next<NDArray>("x");
-    const auto axis = in.next<int64_t>("axis");
-    const auto start = in.next<Size>("start");
-    const auto stop = in.next<Size>("stop");
-    const auto step = in.next<int64_t>("step");
-    return compute([&] { return sized::slice(x, axis, start, stop, step); });
-  });
 }
 
 }  // namespace tenon::python

@@ -4,7 +4,7 @@ model = tenon.load("model.onnx", threads=2)
 outputs = model.run({"x": numpy_array})
 """
 
-from tenon import _native, ops, sized
+from tenon import _native, linalg, ops, sized
 from tenon._array import NDArray
 from tenon._autograd import grad, no_grad
 from tenon._cancel import CancelToken, cancel_scope
@@ -121,6 +121,7 @@ from tenon.ops import *  # noqa: F403
 # isort: split
 from tenon._integers import clip as clip  # type: ignore[no-redef, assignment, unused-ignore]
 from tenon._integers import pad as pad  # type: ignore[no-redef, assignment, unused-ignore]
+from tenon._products import tensordot as tensordot  # type: ignore[no-redef, assignment, unused-ignore]
 
 __version__ = _native.version
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import Any, Literal
 
 import numpy as np
@@ -12,10 +14,17 @@ from tenon import _native, ops, sized
 from tenon._dtypes import FLOATING, STORAGE, DType, DTypeLike, dtype_name
 from tenon._errors import InvalidArgument
 from tenon._exchange import bits_of, convert, to_numpy
-from tenon._indexing import Index, view_of
+from tenon._indexing import Index, read, update_source, write
 from tenon._types import ArrayLike, Integers, NumPyArray
 
 CPU = (1, 0)  # DLPack's device.
+
+
+# NumPy would hand these of its functions to the methods of their names, and so return NDArrays.
+KEPT_BY_NUMPY = frozenset(
+    "all amax amin any argmax argmin argsort around clip cumprod cumsum diagonal max mean min "
+    "nonzero prod repeat round squeeze std sum swapaxes var".split()
+)
 
 
 def is_operand(value: object) -> bool:
@@ -36,6 +45,10 @@ def method(
         if not is_operand(other):
             return NotImplemented  # type: ignore[no-any-return]
         if in_place:
+            is_followed = self.requires_grad or (isinstance(other, NDArray) and other.requires_grad)
+            is_plain = self.is_writable and not is_followed
+            if not is_plain and update_source(self, lambda values: function(values, other)):
+                return self
             return function(self, other, out=self)
         return function(other, self) if reflected else function(self, other)
 
@@ -45,6 +58,10 @@ def method(
 def integers(values: tuple[Any, ...]) -> Any:
     """Takes `f(2, 3)` and `f((2, 3))` alike."""
     return values[0] if len(values) == 1 else values
+
+
+def for_numpy(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, NDArray) else value
 
 
 def restore(bits: NumPyArray, dtype: DType, requires_grad: bool) -> NDArray:
@@ -59,7 +76,8 @@ class NDArray(_native.Array):
     """
 
     __module__ = "tenon"
-    __slots__ = ()
+    __slots__ = ("_source",)
+    _source: tuple[Callable[[], NDArray | None], list[Any]]
     __array_priority__ = 100  # NumPy's operators defer to this class's.
 
     def __init__(self, *arguments: object) -> None:
@@ -162,6 +180,79 @@ class NDArray(_native.Array):
     def T(self) -> NDArray:
         return ops.transpose(self)
 
+    @property
+    def mT(self) -> NDArray:
+        """A view with the last two axes exchanged."""
+        return ops.swap_axes(self, -2, -1)
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    def to_device(self, device: str, /, *, stream: None = None) -> NDArray:
+        if device != "cpu" or stream is not None:
+            raise InvalidArgument(f"Tenon's arrays stay on the device 'cpu', not {device!r}")
+        return self
+
+    def flatten(self, first: int = 0, last: int = -1) -> NDArray:
+        """Merges the axes from `first` to `last`. Unlike `tenon.flatten`, by default all."""
+        return ops.flatten(self if self.ndim > 0 else self.reshape(1), first, last)
+
+    def cumsum(self, axis: int | None = None) -> NDArray:
+        """The running sums along an axis, or of all elements in row-major order."""
+        return ops.cumsum(self.flatten() if axis is None else self, axis or 0)
+
+    def cumprod(self, axis: int | None = None) -> NDArray:
+        """The running products along an axis, or of all elements in row-major order."""
+        return ops.cumprod(self.flatten() if axis is None else self, axis or 0)
+
+    def nonzero(self) -> tuple[NDArray, ...]:
+        """For each axis the positions of the elements that are not zero, which serve as an index."""
+        return tuple(ops.nonzero(self))
+
+    # These are the functions of the same names.
+    abs = ops.abs
+    all = ops.all
+    any = ops.any
+    argmax = ops.argmax
+    argmin = ops.argmin
+    argsort = ops.argsort
+    ceil = ops.ceil
+    clip = ops.clip
+    cos = ops.cos
+    diagonal = ops.diagonal
+    exp = ops.exp
+    flip = ops.flip
+    floor = ops.floor
+    log = ops.log
+    log_softmax = ops.log_softmax
+    logsumexp = ops.logsumexp
+    matmul = ops.matmul
+    max = ops.max
+    mean = ops.mean
+    median = ops.median
+    min = ops.min
+    norm = ops.norm
+    pow = ops.pow
+    prod = ops.prod
+    relu = ops.relu
+    repeat = ops.repeat
+    roll = ops.roll
+    round = ops.round
+    sigmoid = ops.sigmoid
+    sign = ops.sign
+    sin = ops.sin
+    softmax = ops.softmax
+    sqrt = ops.sqrt
+    square = ops.square
+    squeeze = ops.squeeze
+    std = ops.std
+    sum = ops.sum
+    tanh = ops.tanh
+    unsqueeze = ops.unsqueeze
+    var = ops.var
+    swapaxes = ops.swap_axes
+
     def numpy(self, writable: bool | None = None) -> NumPyArray:
         """A NumPy array over the same memory, writable if this is and requires no gradient.
 
@@ -189,6 +280,25 @@ class NDArray(_native.Array):
         if copy is False:
             raise InvalidArgument(f"an array of {self.dtype} cannot become {dtype} without a copy")
         return np.array(values, dtype)
+
+    def __array_function__(
+        self, function: Any, types: Sequence[type], arguments: Sequence[Any], keywords: Any
+    ) -> Any:
+        if not all(issubclass(kind, NDArray | np.ndarray) for kind in types):
+            return NotImplemented
+        if function.__name__ in KEPT_BY_NUMPY:
+            arguments = tuple(map(for_numpy, arguments))
+            keywords = {name: for_numpy(value) for name, value in keywords.items()}
+        return np.empty(0).__array_function__(function, (np.ndarray,), arguments, keywords)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        """The module `tenon.array_api`, which follows the Python array API standard."""
+        namespace = importlib.import_module("tenon.array_api")
+        if api_version not in (None, *namespace.VERSIONS):
+            raise InvalidArgument(
+                f"api_version must be one of {namespace.VERSIONS}, not {api_version!r}"
+            )
+        return namespace
 
     def __dlpack__(
         self,
@@ -229,10 +339,10 @@ class NDArray(_native.Array):
         return (ops.select(self, 0, position) for position in range(len(self)))
 
     def __getitem__(self, index: Index) -> NDArray:
-        return view_of(self, index)
+        return read(self, index)
 
     def __setitem__(self, index: Index, value: ArrayLike) -> None:
-        view_of(self, index).copy_from(value)
+        write(self, index, convert(value, dtype=self.dtype))
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -242,6 +352,14 @@ class NDArray(_native.Array):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __index__(self) -> int:
+        if self.ndim > 0 or self.dtype in FLOATING or self.dtype == "bool":
+            raise TypeError(f"an array of {self.dtype}{list(self.shape)} is not one integer")
+        return int(self.item())
+
+    def __pos__(self) -> NDArray:
+        return self.copy()
 
     def __neg__(self) -> NDArray:
         return ops.negative(self)
@@ -264,6 +382,7 @@ class NDArray(_native.Array):
     __sub__ = method(ops.subtract)
     __mul__ = method(ops.multiply)
     __truediv__ = method(true_divide)
+    __floordiv__ = method(ops.floor_divide)
     __mod__ = method(ops.remainder)
     __pow__ = method(ops.pow)
     __matmul__ = method(ops.matmul)
@@ -277,6 +396,7 @@ class NDArray(_native.Array):
     __rsub__ = method(ops.subtract, reflected=True)
     __rmul__ = method(ops.multiply, reflected=True)
     __rtruediv__ = method(true_divide, reflected=True)
+    __rfloordiv__ = method(ops.floor_divide, reflected=True)
     __rmod__ = method(ops.remainder, reflected=True)
     __rpow__ = method(ops.pow, reflected=True)
     __rmatmul__ = method(ops.matmul, reflected=True)
@@ -290,6 +410,7 @@ class NDArray(_native.Array):
     __isub__ = method(ops.subtract, in_place=True)
     __imul__ = method(ops.multiply, in_place=True)
     __itruediv__ = method(true_divide, in_place=True)
+    __ifloordiv__ = method(ops.floor_divide, in_place=True)
     __imod__ = method(ops.remainder, in_place=True)
     __ipow__ = method(ops.pow, in_place=True)
     __iand__ = method(ops.bitwise_and, in_place=True)

@@ -7,6 +7,7 @@ from tenon import _native
 from tenon._array import NDArray
 from tenon._dtypes import DTypeLike
 from tenon._errors import InvalidArgument
+from tenon._keywords import generator_of
 from tenon._types import Integers
 
 
@@ -63,10 +64,6 @@ class Generator(_native.Generator):
 
     def __repr__(self) -> str:
         return f"Generator(seed={self.seed}, draws={self.draws})"
-
-
-def generator_of(seed: int | Generator) -> Generator:
-    return seed if isinstance(seed, Generator) else Generator(seed)
 
 
 def randn(shape: Integers, seed: int | Generator, dtype: DTypeLike = "f32") -> NDArray:

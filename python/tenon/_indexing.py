@@ -1,77 +1,92 @@
-"""NumPy's basic indexing, as views."""
+"""NumPy's indices, in the form that the library takes."""
 
 from __future__ import annotations
 
 import operator
+import weakref
+from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
-import numpy as np
-
-from tenon import _native, ops, sized
-from tenon._errors import InvalidIndex
+from tenon import _native, sized
+from tenon._errors import Error, InvalidArgument, InvalidIndex
+from tenon._exchange import convert
+from tenon._types import SupportsDLPack
 
 if TYPE_CHECKING:
     from tenon._array import NDArray
 
 END = 2**63 - 1
 
-Part: TypeAlias = SupportsIndex | slice | EllipsisType | None
+Part: TypeAlias = SupportsIndex | slice | EllipsisType | SupportsDLPack | Sequence[Any] | None
 Index: TypeAlias = Part | tuple[Part, ...]
 
 
-def bound_of(given: Any, default: int) -> sized.Size:
-    if isinstance(given, _native.Size):
+def held(given: SupportsIndex) -> int:
+    return max(-END, min(operator.index(given), END))
+
+
+def bound_of(given: Any) -> sized.Size | None:
+    if given is None or isinstance(given, _native.Size):
         return given
     try:
-        return default if given is None else max(-END, min(operator.index(given), END))
+        return held(given)
     except TypeError:
         raise InvalidIndex("slice indices must be integers or None") from None
 
 
-def take_slice(x: NDArray, axis: int, part: slice) -> NDArray:
-    start, stop, step = bound_of(part.start, 0), bound_of(part.stop, END), bound_of(part.step, 1)
-    if step == 0:
-        raise InvalidIndex("slice step cannot be zero")
-    if step < 0:
-        raise InvalidIndex("a view cannot have a negative step; tenon.flip gives a reversed copy")
-    size = sized.shape(x)[axis]
-    is_fixed = all(isinstance(each, int) for each in (size, start, stop))
-    if part == slice(None) or (is_fixed and part.indices(size) == (0, size, 1)):
-        return x
-    return _native.sized_slice(x, axis, start, stop, step)
+def part_of(part: Any) -> Any:
+    """Gives None, ..., an integer, a tuple for a slice, or an NDArray."""
+    if part is None or part is ... or isinstance(part, _native.Array):
+        return part
+    if isinstance(part, slice):
+        step = bound_of(part.step)
+        return bound_of(part.start), bound_of(part.stop), 1 if step is None else int(step)
+    if hasattr(part, "__index__") and getattr(part, "ndim", 0) == 0 and not isinstance(part, bool):
+        if "bool" not in str(getattr(part, "dtype", "")):
+            return held(part)
+    try:
+        array = convert(part)
+    except Error as error:
+        raise InvalidIndex(f"a {type(part).__name__} cannot be an index: {error}") from None
+    return array.astype("i64") if isinstance(part, list | tuple) and array.size == 0 else array
 
 
-def take_position(x: NDArray, axis: int, part: SupportsIndex) -> NDArray:
-    is_array = getattr(part, "ndim", 0) > 0
-    if isinstance(part, bool | np.bool_) or is_array or not hasattr(part, "__index__"):
-        raise InvalidIndex(
-            f"an index is an integer, a slice, None or ..., not a {type(part).__name__}; "
-            "tenon.gather takes arrays of indices"
-        )
-    position, size = operator.index(part), sized.shape(x)[axis]
-    if not -size <= position < size:
-        raise InvalidIndex(f"index {position} is out of range for an axis of size {int(size)}")
-    return ops.select(x, axis, position)
+def parts_of(index: Index) -> list[Any]:
+    return [part_of(part) for part in (index if isinstance(index, tuple) else (index,))]
 
 
-def view_of(x: NDArray, index: Index) -> NDArray:
-    parts = index if isinstance(index, tuple) else (index,)
-    unnamed = x.ndim - sum(part is not None and part is not ... for part in parts)
-    if unnamed < 0:
-        raise InvalidIndex(f"too many indices for an array of shape {x.shape}")
-    if sum(part is ... for part in parts) > 1:
-        raise InvalidIndex("an index can have only one ...")
-    axis = 0
-    for part in parts:
-        if isinstance(part, EllipsisType):
-            axis += unnamed
-        elif part is None:
-            x = ops.unsqueeze(x, axis)
-            axis += 1
-        elif isinstance(part, slice):
-            x = take_slice(x, axis, part)
-            axis += 1
-        else:
-            x = take_position(x, axis, part)
-    return x
+def read(x: NDArray, index: Index) -> NDArray:
+    parts = parts_of(index)
+    try:
+        result = _native.read_at(x, parts)
+    except InvalidArgument as error:
+        raise InvalidIndex(*error.args) from None
+    if not any(isinstance(part, _native.Array) for part in parts):
+        result._source = (weakref.ref(x), parts)
+    return result
+
+
+def update_source(view: NDArray, change: Callable[[NDArray], NDArray]) -> bool:
+    """Serves `x[index] += ...` as a write to x, if `view` came from such an x that still lives.
+
+    A write to the view itself would not reach x's gradient, nor x if a negative step had copied.
+    """
+    source, parts = getattr(view, "_source", (lambda: None, None))
+    if (x := source()) is None:
+        return False
+    values = change(_native.read_at(x, parts).copy())
+    _native.rebind(view, values)  # Meanwhile it must not count as another view of x.
+    try:
+        _native.write_at(x, parts, values)
+    finally:
+        _native.rebind(view, _native.read_at(x, parts))
+    return True
+
+
+def write(x: NDArray, index: Index, values: NDArray) -> None:
+    try:
+        _native.write_at(x, parts_of(index), values)
+    except InvalidArgument:
+        read(x, index)  # It raises an IndexError if the index was at fault.
+        raise

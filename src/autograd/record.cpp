@@ -15,7 +15,7 @@ namespace {
 constinit std::atomic<uint64_t> next_sequence = 0;
 
 GradientNode::Saved save(GradientNode& node, const NDArray& array, std::string_view name) {
-  if (!array.defined() || !node.op->names().saved.contains(name)) return {};
+  if (!array.defined() || !node.op->saves(name)) return {};
   node.saves_arrays = true;
   Storage& storage = storage_of(array);
   GradientNode::Saved saved{array.detach(), storage.version()};

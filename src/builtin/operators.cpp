@@ -1,7 +1,9 @@
 // The one list of operators and backends. It is explicit because a static link would drop objects
 // that register themselves.
 
+#include "builtin/first_operators.hpp"
 #include "builtin/preferences.hpp"
+#include "functions/by_name.hpp"
 #include "ops/attention.hpp"
 #include "ops/batch_norm.hpp"
 #include "ops/bitcast.hpp"
@@ -19,6 +21,7 @@
 #include "ops/grid_sample.hpp"
 #include "ops/l2_normalize.hpp"
 #include "ops/layer_norm.hpp"
+#include "ops/linalg.hpp"
 #include "ops/linear.hpp"
 #include "ops/loss.hpp"
 #include "ops/lrn.hpp"
@@ -36,6 +39,7 @@
 #include "ops/rotary.hpp"
 #include "ops/sample.hpp"
 #include "ops/scatter.hpp"
+#include "ops/search_sorted.hpp"
 #include "ops/softmax.hpp"
 #include "ops/suppression.hpp"
 #include "ops/top_k.hpp"
@@ -61,7 +65,8 @@ void register_builtins(Registry& registry) {
   registry.add({std::make_shared<Chain>(), {}});
   registry.define<Copy, Reshape, Transpose, Slice, Broadcast>();
   registry.define<Concat, Pad, Flip, DepthToSpace, SpaceToDepth, Triangle, Bitcast, TopK>();
-  registry.define<Cumsum, Cumprod, LogCumSumExp, Dft>();
+  registry.define<Cumsum, Cumprod, LogCumSumExp, Dft, SearchSorted>();
+  registry.define<Solve, Det, Slogdet, Cholesky, Qr, Eigh, Svd>();
   registry.define<Gather, GatherBackward, GatherElements, GatherNd, ScatterElements, ScatterNd>();
   registry.define<OneHot, NonZero, NonMaxSuppression, Lstm, BlockLstm, Gru>();
   registry.define<GridSample, GridSampleBackward, RoiAlign, RoiAlignBackward>();
@@ -77,12 +82,14 @@ void register_builtins(Registry& registry) {
   registry.define<QuantizeAffine, DequantizeAffine, DynamicQuantize, QuantizedAdd>();
   registry.define<QuantizedConv, QuantizedLinear, QuantizedMatmul, QuantizedAvgPool>();
   define_elementwise(registry);
-  registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>();
+  registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, L1Norm, L2Norm, Any, All, ArgMax, ArgMin>();
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();
   registry.define<Conv, ConvBackwardData, ConvBackwardWeights, Deconv>();
   registry.define<Linear, Matmul, Attention, MaskedAttention, AttentionBackward>();
   registry.define<BlockLinear, BlockGather, QuantizeBlocks>();
   registry.define<RotaryEmbedding, CachedAttention, WriteToCache, SampleLogits>();
+  registry.reserved_names = first_operators;
+  registry.functions = composed_function_table;
 
 #if TENON_WITH_ONEDNN
   onednn::add_backend(registry);

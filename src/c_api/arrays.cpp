@@ -17,18 +17,6 @@ constexpr DTypeCodes dtype_codes[] = {
     {DType::u64, TENON_U64, kDLUInt},
 };
 
-DType dtype_from(tenon_dtype dtype) {
-  for (const DTypeCodes& codes : dtype_codes) {
-    if (codes.c == dtype) return codes.dtype;
-  }
-  throw InvalidArgument(std::to_string(dtype) + " is not a dtype");
-}
-
-void give(NDArray array, tenon_array** result) {
-  tenon_array*& handle = *not_null(result, "result");
-  handle = new tenon_array{std::move(array)};
-}
-
 size_t bytes_of(const NDArray& array) { return array.size() * size_of(array.dtype()); }
 
 void require_contiguous(const NDArray& array) {
@@ -49,6 +37,28 @@ struct Lender {
 };
 
 }  // namespace
+
+DType c_api::dtype_from(tenon_dtype dtype) {
+  for (const DTypeCodes& codes : dtype_codes) {
+    if (codes.c == dtype) return codes.dtype;
+  }
+  throw InvalidArgument(std::to_string(dtype) + " is not a dtype");
+}
+
+void c_api::give(NDArray array, tenon_array** result) {
+  tenon_array*& handle = *not_null(result, "result");
+  handle = new tenon_array{std::move(array)};
+}
+
+Arrays c_api::arrays_in(tenon_array* const* entries, size_t count, const char* argument) {
+  Arrays arrays;
+  for (const tenon_array* entry : span_of(entries, count, argument)) {
+    if (entry == nullptr)
+      throw InvalidArgument(std::string("an entry of ") + argument + " is NULL");
+    arrays.push_back(entry->value);
+  }
+  return arrays;
+}
 
 std::span<const DTypeCodes> c_api::all_dtype_codes() { return dtype_codes; }
 

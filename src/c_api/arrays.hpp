@@ -19,12 +19,19 @@ struct DTypeCodes {
 std::span<const DTypeCodes> all_dtype_codes();
 const DTypeCodes& codes_of(DType dtype);
 
+DType dtype_from(tenon_dtype dtype);
 Dims dims_from(const int64_t* values, size_t count, const char* argument);
 
 /// Whether `flags` is TENON_READ_ONLY. Throws if it has another bit.
 bool is_read_only(uint32_t flags);
 
 inline const NDArray& array_in(const tenon_array* array) { return not_null(array, "array")->value; }
+
+/// Throws if an entry is null.
+Arrays arrays_in(tenon_array* const* entries, size_t count, const char* argument);
+
+/// Hands out a new handle.
+void give(NDArray array, tenon_array** result);
 
 /// Memory of the caller's, and how it goes back.
 struct Loan {

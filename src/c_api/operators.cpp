@@ -17,6 +17,12 @@ Request request_from(tenon_request request) {
   }
 }
 
+std::string lines_of(const std::vector<OperatorInfo>& all) {
+  std::string lines;
+  for (const OperatorInfo& info : all) lines += info.name + "\n";
+  return lines;
+}
+
 }  // namespace
 
 tenon_status tenon_call(const char* name, tenon_array* const* inputs, size_t input_count,
@@ -41,11 +47,11 @@ tenon_status tenon_call(const char* name, tenon_array* const* inputs, size_t inp
 }
 
 tenon_status tenon_operator_names(char** text) {
-  return guard(__func__, [&] {
-    std::string lines;
-    for (const OperatorInfo& info : operators()) lines += info.name + "\n";
-    give_text(lines, text);
-  });
+  return guard(__func__, [&] { give_text(lines_of(operators()), text); });
+}
+
+tenon_status tenon_composed_function_names(char** text) {
+  return guard(__func__, [&] { give_text(lines_of(composed_functions()), text); });
 }
 
 tenon_status tenon_operator_signature(const char* name, char** text) {

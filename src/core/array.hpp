@@ -46,6 +46,9 @@ struct Access {
 /// The inside of an array; throws if it is undefined.
 detail::Array& inside(const NDArray& array);
 
+/// The vector start, start + step, ... of `count` elements.
+NDArray progression(double start, double step, int64_t count, DType dtype);
+
 /// An undefined array that remembers under which name it was looked up.
 NDArray never_assigned(std::string_view name);
 

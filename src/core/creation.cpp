@@ -79,11 +79,20 @@ NDArray arange(double start, double stop, double step, DType dtype) {
   const double steps = std::ceil((stop - start) / step);
   require(std::isfinite(steps), "arange: cannot count from ", start, " to ", stop, " in steps of ",
           step);
-  const int64_t count = std::max<int64_t>(convert<int64_t>(steps), 0);
+  return progression(start, step, std::max<int64_t>(convert<int64_t>(steps), 0), dtype);
+}
+
+NDArray progression(double start, double step, int64_t count, DType dtype) {
   NDArray array = empty({count}, dtype);
   with_element_type(dtype, [&]<class T>() {
     T* const values = static_cast<T*>(elements_of(array).data);
-    for (int64_t i = 0; i < count; ++i) values[i] = convert<T>(start + step * i);
+    // Only integers of 32 bits become doubles in vectors.
+    constexpr int64_t run = 1 << 20;
+    for (int64_t done = 0; done < count; done += run) {
+      const auto first = static_cast<double>(done);
+      for (int i = 0, size = static_cast<int>(std::min(run, count - done)); i < size; ++i)
+        values[done + i] = convert<T>(start + step * (first + i));
+    }
   });
   return array;
 }

@@ -62,4 +62,14 @@ void require(bool condition, const Parts&... parts) {
 /// failed allocation becomes OutOfMemory; other exceptions pass unchanged.
 [[noreturn]] void rethrow_within(std::string_view context);
 
+/// Runs a function that is made of operators, so that its errors bear its own name.
+template <class Body>
+auto under_name(const char* name, const Body& body) {
+  try {
+    return body();
+  } catch (...) {
+    rethrow_within(name);
+  }
+}
+
 }  // namespace tenon

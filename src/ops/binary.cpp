@@ -2,43 +2,19 @@
 
 #include <cmath>
 #include <functional>
+#include <numbers>
 
 #include "core/elements.hpp"
 #include "core/errors.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/kinds.hpp"
+#include "ops/operands.hpp"
+#include "runtime/operator/copy_op.hpp"
 #include "tenon/creation.hpp"
+#include "tenon/ops/activations.hpp"
 #include "tenon/ops/unary.hpp"
 
 namespace tenon {
-
-struct detail::Operands {
-  static bool needs_i64(const Operand& operand) {
-    return holds_integer(DType::i64, operand) && rounds_in_double(*operand.integer_);
-  }
-
-  static bool holds_integer(DType dtype, const Operand& operand) {
-    if (!operand.integer_ || !is_wide_integer(dtype)) return false;
-    return *operand.integer_ >= 0 || (dtype == DType::i64) == (*operand.number_ < 0);
-  }
-
-  /// The array, or the number as an array of rank 0 with the dtype of `other`.
-  static NDArray array_of(const Operand& operand, const Operand& other) {
-    const std::optional<double>& number = operand.number_;
-    if (!number) return operand.array_;
-    const DType of_numbers = needs_i64(operand) || needs_i64(other) ? DType::i64 : DType::f32;
-    const DType dtype = other.array_.defined() ? other.array_.dtype() : of_numbers;
-    if (holds_integer(dtype, operand))
-      return integer_scalar(*operand.integer_, dtype == DType::i64, dtype);
-    const double held =
-        with_element_type(dtype, [&]<class T>() { return convert<double>(convert<T>(*number)); });
-    const bool fits =
-        is_floating(dtype) ? std::isinf(held) == std::isinf(*number) : held == *number;
-    require(fits, "the number ", *number, " does not fit ", dtype,
-            ", the dtype of the other operand");
-    return full({}, *number, dtype);
-  }
-};
 
 namespace {
 
@@ -53,6 +29,11 @@ constexpr Formula arithmetic(std::string_view name, double (*real)(At),
                              AnyInteger (*integer)(Whole), NameList saved,
                              NDArray (*derivative)(By), Takes takes = Takes::numbers) {
   return {{name, "a b", "y", {}, saved}, takes, real, integer, derivative};
+}
+
+constexpr Formula on_floats(std::string_view name, double (*real)(At), NameList saved,
+                            NDArray (*derivative)(By)) {
+  return arithmetic(name, real, nullptr, saved, derivative, Takes::floats);
 }
 
 template <class Holds>
@@ -80,6 +61,24 @@ AnyInteger truncated_rest(Whole v) { return v.b == 0 ? 0 : v.a % v.b; }
 template <class T>
 T with_sign_of_divisor(T rest, T divisor) {
   return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
+}
+
+/// The quotient that goes with `remainder`, which floor(a / b) is not where a / b rounds up.
+double floored_quotient(At v) {
+  if (v.b == 0) return v.a / v.b;
+  const double rest = std::fmod(v.a, v.b);
+  const double whole =
+      std::nearbyint((v.a - rest) / v.b) - (rest != 0 && (rest < 0) != (v.b < 0) ? 1 : 0);
+  return whole == 0 ? std::copysign(0, v.a / v.b) : whole;
+}
+
+AnyInteger floored_whole_quotient(Whole v) {
+  return quotient(v) - (truncated_rest(v) != 0 && (v.a < 0) != (v.b < 0) ? 1 : 0);
+}
+
+double log_of_sum(At v) {
+  if (v.a == v.b) return v.a + std::numbers::ln2;
+  return std::max(v.a, v.b) + std::log1p(std::exp(-std::abs(v.a - v.b)));
 }
 
 AnyInteger power(Whole v) {
@@ -133,6 +132,27 @@ constexpr Formula binary_table[] = {
                        "a b y", rest_slope)),
     jumping(arithmetic("fmod", [](At v) { return std::fmod(v.a, v.b); }, truncated_rest,
                        "a b y", rest_slope)),
+    jumping(arithmetic("floor_divide", floored_quotient, floored_whole_quotient,
+                       {}, [](By g) { return zeros(g.dy.shape(), g.dy.dtype()); })),
+    on_floats("atan2", [](At v) { return std::atan2(v.a, v.b); }, "a b", [](By g) {
+      const NDArray length = hypot(g.a, g.b);
+      return where(equal(length, 0), 0, g.dy * ((g.input == 0 ? g.b : -g.a) / length / length));
+    }),
+    on_floats("hypot", [](At v) { return std::hypot(v.a, v.b); }, "a b y", [](By g) {
+      return where(equal(g.y, 0), 0, g.dy * ((g.input == 0 ? g.a : g.b) / g.y));
+    }),
+    {.names = {"logaddexp", "a b", "y", {}, "a b"},
+     .real = log_of_sum,
+     .derivative = [](By g) { return g.dy * sigmoid(g.input == 0 ? g.a - g.b : g.b - g.a); },
+     .cancels = true},
+    jumping(on_floats("copysign", [](At v) { return std::copysign(v.a, v.b); }, "a y", [](By g) {
+      return g.input == 0 ? g.dy * (sign(g.a) * sign(g.y)) : zeros(g.dy.shape(), g.dy.dtype());
+    })),
+    {.names = {"replace_non_finite", "x nan", "y", "posinf neginf", "x"},
+     .real = [](At v) {
+       return std::isnan(v.a) ? v.b : std::isfinite(v.a) ? v.a : v.a > 0 ? v.alpha : v.beta;
+     },
+     .derivative = [](By g) { return where(g.input == 0 ? isfinite(g.a) : is_nan(g.a), g.dy, 0); }},
     mixing(arithmetic("minimum", smaller, smaller, "a b", [](By g) {
              return winner_slope(g, g.input == 0 ? greater(g.a, g.b) : less(g.a, g.b));
            }, Takes::anything)),
@@ -296,6 +316,40 @@ NDArray shift_left(const Operand& a, const Operand& b, const Output& out) {
 
 NDArray shift_right(const Operand& a, const Operand& b, const Output& out) {
   return run_binary("shift_right", a, b, out);
+}
+
+NDArray floor_divide(const Operand& a, const Operand& b, const Output& out) {
+  return run_binary("floor_divide", a, b, out);
+}
+
+NDArray atan2(const Operand& a, const Operand& b, const Output& out) {
+  return run_binary("atan2", a, b, out);
+}
+
+NDArray hypot(const Operand& a, const Operand& b, const Output& out) {
+  return run_binary("hypot", a, b, out);
+}
+
+NDArray logaddexp(const Operand& a, const Operand& b, const Output& out) {
+  return run_binary("logaddexp", a, b, out);
+}
+
+NDArray copysign(const Operand& a, const Operand& b, const Output& out) {
+  return run_binary("copysign", a, b, out);
+}
+
+NDArray nan_to_num(const NDArray& x, const NanToNumOptions& options, const Output& out) {
+  return under_name("nan_to_num", [&] {
+    const DType dtype = x.dtype();
+    if (!is_floating(dtype)) return apply(Copy{dtype}, {x}, out);
+    const double largest = dtype == DType::f64    ? std::numeric_limits<double>::max()
+                           : dtype == DType::f32  ? std::numeric_limits<float>::max()
+                           : dtype == DType::bf16 ? 0x1.FEp127
+                                                  : 65504;
+    const Elementwise op(RowOf<binary_table>("replace_non_finite").formula(),
+                         {options.posinf.value_or(largest), options.neginf.value_or(-largest)});
+    return dispatch_one(op, {x, full({}, options.nan, dtype)}, out);
+  });
 }
 
 NDArray prelu(const NDArray& x, const NDArray& slope, const Output& out) {

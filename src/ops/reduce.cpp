@@ -69,6 +69,13 @@ void reduce_slice(const Reduction& op, const std::vector<T>& slice, DType dtype,
     case Kind::max:
     case Kind::min: same = extreme(slice, op.kind == Kind::max, dtype); break;
     case Kind::logsumexp: y[position] = log_sum_exp({slice.begin(), slice.end()}); break;
+    case Kind::l1_norm:
+      for (const T value : slice) y[position] += std::abs(static_cast<double>(value));
+      break;
+    case Kind::l2_norm:
+      for (const T value : slice) y[position] += std::pow(static_cast<double>(value), 2);
+      y[position] = std::sqrt(y[position]);
+      break;
     case Kind::any: y.integer(position) = zeros() < std::ssize(slice); break;
     case Kind::all: y.integer(position) = zeros() == 0; break;
     case Kind::argmax:
@@ -105,7 +112,7 @@ Shape Reduction::slice_shape(const Shape& x) const {
 }
 
 Descs Reduction::infer(const Desc& x) const {
-  if (kind == Kind::mean || kind == Kind::logsumexp) require_floating(x, "x");
+  if (kind == Kind::mean || kind == Kind::logsumexp || is_norm()) require_floating(x, "x");
   const Dims reduced = reduced_axes(x.rank());
   Shape shape = kept_shape(x.shape);
   if (!keep_dims) {
@@ -149,7 +156,9 @@ NDArray Reduction::gradient(const GradientArgs& args) const {
   const NDArray& x = args.inputs[0];
   const ReduceOptions along{axes, true};
   if (kind == Kind::prod) return dy * product_of_others(x, along);
+  if (kind == Kind::l1_norm) return sign(x) * dy;
   const NDArray y = reshape(args.outputs[0], kept);
+  if (kind == Kind::l2_norm) return x / where(equal(y, 0), 1, y) * dy;
   if (kind == Kind::logsumexp) return exp(x - y) * dy;
   // Elements that tie share the gradient evenly.
   const NDArray wins = equal(x, y);
@@ -162,6 +171,8 @@ Rounding Reduction::rounding(const Values& x) const {
   switch (kind) {
     case Kind::sum: return Rounding::of_sum(terms, x);
     case Kind::mean: return {terms, Rounding::of_sum(terms, x).magnitude / terms};
+    case Kind::l1_norm:
+    case Kind::l2_norm:
     case Kind::prod: return {terms};
     case Kind::logsumexp: return {terms, 1};
     default: return {};

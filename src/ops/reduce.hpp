@@ -7,7 +7,20 @@ namespace tenon {
 
 /// What the reductions have in common; each operator's struct hands its work to this.
 struct Reduction {
-  enum class Kind : uint8_t { sum, mean, prod, max, min, logsumexp, any, all, argmax, argmin };
+  enum class Kind : uint8_t {
+    sum,
+    mean,
+    prod,
+    max,
+    min,
+    logsumexp,
+    l1_norm,
+    l2_norm,
+    any,
+    all,
+    argmax,
+    argmin
+  };
 
   Reduction(Kind of, const ReduceOptions& options)
       : kind(of), axes(options.axes), keep_dims(options.keep_dims) {}
@@ -15,6 +28,7 @@ struct Reduction {
       : kind(of), axes(options.axes), keep_dims(options.keep_dims), last(options.last) {}
 
   bool gives_position() const { return kind >= Kind::argmax; }
+  bool is_norm() const { return kind == Kind::l1_norm || kind == Kind::l2_norm; }
   /// The reduced axes in rising order.
   Dims reduced_axes(size_t rank) const;
   /// The shape of x with size 1 along them.
@@ -35,11 +49,18 @@ struct Reduction {
 
 constexpr OpNames reduction_names(Reduction::Kind kind) {
   constexpr OpNames names[] = {
-      {"sum", "x", "y", "axes keep_dims"},         {"mean", "x", "y", "axes keep_dims"},
-      {"prod", "x", "y", "axes keep_dims", "x"},   {"max", "x", "y", "axes keep_dims", "x y"},
-      {"min", "x", "y", "axes keep_dims", "x y"},  {"logsumexp", "x", "y", "axes keep_dims", "x y"},
-      {"any", "x", "y", "axes keep_dims"},         {"all", "x", "y", "axes keep_dims"},
-      {"argmax", "x", "y", "axes keep_dims last"}, {"argmin", "x", "y", "axes keep_dims last"},
+      {"sum", "x", "y", "axes keep_dims"},
+      {"mean", "x", "y", "axes keep_dims"},
+      {"prod", "x", "y", "axes keep_dims", "x"},
+      {"max", "x", "y", "axes keep_dims", "x y"},
+      {"min", "x", "y", "axes keep_dims", "x y"},
+      {"logsumexp", "x", "y", "axes keep_dims", "x y"},
+      {"l1_norm", "x", "y", "axes keep_dims", "x"},
+      {"l2_norm", "x", "y", "axes keep_dims", "x y"},
+      {"any", "x", "y", "axes keep_dims"},
+      {"all", "x", "y", "axes keep_dims"},
+      {"argmax", "x", "y", "axes keep_dims last"},
+      {"argmin", "x", "y", "axes keep_dims last"},
   };
   return names[static_cast<size_t>(kind)];
 }
@@ -67,6 +88,8 @@ using Prod = Reduce<Reduction::Kind::prod>;
 using Max = Reduce<Reduction::Kind::max>;
 using Min = Reduce<Reduction::Kind::min>;
 using LogSumExp = Reduce<Reduction::Kind::logsumexp>;
+using L1Norm = Reduce<Reduction::Kind::l1_norm>;
+using L2Norm = Reduce<Reduction::Kind::l2_norm>;
 using Any = Reduce<Reduction::Kind::any>;
 using All = Reduce<Reduction::Kind::all>;
 using ArgMax = Reduce<Reduction::Kind::argmax>;

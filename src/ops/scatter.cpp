@@ -48,11 +48,13 @@ Arrays scatter_gradient(
   switch (reduction) {
     case ScatterReduction::add: return {dy, {}, read(dy)};
     case ScatterReduction::none: {
-      const NDArray turns =
-          reshape(arange(0, static_cast<double>(updates.size()), 1, DType::i64), updates.shape());
+      const Shape& shape = args.input_descs[2].shape;
+      const NDArray dx = args.wanted[0] ? write(dy, zeros(shape, dtype), reduction) : NDArray();
+      if (!args.wanted[2]) return {dx};
+      const NDArray turns = reshape(sized::arange(shape.product()), shape);
       const NDArray stays =
-          equal(read(write(zeros(x.shape(), DType::i64), turns, reduction)), turns);
-      return {write(dy, zeros(updates.shape(), dtype), reduction), {}, where(stays, read(dy), 0)};
+          equal(read(write(zeros(dy.shape(), DType::i64), turns, reduction)), turns);
+      return {dx, {}, where(stays, read(dy), 0)};
     }
     case ScatterReduction::multiply: {
       // Each update's gradient has the product of the others, which must not divide by a zero.

@@ -23,6 +23,12 @@ constexpr T scattered(ScatterReduction reduction, T element, T update) {
   }
 }
 
+/// A plain write or a sum reads only the indices again, so it may overwrite x.
+inline bool scatter_saves(ScatterReduction reduction, std::string_view array) {
+  const bool is_linear = reduction == ScatterReduction::none || reduction == ScatterReduction::add;
+  return array == "indices" || (!is_linear && array != "y");
+}
+
 struct ScatterElements {
   static constexpr OpNames names{"scatter_elements", "x indices updates", "y", "axis reduction",
                                  "x indices updates"};
@@ -36,6 +42,7 @@ struct ScatterElements {
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;
   Arrays gradient(const GradientArgs& args) const;
+  bool saves(std::string_view array) const { return scatter_saves(reduction, array); }
   Rounding rounding(Inputs in) const;
 };
 
@@ -52,6 +59,7 @@ struct ScatterNd {
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;
   Arrays gradient(const GradientArgs& args) const;
+  bool saves(std::string_view array) const { return scatter_saves(reduction, array); }
   Rounding rounding(Inputs in) const;
 };
 

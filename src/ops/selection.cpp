@@ -6,7 +6,7 @@ namespace tenon {
 namespace {
 
 /// Picks that index `count` axes of x from `first` on, and take the later axes whole.
-Selection indexing(const Shape& x, size_t first, size_t count, const Shape& picks) {
+Selection selection_by(const Shape& x, size_t first, size_t count, const Shape& picks) {
   return {.block = x.product(),
           .slice = x.slice(first + count).product(),
           .picks = picks,
@@ -24,7 +24,7 @@ void fail_index(int64_t index, int64_t size, size_t axis) {
 
 Selection Selection::of_slices(const Shape& x, const Shape& indices, int64_t axis) {
   const size_t along = normalize_axis(axis, x.size());
-  Selection selection = indexing(x, along, 1, indices);
+  Selection selection = selection_by(x, along, 1, indices);
   selection.result = x.slice(0, along).joined(indices).joined(x.slice(along + 1));
   selection.outer = x.slice(0, along).product();
   selection.block = x.slice(along).product();
@@ -38,7 +38,7 @@ Selection Selection::of_elements(const Shape& x, const Shape& indices, int64_t a
     require(other == along || indices[other] <= x[other], "indices ", indices,
             " are longer than x ", x, " along axis ", other);
   }
-  Selection selection = indexing(x, along, 1, indices);
+  Selection selection = selection_by(x, along, 1, indices);
   selection.result = indices;
   selection.slice = 1;
   selection.pick_strides = row_major_strides(x);
@@ -55,7 +55,7 @@ Selection Selection::of_tuples(const Shape& x, const Shape& indices, int64_t bat
   const auto count = static_cast<size_t>(indices.back());
   require(count <= x.size() - batch, "each row of indices ", indices, " names ", count,
           " axes, but x ", x, " has ", x.size() - batch, " to index");
-  Selection selection = indexing(x, batch, count, indices.slice(0, indices.size() - 1));
+  Selection selection = selection_by(x, batch, count, indices.slice(0, indices.size() - 1));
   selection.result = selection.picks.joined(x.slice(batch + count));
   const Dims x_strides = row_major_strides(x);
   for (size_t axis = 0; axis < batch; ++axis) selection.pick_strides[axis] = x_strides[axis];

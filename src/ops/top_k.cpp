@@ -9,14 +9,6 @@
 #include "tenon/ops/indexing.hpp"
 
 namespace tenon {
-namespace {
-
-bool is_less(const Values& x, int64_t a, int64_t b) {
-  if (!x.is_real()) return x.whole(a) < x.whole(b);
-  return x[a] < x[b] || (x[a] == x[a] && x[b] != x[b]);
-}
-
-}  // namespace
 
 Descs TopK::infer(DescSpan in) const {
   Shape shape = in[0].shape;
@@ -37,7 +29,7 @@ void TopK::reference(Inputs in, Outputs out) const {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
       if (options.largest) std::swap(a, b);
-      return is_less(in[0], position(a, x.size), position(b, x.size));
+      return sorts_before(in[0], position(a, x.size), in[0], position(b, x.size));
     });
     for (int64_t rank = 0; rank < k; ++rank) {
       out[0].copy(position(rank, k), in[0], position(order[rank], x.size));

@@ -44,6 +44,16 @@ constexpr auto signum = [](const auto& v) -> decltype(v.a) { return (v.a > 0) - 
 constexpr Formula unary_table[] = {
     smooth("exp", [](At v) { return std::exp(v.a); }, "y", [](By g) { return g.dy * g.y; }),
     smooth("log", [](At v) { return std::log(v.a); }, "x", [](By g) { return g.dy / g.a; }),
+    smooth("expm1", [](At v) { return std::expm1(v.a); },
+           "y", [](By g) { return g.dy * (g.y + 1); }),
+    smooth("log1p", [](At v) { return std::log1p(v.a); },
+           "x", [](By g) { return g.dy / (g.a + 1); }),
+    smooth("log2", [](At v) { return std::log2(v.a); },
+           "x", [](By g) { return g.dy / (g.a * std::numbers::ln2); }),
+    smooth("log10", [](At v) { return std::log10(v.a); },
+           "x", [](By g) { return g.dy / (g.a * std::numbers::ln10); }),
+    smooth("rsqrt", [](At v) { return 1 / std::sqrt(v.a); },
+           "y", [](By g) { return g.dy * (-0.5 * pow(g.y, 3)); }),
     smooth("sqrt", [](At v) { return std::sqrt(v.a); }, "y", [](By g) { return g.dy / (2 * g.y); }),
     smooth("reciprocal", [](At v) { return 1 / v.a; }, "y", [](By g) { return -g.dy * g.y * g.y; }),
     smooth("erf", [](At v) { return std::erf(v.a); },
@@ -53,6 +63,10 @@ constexpr Formula unary_table[] = {
     mixing(numeric("abs", [](At v) { return std::abs(v.a); },
                    [](Whole v) { return v.a < 0 ? negated(v) : v.a; },
                    "x", [](By g) { return g.dy * sign(g.a); })),
+    numeric("square", [](At v) { return v.a * v.a; },
+            [](Whole v) -> AnyInteger { return wrapping(v.a) * wrapping(v.a); },
+            "x", [](By g) { return g.dy * (2 * g.a); }),
+    jumping(numeric("trunc", [](At v) { return std::trunc(v.a); }, unchanged, {}, flat)),
     jumping(numeric("sign", signum, signum, {}, flat)),
     jumping(numeric("floor", [](At v) { return std::floor(v.a); }, unchanged, {}, flat)),
     jumping(numeric("ceil", [](At v) { return std::ceil(v.a); }, unchanged, {}, flat)),
@@ -79,6 +93,7 @@ constexpr Formula unary_table[] = {
 
     predicate("is_nan", [](const auto& v) -> decltype(v.a) { return std::isnan(static_cast<double>(v.a)); }),
     predicate("is_inf", [](const auto& v) -> decltype(v.a) { return std::isinf(static_cast<double>(v.a)); }),
+    predicate("isfinite", [](const auto& v) -> decltype(v.a) { return std::isfinite(static_cast<double>(v.a)); }),
     predicate("logical_not", [](const auto& v) -> decltype(v.a) { return v.a == 0; }),
     {.names = {"bitwise_not", "x", "y"},
      .takes = Formula::Takes::bits,
@@ -149,6 +164,26 @@ NDArray atanh(const NDArray& x, const Output& out) { return run_unary("atanh", x
 NDArray is_nan(const NDArray& x, const Output& out) { return run_unary("is_nan", x, out); }
 
 NDArray is_inf(const NDArray& x, const Output& out) { return run_unary("is_inf", x, out); }
+
+NDArray log1p(const NDArray& x, const Output& out) { return run_unary("log1p", x, out); }
+
+NDArray expm1(const NDArray& x, const Output& out) { return run_unary("expm1", x, out); }
+
+NDArray log2(const NDArray& x, const Output& out) { return run_unary("log2", x, out); }
+
+NDArray log10(const NDArray& x, const Output& out) { return run_unary("log10", x, out); }
+
+NDArray rsqrt(const NDArray& x, const Output& out) { return run_unary("rsqrt", x, out); }
+
+NDArray square(const NDArray& x, const Output& out) { return run_unary("square", x, out); }
+
+NDArray trunc(const NDArray& x, const Output& out) { return run_unary("trunc", x, out); }
+
+NDArray isfinite(const NDArray& x, const Output& out) { return run_unary("isfinite", x, out); }
+
+NDArray isnan(const NDArray& x, const Output& out) { return is_nan(x, out); }
+
+NDArray isinf(const NDArray& x, const Output& out) { return is_inf(x, out); }
 
 NDArray logical_not(const NDArray& x, const Output& out) {
   return run_unary("logical_not", x, out);

@@ -13,19 +13,7 @@
 #include "tenon/ops/views.hpp"
 
 namespace tenon {
-namespace {
-
-/// Runs the checks of a function that is made of other operators under its own name.
-template <class Body>
-auto within(const char* name, const Body& body) {
-  try {
-    return body();
-  } catch (...) {
-    rethrow_within(name);
-  }
-}
-
-}  // namespace
+namespace {}  // namespace
 
 Shape Reshape::target(const Shape& x) const {
   Shape result = shape;
@@ -150,7 +138,7 @@ NDArray sized::arange(const Size& count) {
 }
 
 NDArray flatten(const NDArray& x, int64_t first, int64_t last) {
-  return within("flatten", [&] {
+  return under_name("flatten", [&] {
     const size_t from = normalize_axis(first, x.rank());
     const size_t to = normalize_axis(last, x.rank()) + 1;
     require(from < to, "the first axis ", first, " comes after the last ", last);
@@ -163,7 +151,7 @@ NDArray flatten(const NDArray& x, int64_t first, int64_t last) {
 }
 
 NDArray squeeze(const NDArray& x, const Dims& axes) {
-  return within("squeeze", [&] {
+  return under_name("squeeze", [&] {
     const Dims chosen = normalize_axes(axes, x.rank());
     Sizes shape = sized::shape(x);
     for (int64_t axis = std::ssize(shape); axis-- > 0;) {
@@ -176,7 +164,7 @@ NDArray squeeze(const NDArray& x, const Dims& axes) {
 }
 
 NDArray unsqueeze(const NDArray& x, const Dims& axes) {
-  return within("unsqueeze", [&] {
+  return under_name("unsqueeze", [&] {
     Dims positions = normalize_axes(axes, x.rank() + axes.size());
     std::ranges::sort(positions);
     Sizes shape = sized::shape(x);
@@ -186,7 +174,7 @@ NDArray unsqueeze(const NDArray& x, const Dims& axes) {
 }
 
 NDArray swap_axes(const NDArray& x, int64_t first, int64_t second) {
-  return within("swap_axes", [&] {
+  return under_name("swap_axes", [&] {
     Dims order = all_axes(x.rank());
     std::swap(order[normalize_axis(first, x.rank())], order[normalize_axis(second, x.rank())]);
     return transpose(x, order);
@@ -194,7 +182,7 @@ NDArray swap_axes(const NDArray& x, int64_t first, int64_t second) {
 }
 
 NDArray select(const NDArray& x, int64_t axis, int64_t index) {
-  return within("select", [&] {
+  return under_name("select", [&] {
     const Size size = sized::size(x, axis);
     const Size start = index < 0 ? size + index : index;
     require(start >= 0 && start < size, "index ", index, " is out of range for axis ", axis, " of ",
@@ -204,7 +192,7 @@ NDArray select(const NDArray& x, int64_t axis, int64_t index) {
 }
 
 Arrays sized::split(const NDArray& x, const Sizes& sizes, int64_t axis) {
-  return within("split", [&] {
+  return under_name("split", [&] {
     Arrays parts;
     Size end = 0;
     for (const Size& part : sizes) {
@@ -225,7 +213,7 @@ Arrays split(const NDArray& x, const std::vector<int64_t>& sizes, int64_t axis) 
 }
 
 Arrays split_evenly(const NDArray& x, int64_t count, int64_t axis) {
-  const Size size = within("split_evenly", [&] { return sized::size(x, axis); });
+  const Size size = under_name("split_evenly", [&] { return sized::size(x, axis); });
   require(count >= 1 && size % count == 0, "split_evenly: axis ", axis, " of ", sample_shape(x),
           " does not divide into ", count, " parts");
   return sized::split(x, Sizes(count, size / count), axis);

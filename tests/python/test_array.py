@@ -79,7 +79,7 @@ def test_indexing_gives_the_views_that_numpy_does(normal, index, layout):
 
 @pytest.mark.parametrize(
     "index",
-    [3, -4, S[0, 0, 0], S[..., ...], S[::-1], S[::0], [0], True, 0.5, np.arange(2)],
+    [3, -4, S[0, 0, 0], S[..., ...], S[::0], [3], [0.5], 0.5, "a", np.ones(2, bool)],
     ids=str,
 )
 def test_other_indices_are_refused(index):

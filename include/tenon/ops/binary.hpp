@@ -53,6 +53,21 @@ TENON_API NDArray remainder(const Operand& a, const Operand& b, const Output& ou
 /// What is left of a / b, with the sign of a, as C's %. Integers give 0 where b is 0.
 TENON_API NDArray fmod(const Operand& a, const Operand& b, const Output& out = {});
 
+/// a / b rounded down, as Python's //. Integers give 0 where b is 0.
+TENON_API NDArray floor_divide(const Operand& a, const Operand& b, const Output& out = {});
+
+/// The angle of the point with the height a and the width b, from -pi to pi.
+TENON_API NDArray atan2(const Operand& a, const Operand& b, const Output& out = {});
+
+/// sqrt(a * a + b * b), with no overflow on the way.
+TENON_API NDArray hypot(const Operand& a, const Operand& b, const Output& out = {});
+
+/// log(exp(a) + exp(b)), with no overflow on the way.
+TENON_API NDArray logaddexp(const Operand& a, const Operand& b, const Output& out = {});
+
+/// The magnitude of a with the sign of b.
+TENON_API NDArray copysign(const Operand& a, const Operand& b, const Output& out = {});
+
 /// The smaller of a and b; NaN if either is.
 TENON_API NDArray minimum(const Operand& a, const Operand& b, const Output& out = {});
 
@@ -104,6 +119,16 @@ TENON_API NDArray shift_right(const Operand& a, const Operand& b, const Output& 
 /// x above zero, else slope * x. A slope per channel of [N, C, H, W] has the shape [C, 1, 1].
 TENON_API NDArray prelu(const NDArray& x, const NDArray& slope, const Output& out = {});
 
+struct NanToNumOptions {
+  double nan = 0;
+  std::optional<double> posinf = {};  ///< By default the dtype's largest finite value.
+  std::optional<double> neginf = {};  ///< By default its lowest.
+};
+
+/// x with numbers in place of NaN and the infinities. Integers and bool are copied.
+TENON_API NDArray nan_to_num(const NDArray& x, const NanToNumOptions& options = {},
+                             const Output& out = {});
+
 /// a where the bool `condition` holds, else b; all three broadcast.
 TENON_API NDArray where(const NDArray& condition, const Operand& a, const Operand& b,
                         const Output& out = {});
@@ -115,6 +140,21 @@ inline NDArray operator+(const Operand& a, const Operand& b) { return add(a, b);
 inline NDArray operator-(const Operand& a, const Operand& b) { return subtract(a, b); }
 inline NDArray operator*(const Operand& a, const Operand& b) { return multiply(a, b); }
 inline NDArray operator/(const Operand& a, const Operand& b) { return divide(a, b); }
+/// With the sign of b, as in libtorch.
+inline NDArray operator%(const Operand& a, const Operand& b) { return remainder(a, b); }
+inline NDArray operator&(const Operand& a, const Operand& b) { return bitwise_and(a, b); }
+inline NDArray operator|(const Operand& a, const Operand& b) { return bitwise_or(a, b); }
+inline NDArray operator^(const Operand& a, const Operand& b) { return bitwise_xor(a, b); }
+
+// These give arrays of bool, and always evaluate both operands.
+inline NDArray operator==(const Operand& a, const Operand& b) { return equal(a, b); }
+inline NDArray operator!=(const Operand& a, const Operand& b) { return not_equal(a, b); }
+inline NDArray operator<(const Operand& a, const Operand& b) { return less(a, b); }
+inline NDArray operator<=(const Operand& a, const Operand& b) { return less_equal(a, b); }
+inline NDArray operator>(const Operand& a, const Operand& b) { return greater(a, b); }
+inline NDArray operator>=(const Operand& a, const Operand& b) { return greater_equal(a, b); }
+inline NDArray operator&&(const Operand& a, const Operand& b) { return logical_and(a, b); }
+inline NDArray operator||(const Operand& a, const Operand& b) { return logical_or(a, b); }
 
 // These write into the storage of a, which its copies and views share.
 inline NDArray& operator+=(NDArray& a, const Operand& b) { return a = add(a, b, a); }

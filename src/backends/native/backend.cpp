@@ -22,6 +22,8 @@ void implement_rearrange(Registry& registry);
 void implement_cumsum(Registry& registry);
 void implement_dft(Registry& registry);
 void implement_top_k(Registry& registry);
+void implement_search_sorted(Registry& registry);
+void implement_linalg(Registry& registry);
 void implement_suppression(Registry& registry);
 void implement_grid_sample(Registry& registry);
 void implement_roi_align(Registry& registry);
@@ -74,6 +76,8 @@ void add_backend(Registry& registry) {
   implement_cumsum(registry);
   implement_dft(registry);
   implement_top_k(registry);
+  implement_search_sorted(registry);
+  implement_linalg(registry);
   implement_suppression(registry);
   implement_grid_sample(registry);
   implement_roi_align(registry);

@@ -285,8 +285,8 @@ bool keeps_shape(const Op& op) {
 void predict(const Op& op, const Operands& in, std::vector<Sizes>& out) {
   const Sizes& x = in[0]->sizes;
   Sizes& y = out[0];
-  const auto reduction =
-      reduction_among<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>(op);
+  const auto reduction = reduction_among<Sum, Mean, Prod, Max, Min, LogSumExp, L1Norm, L2Norm, Any,
+                                         All, ArgMax, ArgMin>(op);
   if (reduction) return reduce(*reduction, x, y);
   if (is_one_of<Matmul, QuantizedMatmul>(op)) return multiply_matrices(x, in[1]->sizes, y);
   if (is_one_of<Conv, QuantizedConv, Deconv>(op)) return convolve(op, in, y);

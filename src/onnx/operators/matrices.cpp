@@ -1,52 +1,17 @@
 // Operators on matrices whose steps depend on the elements.
 
-#include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "onnx/operators/tables.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/indexing.hpp"
+#include "tenon/ops/linalg.hpp"
 #include "tenon/ops/linear.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon::onnx {
 namespace {
-
-// By elimination, with the largest element of each column as its pivot.
-double determinant(double* matrix, int64_t size) {
-  const auto row = [&](int64_t index) { return matrix + index * size; };
-  double result = 1;
-  for (int64_t column = 0; column < size; ++column) {
-    int64_t pivot = column;
-    for (int64_t below = column + 1; below < size; ++below) {
-      if (std::fabs(row(below)[column]) > std::fabs(row(pivot)[column])) pivot = below;
-    }
-    if (pivot != column) std::swap_ranges(row(pivot), row(pivot + 1), row(column));
-    const double* const top = row(column);
-    result *= pivot != column ? -top[column] : top[column];
-    for (int64_t below = column + 1; below < size; ++below) {
-      const double factor = row(below)[column] == 0 ? 0 : row(below)[column] / top[column];
-      for (int64_t right = column + 1; right < size; ++right)
-        row(below)[right] -= factor * top[right];
-    }
-  }
-  return result;
-}
-
-NDArray import_det(const Call& call) {
-  const NDArray& x = call[0];
-  check_rank(x, "the input", 2);
-  const int64_t size = x.size(-1);
-  if (x.size(-2) != size) fail({"the matrices ", x.shape(), " must be square"});
-  const Shape batch = x.shape().slice(0, x.rank() - 2);
-  std::vector<double> elements = call.reals(0);
-  std::vector<double> results(batch.product());
-  for (int64_t index = 0; index < std::ssize(results); ++index)
-    results[index] = determinant(elements.data() + index * size * size, size);
-  return from_vector(results, batch).astype(x.dtype());
-}
 
 // The rows that chose one group make one product.
 NDArray import_grouped_matmul(const Call& call) {
@@ -73,7 +38,7 @@ NDArray import_grouped_matmul(const Call& call) {
 }
 
 constexpr Operator matrices_table[] = {
-    {"Det", import_det, {.is_dynamic = true}},
+    {"Det", [](const Call& call) { return det(call[0]); }},
     {"GroupedMatMul", import_grouped_matmul, {.is_dynamic = true}},
 };
 

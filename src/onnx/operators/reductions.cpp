@@ -55,11 +55,11 @@ NDArray average(const NDArray& x, const Reducer& over) {
 }
 
 NDArray largest(const NDArray& x, const Reducer& over) {
-  return over(x.dtype() == DType::boolean ? any : max, x);
+  return x.dtype() == DType::boolean ? over(any, x) : over(max, x);
 }
 
 NDArray smallest(const NDArray& x, const Reducer& over) {
-  return over(x.dtype() == DType::boolean ? all : min, x);
+  return x.dtype() == DType::boolean ? over(all, x) : over(min, x);
 }
 
 NDArray sum_of_squares(const NDArray& x, const Reducer& over) {

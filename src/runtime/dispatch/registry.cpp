@@ -25,24 +25,48 @@ void Registry::add(Entry entry) {
   const std::string_view name = entry.prototype->name();
   const Lock lock(Guarded::registry);
   const auto place = entries_.begin() + static_cast<ptrdiff_t>(position_of(name));
-  require(place == entries_.end() || (*place)->prototype->name() != name, "an operator named '",
-          name, "' exists already");
+  require(place == entries_.end() || (*place)->prototype->name() != name ||
+              (entry.is_users && !(*place)->is_users &&
+               reserved_names.find(text(" ", name, " ")) == std::string_view::npos),
+          "an operator named '", name, "' exists already");
   entries_.insert(place, std::make_unique<Entry>(std::move(entry)));
 }
 
-const Registry::Entry& Registry::find(std::string_view name) const {
+const Registry::Entry* Registry::look_up(std::string_view name) const {
   const Lock lock(Guarded::registry);
   const size_t position = position_of(name);
-  require(position < entries_.size() && entries_[position]->prototype->name() == name,
-          "there is no operator named '", name, "'");
-  return *entries_[position];
+  const bool exists = position < entries_.size() && entries_[position]->prototype->name() == name;
+  return exists ? entries_[position].get() : nullptr;
+}
+
+const Registry::Entry& Registry::find(std::string_view name) const {
+  const Entry* const entry = look_up(name);
+  require(entry != nullptr, "there is no operator named '", name, "'");
+  return *entry;
+}
+
+const Registry::Entry& Registry::find_built_in(std::string_view name) const {
+  const Entry& first = find(name);
+  if (!first.is_users) return first;
+  const Lock lock(Guarded::registry);
+  const size_t next = position_of(name) + 1;
+  return next < entries_.size() && entries_[next]->prototype->name() == name ? *entries_[next]
+                                                                             : first;
+}
+
+const Registry::Entry& Registry::entry_of(const Op& op) const {
+  const Entry& first = find(op.name());
+  return op.is(first.prototype->names()) ? first : find_built_in(op.name());
 }
 
 std::vector<const Registry::Entry*> Registry::entries() const {
   const Lock lock(Guarded::registry);
   std::vector<const Entry*> all;
   all.reserve(entries_.size());
-  for (const auto& entry : entries_) all.push_back(entry.get());
+  for (const auto& entry : entries_) {
+    if (all.empty() || all.back()->prototype->name() != entry->prototype->name())
+      all.push_back(entry.get());
+  }
   return all;
 }
 

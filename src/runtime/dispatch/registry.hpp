@@ -22,6 +22,8 @@ struct Offer {
   std::string_view name = {};
 };
 
+struct ComposedFunction;
+
 /// What the backends do besides preparing kernels.
 struct BackendHooks {
   std::vector<void (*)(Cpu&)> examine_cpu;
@@ -41,6 +43,7 @@ class Registry {
   struct Entry {
     OpPointer prototype;
     std::vector<Offer> offers;
+    bool is_users = false;
   };
 
   /// The process's registry, with the built-in operators.
@@ -69,12 +72,20 @@ class Registry {
   /// oneDNN where `goes_first` holds.
   void prefer(std::string_view op, std::string_view name, Offer::Preference goes_first);
 
-  /// Throws if the name is taken.
+  /// Throws if the name is taken. A user's operator may hide a built-in one that is not reserved.
   void add(Entry entry);
   /// Throws if there is none. Entries never move or change once the registry is built.
   const Entry& find(std::string_view name) const;
+  /// The same, but never one that hides another.
+  const Entry& find_built_in(std::string_view name) const;
+  const Entry& entry_of(const Op& op) const;
+  /// Null if there is none.
+  const Entry* look_up(std::string_view name) const;
+  /// Without those that are hidden.
   std::vector<const Entry*> entries() const;
 
+  std::string_view reserved_names;  ///< Each between spaces.
+  std::span<const ComposedFunction> (*functions)() = nullptr;
   BackendHooks hooks;
   /// Whether all native offers come before oneDNN's for a call with open sizes.
   Offer::Preference suits_open_sizes = nullptr;

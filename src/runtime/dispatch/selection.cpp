@@ -99,7 +99,7 @@ void note_if_missing(Plan& plan, const std::vector<Offer>& offers, Backend backe
 }
 
 bool ask_backends(Plan& plan, bool non_finite) {
-  const std::vector<Offer>& offers = Registry::instance().find(plan.op->name()).offers;
+  const std::vector<Offer>& offers = Registry::instance().entry_of(*plan.op).offers;
   const Backend asked = plan.call.settings.backend;
   note_if_missing(plan, offers, asked == Backend::automatic ? Backend::onednn : asked);
   for (const Attempt& attempt : order_attempts(offers, *plan.op, plan.call)) {
@@ -118,14 +118,14 @@ bool ask_backends(Plan& plan, bool non_finite) {
 }  // namespace
 
 const Offer* preferred_offer(const Op& op, const Call& call) {
-  const auto attempts = order_attempts(Registry::instance().find(op.name()).offers, op, call);
+  const auto attempts = order_attempts(Registry::instance().entry_of(op).offers, op, call);
   const bool has_one = !attempts.empty() && attempts[0].turn == Turn::preferred;
   return has_one ? attempts[0].offer : nullptr;
 }
 
 void for_each_kernel(const Op& op, const Call& call, bool non_finite, Backend backend,
                      FunctionRef<bool(Kernel&&)> visit) {
-  const std::vector<Offer>& offers = Registry::instance().find(op.name()).offers;
+  const std::vector<Offer>& offers = Registry::instance().entry_of(op).offers;
   for (const Attempt& attempt : order_attempts(offers, op, call)) {
     if (attempt.offer->backend != backend) continue;
     try {

@@ -4,23 +4,26 @@
 #include "core/elements.hpp"
 #include "runtime/dispatch/apply.hpp"
 #include "runtime/dispatch/registry.hpp"
+#include "runtime/operator/composed.hpp"
 #include "tenon/registry.hpp"
 
 namespace tenon {
 namespace {
 
-std::vector<std::string> marked_names(const NameList& names) {
-  std::vector<std::string> result;
-  result.reserve(names.size());
-  for (size_t i = 0; i < names.size(); ++i) result.emplace_back(names.marked(i));
-  return result;
+/// Null if an operator has the name, or nothing has.
+const ComposedFunction* find_function(std::string_view name) {
+  const Registry& registry = Registry::instance();
+  if (registry.look_up(name) != nullptr) return nullptr;
+  const std::span<const ComposedFunction> all = registry.functions();
+  const auto found = std::ranges::find(all, name, &ComposedFunction::name);
+  return found == all.end() ? nullptr : &*found;
 }
 
 OperatorInfo info_of(const Registry::Entry& entry) {
   const Op& op = *entry.prototype;
   OperatorInfo info{.name = std::string(op.name()),
-                    .inputs = marked_names(op.names().inputs),
-                    .outputs = marked_names(op.names().outputs),
+                    .inputs = op.names().inputs.all_marked(),
+                    .outputs = op.names().outputs.all_marked(),
                     .attributes = op.attributes(),
                     .differentiable = op.is_differentiable()};
   for (const Backend backend : {Backend::onednn, Backend::native}) {
@@ -42,9 +45,9 @@ void require_exact(const Op& op, const Attribute& given) {
           to_string(given), " would be rounded to f64; use where, minimum or maximum");
 }
 
-OpPointer configured(std::string_view name, const Arrays& inputs, const Attributes& attributes,
-                     const std::vector<sized::SizeAttribute>& sizes) {
-  const std::shared_ptr<Op> op = Registry::instance().find(name).prototype->clone();
+OpPointer configured(const Registry::Entry& entry, const Arrays& inputs,
+                     const Attributes& attributes, const std::vector<sized::SizeAttribute>& sizes) {
+  const std::shared_ptr<Op> op = entry.prototype->clone();
   try {
     for (const Attribute& attribute : attributes) {
       op->set(attribute);
@@ -54,7 +57,7 @@ OpPointer configured(std::string_view name, const Arrays& inputs, const Attribut
     for (const sized::SizeAttribute& attribute : sizes)
       op->set_sizes(attribute.name, attribute.sizes);
   } catch (...) {
-    rethrow_within(name);
+    rethrow_within(op->name());
   }
   return op;
 }
@@ -69,18 +72,30 @@ std::vector<OperatorInfo> operators() {
   return all;
 }
 
+std::vector<OperatorInfo> composed_functions() {
+  std::vector<OperatorInfo> all;
+  for (const ComposedFunction& function : Registry::instance().functions())
+    all.push_back(function.info());
+  return all;
+}
+
 OperatorInfo operator_info(std::string_view name) {
+  if (const ComposedFunction* function = find_function(name)) return function->info();
   return info_of(Registry::instance().find(name));
 }
 
 Arrays call(std::string_view name, const Arrays& inputs, const Attributes& attributes,
             const std::vector<Output>& outputs) {
-  return dispatch(*configured(name, inputs, attributes, {}), inputs, outputs);
+  if (const ComposedFunction* function = find_function(name))
+    return function->call(inputs, attributes, outputs);
+  return dispatch(*configured(Registry::instance().find(name), inputs, attributes, {}), inputs,
+                  outputs);
 }
 
 Arrays sized::call(std::string_view name, const Arrays& inputs, const Attributes& attributes,
                    const std::vector<SizeAttribute>& sizes) {
-  return dispatch(*configured(name, inputs, attributes, sizes), inputs);
+  return dispatch(*configured(Registry::instance().find_built_in(name), inputs, attributes, sizes),
+                  inputs);
 }
 
 }  // namespace tenon

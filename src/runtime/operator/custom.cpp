@@ -161,7 +161,8 @@ void register_operator(CustomOperator definition) {
   };
   Registry::instance().add(
       {std::make_shared<CustomOp>(std::make_shared<const Definition>(std::move(definition))),
-       {{Backend::native, prepare}}});
+       {{Backend::native, prepare}},
+       true});
 }
 
 }  // namespace tenon

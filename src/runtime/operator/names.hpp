@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace tenon {
 
@@ -26,6 +28,11 @@ class NameList {
 
   /// A name as it was written, with its "?" or "...".
   std::string_view marked(size_t index) const;
+  std::vector<std::string> all_marked() const {
+    std::vector<std::string> all;
+    for (size_t i = 0; i < size_; ++i) all.emplace_back(marked(i));
+    return all;
+  }
   /// A name without its mark. Past the end it is the last one.
   std::string_view operator[](size_t index) const;
   /// The position of a name, or `size()`.

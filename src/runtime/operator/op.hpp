@@ -20,6 +20,7 @@
 //
 //   static constexpr OpTraits traits;                 for mixed precision and a program's layouts
 //   Arrays gradient(const GradientArgs& args) const;  one per input, written with operators
+//   bool saves(std::string_view array) const;         if its attributes need less than `saved`
 //   Rounding rounding(Inputs in) const;               for check mode; by default that of one step
 //   double flops(DescSpan in, DescSpan out) const;    for profiles
 //
@@ -66,6 +67,7 @@ class Op {
   virtual std::optional<View> view(const View& input) const;
   virtual bool is_differentiable() const { return false; }
   virtual Arrays gradient(const GradientArgs& args) const;
+  virtual bool saves(std::string_view array) const { return names().saved.contains(array); }
   virtual Rounding rounding(Inputs inputs) const;
   virtual double flops(DescSpan inputs, DescSpan outputs) const;
 
@@ -139,6 +141,12 @@ class OpOf final : public Op {
       return op_.gradient(args);
     else
       return Op::gradient(args);
+  }
+  bool saves(std::string_view array) const override {
+    if constexpr (requires { &T::saves; })
+      return op_.saves(array);
+    else
+      return Op::saves(array);
   }
   Rounding rounding(Inputs inputs) const override {
     if constexpr (requires { &T::rounding; })

@@ -51,6 +51,12 @@ struct Values {
 using Inputs = std::span<const Values>;
 using Outputs = std::span<const Values>;
 
+/// Whether an element comes before another of its dtype, where NaN comes last.
+inline bool sorts_before(const Values& x, int64_t a, const Values& y, int64_t b) {
+  if (!x.is_real()) return x.whole(a) < y.whole(b);
+  return x[a] < y[b] || (x[a] == x[a] && y[b] != y[b]);
+}
+
 /// Calls `visit.operator()<T>()` with the type in which `values` are held.
 template <class Visit>
 void with_wide_type(const Values& values, const Visit& visit) {

@@ -23,7 +23,7 @@ bool is_tunable(const Plan& plan) {
   if (std::ranges::any_of(call.inputs, is_empty) || std::ranges::any_of(call.outputs, is_empty) ||
       std::ranges::any_of(call.inputs, is_index) || call.settings.backend == Backend::reference)
     return false;
-  return Registry::instance().find(plan.op->name()).offers.size() > 1 ||
+  return Registry::instance().entry_of(*plan.op).offers.size() > 1 ||
          plan.op->flops(call.inputs, call.outputs) > 0;
 }
 

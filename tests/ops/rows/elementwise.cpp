@@ -107,20 +107,22 @@ void add_activations(std::vector<Row>& rows) {
 }
 
 void add_unary(std::vector<Row>& rows) {
-  for (const char* name : {"exp", "erf", "sin", "cos", "atan", "sinh", "cosh", "asinh"}) {
+  for (const char* name : {"exp", "expm1", "erf", "sin", "cos", "atan", "sinh", "cosh", "asinh"}) {
     rows.push_back(pointwise({name}));
   }
-  for (const char* name : {"log", "sqrt", "reciprocal"}) {
+  for (const char* name : {"log", "log2", "log10", "sqrt", "rsqrt", "reciprocal"}) {
     rows.push_back(pointwise({name, floats, 0.1, 9}));
   }
   for (const char* name : {"tan", "asin", "acos", "atanh"}) {
     rows.push_back(pointwise({name, floats, -0.95, 0.95}));
   }
+  rows.push_back(pointwise({"log1p", floats, -0.9, 9}));
   rows.push_back(pointwise({"acosh", floats, 1.1, 9}));
-  for (const char* name : {"negative", "abs", "sign", "floor", "ceil", "round"}) {
+  for (const char* name :
+       {"negative", "abs", "sign", "floor", "ceil", "round", "trunc", "square"}) {
     rows.push_back(pointwise({name, numbers}));
   }
-  for (const char* name : {"is_nan", "is_inf", "logical_not"}) {
+  for (const char* name : {"is_nan", "is_inf", "isfinite", "logical_not"}) {
     rows.push_back(pointwise({name, all_dtypes}));
   }
   rows.push_back(pointwise({"bitwise_not", bits}));
@@ -133,7 +135,12 @@ void add_binary(std::vector<Row>& rows) {
   for (const char* name : {"divide", "pow", "remainder", "fmod"}) {
     rows.push_back(broadcasting({name, numbers, 0.5, 4}));
   }
-  rows.push_back(broadcasting({"prelu"}));
+  for (const char* name : {"prelu", "hypot", "logaddexp", "copysign", "atan2"}) {
+    rows.push_back(broadcasting({name}));
+  }
+  rows.push_back(broadcasting({"floor_divide", numbers, 0.5, 9}));
+  rows.push_back(broadcasting({"replace_non_finite"}));
+  rows.back().cases.push_back({{{image_shape}, {{}}}, {{"posinf", 7.5}, {"neginf", -3}}, false});
   for (const char* name :
        {"minimum", "maximum", "equal", "not_equal", "less", "less_equal", "greater",
         "greater_equal", "logical_and", "logical_or", "logical_xor"}) {

@@ -40,6 +40,7 @@ Row reduction(const std::string& name, const std::vector<DType>& dtypes, double 
 
 const AddRows reduce_rows_added([] {
   std::vector<Row> all = {reduction("mean", floats), reduction("logsumexp", floats),
+                          reduction("l1_norm", floats), reduction("l2_norm", floats),
                           reduction("prod", all_dtypes, 0.6, 1.4)};
   for (const char* name : {"sum", "max", "min", "any", "all", "argmax", "argmin"}) {
     all.push_back(reduction(name, all_dtypes));

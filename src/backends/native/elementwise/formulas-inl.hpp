@@ -11,6 +11,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "backends/native/simd/lanes-inl.hpp"
 #include "backends/native/simd/math-inl.hpp"
@@ -81,6 +82,36 @@ HWY_INLINE Vec within(Vec x, double low, double high, Vec fast,
   return hn::AllTrue(hn::DFromV<Vec>(), is_inside) ? fast : lane_by_lane(x, x, exact);
 }
 
+/// log(x) * factor. A result that is nearly whole is left to `exact`, so that a power of the base
+/// gives its exponent.
+template <class Vec>
+HWY_INLINE Vec logarithm(Vec x, double factor, hn::TFromV<Vec> (*exact)(hn::TFromV<Vec>)) {
+  const Vec fast = hn::Log(hn::DFromV<Vec>(), x) * like(x, factor);
+  const Vec noise = hn::Abs(fast) * like(x, 8 * std::numeric_limits<hn::TFromV<Vec>>::epsilon());
+  const auto is_clear =
+      hn::And(hn::Abs(fast - hn::Round(fast)) >= noise, hn::And(positive(x), x < like(x, huge)));
+  return hn::AllTrue(hn::DFromV<Vec>(), is_clear) ? fast : lane_by_lane(x, x, exact);
+}
+
+template <class Vec>
+HWY_INLINE Vec angle(Vec height, Vec width) {
+  constexpr hn::DFromV<Vec> tag;
+  const Vec slope = height / width;
+  if (!hn::AllTrue(tag, hn::Abs(slope) < like(slope, huge)))
+    return lane_by_lane(height, width, Scalar<hn::TFromV<Vec>>(std::atan2));
+  const Vec ahead = hn::Atan(tag, slope);
+  return pick(positive(width), ahead, ahead + hn::CopySign(like(slope, std::numbers::pi), height));
+}
+
+template <class Vec>
+HWY_INLINE Vec length(Vec a, Vec b) {
+  const Vec sum = hn::MulAdd(a, a, b * b);
+  const auto is_ordinary = hn::Or(hn::And(sum > like(a, 0x1p-100), sum < like(a, huge)),
+                                  hn::Not(hn::Or(truth(a), truth(b))));
+  if (hn::AllTrue(hn::DFromV<Vec>(), is_ordinary)) return hn::Sqrt(sum);
+  return lane_by_lane(a, b, Scalar<hn::TFromV<Vec>>(std::hypot));
+}
+
 template <class Vec>
 HWY_INLINE Vec power(Vec base, Vec exponent) {
   constexpr hn::DFromV<Vec> tag;
@@ -138,6 +169,22 @@ HWY_INLINE Vec floored_rest(Vec a, Vec b) {
   const Vec rest = truncated_rest(a, b);
   const auto signs_differ = hn::Xor(rest < like(a, 0), b < like(a, 0));
   return pick(hn::And(truth(rest), signs_differ), rest + b, rest);
+}
+
+template <class Vec>
+HWY_INLINE Vec floored_quotient(Vec a, Vec b) {
+  const Vec zero = like(a, 0);
+  const auto is_above = [&](Vec rest) HWY_ATTR {
+    return only(hn::And(truth(rest), hn::Xor(rest < zero, b < zero)), like(a, 1));
+  };
+  if constexpr (std::is_integral_v<hn::TFromV<Vec>>) {
+    const Vec whole = whole_quotient(a, b);
+    return only(truth(b), whole - is_above(a - whole * b));
+  } else {
+    const Vec rest = truncated_rest(a, b);
+    const Vec whole = hn::Round((a - rest) / b) - is_above(rest);
+    return pick(truth(b), hn::CopySign(whole, a / b), a / b);
+  }
 }
 
 /// Bytes are multiplied where they lie, as the halves of pairs, which spares Highway's shuffles.

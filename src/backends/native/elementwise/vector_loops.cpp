@@ -227,6 +227,19 @@ constexpr Row rows[] = {
     row<1>("log", 4, [](auto v) HWY_ATTR {
       return within(v.a, 0, huge, hn::Log(v.d, v.a), std::log);
     }),
+    row<1>("expm1", 4, [](auto v) HWY_ATTR { return math::expm1(v.d, v.a); }),
+    row<1>("log1p", 4, [](auto v) HWY_ATTR {
+      return within(v.a, -1, huge, hn::Log1p(v.d, v.a), std::log1p);
+    }),
+    row<1>("log2", 4, [](auto v) HWY_ATTR {
+      return logarithm(v.a, std::numbers::log2e, std::log2);
+    }),
+    row<1>("log10", 4, [](auto v) HWY_ATTR {
+      return logarithm(v.a, std::numbers::log10e, std::log10);
+    }),
+    row<1>("rsqrt", 2, [](auto v) HWY_ATTR { return v(1) / hn::Sqrt(v.a); }),
+    row<1, reals | halves | wrapping>("square", 1, [](auto v) HWY_ATTR { return times(v.a, v.a); }),
+    row<1>("trunc", 1, [](auto v) HWY_ATTR { return hn::Trunc(v.a); }),
     row<1>("sqrt", 2, [](auto v) HWY_ATTR { return hn::Sqrt(v.a); }),
     row<1, reals | halves>("reciprocal", 2, [](auto v) HWY_ATTR { return v(1) / v.a; }),
     row<1>("erf", 4, [](auto v) HWY_ATTR { return math::erf(v.d, v.a); }),
@@ -273,6 +286,7 @@ constexpr Row rows[] = {
       return within(v.a, -1, 1, hn::Atanh(v.d, v.a), std::atanh);
     }),
     row<1, reals | wrapping>("is_nan", 1, [](auto v) HWY_ATTR { return is_nan_lane(v.a); }),
+    row<1>("isfinite", 1, [](auto v) HWY_ATTR { return hn::IsFinite(v.a); }),
     row<1>("is_inf", 1, [](auto v) HWY_ATTR { return hn::IsInf(v.a); }),
     row<1, reals | wrapping>("logical_not", 1, [](auto v) HWY_ATTR { return v.a == v(0); }),
 
@@ -283,6 +297,19 @@ constexpr Row rows[] = {
     }),
     row<2, reals | halves>("divide", 2, [](auto v) HWY_ATTR { return v.a / v.b; }),
     row<2>("pow", 8, [](auto v) HWY_ATTR { return power(v.a, v.b); }),
+    row<2>("atan2", 8, [](auto v) HWY_ATTR { return angle(v.a, v.b); }),
+    row<2>("hypot", 2, [](auto v) HWY_ATTR { return length(v.a, v.b); }),
+    row<2>("logaddexp", 8, [](auto v) HWY_ATTR {
+      const auto apart = pick(v.a == v.b, v(0), hn::Abs(v.a - v.b));
+      const auto sum = pick(v.a > v.b, v.a, v.b) + hn::Log1p(v.d, math::decay(v.d, apart));
+      return pick(hn::IsNaN(apart), apart, sum);
+    }),
+    row<2>("copysign", 1, [](auto v) HWY_ATTR { return hn::CopySign(v.a, v.b); }),
+    row<2>("replace_non_finite", 1, [](auto v) HWY_ATTR {
+      const auto bound = pick(positive(v.a), v.alpha, v.beta);
+      return pick(hn::IsFinite(v.a), v.a, pick(hn::IsNaN(v.a), v.b, bound));
+    }),
+    row<2, numbers>("floor_divide", 8, [](auto v) HWY_ATTR { return floored_quotient(v.a, v.b); }),
     row<2, numbers>("minimum", 1, [](auto v) HWY_ATTR {
       return pick(hn::Or(v.a < v.b, is_nan_lane(v.a)), v.a, v.b);
     }),
@@ -317,8 +344,9 @@ constexpr Row rows[] = {
     row<1, integers>("abs", 1, [](auto v) HWY_ATTR {
       return pick(v.a < v(0), v(0) - v.a, v.a);
     }),
-    row<1, wrapping>("floor ceil round", 1, [](auto v) HWY_ATTR { return v.a; }),
+    row<1, wrapping>("floor ceil round trunc", 1, [](auto v) HWY_ATTR { return v.a; }),
     row<1, wrapping>("is_inf", 1, [](auto v) HWY_ATTR { return hn::MaskFalse(v.d); }),
+    row<1, wrapping>("isfinite", 1, [](auto v) HWY_ATTR { return hn::Not(hn::MaskFalse(v.d)); }),
     row<2, integers>("divide", 8, [](auto v) HWY_ATTR { return whole_quotient(v.a, v.b); }),
     row<2, integers>("pow", 4, [](auto v) HWY_ATTR { return whole_power(v.a, v.b); }),
     row<1, wrapping>("bitwise_not", 1, [](auto v) HWY_ATTR { return hn::Not(v.a); }),

@@ -25,7 +25,7 @@ struct FoldLoops {
   using Limits = std::numeric_limits<T>;
   static constexpr TagOf<T> tag{};
   static constexpr int64_t width = lanes_of<T>;
-  static constexpr bool adds = K == sum || K == exp_sum;
+  static constexpr bool adds = K == sum || K >= exp_sum;
   using Total = std::conditional_t<adds && std::is_same_v<T, float>, double, T>;
   static constexpr T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   static constexpr T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
@@ -34,6 +34,10 @@ struct FoldLoops {
   static HWY_INLINE Vec term(const Stored* x, int64_t count, Vec shift) {
     if constexpr (K == exp_sum)
       return math::exp_bounded(tag, load_as(tag, x, count) - shift);
+    else if constexpr (K == abs_sum)
+      return hn::Abs(load_as(tag, x, count));
+    else if constexpr (K == square_sum)
+      return load_as(tag, x, count) * load_as(tag, x, count);
     else
       return load_as(tag, x, count);
   }
@@ -204,6 +208,8 @@ Fold fold_of(Fold::Kind kind, DType dtype) {
       case prod: return fold_as<prod, std::conditional_t<is_whole, uint64_t, double>, Summed>();
       case max: return fold_as<max, Own>();
       case min: return fold_as<min, Own>();
+      case abs_sum: return fold_as<abs_sum, Real>();
+      case square_sum: return fold_as<square_sum, Real>();
       default: return fold_as<exp_sum, Real>();
     }
   });

@@ -11,7 +11,7 @@ namespace tenon::native {
 /// Arrays of totals and of shifts have room for 64 more than their count. Steps are in elements.
 struct Fold {
   /// exp_sum adds exp(x - shift), where x is at most the shift.
-  enum class Kind : uint8_t { sum, prod, max, min, exp_sum };
+  enum class Kind : uint8_t { sum, prod, max, min, exp_sum, abs_sum, square_sum };
 
   /// Rows of `width` consecutive elements. The first is at `position` of its slices.
   struct Rows {

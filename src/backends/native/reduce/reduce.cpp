@@ -20,11 +20,19 @@ Fold::Kind fold_kind(Reduction::Kind kind) {
     case sum:
     case mean: return Fold::Kind::sum;
     case prod: return Fold::Kind::prod;
+    case l1_norm: return Fold::Kind::abs_sum;
+    case l2_norm: return Fold::Kind::square_sum;
     case min:
     case argmin:
     case all: return Fold::Kind::min;
     default: return Fold::Kind::max;
   }
+}
+
+/// The reduction that joins the totals of parts of a slice.
+Reduction::Kind joining_kind(Reduction::Kind kind) {
+  using enum Reduction::Kind;
+  return kind == l1_norm || kind == l2_norm ? sum : kind;
 }
 
 /// Turns a tile of slices into their totals.
@@ -34,7 +42,7 @@ class Totaller {
            bool across)
       : is_shifted_(kind == Reduction::Kind::logsumexp),
         first_(find_fold(fold_kind(kind), tests_truth(kind) ? DType::u8 : dtype)),
-        merge_(find_fold(fold_kind(kind), first_.total)),
+        merge_(find_fold(fold_kind(joining_kind(kind)), first_.total)),
         slices_(tests_truth(kind) && size_of(dtype) > 1
                     ? Slices(dtype, DType::boolean, within, spacing, across)
                     : Slices(tests_truth(kind) || dtype == DType::boolean ? DType::u8 : dtype,
@@ -98,7 +106,7 @@ class Reducer {
     parts_ = std::clamp<int64_t>(whole_.slices().size() / least, 1, threads);
     if (parts_ == 1) return;
     const StridedLoop over_parts({parts_}, {Dims{count}, Dims{count}});
-    merger_.emplace(op.kind, whole_.total(), over_parts, 1, /*across=*/true);
+    merger_.emplace(joining_kind(op.kind), whole_.total(), over_parts, 1, /*across=*/true);
   }
 
   bool is_across() const { return whole_.slices().is_across(); }
@@ -182,6 +190,8 @@ class Reducer {
       const auto size = static_cast<double>(whole_.slices().size());
       for (int64_t i = 0; i < count; ++i) totals.as<double>()[i] /= size;
     }
+    for (int64_t i = 0; op_.kind == Reduction::Kind::l2_norm && i < count; ++i)
+      totals.as<double>()[i] = std::sqrt(totals.as<double>()[i]);
     write_(totals.bytes, 1, count, y, step);
   }
 
@@ -222,7 +232,8 @@ void offer_reductions(Registry& registry) {
 }  // namespace
 
 void implement_reductions(Registry& registry) {
-  offer_reductions<Sum, Mean, Prod, Max, Min, LogSumExp, Any, All, ArgMax, ArgMin>(registry);
+  offer_reductions<Sum, Mean, Prod, Max, Min, LogSumExp, L1Norm, L2Norm, Any, All, ArgMax, ArgMin>(
+      registry);
 }
 
 }  // namespace tenon::native

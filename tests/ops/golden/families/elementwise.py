@@ -31,9 +31,10 @@ ACTIVATIONS: list[tuple[str, Function, dict[str, Any]]] = [
     ("clip", partial(torch.clamp, min=2, max=1), {"min": 2.0, "max": 1.0}),
 ]
 UNARY = """exp log sqrt reciprocal erf negative abs sign floor ceil round sin cos tan asin acos atan
-    sinh cosh asinh acosh atanh is_nan is_inf logical_not"""
+    sinh cosh asinh acosh atanh is_nan is_inf logical_not expm1 log1p log2 log10 rsqrt square trunc
+    isfinite"""
 BINARY = """add subtract multiply minimum maximum equal not_equal less less_equal greater
-    greater_equal logical_and logical_or logical_xor remainder fmod"""
+    greater_equal logical_and logical_or logical_xor remainder fmod floor_divide"""
 RENAMED = {"is_nan": "isnan", "is_inf": "isinf", "equal": "eq"}
 
 
@@ -59,7 +60,7 @@ def integer_cases() -> Iterator[Case]:
     b = tensor([[-3], [2]], torch.int8)
     for name in [*BINARY.split(), "bitwise_and", "bitwise_or", "bitwise_xor", "pow"]:
         yield like_named(name, a, b)
-    for name in ["relu", "negative", "abs", "sign", "floor", "bitwise_not"]:
+    for name in ["relu", "negative", "abs", "sign", "floor", "square", "bitwise_not"]:
         yield like_named(name, a)
     yield like_named("bitwise_not", tensor([True, False], torch.bool))
     yield Case("divide", [a, b], partial(torch.div, rounding_mode="trunc"))
@@ -77,8 +78,15 @@ def cases() -> Iterator[Case]:
         yield like_named(name, tensor([-2.5, -1, -0.3, 0, 0.5, 1, 1.5, 2.7, nan, inf, -inf]))
     a = tensor([-2.5, 0, 1.5, 4, nan, inf])
     b = tensor([[-2], [0], [1.5], [nan], [-inf]])
-    for name in [*BINARY.split(), "divide", "pow"]:
+    for name in [*BINARY.split(), "divide", "pow", "atan2", "hypot", "logaddexp", "copysign"]:
         yield like_named(name, a, b)
+    yield Case(
+        "replace_non_finite",
+        [b, tensor(3.0)],
+        lambda x, _: x.nan_to_num(3, 5, -7),
+        posinf=5,
+        neginf=-7,
+    )
     x = uniform(1, 3, 2)
     yield Case("prelu", [x, uniform(3, 1)], lambda x, slope: torch.prelu(x, slope.flatten()))
     yield like_named("where", integers(3, 1, high=2, dtype=torch.bool), x, uniform(2))

@@ -15,6 +15,10 @@ def cases() -> Iterator[Case]:
     x = uniform(2, 3, 2)
     odd = tensor([[1, nan, nan], [inf, 0, -inf], [-inf, -inf, -inf], [2, 2, 0], [0, 0, 0]])
     small = tensor([[100, 100, -128], [0, 3, 3]], torch.int8)
+    for p in (1, 2):
+        norm = partial(torch.linalg.vector_norm, ord=p, dim=-1)
+        for array in (x, odd, uniform(2, 0)):
+            yield Case(f"l{p}_norm", [array], norm, axes=[-1])
     for name in [
         "sum",
         "mean",

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "tenon/random.hpp"
+
+struct tenon_generator {
+  tenon::Generator value;
+};

@@ -1,0 +1,182 @@
+#include "functions/by_name.hpp"
+
+#include "tenon/tenon.hpp"
+
+namespace tenon {
+namespace {
+
+using Named = const NamedCall&;
+
+/// A generator at the start of the attribute `seed`, for one call.
+struct Seeded {
+  explicit Seeded(Named c) : generator(c.integer("seed")) {}
+  operator Generator&() { return generator; }
+
+  Generator generator;
+};
+
+Operand number_in(const Attribute& value) {
+  if (value.kind() == Attribute::Kind::integer) return value.integer();
+  return value.kind() == Attribute::Kind::boolean ? double(value.boolean()) : value.real();
+}
+
+DType dtype_in(Named c) { return c.dtype().value_or(DType::f32); }
+SortOptions sorting(Named c) { return {c.integer("axis"), c.flag("descending")}; }
+ReduceOptions reducing(Named c) { return {c.integers("axes"), c.flag("keep_dims")}; }
+VarianceOptions varying(Named c) {
+  return {c.integers("axes"), c.flag("keep_dims"), c.real("correction")};
+}
+CloseOptions closeness(Named c) { return {c.real("rtol"), c.real("atol"), c.flag("equal_nan")}; }
+StftOptions framing_in(Named c) {
+  return {c.optional_integer("hop_length"), c[1], c.flag("center")};
+}
+KaimingOptions kaiming_in(Named c) { return {c.real("slope"), c.flag("fan_out"), dtype_in(c)}; }
+
+constexpr ComposedFunction composed[] = {
+    {"allclose", "a b", "y", "rtol=1.e-5 atol=1.e-8 equal_nan=false",
+     [](Named c) -> Arrays { return {all(isclose(c[0], c[1], closeness(c)))}; }},
+    {"argsort", "x", "indices", "axis=-1 descending=false",
+     [](Named c) -> Arrays { return {argsort(c[0], sorting(c))}; }},
+    {"bernoulli", "probabilities", "y", "seed",
+     [](Named c) -> Arrays { return {bernoulli(c[0], Seeded(c))}; }},
+    {"bincount", "x weights?", "y", "minlength=0",
+     [](Named c) -> Arrays { return {bincount(c[0], {c[1], c.integer("minlength")})}; }},
+    {"count_nonzero", "x", "y", "axes=[] keep_dims=false",
+     [](Named c) -> Arrays { return {count_nonzero(c[0], reducing(c))}; }},
+    {"diag_embed", "x", "y", "offset=0",
+     [](Named c) -> Arrays { return {diag_embed(c[0], c.integer("offset"))}; }},
+    {"diagonal", "x", "y", "offset=0 axis1=0 axis2=1",
+     [](Named c) -> Arrays {
+       return {diagonal(c[0], {c.integer("offset"), c.integer("axis1"), c.integer("axis2")})};
+     }},
+    {"eigvalsh", "a", "eigenvalues", "", [](Named c) -> Arrays { return {eigvalsh(c[0])}; }},
+    {"einsum", "x...", "y", "equation",
+     [](Named c) -> Arrays { return {einsum(c.needed("equation").text(), c.inputs)}; }},
+    {"empty_like", "x", "y", "dtype",
+     [](Named c) -> Arrays { return {empty_like(c[0], c.dtype())}; }},
+    {"eye", "", "y", "rows columns diagonal=0 dtype=f32",
+     [](Named c) -> Arrays {
+       return {eye(c.integer("rows"),
+                   {c.optional_integer("columns"), c.integer("diagonal"), dtype_in(c)})};
+     }},
+    {"flatten", "x", "y", "first=1 last=-1",
+     [](Named c) -> Arrays { return {flatten(c[0], c.integer("first"), c.integer("last"))}; }},
+    {"full_like", "x", "y", "value dtype",
+     [](Named c) -> Arrays { return {full_like(c[0], number_in(c.needed("value")), c.dtype())}; }},
+    {"hann_window", "", "y", "length dtype=f32",
+     [](Named c) -> Arrays { return {hann_window(c.integer("length"), dtype_in(c))}; }},
+    {"inv", "a", "y", "", [](Named c) -> Arrays { return {inv(c[0])}; }},
+    {"irfft", "x", "y", "n axis=-1",
+     [](Named c) -> Arrays { return {irfft(c[0], {c.optional_integer("n"), c.integer("axis")})}; }},
+    {"isclose", "a b", "y", "rtol=1.e-5 atol=1.e-8 equal_nan=false",
+     [](Named c) -> Arrays { return {isclose(c[0], c[1], closeness(c))}; }},
+    {"isinf", "x", "y", "", [](Named c) -> Arrays { return {isinf(c[0])}; }},
+    {"isnan", "x", "y", "", [](Named c) -> Arrays { return {isnan(c[0])}; }},
+    {"istft", "x window?", "y", "n_fft hop_length center=true",
+     [](Named c) -> Arrays { return {istft(c[0], c.integer("n_fft"), framing_in(c))}; }},
+    {"kaiming_normal", "", "y", "shape seed slope=0. fan_out=false dtype=f32",
+     [](Named c) -> Arrays {
+       return {kaiming_normal(c.integers("shape"), Seeded(c), kaiming_in(c))};
+     }},
+    {"kaiming_uniform", "", "y", "shape seed slope=0. fan_out=false dtype=f32",
+     [](Named c) -> Arrays {
+       return {kaiming_uniform(c.integers("shape"), Seeded(c), kaiming_in(c))};
+     }},
+    {"linspace", "", "y", "start stop count endpoint=true dtype=f32",
+     [](Named c) -> Arrays {
+       return {linspace(c.real("start"), c.real("stop"), c.integer("count"),
+                        {c.flag("endpoint"), dtype_in(c)})};
+     }},
+    {"matrix_norm", "x", "y", "kind=frobenius",
+     [](Named c) -> Arrays {
+       return {matrix_norm(
+           c[0], MatrixNorm(c.choice("kind", "frobenius nuclear spectral column_sums row_sums")))};
+     }},
+    {"median", "x", "y", "axes=[] keep_dims=false",
+     [](Named c) -> Arrays { return {median(c[0], reducing(c))}; }},
+    {"meshgrid", "vectors...", "grids...", "indexing=ij",
+     [](Named c) -> Arrays {
+       return meshgrid(c.inputs, GridOrder(c.choice("indexing", "ij xy")));
+     }},
+    {"moveaxis", "x", "y", "source destination",
+     [](Named c) -> Arrays {
+       return {moveaxis(c[0], c.integers("source"), c.integers("destination"))};
+     }},
+    {"multinomial", "weights", "classes", "count seed replacement=false",
+     [](Named c) -> Arrays {
+       return {multinomial(c[0], c.integer("count"), Seeded(c), {c.flag("replacement")})};
+     }},
+    {"nan_to_num", "x", "y", "nan=0. posinf neginf",
+     [](Named c) -> Arrays {
+       return {
+           nan_to_num(c[0], {c.real("nan"), c.optional_real("posinf"), c.optional_real("neginf")})};
+     }},
+    {"norm", "x", "y", "axes=[] keep_dims=false p=2.",
+     [](Named c) -> Arrays {
+       return {norm(c[0], {c.integers("axes"), c.flag("keep_dims"), c.real("p")})};
+     }},
+    {"ones_like", "x", "y", "dtype",
+     [](Named c) -> Arrays { return {ones_like(c[0], c.dtype())}; }},
+    {"outer", "a b", "y", "", [](Named c) -> Arrays { return {outer(c[0], c[1])}; }},
+    {"rand_like", "x", "y", "seed", [](Named c) -> Arrays { return {rand_like(c[0], Seeded(c))}; }},
+    {"randn_like", "x", "y", "seed",
+     [](Named c) -> Arrays { return {randn_like(c[0], Seeded(c))}; }},
+    {"repeat", "x repeats", "y", "axis",
+     [](Named c) -> Arrays { return {repeat(c[0], c[1], c.optional_integer("axis"))}; }},
+    {"rfft", "x", "y", "n axis=-1",
+     [](Named c) -> Arrays { return {rfft(c[0], {c.optional_integer("n"), c.integer("axis")})}; }},
+    {"roll", "x", "y", "shifts axes=[]",
+     [](Named c) -> Arrays { return {roll(c[0], c.integers("shifts"), c.integers("axes"))}; }},
+    {"sort", "x", "values", "axis=-1 descending=false",
+     [](Named c) -> Arrays { return {sort(c[0], sorting(c))}; }},
+    {"squeeze", "x", "y", "axes=[]",
+     [](Named c) -> Arrays { return {squeeze(c[0], c.integers("axes"))}; }},
+    {"stack", "x...", "y", "axis=0",
+     [](Named c) -> Arrays { return {stack(c.inputs, c.integer("axis"))}; }},
+    {"std", "x", "y", "axes=[] keep_dims=false correction=1.",
+     [](Named c) -> Arrays { return {tenon::std(c[0], varying(c))}; }},
+    {"stft", "x window?", "y", "n_fft hop_length center=true",
+     [](Named c) -> Arrays { return {stft(c[0], c.integer("n_fft"), framing_in(c))}; }},
+    {"svd", "a", "u s vh", "full_matrices=true",
+     [](Named c) -> Arrays {
+       const SvdResult parts = svd(c[0], {c.flag("full_matrices")});
+       return {parts.u, parts.s, parts.vh};
+     }},
+    {"svdvals", "a", "s", "", [](Named c) -> Arrays { return {svdvals(c[0])}; }},
+    {"tensordot", "a b", "y", "a_axes b_axes",
+     [](Named c) -> Arrays {
+       return {tensordot(c[0], c[1], c.integers("a_axes"), c.integers("b_axes"))};
+     }},
+    {"tile", "x", "y", "repeats",
+     [](Named c) -> Arrays { return {tile(c[0], c.integers("repeats"))}; }},
+    {"trace", "x", "y", "offset=0",
+     [](Named c) -> Arrays { return {trace(c[0], c.integer("offset"))}; }},
+    {"unique", "x", "values", "", [](Named c) -> Arrays { return {unique(c[0])}; }},
+    {"unique_all", "x", "values indices inverse_indices counts", "",
+     [](Named c) -> Arrays {
+       const UniqueResult all = unique_all(c[0]);
+       return {all.values, all.indices, all.inverse_indices, all.counts};
+     }},
+    {"unsqueeze", "x", "y", "axes",
+     [](Named c) -> Arrays { return {unsqueeze(c[0], c.integers("axes"))}; }},
+    {"unstack", "x", "parts...", "axis=0",
+     [](Named c) -> Arrays { return unstack(c[0], c.integer("axis")); }},
+    {"var", "x", "y", "axes=[] keep_dims=false correction=1.",
+     [](Named c) -> Arrays { return {var(c[0], varying(c))}; }},
+    {"xavier_normal", "", "y", "shape seed gain=1. dtype=f32",
+     [](Named c) -> Arrays {
+       return {xavier_normal(c.integers("shape"), Seeded(c), {c.real("gain"), dtype_in(c)})};
+     }},
+    {"xavier_uniform", "", "y", "shape seed gain=1. dtype=f32",
+     [](Named c) -> Arrays {
+       return {xavier_uniform(c.integers("shape"), Seeded(c), {c.real("gain"), dtype_in(c)})};
+     }},
+    {"zeros_like", "x", "y", "dtype",
+     [](Named c) -> Arrays { return {zeros_like(c[0], c.dtype())}; }},
+};
+
+}  // namespace
+
+std::span<const ComposedFunction> composed_function_table() { return composed; }
+
+}  // namespace tenon
