@@ -34,7 +34,7 @@ def speak(options: argparse.Namespace) -> None:
     phonemes = sys.stdin.read() if options.phonemes is None else options.phonemes
     ids = ids_of(phonemes, settings["phoneme_id_map"])
     usual = settings["inference"]
-    inputs = {
+    inputs: dict[str, tenon.ArrayLike] = {
         "input": [ids],
         "input_lengths": [len(ids)],
         "scales": [usual["noise_scale"], usual["length_scale"], usual["noise_w"]],

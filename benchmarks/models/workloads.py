@@ -72,7 +72,7 @@ def _speak_with_style(session: Session, random: np.random.Generator) -> Iterator
 
     Its voices are not published with it, so the style is made up.
     """
-    for sounds in (12, 24, 36) + random.integers(0, 6):
+    for sounds in np.array([12, 24, 36]) + random.integers(0, 6):
         ids = np.pad(random.integers(43, 69, (1, sounds)), ((0, 0), (1, 1)))
         style = 0.03 * random.standard_normal((1, 256), np.float32)
         sound = session({"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)})[0]

@@ -30,9 +30,12 @@ inline constexpr struct NewAxis {
 
 /// One index: a position, a Range, an array of positions or of bool, `ellipsis` or `new_axis`.
 struct Index {
-  template <std::integral Position>
-    requires(!std::same_as<Position, bool>)
-  Index(Position position) : value(static_cast<int64_t>(position)) {}
+  /// An unsigned one that has wrapped stays out of range.
+  template <detail::Integer Position>
+  Index(Position position)
+      : value(position > 0 && static_cast<int64_t>(position) < 0 ? INT64_MAX
+                                                                 : static_cast<int64_t>(position)) {
+  }
   Index(Range range) : value(std::move(range)) {}
   Index(NDArray array) : value(std::move(array)) {}
   Index(Ellipsis mark) : value(mark) {}

@@ -20,6 +20,9 @@ struct Indices;
 namespace detail {
 struct Array;
 struct Access;
+/// As for an axis, where a bool would be a flag in the wrong place.
+template <class T>
+concept Integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
 /// A signed or unsigned integer as an array of rank 0.
 TENON_API NDArray integer_scalar(int64_t bits, bool is_signed, DType dtype);
 }  // namespace detail
@@ -91,8 +94,9 @@ class TENON_API NDArray {
   }
 
   /// The elements at `indices`, of <tenon/indexing.hpp>. Positions and ranges give a view, or with
-  /// a negative step a read-only copy. An array among the indices gives a copy.
-  NDArray operator[](const indexing::Indices& indices) const;
+  /// a negative step a read-only copy. An array among the indices gives a copy. It is const, so
+  /// that `x[mask] = y` does not compile, where it would write nothing: `set` writes.
+  const NDArray operator[](const indexing::Indices& indices) const;
   /// Overwrites the elements at `indices` with `values`, broadcast and cast as needed. Gradients
   /// flow to both. Of two writes to one element the later stays.
   void set(const indexing::Indices& indices, const NDArray& values);

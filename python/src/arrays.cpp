@@ -30,8 +30,9 @@ void bind_properties(nb::module_& module) {
     return nb::object(nb::none());
   });
   define(module, "detach", [](Arguments& in) { return to_python(in.next<NDArray>("x").detach()); });
-  module.def("as_subclass",
-             [](const NDArray& x, nb::type_object_t<NDArray> type) { return to_python(x, type); });
+  module.def("as_subclass", [](const NDArray& x, const nb::type_object_t<NDArray>& type) {
+    return to_python(x, type);
+  });
   module.def("rebind", [](NDArray& x, const NDArray& other) { x = other; });
   define(module, "freeze", [](Arguments& in) {
     auto x = in.next<NDArray>("x");

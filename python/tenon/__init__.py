@@ -121,7 +121,10 @@ from tenon.ops import *  # noqa: F403
 # isort: split
 from tenon._integers import clip as clip  # type: ignore[no-redef, assignment, unused-ignore]
 from tenon._integers import pad as pad  # type: ignore[no-redef, assignment, unused-ignore]
-from tenon._products import tensordot as tensordot  # type: ignore[no-redef, assignment, unused-ignore]
+from tenon._signatures import (  # type: ignore[no-redef, assignment, unused-ignore]
+    meshgrid,  # noqa: F401
+    tensordot,  # noqa: F401
+)
 
 __version__ = _native.version
 
@@ -140,26 +143,22 @@ __all__ = [
     "Decoder",
     "DecoderInfo",
     "Error",
+    "ExecutionMode",
     "FileError",
     "Generation",
     "Generator",
     "Gguf",
     "GgufTensor",
+    "GraphOptimizationLevel",
+    "InferenceSession",
     "InvalidArgument",
     "MemoryStats",
     "Model",
-    "ExecutionMode",
-    "GraphOptimizationLevel",
-    "InferenceSession",
-    "NodeArg",
-    "RunOptions",
-    "SessionMetadata",
-    "SessionOptions",
-    "get_available_providers",
     "ModelInfo",
     "ModelMetadata",
     "Monitor",
     "NDArray",
+    "NodeArg",
     "OperatorInfo",
     "Optimizer",
     "OutOfMemory",
@@ -168,6 +167,9 @@ __all__ = [
     "ProgramInfo",
     "QuantizeSummary",
     "Refusal",
+    "RunOptions",
+    "SessionMetadata",
+    "SessionOptions",
     "Settings",
     "Sgd",
     "SystemInfo",
@@ -192,11 +194,13 @@ __all__ = [
     "empty",
     "from_dlpack",
     "full",
+    "get_available_providers",
     "grad",
     "inspect",
     "inspect_decoder",
     "is_traced",
     "last_call",
+    "linalg",
     "load",
     "load_checkpoint",
     "load_decoder",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tenon import _exchange, _native, ops
-from tenon._api_types import default_for, is_number, result_type
+from tenon._api_types import NAMED, default_for, is_number, result_type
 from tenon._array import NDArray, is_operand
 from tenon._dtypes import FLOATING, DType
 from tenon._errors import InvalidArgument
@@ -27,6 +27,7 @@ def writable(result: NDArray, source: NDArray) -> Array:
 
 def array_of(value: Any, dtype: DType | None = None) -> NDArray:
     if is_number(value):
+        value = float(value) if dtype in FLOATING else value
         return _exchange.asarray(value, dtype or default_for(value))
     return _exchange.asarray(value, dtype)
 
@@ -126,6 +127,11 @@ class Array(NDArray):
     __module__ = "tenon.array_api"
     __slots__ = ()
     __hash__ = NDArray.__hash__
+
+    @property
+    def dtype(self) -> DType:
+        named: DType = NAMED[_native.dtype(self)]
+        return named
 
     @property
     def T(self) -> Array:

@@ -137,7 +137,7 @@ def matrix_norm(x: NDArray, /, *, keepdims: bool = False, ord: Any = "fro") -> A
         y = ops.matrix_norm(x, "frobenius" if ord == "fro" else "nuclear")
     elif ord in (1, -1, 2, -2, math.inf, -math.inf):
         parts = ops.svdvals(x) if abs(ord) == 2 else ops.sum(abs(x), -2 if abs(ord) == 1 else -1)
-        y = ops.norm(parts, -1, p=math.copysign(math.inf, ord))
+        y = ops.norm(parts, math.copysign(math.inf, ord), -1)
     else:
         raise InvalidArgument(f"matrix_norm: there is no norm of the order {ord!r}")
     return wrap(y[..., None, None] if keepdims else y)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tenon import _products, ops
+from tenon import _signatures, ops
 from tenon._api_array import Array, array_of, floating, promoted, wrap
 from tenon._api_types import UNSIGNED
 from tenon._array import NDArray
@@ -136,4 +136,4 @@ def vecdot(x1: NDArray, x2: NDArray, /, *, axis: int = -1) -> Array:
 
 def tensordot(x1: NDArray, x2: NDArray, /, *, axes: Any = 2) -> Array:
     a, b = promoted(x1, x2)
-    return wrap(_products.tensordot(a, b, axes))
+    return wrap(_signatures.tensordot(a, b, axes))

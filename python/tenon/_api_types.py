@@ -12,9 +12,25 @@ from tenon._array import NDArray
 from tenon._dtypes import FLOATING, STORAGE, DType, dtype_name
 from tenon._errors import InvalidArgument
 
-STANDARD: dict[str, DType] = {
-    STORAGE[name].name: name for name in STORAGE if name not in ("bf16", "f16")
-}
+
+class NamedDType:
+    """It equals Tenon's name for it, but is no string, which SciPy would take for a sequence."""
+
+    def __init__(self, name: DType) -> None:
+        self._name = name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str | NamedDType) and str(other) == self._name
+
+    def __hash__(self) -> int:
+        return hash(self._name)
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+NAMED: dict[DType, Any] = {name: NamedDType(name) for name in STORAGE}
+STANDARD = {STORAGE[name].name: NAMED[name] for name in STORAGE if name not in ("bf16", "f16")}
 SIGNED = ("i8", "i16", "i32", "i64")
 UNSIGNED = ("u8", "u16", "u32", "u64")
 KINDS: dict[str, tuple[str, ...]] = {
@@ -29,7 +45,7 @@ KINDS: dict[str, tuple[str, ...]] = {
 
 
 def dtype_of(given: Any) -> DType:
-    return given.dtype if isinstance(given, NDArray) else dtype_name(given)
+    return dtype_name(given.dtype if isinstance(given, NDArray) else given)
 
 
 def is_number(value: object) -> bool:
@@ -62,7 +78,8 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     for number in filter(is_number, arrays_and_dtypes):
         if dtype == "bool" or (isinstance(number, float) and dtype not in FLOATING):
             dtype = default_for(number)
-    return dtype
+    named: DType = NAMED[dtype]
+    return named
 
 
 def isdtype(dtype: Any, kind: Any) -> bool:
@@ -101,11 +118,11 @@ def finfo(type: Any, /) -> FloatInfo:
     if dtype not in FLOATING:
         raise InvalidArgument(f"finfo needs a floating dtype, not {dtype}")
     if dtype == "bf16":
-        return FloatInfo(16, 2**-7, 255 * 2.0**120, -255 * 2.0**120, 2**-126, dtype)
+        return FloatInfo(16, 2**-7, 255 * 2.0**120, -255 * 2.0**120, 2**-126, NAMED[dtype])
     info = np.finfo(STORAGE[dtype])
     limits = (info.eps, info.max, info.min, info.smallest_normal)
     eps, largest, lowest, smallest = map(float, limits)
-    return FloatInfo(info.bits, eps, largest, lowest, smallest, dtype)
+    return FloatInfo(info.bits, eps, largest, lowest, smallest, NAMED[dtype])
 
 
 def iinfo(type: Any, /) -> IntegerInfo:
@@ -113,7 +130,7 @@ def iinfo(type: Any, /) -> IntegerInfo:
     if dtype not in KINDS["integral"]:
         raise InvalidArgument(f"iinfo needs an integer dtype, not {dtype}")
     info = np.iinfo(STORAGE[dtype])
-    return IntegerInfo(info.bits, info.max, info.min, dtype)
+    return IntegerInfo(info.bits, info.max, info.min, NAMED[dtype])
 
 
 class Info:
@@ -131,10 +148,10 @@ class Info:
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType | None]:
         check_device(device)
         return {
-            "real floating": "f64",
+            "real floating": NAMED["f64"],
             "complex floating": None,
-            "integral": "i64",
-            "indexing": "i64",
+            "integral": NAMED["i64"],
+            "indexing": NAMED["i64"],
         }
 
     def dtypes(self, *, device: str | None = None, kind: Any = None) -> dict[str, DType]:

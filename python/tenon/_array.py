@@ -21,10 +21,8 @@ CPU = (1, 0)  # DLPack's device.
 
 
 # NumPy would hand these of its functions to the methods of their names, and so return NDArrays.
-KEPT_BY_NUMPY = frozenset(
-    "all amax amin any argmax argmin argsort around clip cumprod cumsum diagonal max mean min "
-    "nonzero prod repeat round squeeze std sum swapaxes var".split()
-)
+KEPT_BY_NUMPY = """all amax amin any argmax argmin argsort around clip cumprod cumsum diagonal
+    max mean min nonzero prod repeat round squeeze std sum swapaxes var"""
 
 
 def is_operand(value: object) -> bool:
@@ -60,6 +58,12 @@ def integers(values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+def for_totals(x: NDArray, axis: int | None) -> NDArray:
+    """In the dtype that `sum` gives."""
+    wide = x if x.dtype in (*FLOATING, "u64") else x.astype("i64")
+    return wide.flatten() if axis is None else wide
+
+
 def for_numpy(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, NDArray) else value
 
@@ -77,7 +81,7 @@ class NDArray(_native.Array):
 
     __module__ = "tenon"
     __slots__ = ("_source",)
-    _source: tuple[Callable[[], NDArray | None], list[Any]]
+    _source: tuple[Callable[[], NDArray | None], list[Any]] | None
     __array_priority__ = 100  # NumPy's operators defer to this class's.
 
     def __init__(self, *arguments: object) -> None:
@@ -130,6 +134,7 @@ class NDArray(_native.Array):
     def set_requires_grad(self, required: bool = True) -> NDArray:
         """Makes `grad` able to differentiate with respect to this array, and returns it."""
         _native.set_requires_grad(self, required)
+        self._source = None  # Its gradient is no longer that of the array it was cut from.
         return self
 
     def detach(self) -> NDArray:
@@ -200,15 +205,20 @@ class NDArray(_native.Array):
 
     def cumsum(self, axis: int | None = None) -> NDArray:
         """The running sums along an axis, or of all elements in row-major order."""
-        return ops.cumsum(self.flatten() if axis is None else self, axis or 0)
+        return ops.cumsum(for_totals(self, axis), axis or 0)
 
     def cumprod(self, axis: int | None = None) -> NDArray:
         """The running products along an axis, or of all elements in row-major order."""
-        return ops.cumprod(self.flatten() if axis is None else self, axis or 0)
+        return ops.cumprod(for_totals(self, axis), axis or 0)
 
     def nonzero(self) -> tuple[NDArray, ...]:
-        """For each axis the positions of the elements that are not zero, which serve as an index."""
+        """For each axis the positions of the elements that are not zero, as an index."""
         return tuple(ops.nonzero(self))
+
+    def clip(self, min: ArrayLike | None = None, max: ArrayLike | None = None) -> NDArray:
+        """The elements held between two numbers or arrays."""
+        raised = self.copy() if min is None else ops.maximum(self, min)
+        return raised if max is None else ops.minimum(raised, max)
 
     # These are the functions of the same names.
     abs = ops.abs
@@ -218,13 +228,16 @@ class NDArray(_native.Array):
     argmin = ops.argmin
     argsort = ops.argsort
     ceil = ops.ceil
-    clip = ops.clip
     cos = ops.cos
     diagonal = ops.diagonal
     exp = ops.exp
     flip = ops.flip
     floor = ops.floor
+    isfinite = ops.isfinite
+    isinf = ops.isinf
+    isnan = ops.isnan
     log = ops.log
+    log1p = ops.log1p
     log_softmax = ops.log_softmax
     logsumexp = ops.logsumexp
     matmul = ops.matmul
@@ -239,6 +252,7 @@ class NDArray(_native.Array):
     repeat = ops.repeat
     roll = ops.roll
     round = ops.round
+    rsqrt = ops.rsqrt
     sigmoid = ops.sigmoid
     sign = ops.sign
     sin = ops.sin
@@ -249,6 +263,8 @@ class NDArray(_native.Array):
     std = ops.std
     sum = ops.sum
     tanh = ops.tanh
+    tril = ops.tril
+    triu = ops.triu
     unsqueeze = ops.unsqueeze
     var = ops.var
     swapaxes = ops.swap_axes
@@ -286,7 +302,7 @@ class NDArray(_native.Array):
     ) -> Any:
         if not all(issubclass(kind, NDArray | np.ndarray) for kind in types):
             return NotImplemented
-        if function.__name__ in KEPT_BY_NUMPY:
+        if function.__name__ in KEPT_BY_NUMPY.split():
             arguments = tuple(map(for_numpy, arguments))
             keywords = {name: for_numpy(value) for name, value in keywords.items()}
         return np.empty(0).__array_function__(function, (np.ndarray,), arguments, keywords)
@@ -343,6 +359,9 @@ class NDArray(_native.Array):
 
     def __setitem__(self, index: Index, value: ArrayLike) -> None:
         write(self, index, convert(value, dtype=self.dtype))
+
+    def __contains__(self, value: ArrayLike) -> bool:
+        return is_operand(value) and bool(ops.any(ops.equal(self, value)))
 
     def __bool__(self) -> bool:
         return bool(self.item())

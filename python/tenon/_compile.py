@@ -46,13 +46,14 @@ class Compiled(Generic[Result]):
         self._kinds.append(None)
         result: object = self._function(*inputs)
         arrays = [result] if isinstance(result, NDArray) else result
-        if not isinstance(arrays, list | tuple) or any(type(x) is not NDArray for x in arrays):
+        if not isinstance(arrays, list | tuple) or not all(isinstance(x, NDArray) for x in arrays):
             raise InvalidArgument(
                 "a compiled function must return an NDArray, or a tuple or list of them, "
                 f"but returned a {type(result).__name__} that is neither"
             )
-        self._kinds_differ |= self._kind not in (None, type(result))
-        self._kinds[number] = self._kind = self._latest.kind = type(result)
+        kind = NDArray if isinstance(result, NDArray) else type(result)
+        self._kinds_differ |= self._kind not in (None, kind)
+        self._kinds[number] = self._kind = self._latest.kind = kind
         return arrays
 
     def __call__(

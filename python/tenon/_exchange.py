@@ -105,7 +105,23 @@ def import_dlpack(source: Any, must_share: bool) -> NDArray:
     return from_numpy(bits, dtype, must_share)
 
 
+def holds_gradients(values: Any) -> bool:
+    """Whether nested lists hold an array that requires gradients, which NumPy would drop."""
+    if isinstance(values, _native.Array):
+        return _native.requires_grad(values)
+    if not isinstance(values, list | tuple) or set(map(type, values)) <= {float, int, bool}:
+        return False
+    return any(map(holds_gradients, values))
+
+
 def from_values(values: Any, dtype: DType | None) -> NDArray:
+    if holds_gradients(values):
+        parts = [convert(each, dtype=dtype) for each in values]
+        common = dtype if dtype in FLOATING else next(x.dtype for x in parts if x.requires_grad)
+        stacked: NDArray = _native.operators.stack(
+            [x.astype(common) for x in parts], 0, None, "write"
+        )
+        return stacked
     try:
         array = np.asarray(values)
         kinds = "biuf" if dtype in FLOATING else "biu"

@@ -42,9 +42,9 @@ def part_of(part: Any) -> Any:
     if isinstance(part, slice):
         step = bound_of(part.step)
         return bound_of(part.start), bound_of(part.stop), 1 if step is None else int(step)
-    if hasattr(part, "__index__") and getattr(part, "ndim", 0) == 0 and not isinstance(part, bool):
-        if "bool" not in str(getattr(part, "dtype", "")):
-            return held(part)
+    is_truth = isinstance(part, bool) or "bool" in str(getattr(part, "dtype", ""))
+    if hasattr(part, "__index__") and getattr(part, "ndim", 0) == 0 and not is_truth:
+        return held(part)
     try:
         array = convert(part)
     except Error as error:
@@ -72,10 +72,13 @@ def update_source(view: NDArray, change: Callable[[NDArray], NDArray]) -> bool:
 
     A write to the view itself would not reach x's gradient, nor x if a negative step had copied.
     """
-    source, parts = getattr(view, "_source", (lambda: None, None))
-    if (x := source()) is None:
+    source = getattr(view, "_source", None)
+    if source is None or (x := source[0]()) is None:
         return False
+    parts = source[1]
     values = change(_native.read_at(x, parts).copy())
+    if view.is_writable and not values.requires_grad:
+        return False
     _native.rebind(view, values)  # Meanwhile it must not count as another view of x.
     try:
         _native.write_at(x, parts, values)

@@ -163,8 +163,9 @@ class InferenceSession:
         names = list(output_names or self._names)
         cancel = run_options._cancel if isinstance(run_options, RunOptions) else None
         for name in self._scalars:  # ONNX Runtime takes a vector of one element for a scalar.
-            if isinstance(input_feed, Mapping) and np.shape(input_feed.get(name)) == (1,):
-                input_feed = {**input_feed, name: np.reshape(input_feed[name], ())}
+            value: Any = input_feed.get(name) if isinstance(input_feed, Mapping) else None
+            if np.shape(value) == (1,):
+                input_feed = {**input_feed, name: np.reshape(value, ())}
         results = self._model_for(names).run(input_feed, cancel=cancel)
         return [results[name] for name in names]
 

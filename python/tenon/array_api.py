@@ -74,9 +74,9 @@ from tenon._api_elementwise import (
     isinf,
     isnan,
     log,
-    log10,
     log1p,
     log2,
+    log10,
     logaddexp,
     logical_and,
     logical_not,
@@ -157,17 +157,17 @@ __array_namespace_info__ = _api_types.Info
 
 newaxis = None
 
-bool: Final = "bool"
-int8: Final = "i8"
-int16: Final = "i16"
-int32: Final = "i32"
-int64: Final = "i64"
-uint8: Final = "u8"
-uint16: Final = "u16"
-uint32: Final = "u32"
-uint64: Final = "u64"
-float32: Final = "f32"
-float64: Final = "f64"
+bool: Final = _api_types.STANDARD["bool"]
+int8: Final = _api_types.STANDARD["int8"]
+int16: Final = _api_types.STANDARD["int16"]
+int32: Final = _api_types.STANDARD["int32"]
+int64: Final = _api_types.STANDARD["int64"]
+uint8: Final = _api_types.STANDARD["uint8"]
+uint16: Final = _api_types.STANDARD["uint16"]
+uint32: Final = _api_types.STANDARD["uint32"]
+uint64: Final = _api_types.STANDARD["uint64"]
+float32: Final = _api_types.STANDARD["float32"]
+float64: Final = _api_types.STANDARD["float64"]
 
 __all__ = [
     "Array",
@@ -233,10 +233,10 @@ __all__ = [
     "hypot",
     "iinfo",
     "inf",
+    "int8",
     "int16",
     "int32",
     "int64",
-    "int8",
     "isdtype",
     "isfinite",
     "isin",
@@ -247,9 +247,9 @@ __all__ = [
     "linalg",
     "linspace",
     "log",
-    "log10",
     "log1p",
     "log2",
+    "log10",
     "logaddexp",
     "logical_and",
     "logical_not",
@@ -309,10 +309,10 @@ __all__ = [
     "tril",
     "triu",
     "trunc",
+    "uint8",
     "uint16",
     "uint32",
     "uint64",
-    "uint8",
     "unique_all",
     "unique_counts",
     "unique_inverse",

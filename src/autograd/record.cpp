@@ -15,7 +15,10 @@ namespace {
 constinit std::atomic<uint64_t> next_sequence = 0;
 
 GradientNode::Saved save(GradientNode& node, const NDArray& array, std::string_view name) {
-  if (!array.defined() || !node.op->saves(name)) return {};
+  uint64_t tracked = 0;
+  for (size_t i = 0; i < std::min<size_t>(node.inputs.size(), 64); ++i)
+    tracked |= node.inputs[i].node ? uint64_t{1} << i : 0;
+  if (!array.defined() || !node.op->saves(name, tracked)) return {};
   node.saves_arrays = true;
   Storage& storage = storage_of(array);
   GradientNode::Saved saved{array.detach(), storage.version()};
@@ -136,8 +139,10 @@ std::shared_ptr<GradientNode> begin_recording(const Op& op, ArraySpan inputs,
       const NDArray input = i < inputs.size() ? inputs[i] : NDArray();
       node->inputs.push_back(edge_of(input));
       node->input_descs.push_back(desc_of(input));
-      node->saved_inputs.push_back(save(*node, input, op.names().inputs[i]));
     }
+    for (size_t i = 0; i < node->inputs.size(); ++i)
+      node->saved_inputs.push_back(
+          save(*node, i < inputs.size() ? inputs[i] : NDArray(), op.names().inputs[i]));
     const bool is_given = !outputs.empty() && outputs[0].array.defined();
     const GradientNode* source = node->inputs[0].node.get();
     node->aliases_leaf = op.is_view() && !is_given && source != nullptr && source->aliases_leaf;

@@ -24,7 +24,7 @@ DType dtype_in(Named c) { return c.dtype().value_or(DType::f32); }
 SortOptions sorting(Named c) { return {c.integer("axis"), c.flag("descending")}; }
 ReduceOptions reducing(Named c) { return {c.integers("axes"), c.flag("keep_dims")}; }
 VarianceOptions varying(Named c) {
-  return {c.integers("axes"), c.flag("keep_dims"), c.real("correction")};
+  return {c.integers("axes"), c.real("correction"), c.flag("keep_dims")};
 }
 CloseOptions closeness(Named c) { return {c.real("rtol"), c.real("atol"), c.flag("equal_nan")}; }
 StftOptions framing_in(Named c) {
@@ -113,7 +113,7 @@ constexpr ComposedFunction composed[] = {
      }},
     {"norm", "x", "y", "axes=[] keep_dims=false p=2.",
      [](Named c) -> Arrays {
-       return {norm(c[0], {c.integers("axes"), c.flag("keep_dims"), c.real("p")})};
+       return {norm(c[0], {c.real("p"), c.integers("axes"), c.flag("keep_dims")})};
      }},
     {"ones_like", "x", "y", "dtype",
      [](Named c) -> Arrays { return {ones_like(c[0], c.dtype())}; }},

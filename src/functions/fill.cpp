@@ -15,6 +15,8 @@ NDArray full_like(const NDArray& x, const Operand& value, std::optional<DType> d
   return under_name("full_like", [&] {
     const DType wanted = dtype.value_or(x.dtype());
     const NDArray element = detail::Operands::array_of(value, empty({}, wanted)).astype(wanted);
+    // A traced function may write only to what follows from its inputs.
+    if (is_traced(x)) return where(zeros({}, DType::boolean), x.detach().astype(wanted), element);
     return sized::broadcast_to(element, sized::shape(x)).copy();
   });
 }

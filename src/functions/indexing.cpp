@@ -64,10 +64,17 @@ struct IndexSurvey {
 NDArray rising_range(const NDArray& x, int64_t axis, const Range& range) {
   require(range.step != 0, "slice step cannot be zero");
   if (!range.start && !range.stop && (range.step == 1 || range.step == -1)) return x;
+  const auto is_fixed = [](const std::optional<sized::Size>& bound) {
+    return !bound || !bound->is_open();
+  };
+  const sized::Size size = sized::size(x, axis);
+  if (range.step == 1 && !size.is_open() && is_fixed(range.start) && is_fixed(range.stop) &&
+      (range.start.value_or(0) == 0 || range.start.value_or(0) <= -size) &&
+      range.stop.value_or(size) >= size)
+    return x;
   if (range.step > 0)
     return sized::slice(x, axis, range.start.value_or(0), range.stop.value_or(INT64_MAX),
                         range.step);
-  const sized::Size size = sized::size(x, axis);
   const auto within_axis = [&](const sized::Size& bound) -> sized::Size {
     return bound < 0 ? std::max<sized::Size>(bound + size, -1) : std::min(bound, size - 1);
   };
@@ -98,7 +105,7 @@ class Selector {
   }
 
   NDArray result() const {
-    const NDArray x = reversed.empty() ? view : flip(view, reversed);
+    NDArray x = reversed.empty() ? view : flip(view, reversed);
     if (arrays_.empty()) return x;
     if (arrays_.size() == 1)
       return moved(gather(x, arrays_[0], axes_[0]), arrays_[0].rank(), axes_[0]);
@@ -168,7 +175,7 @@ class Selector {
 /// As in NumPy, leading axes of size 1 that are too many are dropped.
 NDArray spread_over(NDArray values, const sized::Sizes& shape) {
   while (values.rank() > shape.size() && values.size(0) == 1) values = squeeze(values, {0});
-  return sized::broadcast_to(values, shape);
+  return sized::shape(values) == shape ? values : sized::broadcast_to(values, shape);
 }
 
 /// Writes as one call on the whole of x, which gradients and traces can follow. Applying
@@ -219,12 +226,13 @@ std::vector<Index> without_masks(const NDArray& x, const std::vector<Index>& lis
   return plain;
 }
 
+bool is_whole(const Index& index) {
+  const auto* range = index_as<Range>(index);
+  return range != nullptr && !range->start && !range->stop && range->step == 1;
+}
+
 /// For `x[:, columns]`: the axis of the only vector among whole ranges, if it is not the first.
 std::optional<int64_t> axis_of_only_vector(const std::vector<Index>& list) {
-  const auto is_whole = [](const Index& index) {
-    const auto* range = index_as<Range>(index);
-    return range != nullptr && !range->start && !range->stop && range->step == 1;
-  };
   const auto found = std::ranges::find_if_not(list, is_whole);
   const auto* array = found == list.end() ? nullptr : index_as<NDArray>(*found);
   if (array == nullptr || array->rank() != 1 || is_mask(*found) || found == list.begin() ||
@@ -294,7 +302,8 @@ class RecordedWrite final : public Op {
 
 }  // namespace
 
-NDArray NDArray::operator[](const indexing::Indices& indices) const {
+// NOLINTNEXTLINE(readability-const-return-type)
+const NDArray NDArray::operator[](const indexing::Indices& indices) const {
   const IndexSurvey survey(*this, indices.list);
   NDArray result = Selector(*this, indices.list, survey).result();
   if (survey.reverses && !survey.has_arrays)
@@ -305,6 +314,10 @@ NDArray NDArray::operator[](const indexing::Indices& indices) const {
 void NDArray::set(const indexing::Indices& indices, const NDArray& values) {
   const std::vector<Index>& list = indices.list;
   const IndexSurvey survey(*this, list);
+  const auto takes_all = [](const Index& index) {
+    return is_whole(index) || index_as<indexing::Ellipsis>(index) != nullptr;
+  };
+  if (std::ranges::all_of(list, takes_all)) return write_through_view(*this, list, values);
   // One value under one mask needs no positions, so it can be traced.
   if (list.size() == 1 && is_mask(list[0]) && values.rank() == 0) {
     const NDArray& mask = *index_as<NDArray>(list[0]);

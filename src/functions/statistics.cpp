@@ -65,13 +65,12 @@ NDArray norm(const NDArray& x, const NormOptions& options) {
 NDArray matrix_norm(const NDArray& x, MatrixNorm kind) {
   return under_name("matrix_norm", [&] {
     if (x.rank() < 2) fail("x must have matrices, but is ", x.shape());
-    if (kind == MatrixNorm::frobenius) return norm_of(x, {{-2, -1}});
+    if (kind == MatrixNorm::frobenius) return norm_of(x, {.axes = {-2, -1}});
     const NDArray wide = at_least_f32(x);
     const NDArray parts = kind == MatrixNorm::column_sums ? sum(abs(wide), -2)
                           : kind == MatrixNorm::row_sums  ? sum(abs(wide), -1)
                                                           : svdvals(wide);
-    return norm_of(parts, {{-1}, false, kind == MatrixNorm::nuclear ? 1 : HUGE_VAL})
-        .astype(x.dtype());
+    return norm_of(parts, {kind == MatrixNorm::nuclear ? 1 : HUGE_VAL, {-1}}).astype(x.dtype());
   });
 }
 

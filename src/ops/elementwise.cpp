@@ -5,6 +5,7 @@
 
 #include "core/elements.hpp"
 #include "ops/checks.hpp"
+#include "ops/kinds.hpp"
 #include "runtime/dispatch/registry.hpp"
 #include "tenon/ops/reduce.hpp"
 
@@ -113,6 +114,12 @@ Arrays Elementwise::gradient(const GradientArgs& args) const {
     gradients[i] = sum_to(formula_.derivative(slope), args.input_descs[i].shape);
   }
   return gradients;
+}
+
+// Each factor serves the other's gradient alone, so `x *= 2` need not keep x.
+bool Elementwise::saves(std::string_view array, uint64_t tracked) const {
+  if (is(kind::multiply) && (tracked & (array == "a" ? 2 : 1)) == 0) return false;
+  return Op::saves(array, tracked);
 }
 
 Rounding Elementwise::rounding(Inputs in) const {

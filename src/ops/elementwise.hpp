@@ -88,6 +88,7 @@ class Elementwise final : public Op {
   void reference(Inputs in, Outputs out) const override;
   bool is_differentiable() const override { return formula_.derivative != nullptr; }
   Arrays gradient(const GradientArgs& args) const override;
+  bool saves(std::string_view array, uint64_t tracked) const override;
   Rounding rounding(Inputs in) const override;
 
  private:

@@ -121,6 +121,19 @@ NDArray transposed_matrices(const NDArray& a) { return swap_axes(a, -2, -1); }
 
 NDArray identity_for(const NDArray& a) { return eye(a.size(-1), {.dtype = a.dtype()}); }
 
+/// The transposes of the inverses, with NaN for a singular matrix.
+NDArray dual_basis(const NDArray& a) {
+  return apply(Solve{true}, {transposed_matrices(a), identity_for(a)});
+}
+
+/// `values`, with the gradient of the forms left · (a right) that equal them. To the first order,
+/// singular values and eigenvalues move as if their vectors stayed.
+NDArray with_slope_of_forms(const NDArray& values, const NDArray& left, const NDArray& a,
+                            const NDArray& right) {
+  const NDArray forms = sum(left * matmul(a, right), -2);
+  return values + (forms - forms.detach());
+}
+
 /// The slope of the determinant, also for singular matrices. Each singular value gives way to the
 /// product of the others.
 NDArray cofactors(const NDArray& a) {
@@ -175,19 +188,23 @@ void Solve::reference(Inputs in, Outputs out) const {
   const int64_t count = equations.batch.product();
   for (int64_t position = 0; position < count; ++position) {
     PlainMatrix a = matrix_of(in[0], equations.left, equations.source(equations.left, position));
-    PlainMatrix x = matrix_of(in[1], equations.right, equations.source(equations.right, position));
-    if (!a.is_finite() || !x.is_finite()) {
+    const PlainMatrix b =
+        matrix_of(in[1], equations.right, equations.source(equations.right, position));
+    PlainMatrix x = b;
+    const bool is_finite = a.is_finite();
+    eliminate(a, x);
+    if (!is_finite || has_vanishing_pivot(a.rows, in[0].dtype, a)) {
+      if (is_finite && !nan_if_singular) refuse_singular(equations.batch, position);
       put_nan_at(out, position, count);
       continue;
     }
-    eliminate(a, x);
     for (int64_t row = a.rows; row-- > 0;) {
-      if (a(row, row) == 0) refuse_singular(equations.batch, position);
       for (int64_t column = 0; column < x.columns; ++column) {
         for (int64_t i = row + 1; i < a.rows; ++i) x(row, column) -= a(row, i) * x(i, column);
         x(row, column) /= a(row, row);
       }
     }
+    spoil_columns(b.elements.data(), equations.right, x.elements.data());
     put_at(out[0], position, x.elements);
   }
 }
@@ -220,8 +237,8 @@ void Det::reference(Inputs in, Outputs out) const {
 Arrays Det::gradient(const GradientArgs& args) const {
   const NDArray& a = args.inputs[0];
   const NDArray dy = unsqueeze(args.output_gradients[0], {-2, -1});
-  if (any(args.outputs[0] == 0).item<bool>()) return {dy * cofactors(a)};
-  return {dy * unsqueeze(args.outputs[0], {-2, -1}) * transposed_matrices(inv(a))};
+  const NDArray slope = unsqueeze(args.outputs[0], {-2, -1}) * dual_basis(a);
+  return {dy * (any(is_nan(slope)).item<bool>() ? cofactors(a) : slope)};
 }
 
 Rounding Det::rounding(Inputs in) const {
@@ -243,7 +260,7 @@ void Slogdet::reference(Inputs in, Outputs out) const {
 }
 
 Arrays Slogdet::gradient(const GradientArgs& args) const {
-  return {unsqueeze(args.output_gradients[1], {-2, -1}) * transposed_matrices(inv(args.inputs[0]))};
+  return {unsqueeze(args.output_gradients[1], {-2, -1}) * dual_basis(args.inputs[0])};
 }
 
 Rounding Slogdet::rounding(Inputs in) const {
@@ -399,7 +416,11 @@ EighResult eigh(const NDArray& a) {
   return {results[0], results[1]};
 }
 
-NDArray eigvalsh(const NDArray& a) { return apply_all(Eigh{}, {a}, {{}, Request::skip})[0]; }
+NDArray eigvalsh(const NDArray& a) {
+  if (!a.requires_grad()) return apply_all(Eigh{}, {a}, {{}, Request::skip})[0];
+  const EighResult parts = eigh(a.detach());
+  return with_slope_of_forms(parts.eigenvalues, parts.eigenvectors, a, parts.eigenvectors);
+}
 
 SvdResult svd(const NDArray& a, const SvdOptions& options) {
   const Arrays parts = apply_all(Svd{}, {a});
@@ -409,7 +430,9 @@ SvdResult svd(const NDArray& a, const SvdOptions& options) {
 }
 
 NDArray svdvals(const NDArray& a) {
-  return apply_all(Svd{}, {a}, {Request::skip, {}, Request::skip})[1];
+  if (!a.requires_grad()) return apply_all(Svd{}, {a}, {Request::skip, {}, Request::skip})[1];
+  const Arrays parts = apply_all(Svd{}, {a.detach()});
+  return with_slope_of_forms(parts[1], parts[0], a, transposed_matrices(parts[2]));
 }
 
 }  // namespace tenon

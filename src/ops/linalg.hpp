@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "runtime/operator/op.hpp"
 #include "tenon/ops/linalg.hpp"
 
@@ -35,6 +37,29 @@ struct Equations {
 [[noreturn]] void refuse_singular(const Shape& batch, int64_t position);
 [[noreturn]] void refuse_indefinite(const Shape& batch, int64_t position, int64_t order);
 
+/// Whether a pivot of the factors L and U, which `at(row, column)` reads, is no more than the
+/// rounding error of the terms that cancelled to give it. Scaling a row or a column changes
+/// nothing.
+template <class Read>
+bool has_vanishing_pivot(int64_t size, DType dtype, const Read& at) {
+  const double rounding = dtype == DType::f64 ? 0x1p-50 : 0x1p-21;
+  for (int64_t k = 0; k < size; ++k) {
+    double terms = 0;
+    for (int64_t i = 0; i < k; ++i) terms += std::abs(double{at(k, i)} * at(i, k));
+    if (std::abs(at(k, k)) <= rounding * terms) return true;
+  }
+  return false;
+}
+
+/// Fills each column of a row-major solution with NaN if that of b is not finite.
+template <class T>
+void spoil_columns(const T* b, const MatrixBatch& size, T* x) {
+  for (int64_t i = 0; i < size.size(); ++i) {
+    for (int64_t row = 0; row < size.rows && !std::isfinite(b[i]); ++row)
+      x[row * size.columns + i % size.columns] = NAN;
+  }
+}
+
 /// Whether an eigenvector or a singular vector is to be negated, so that all backends give one
 /// sign. The weights are uneven, since the elements of such a vector often cancel exactly.
 template <class T>
@@ -46,8 +71,9 @@ bool points_backwards(const T* vector, int64_t count, int64_t step) {
 }
 
 struct Solve {
-  static constexpr OpNames names{"solve", "a b", "x", {}, "a x"};
+  static constexpr OpNames names{"solve", "a b", "x", "nan_if_singular", "a x"};
   static constexpr OpTraits traits{.layouts = OpTraits::Layouts::its_own};
+  bool nan_if_singular = false;  ///< In place of an error.
 
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;

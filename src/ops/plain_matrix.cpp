@@ -84,11 +84,11 @@ double eliminate(PlainMatrix& a, PlainMatrix& b) {
         std::swap((*each)(top, column), (*each)(pivot, column));
     }
     for (int64_t row = top + 1; row < a.rows && a(top, top) != 0; ++row) {
-      const double factor = a(row, top) / a(top, top);
-      for (PlainMatrix* each : {&a, &b}) {
-        for (int64_t column = 0; column < each->columns; ++column)
-          (*each)(row, column) -= factor * (*each)(top, column);
-      }
+      const double factor = a(row, top) /= a(top, top);
+      for (int64_t column = top + 1; column < a.columns; ++column)
+        a(row, column) -= factor * a(top, column);
+      for (int64_t column = 0; column < b.columns; ++column)
+        b(row, column) -= factor * b(top, column);
     }
   }
   return sign;

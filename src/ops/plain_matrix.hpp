@@ -22,8 +22,8 @@ struct PlainMatrix {
   std::vector<double> elements;
 };
 
-/// Makes a square `a` upper triangular by Gauss's elimination, and does the same to the rows of
-/// `b`. Gives -1 if it exchanged rows an odd number of times, else 1.
+/// Replaces a square `a` with its factors L and U by Gauss's elimination, whose steps it also
+/// applies to `b`. Gives -1 if it exchanged rows an odd number of times, else 1.
 double eliminate(PlainMatrix& a, PlainMatrix& b);
 
 /// Makes `a` upper triangular by Householder's reflections, with LAPACK's signs, and gives the

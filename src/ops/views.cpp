@@ -13,7 +13,6 @@
 #include "tenon/ops/views.hpp"
 
 namespace tenon {
-namespace {}  // namespace
 
 Shape Reshape::target(const Shape& x) const {
   Shape result = shape;

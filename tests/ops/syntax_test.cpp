@@ -34,7 +34,7 @@ TEST(Syntax, TakesAPlainAxis) {
   EXPECT_EQ(reals(sum(x, 1)), Reals({6, 18}));
   EXPECT_EQ(tenon::max(x, 0, true).shape(), Shape({1, 3}));
   EXPECT_EQ(argmin(x, size_t{1}).to_vector<int64_t>(), std::vector<int64_t>({1, 0}));
-  EXPECT_EQ(reals(tenon::std(x, -1)), Reals({1, 2}));
+  EXPECT_EQ(reals(stddev(x, -1)), Reals({1, 2}));
   EXPECT_EQ(reals(median(x, 1)), Reals({2, 6}));
   EXPECT_EQ(reals(sort(x, 1)), Reals({1, 2, 3, 4, 6, 8}));
   EXPECT_EQ(reals(roll(x, 1, 0)), Reals({4, 8, 6, 3, 1, 2}));
@@ -59,6 +59,8 @@ TEST(Syntax, ReadsAtIndices) {
   EXPECT_TRUE(x[Range{1}].shares_storage(x));
   EXPECT_FALSE(x[Range{.step = -1}].is_writable());
   EXPECT_THROW(x[3], InvalidArgument);
+  EXPECT_THROW(x[SIZE_MAX], InvalidArgument);
+  static_assert(!std::is_assignable_v<decltype(x[0]), NDArray>);
   EXPECT_THROW(x[x], InvalidArgument);
 }
 

@@ -1,4 +1,4 @@
-"""The standard's namespace, against array-api-strict on generated inputs, and under scikit-learn."""
+"""The standard's namespace, against array-api-strict, and under scikit-learn and SciPy."""
 
 import inspect
 import itertools
@@ -166,7 +166,8 @@ def test_binary_functions(name):
     compare(name, [(pair, {}) for pair in pairs()], tolerance=4 * (name == "logaddexp"))
 
 
-ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
+ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
+ARITHMETIC += ["and", "or", "xor", "lshift", "rshift"]
 
 
 @pytest.mark.parametrize(
@@ -186,9 +187,8 @@ REDUCING = options(axis=AXES, keepdims=BOTH)
 ON_ONE_ARRAY = {
     **dict.fromkeys(["all", "any", "count_nonzero", "max", "min", "argmax", "argmin"], REDUCING),
     **dict.fromkeys(["sort", "argsort"], options(axis=[0, -1], descending=BOTH)),
-    **dict.fromkeys(
-        ["nonzero", "matrix_transpose", "unique_all", "unique_counts", "unique_inverse"], [{}]
-    ),
+    **dict.fromkeys(["nonzero", "matrix_transpose"], options()),
+    **dict.fromkeys(["unique_all", "unique_counts", "unique_inverse"], options()),
     **dict.fromkeys(["tril", "triu"], options(k=[-1, 0, 2])),
     **dict.fromkeys(["zeros_like", "ones_like", "asarray"], options(dtype=WIDE[:2])),
     "full_like": options(fill_value=[True, 3], dtype=WIDE),
@@ -378,7 +378,7 @@ def test_arrays_of_the_namespace_are_ndarrays():
 
 
 CONSUMERS = """
-import numpy as np, scipy.cluster.vq, scipy.stats, sklearn, tenon
+import numpy as np, scipy.cluster.vq, scipy.spatial, scipy.stats, sklearn, tenon
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
@@ -395,6 +395,7 @@ for name, run in {
     "MinMaxScaler": lambda x, y: MinMaxScaler().fit_transform(x),
     "zscore": lambda x, y: scipy.stats.zscore(x, axis=0),
     "skew": lambda x, y: scipy.stats.skew(x, axis=0),
+    "pdist": lambda x, y: scipy.spatial.distance.pdist(x),
     "whiten": lambda x, y: scipy.cluster.vq.whiten(x),
 }.items():
     result = run(tenon.array(data), tenon.array(labels))

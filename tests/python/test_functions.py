@@ -1,4 +1,4 @@
-"""The functions that are made of operators, against PyTorch: values, gradients, names and errors."""
+"""The composed functions against PyTorch: values, gradients, calls by name and errors."""
 
 import math
 import subprocess
@@ -65,7 +65,6 @@ CASES = [
             "matrix_norm",
             [CUBE],
             partial(linalg.matrix_norm, ord=order),
-            order not in ("nuc", 2),
             kind=kind,
         )
         for kind, order in {
@@ -122,8 +121,8 @@ CASES = [
     case("solve", [SQUARES, (3, 1, 4, 2)], linalg.solve),
     case("det", [SQUARES], linalg.det),
     case("slogdet", [SQUARES], linalg.slogdet),
-    case("eigvalsh", [SQUARES], linalg.eigvalsh, False),
-    case("svdvals", [CUBE], linalg.svdvals, False),
+    case("eigvalsh", [SQUARES], linalg.eigvalsh),
+    case("svdvals", [CUBE], linalg.svdvals),
     case("rfft", [CUBE], lambda x: view_as_real(torch.fft.rfft(x))),
     case("rfft", [CUBE], lambda x: view_as_real(torch.fft.rfft(x, 7, 1)), n=7, axis=1),
     case("irfft", [(3, 5, 2)], lambda x: torch.fft.irfft(view_as_complex(x), 5, 0), n=5, axis=0),
@@ -223,7 +222,8 @@ def test_nan(name, shapes, theirs, gradient, attributes):
         agree(results, theirs(*map(torch.tensor, arrays)))
 
 
-DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()
+DTYPES = ["bool", "float16", "float32", "float64"]
+DTYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 
 
 def mixed_values(dtype, count):
@@ -289,12 +289,12 @@ def test_functions_of_several_arrays():
             [cube, other],
         ),
         (
-            lambda *x: sum(tenon.meshgrid(x)),
+            lambda *x: sum(tenon.meshgrid(*x)),
             lambda *x: sum(torch.meshgrid(x, indexing="ij")),
             [three, five],
         ),
         (
-            lambda *x: sum(tenon.meshgrid(x, "xy")),
+            lambda *x: sum(tenon.meshgrid(*x, indexing="xy")),
             lambda *x: sum(torch.meshgrid(x, indexing="xy")),
             [three, five],
         ),
@@ -344,6 +344,23 @@ def test_factors_multiply_back(backend, shape, rank):
     assert tenon.det(np.zeros((2, 0, 0))).tolist() == [1, 1]
 
 
+@pytest.mark.parametrize("backend", ["native", "reference"])
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_what_counts_as_singular(backend, dtype):
+    with tenon.scope(backend=backend):
+        counting = tenon.arange(1, 10, dtype=dtype).reshape(3, 3)
+        with pytest.raises(tenon.InvalidArgument, match="singular"):
+            tenon.inv(counting)
+        scaled = tenon.array([[1e15, 1], [1, 2e-15]], dtype)
+        assert_allclose(tenon.inv(scaled), [[2e-15, -1], [-1, 1e15]], rtol=1e-5)
+        x = tenon.solve(tenon.eye(2, dtype=dtype), tenon.array([[np.inf, 3], [1, 4]], dtype))
+        assert_array_equal(x, [[np.nan, 3], [np.nan, 4]])
+        both = tenon.stack([counting, tenon.eye(3, dtype=dtype)]).set_requires_grad()
+        assert_array_equal(tenon.grad(tenon.slogdet(both).logabsdet[1], both)[1], np.eye(3))
+        cofactors = [[-3, 6, -3], [6, -12, 6], [-3, 6, -3]]
+        assert_allclose(tenon.grad(tenon.det(both).sum(), both)[0], cofactors, rtol=1e-4)
+
+
 def test_new_arrays():
     assert_array_equal(tenon.eye(3, 5, 1, "i8"), np.eye(3, 5, 1, np.int8), strict=True)
     assert_array_equal(tenon.eye(4, diagonal=-3), np.eye(4, k=-3))
@@ -368,6 +385,8 @@ def test_special_values():
         expected = np.isclose(special[:, None], special, equal_nan=equal_nan)
         assert_array_equal(tenon.isclose(special[:, None], special, equal_nan=equal_nan), expected)
     assert tenon.allclose([1, 1 + 1e-6], 1) is True and tenon.allclose([1, 2], 1) is False
+    assert tenon.norm(np.float32([3e20, 4e20])).item() == pytest.approx(5e20)
+    assert np.signbit(tenon.sin(-0.0)) and np.signbit(tenon.tan(-0.0))
     powers = np.arange(-10, 11)
     assert_array_equal(tenon.log2(np.float32(2.0**powers)), powers)
     assert_array_equal(tenon.log10(10.0 ** powers[10:]), powers[10:])
@@ -431,14 +450,14 @@ FLOATS, INTEGERS = np.ones((2, 3), np.float32), np.array([1, -1])
         ("searchsorted", (INTEGERS, 0.5), "does not fit"),
         ("var", (INTEGERS,), "floating"),
         ("std", (FLOATS, (0, 0)), "twice|repeat"),
-        ("norm", (FLOATS, (), False, math.nan), "NaN"),
+        ("norm", (FLOATS, math.nan), "NaN"),
         ("matrix_norm", (FLOATS[0],), "matrices"),
         ("isclose", (FLOATS, FLOATS, -1), "0 or more"),
         ("allclose", (FLOATS, FLOATS.T), "broadcast"),
         ("full_like", (INTEGERS, 0.5), "does not fit"),
         ("eye", (-1,), "negative"),
         ("linspace", (0, 1, -1), "0 or more"),
-        ("meshgrid", ([FLOATS],), "vector"),
+        ("meshgrid", (FLOATS,), "vector"),
         ("moveaxis", (FLOATS, (0, 1), 0), "one length"),
         ("unstack", (FLOATS, 2), "axis 2"),
         ("roll", (FLOATS, (1, 2)), "one for each"),
@@ -476,7 +495,8 @@ def test_a_program_keeps_its_own_operator_of_a_name_that_tenon_took_later():
         import pytest, tenon
         def register(name):
             kernel = lambda inputs, outputs, _: outputs[0].fill(7)
-            tenon.register_operator(name, inputs=["x"], outputs=["y"], infer=lambda x, _: x, kernel=kernel)
+            names = {"inputs": ["x"], "outputs": ["y"]}
+            tenon.register_operator(name, infer=lambda x, _: x, kernel=kernel, **names)
         for name in ("square", "sort"):
             register(name)
             assert tenon.call(name, [3.0, 2])[0].tolist() == [7, 7]

@@ -118,6 +118,39 @@ def test_a_write_that_would_lose_a_gradient_is_refused():
     assert leaf.tolist() == [0, 1, 1] and not shared.any()
 
 
+def test_an_update_under_no_grad_keeps_a_slice_in_its_graph():
+    w, flat = tenon.arange(1, 5).set_requires_grad(), tenon.ones(4)
+    part, parameter = w[:2], flat[:2].set_requires_grad()
+    with tenon.no_grad():
+        part -= 1
+        parameter -= 1
+    assert tenon.grad((part * part).sum(), w).tolist() == [0, 2, 0, 0]
+    assert parameter.requires_grad and flat.tolist() == [0, 0, 1, 1]
+
+
+def test_scaling_in_place_and_lists_keep_gradients():
+    w = tenon.array([1.0, 6]).set_requires_grad()
+    y = tenon.zeros(4)
+    y[:4] = [w[0], w[1], 2, w[1]]
+    y[y > 5] *= 2
+    y[2] = y[0] * 10
+    y *= 0.5
+    assert tenon.grad(y.sum(), w).tolist() == [5.5, 2]
+    assert tenon.grad(tenon.arange(9).clip(w[0], w[1]).sum(), w).tolist() == [1.5, 2.5]
+
+
+def test_a_compiled_function_fills_a_new_array():
+    def fill(x):
+        y = tenon.zeros_like(x)
+        y[:, 0] = x[:, 1]
+        y[:] += x
+        return x.__array_namespace__().asarray(y)
+
+    compiled = tenon.compile(fill, open_axes={0: (0,)})
+    for rows in (4, 1, 0):
+        assert compiled(tenon.ones((rows, 2))).tolist() == [[2, 1]] * rows
+
+
 def test_indices_in_a_compiled_function():
     def edit(x, rows):
         y = x[::-1] * 2
@@ -168,6 +201,7 @@ def test_methods_and_operators(normal):
         lambda x: x.flatten(),
         lambda x: x.cumsum(),
         lambda x: x.cumprod(2),
+        lambda x: (x > 0).cumsum(-1),
         lambda x: x.squeeze(axis=1).swapaxes(0, 1),
         lambda x: x.mT.clip(0, 1).round(),
         lambda x: x.argsort().repeat(2, axis=0),
@@ -176,6 +210,7 @@ def test_methods_and_operators(normal):
         lambda x: 7 // x,
     ):
         assert_allclose(apply(tenon.array(a)).numpy(), apply(a), atol=1e-6, strict=True)
+    assert a[1, 0, 2] in tenon.array(a) and 77 not in tenon.array(a)
     assert [4, 5, 6][tenon.array([0, 9]).argmax()] == 5
     with pytest.raises(tenon.InvalidArgument, match="not both"):
         tenon.sum(a, 0, axis=1)

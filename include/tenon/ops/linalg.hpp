@@ -56,7 +56,7 @@ struct EighResult {
 /// triangle. It has no gradient.
 TENON_API EighResult eigh(const NDArray& a);
 
-/// The eigenvalues alone, which takes less time.
+/// The eigenvalues alone, which takes less time and has a gradient.
 TENON_API NDArray eigvalsh(const NDArray& a);
 
 struct SvdOptions {
@@ -72,7 +72,7 @@ struct SvdResult {
 /// The singular value decomposition a = u diag(s) vh. It has no gradient.
 TENON_API SvdResult svd(const NDArray& a, const SvdOptions& options = {});
 
-/// The singular values alone, which takes less time.
+/// The singular values alone, which takes less time and has a gradient.
 TENON_API NDArray svdvals(const NDArray& a);
 
 }  // namespace tenon

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <concepts>
-
 #include "tenon/ndarray.hpp"
 
 // Each removes the given axes from the shape: `mean(x, {.axes = {2, 3}})` turns [N, C, H, W] into
@@ -54,43 +52,43 @@ TENON_API NDArray argmin(const NDArray& x, const ArgReduceOptions& options = {},
                          const Output& out = {});
 
 // The same along one axis, as in `sum(x, 1)`.
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray sum(const NDArray& x, Axis axis, bool keep_dims = false) {
   return sum(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray mean(const NDArray& x, Axis axis, bool keep_dims = false) {
   return mean(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray prod(const NDArray& x, Axis axis, bool keep_dims = false) {
   return prod(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray max(const NDArray& x, Axis axis, bool keep_dims = false) {
   return max(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray min(const NDArray& x, Axis axis, bool keep_dims = false) {
   return min(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray logsumexp(const NDArray& x, Axis axis, bool keep_dims = false) {
   return logsumexp(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray any(const NDArray& x, Axis axis, bool keep_dims = false) {
   return any(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray all(const NDArray& x, Axis axis, bool keep_dims = false) {
   return all(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray argmax(const NDArray& x, Axis axis, bool keep_dims = false) {
   return argmax(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray argmin(const NDArray& x, Axis axis, bool keep_dims = false) {
   return argmin(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }

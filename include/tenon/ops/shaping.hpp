@@ -35,16 +35,16 @@ TENON_API NDArray diagonal(const NDArray& x, const DiagonalOptions& options = {}
 TENON_API NDArray diag_embed(const NDArray& x, int64_t offset = 0);
 
 // The same for plain numbers.
-template <std::integral Source, std::integral Destination>
+template <detail::Integer Source, detail::Integer Destination>
 NDArray moveaxis(const NDArray& x, Source source, Destination destination) {
   return moveaxis(x, Dims{static_cast<int64_t>(source)}, Dims{static_cast<int64_t>(destination)});
 }
-template <std::integral Shift, std::integral... Axis>
+template <detail::Integer Shift, detail::Integer... Axis>
   requires(sizeof...(Axis) <= 1)
 NDArray roll(const NDArray& x, Shift shift, Axis... axis) {
   return roll(x, Dims{static_cast<int64_t>(shift)}, Dims{static_cast<int64_t>(axis)...});
 }
-template <std::integral Count>
+template <detail::Integer Count>
 NDArray repeat(const NDArray& x, Count repeats, std::optional<int64_t> axis = {}) {
   return repeat(x, full({}, static_cast<int64_t>(repeats), DType::i64), axis);
 }

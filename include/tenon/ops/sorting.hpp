@@ -55,15 +55,15 @@ TENON_API NDArray bincount(const NDArray& x, const BincountOptions& options = {}
 TENON_API NDArray median(const NDArray& x, const ReduceOptions& options = {});
 
 // The same along one axis.
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray sort(const NDArray& x, Axis axis) {
   return sort(x, {.axis = static_cast<int64_t>(axis)});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray argsort(const NDArray& x, Axis axis) {
   return argsort(x, {.axis = static_cast<int64_t>(axis)});
 }
-template <std::integral Axis>
+template <detail::Integer Axis>
 NDArray median(const NDArray& x, Axis axis, bool keep_dims = false) {
   return tenon::median(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
 }

@@ -9,9 +9,9 @@ namespace tenon {
 
 struct VarianceOptions {
   Dims axes = {};  ///< All of them if empty.
-  bool keep_dims = false;
   /// The squares are divided by their count less this. 1 is PyTorch's default, and 0 NumPy's.
   double correction = 1;
+  bool keep_dims = false;
 };
 
 /// The variance of a floating array.
@@ -21,10 +21,10 @@ TENON_API NDArray var(const NDArray& x, const VarianceOptions& options = {});
 TENON_API NDArray std(const NDArray& x, const VarianceOptions& options = {});
 
 struct NormOptions {
-  Dims axes = {};  ///< All of them if empty.
-  bool keep_dims = false;
   /// An infinity gives the largest or the smallest magnitude, and 0 counts what is not 0.
   double p = 2;
+  Dims axes = {};  ///< All of them if empty.
+  bool keep_dims = false;
 };
 
 /// sum(abs(x) ^ p) ^ (1 / p) of a floating array. Its gradient is 0 at 0.
@@ -32,8 +32,8 @@ TENON_API NDArray norm(const NDArray& x, const NormOptions& options = {});
 
 enum class MatrixNorm : uint8_t {
   frobenius,
-  nuclear,      ///< The sum of the singular values, which has no gradient.
-  spectral,     ///< The largest of them, likewise.
+  nuclear,      ///< The sum of the singular values.
+  spectral,     ///< The largest of them.
   column_sums,  ///< The largest sum of the magnitudes in a column, which is the 1-norm.
   row_sums,     ///< The same for rows, which is the infinity norm.
 };
@@ -56,22 +56,27 @@ TENON_API NDArray isclose(const Operand& a, const Operand& b, const CloseOptions
 /// Whether `isclose` holds for every element.
 TENON_API bool allclose(const Operand& a, const Operand& b, const CloseOptions& options = {});
 
+/// `std` under a name that `using namespace tenon` does not make ambiguous.
+inline NDArray stddev(const NDArray& x, const VarianceOptions& options = {}) {
+  return tenon::std(x, options);
+}
+
 // The same along one axis.
-template <std::integral Axis>
-NDArray var(const NDArray& x, Axis axis, bool keep_dims = false) {
-  return tenon::var(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
+template <detail::Integer Axis>
+NDArray var(const NDArray& x, Axis axis) {
+  return tenon::var(x, {.axes = {static_cast<int64_t>(axis)}});
 }
-template <std::integral Axis>
-NDArray std(const NDArray& x, Axis axis, bool keep_dims = false) {
-  return tenon::std(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
+template <detail::Integer Axis>
+NDArray std(const NDArray& x, Axis axis) {
+  return tenon::std(x, {.axes = {static_cast<int64_t>(axis)}});
 }
-template <std::integral Axis>
-NDArray norm(const NDArray& x, Axis axis, bool keep_dims = false) {
-  return tenon::norm(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
+template <detail::Integer Axis>
+NDArray stddev(const NDArray& x, Axis axis) {
+  return tenon::stddev(x, {.axes = {static_cast<int64_t>(axis)}});
 }
-template <std::integral Axis>
-NDArray count_nonzero(const NDArray& x, Axis axis, bool keep_dims = false) {
-  return tenon::count_nonzero(x, {.axes = {static_cast<int64_t>(axis)}, .keep_dims = keep_dims});
+template <detail::Integer Axis>
+NDArray count_nonzero(const NDArray& x, Axis axis) {
+  return tenon::count_nonzero(x, {.axes = {static_cast<int64_t>(axis)}});
 }
 
 }  // namespace tenon

@@ -60,7 +60,7 @@ NDArray shown_by(const NDArray& mask, const Heads& heads) {
                    0);
   // The end of each item's keys, perhaps followed by their starts.
   const NDArray positions = sized::arange(heads.keys());
-  const NDArray is_before_end = less(positions, per_item(sized::slice(mask, 0, 0, items)));
+  NDArray is_before_end = less(positions, per_item(sized::slice(mask, 0, 0, items)));
   if (sized::size(mask) != items * 2) return is_before_end;
   return logical_and(is_before_end,
                      greater_equal(positions, per_item(sized::slice(mask, 0, items, items * 2))));

@@ -122,6 +122,10 @@ Arrays Op::gradient(const GradientArgs& /*args*/) const {
   fail<Unsupported>("is not differentiable");
 }
 
+bool Op::saves(std::string_view array, uint64_t /*tracked*/) const {
+  return names().saved.contains(array);
+}
+
 Rounding Op::rounding(Inputs /*inputs*/) const { return {}; }
 
 double Op::flops(DescSpan /*inputs*/, DescSpan /*outputs*/) const { return 0; }

@@ -67,7 +67,8 @@ class Op {
   virtual std::optional<View> view(const View& input) const;
   virtual bool is_differentiable() const { return false; }
   virtual Arrays gradient(const GradientArgs& args) const;
-  virtual bool saves(std::string_view array) const { return names().saved.contains(array); }
+  /// Whether `gradient` reads the array, where bit i of `tracked` says that input i needs one.
+  virtual bool saves(std::string_view array, uint64_t tracked) const;
   virtual Rounding rounding(Inputs inputs) const;
   virtual double flops(DescSpan inputs, DescSpan outputs) const;
 
@@ -142,11 +143,11 @@ class OpOf final : public Op {
     else
       return Op::gradient(args);
   }
-  bool saves(std::string_view array) const override {
+  bool saves(std::string_view array, uint64_t tracked) const override {
     if constexpr (requires { &T::saves; })
       return op_.saves(array);
     else
-      return Op::saves(array);
+      return Op::saves(array, tracked);
   }
   Rounding rounding(Inputs inputs) const override {
     if constexpr (requires { &T::rounding; })

@@ -82,6 +82,12 @@ HWY_INLINE Vec within(Vec x, double low, double high, Vec fast,
   return hn::AllTrue(hn::DFromV<Vec>(), is_inside) ? fast : lane_by_lane(x, x, exact);
 }
 
+/// Highway's loses the sign of a zero.
+template <class Vec>
+HWY_INLINE Vec sine(Vec x) {
+  return pick(x == like(x, 0), x, hn::Sin(hn::DFromV<Vec>(), x));
+}
+
 /// log(x) * factor. A result that is nearly whole is left to `exact`, so that a power of the base
 /// gives its exponent.
 template <class Vec>

@@ -252,13 +252,13 @@ constexpr Row rows[] = {
     row<1>("ceil", 1, [](auto v) HWY_ATTR { return hn::Ceil(v.a); }),
     row<1>("round", 1, [](auto v) HWY_ATTR { return hn::Round(v.a); }),
     row<1>("sin", 4, [](auto v) HWY_ATTR {
-      return within(v.a, -turns, turns, hn::Sin(v.d, v.a), std::sin);
+      return within(v.a, -turns, turns, sine(v.a), std::sin);
     }),
     row<1>("cos", 4, [](auto v) HWY_ATTR {
       return within(v.a, -turns, turns, hn::Cos(v.d, v.a), std::cos);
     }),
     row<1>("tan", 8, [](auto v) HWY_ATTR {
-      return within(v.a, -turns, turns, hn::Sin(v.d, v.a) / hn::Cos(v.d, v.a), std::tan);
+      return within(v.a, -turns, turns, sine(v.a) / hn::Cos(v.d, v.a), std::tan);
     }),
     row<1>("asin", 4, [](auto v) HWY_ATTR {
       return within(v.a, -1, 1, hn::Asin(v.d, v.a), std::asin);

@@ -29,8 +29,8 @@ struct MatrixTask {
   void* outputs[3];
 };
 
-/// What a task gives if its input is not finite. It gives 0 if it has written its results, and any
-/// other number for `refuse`.
+/// What a task gives for results that are all NaN. It gives 0 if it has written its results, and
+/// any other number for `refuse`.
 inline constexpr int not_finite = -1000;
 
 struct MatrixWork {

@@ -73,14 +73,10 @@ void negate_vector(T* vector, int64_t count, int64_t step) {
 constexpr int small_matrix = 8;
 
 /// As getrf: the factors L and U in place of a, and the rows that were exchanged, counted from 1.
-/// Gives 0 unless a pivot is 0.
 template <class T>
-int factorise_lu(T* a, int n, int* pivots) {
+void factorise_lu(T* a, int n, int* pivots) {
   int info = 0;
-  if (n > small_matrix) {
-    Lapack<T>::getrf(&n, &n, a, &n, pivots, &info);
-    return info;
-  }
+  if (n > small_matrix) return Lapack<T>::getrf(&n, &n, a, &n, pivots, &info);
   const int64_t size = n;
   for (int top = 0; top < n; ++top) {
     T* const column = a + top * size;
@@ -89,14 +85,12 @@ int factorise_lu(T* a, int n, int* pivots) {
       pivot = std::abs(column[row]) > std::abs(column[pivot]) ? row : pivot;
     pivots[top] = pivot + 1;
     for (T* each = a; each < a + size * size; each += size) std::swap(each[top], each[pivot]);
-    if (column[top] == 0) info = top + 1;
     for (int row = top + 1; row < n && column[top] != 0; ++row) {
       column[row] /= column[top];
       for (T* later = column + size; later < a + size * size; later += size)
         later[row] -= column[row] * later[top];
     }
   }
-  return info;
 }
 
 /// Solves for the row-major columns of x, in place, with the factors of a small matrix.
@@ -120,7 +114,7 @@ void substitute(const T* factors, int64_t n, const int* pivots, T* x, int64_t co
 }
 
 template <class T>
-Kernel prepare_solve(const Solve& /*op*/, const Call& call) {
+Kernel prepare_solve(const Solve& op, const Call& call) {
   const Equations equations(call.inputs[0].shape, call.inputs[1].shape);
   const MatrixSize a(equations.left), b(equations.right);
   const auto run = [=](MatrixTask& task) {
@@ -128,21 +122,24 @@ Kernel prepare_solve(const Solve& /*op*/, const Call& call) {
         task.buffers.in<T>(0) + equations.source(equations.left, task.position) * a.size;
     const T* const right =
         task.buffers.in<T>(1) + equations.source(equations.right, task.position) * b.size;
-    if (!are_finite(left, a.size) || !are_finite(right, b.size)) return not_finite;
+    if (!are_finite(left, a.size)) return not_finite;
     T* const factors = task.take<T>(a.size);
     T* const x = task.take<T>(b.size);
     int* const pivots = task.take<int>(a.n);
     write_transpose(left, a.n, a.n, a.n, factors);
-    int info = factorise_lu(factors, a.n, pivots);
-    if (info != 0) return info;
+    factorise_lu(factors, a.n, pivots);
+    const auto at = [&](int64_t row, int64_t column) { return factors[column * a.n + row]; };
+    if (has_vanishing_pivot(a.n, dtype_of<T>(), at)) return op.nan_if_singular ? not_finite : 1;
     if (a.n <= small_matrix) {
       std::copy_n(right, b.size, task.out<T>(0));
       substitute(factors, a.n, pivots, task.out<T>(0), b.n);
-      return 0;
+    } else {
+      int info = 0;
+      write_transpose(right, b.m, b.n, b.n, x);
+      Lapack<T>::getrs("N", &a.n, &b.n, factors, &a.n, pivots, x, &a.n, &info, 1);
+      write_transpose(x, b.n, b.m, b.m, task.out<T>(0));
     }
-    write_transpose(right, b.m, b.n, b.n, x);
-    Lapack<T>::getrs("N", &a.n, &b.n, factors, &a.n, pivots, x, &a.n, &info, 1);
-    write_transpose(x, b.n, b.m, b.m, task.out<T>(0));
+    if (!are_finite(right, b.size)) spoil_columns(right, equations.right, task.out<T>(0));
     return 0;
   };
   return batch_kernel(

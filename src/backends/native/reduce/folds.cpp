@@ -209,7 +209,8 @@ Fold fold_of(Fold::Kind kind, DType dtype) {
       case max: return fold_as<max, Own>();
       case min: return fold_as<min, Own>();
       case abs_sum: return fold_as<abs_sum, Real>();
-      case square_sum: return fold_as<square_sum, Real>();
+      // A square may leave the range of f32 where the norm does not.
+      case square_sum: return fold_as<square_sum, double, Real>();
       default: return fold_as<exp_sum, Real>();
     }
   });

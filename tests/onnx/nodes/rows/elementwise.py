@@ -17,7 +17,6 @@ from table import (
     INTEGERS,
     LIMITS,
     LIMITS_DOWN,
-    U8,
     Any,
     As,
     N,

@@ -3,10 +3,8 @@
 import numpy as np
 from onnx import TensorProto
 from table import (
-    DTYPES,
-    U32,
-    U64,
     BF16,
+    DTYPES,
     F16,
     F32,
     F64,
@@ -14,6 +12,8 @@ from table import (
     HALVES,
     I32,
     I64,
+    U32,
+    U64,
     Any,
     As,
     N,

@@ -1,13 +1,21 @@
-"""`tensordot` with NumPy's argument."""
+"""The functions whose arguments in NumPy are of a kind that C++ does not have."""
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 from tenon import ops
 from tenon._array import NDArray
 from tenon._errors import InvalidArgument
 from tenon._types import ArrayLike, Integers
+
+
+def meshgrid(*vectors: ArrayLike, indexing: Literal["ij", "xy"] = "ij") -> list[NDArray]:
+    """For each vector a read-only view that repeats it over the grid that they all span.
+
+    indexing: With "ij" vector i varies along axis i. With "xy" the first two axes change places.
+    """
+    return ops.meshgrid(vectors, indexing)
 
 
 def tensordot(a: ArrayLike, b: ArrayLike, axes: int | Sequence[Integers] = 2) -> NDArray:
