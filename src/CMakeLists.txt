@@ -14,6 +14,8 @@ set_source_files_properties(${native_sources} PROPERTIES COMPILE_OPTIONS
 tenon_glob_joined(small_sources runtime/observe backends/onednn)
 set_source_files_properties(${cold_sources} ${builtin_sources} ${small_sources} PROPERTIES
   COMPILE_OPTIONS "$<${tenon_optimised}:-Os>")
+# A reference gives the same result whether or not the CPU can fuse a product with a sum.
+set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   # With a check at every access, optimising their unrolled tiles takes minutes.
   set_property(SOURCE backends/native/conv/direct/routines.cpp backends/native/int8/loops.cpp
