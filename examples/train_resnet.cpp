@@ -3,7 +3,6 @@
 #include <CLI/CLI.hpp>
 #include <chrono>
 #include <cstdio>
-#include <iostream>
 #include <optional>
 
 #include "resnet.hpp"
@@ -24,7 +23,6 @@ struct Options {
   int threads = 0;
   double learning_rate = 0.01;
   bool bf16 = false;
-  bool paced = false;
   bool profile = false;
 };
 
@@ -69,9 +67,7 @@ void run(const Options& options) {
     return loss.item<double>();
   };
 
-  std::string line;
   for (int step = 1; step <= options.steps; ++step) {
-    if (options.paced && !std::getline(std::cin, line)) break;
     std::optional<tenon::Profiler> profiler;
     if (options.profile && step == options.steps) profiler.emplace();
     const uint64_t misses = tenon::cache_stats().misses;
@@ -102,7 +98,6 @@ int main(int argc, char** argv) try {
   app.add_option("--learning-rate", options.learning_rate);
   app.add_option("--threads", options.threads, "0 uses every CPU");
   app.add_flag("--bf16", options.bf16, "Compute in bf16, on f32 master weights");
-  app.add_flag("--paced", options.paced, "Wait for a line of input before each step");
   app.add_flag("--profile", options.profile, "List the operators of the last step");
   CLI11_PARSE(app, argc, argv);
   run(options);

@@ -20,6 +20,7 @@ tenon_add_pytest(python "" tests/python --ignore-glob "*/test_real_*.py")
 tenon_add_pytest(python.manual "" tests/docs)
 tenon_add_pytest(python.comparison "" benchmarks/models)
 tenon_add_pytest(python.sweep "" benchmarks/calls)
+tenon_add_pytest(python.training_comparison "" benchmarks/training)
 tenon_add_pytest(python.real_weights weights tests/python/test_real_weights.py)
 # The tools take minutes on SmolLM2, on one core, so it runs beside the other files.
 tenon_add_pytest(python.real_files weights tests/python/test_real_files.py -k "not smollm2")

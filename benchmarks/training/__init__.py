@@ -1,0 +1,1 @@
+"""Training steps in Tenon beside PyTorch."""
