@@ -39,6 +39,12 @@ struct CompileOptions {
   /// If a result is an input with rows appended, and comes back as that input, the next result lies
   /// in the same memory and only its new rows are written.
   bool grow_in_place = true;
+  /// Whether a call is recorded for `grad`, as an operator's is, if an input or a captured array
+  /// requires gradients. If false, it runs as inside NoGrad, and `grad` throws if it must pass.
+  bool pass_gradients = true;
+  /// Keeps only a few of its values for the gradients and computes the others again, which takes
+  /// one more forward pass and much less memory.
+  bool recompute = false;
 };
 
 /// One program of a compiled function.
@@ -58,11 +64,11 @@ class TENON_API Compiled {
 
   Compiled(Function function, CompileOptions options);
 
-  /// The function's results, as new row-major arrays through which no gradient flows: `grad`
-  /// throws if one would have to. It throws Cancelled if a CancelScope says so.
+  /// The function's results, as new row-major arrays. It throws Cancelled if a CancelScope says so.
   Arrays operator()(const Arrays& inputs) const { return run(inputs); }
 
-  /// As above, but writes each result for which `outputs` has a defined array into that array.
+  /// As above, but writes each result for which `outputs` has a defined array into that array. Such
+  /// a call passes no gradients.
   Arrays run(const Arrays& inputs, const Arrays& outputs = {}) const;
 
   /// Builds the program for such inputs ahead of the first call, without running it.
@@ -86,6 +92,9 @@ class TENON_API Compiled {
 /// axes apart, on placeholders, whose elements cannot be read. Arrays that it captures or makes are
 /// constants, and so are the results of calls on constants alone, which can be read. A write to a
 /// captured array between calls is noticed, and has the function traced again.
+///
+/// Captured arrays that the function trains or writes are no constants: each run reads them and
+/// writes them. So it may be a whole step, with `grad`, `clip_by_norm` and `Optimizer::step`.
 TENON_API Compiled compile(Compiled::Function function, CompileOptions options = {});
 
 /// As above, for a function with one result.

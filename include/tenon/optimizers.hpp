@@ -68,6 +68,9 @@ class TENON_API AdamW final : public Optimizer {
 /// and returns the norm that they had. If that is NaN or infinite, they stay as they were.
 TENON_API double clip_grad_norm(const NamedArrays& gradients, double max_norm);
 
+/// The same with the norm as an f64 array of rank 0, which a compiled function can call too.
+TENON_API NDArray clip_by_norm(const NamedArrays& gradients, double max_norm);
+
 /// Clips each element of the gradients to [-limit, limit], in place.
 TENON_API void clip_grad_value(const NamedArrays& gradients, double limit);
 

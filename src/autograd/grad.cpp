@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <unordered_map>
 #include <utility>
 
@@ -40,13 +41,20 @@ void require_like(const NDArray& array, const Desc& model, std::string_view role
 /// One walk from an output back to the inputs that were asked for.
 class Walk {
  public:
-  Walk(const Edge& root, const std::vector<Edge>& targets) {
+  /// Is given a target's position, and its gradient if it has one.
+  using Finish = std::function<void(size_t target, NDArray gradient)>;
+
+  Walk(const Edge& root, std::vector<Edge> targets) : targets_(std::move(targets)) {
     collect(root.node.get());
-    for (const Edge& target : targets) visits_[target.node.get()].is_target = true;
+    for (size_t i = 0; i < targets_.size(); ++i)
+      visits_[targets_[i].node.get()].targets.push_back(i);
     std::ranges::sort(order_, {}, &GradientNode::sequence);
     for (GradientNode* node : order_) {
       visits_[node].passes_on =
           std::ranges::any_of(node->inputs, [&](const Edge& edge) { return needs(edge); });
+      for (const Edge& edge : node->inputs) {
+        if (needs(edge)) ++visits_[edge.node.get()].awaited;
+      }
     }
   }
 
@@ -63,23 +71,26 @@ class Walk {
     }
   }
 
-  void run(const Edge& root, NDArray seed, bool keep_graph) {
+  void run(const Edge& root, NDArray seed, bool keep_graph, Finish finish) {
+    finish_ = std::move(finish);
     gradient_at(root) = std::move(seed);
+    for (const Edge& target : targets_) finish_if_complete(target);
     for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
       if (visits_[*node].passes_on) pass_back(**node, keep_graph);
     }
   }
 
+ private:
   NDArray& gradient_at(const Edge& edge) {
     Arrays& gradients = visits_[edge.node.get()].gradients;
     if (gradients.size() <= edge.output) gradients.resize(edge.output + 1);
     return gradients[edge.output];
   }
 
- private:
   struct Visit {
-    bool is_target = false;
+    std::vector<size_t> targets;  ///< The positions of those that it gave.
     bool passes_on = false;
+    size_t awaited = 0;  ///< The edges to it along which no gradient has come yet.
     Arrays gradients;
   };
 
@@ -97,7 +108,7 @@ class Walk {
   bool needs(const Edge& edge) {
     if (!edge.node) return false;
     const Visit& visit = visits_[edge.node.get()];
-    return visit.is_target || visit.passes_on;
+    return !visit.targets.empty() || visit.passes_on;
   }
 
   static void require_intact(const GradientNode& node,
@@ -123,7 +134,7 @@ class Walk {
   GradientArgs take_arguments(GradientNode& node, bool keep_graph) {
     Visit& visit = visits_[&node];
     GradientArgs args{arrays_of(node.saved_inputs), arrays_of(node.saved_outputs), node.input_descs,
-                      visit.is_target ? visit.gradients : std::exchange(visit.gradients, {})};
+                      std::exchange(visit.gradients, {})};
     args.output_gradients.resize(node.output_descs.size());
     for (size_t i = 0; i < node.output_descs.size(); ++i) {
       const Desc& output = node.output_descs[i];
@@ -152,22 +163,45 @@ class Walk {
     return true;
   }
 
+  void finish_if_complete(const Edge& edge) {
+    Visit& visit = visits_[edge.node.get()];
+    if (visit.awaited > 0) return;
+    const std::vector<size_t> finished = std::exchange(visit.targets, {});
+    Arrays gradients;
+    for (const size_t target : finished) gradients.push_back(gradient_at(targets_[target]));
+    if (!visit.passes_on) visit.gradients.clear();
+    for (size_t i = 0; i < finished.size(); ++i) finish_(finished[i], std::move(gradients[i]));
+  }
+
   void pass_back(GradientNode& node, bool keep_graph) {
     try {
       const Scope scope = Scope::named(node.name);
       GradientArgs args = take_arguments(node, keep_graph);
-      if (add_to_own_part(node, args.output_gradients[0])) return;
-      Arrays gradients = node.op->gradient(std::exchange(args, {}));
-      for (size_t i = 0; i < std::min(gradients.size(), node.inputs.size()); ++i) {
-        if (!gradients[i].defined() || !needs(node.inputs[i])) continue;
-        require_like(gradients[i], node.input_descs[i], node.op->names().inputs[i]);
-        accumulate(gradient_at(node.inputs[i]), std::move(gradients[i]));
-      }
+      std::vector<bool> is_awaited = args.wanted;
+      const auto deliver = [&](size_t i, NDArray gradient) {
+        if (!is_awaited[i]) return;
+        is_awaited[i] = false;
+        if (gradient.defined()) {
+          require_like(gradient, node.input_descs[i], node.op->names().inputs[i]);
+          accumulate(gradient_at(node.inputs[i]), std::move(gradient));
+        }
+        --visits_[node.inputs[i].node.get()].awaited;
+        finish_if_complete(node.inputs[i]);
+      };
+      Arrays gradients;
+      if (const auto* program = dynamic_cast<const ProgramCall*>(node.op.get()))
+        program->pass_back(args, deliver);
+      else if (!add_to_own_part(node, args.output_gradients[0]))
+        gradients = node.op->gradient(std::exchange(args, {}));
+      gradients.resize(node.inputs.size());
+      for (size_t i = 0; i < gradients.size(); ++i) deliver(i, std::move(gradients[i]));
     } catch (...) {
       rethrow_within(text("the gradient of ", node.op->name()));
     }
   }
 
+  std::vector<Edge> targets_;
+  Finish finish_;
   std::vector<GradientNode*> order_;
   std::unordered_map<const GradientNode*, Visit> visits_;
 };
@@ -183,51 +217,74 @@ NDArray seed_for(const NDArray& output, const NDArray& given) {
 }
 
 void require_uncut(const NDArray& output, const Arrays& inputs) {
-  const Cut cut = cut_on(output);
+  const Cut cut = has_lost_its_origin(output) ? cut_behind(output) : cut_on(output);
   for (size_t i = 0; i < inputs.size(); ++i) {
     require(!cut.contains(inside(inputs[i]).origin), "input ", i,
-            " reaches the output through a compiled function or a model, which passes no gradient; "
-            "call the function uncompiled, or detach its results if they are meant as constants");
+            " reaches the output through a compiled function or a model that passes no gradient. "
+            "None passes a model from load_onnx (use load_trainable), a function that reads the "
+            "elements of a trained array, or results that were written into other arrays or "
+            "overwritten. Detach such results if they are meant as constants");
   }
 }
 
-Arrays differentiate(const NDArray& output, const Arrays& inputs, const GradOptions& options) {
-  require<Unsupported>(current_tracer() == nullptr, "cannot be called inside a compiled function");
+Arrays walk_back(const NDArray& output, const Arrays& inputs, const GradOptions& options) {
   require_uncut(output, inputs);
-  require(output.requires_grad(),
+  const Edge root = edge_of(output);
+  require(root.node != nullptr,
           "the output was not computed from an array that requires gradients");
-  const Arrays& totals = options.accumulate_into;
-  require(totals.empty() || totals.size() == inputs.size(), "accumulate_into has ", totals.size(),
-          " arrays for ", inputs.size(), " inputs");
   std::vector<Edge> targets;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    require(inputs[i].requires_grad(), "input ", i, " does not require gradients");
     targets.push_back(edge_of(inputs[i]));
-    if (totals.empty()) continue;
-    require_like(totals[i], {inputs[i].shape(), inputs[i].dtype()},
-                 text("accumulate_into[", i, "]"));
-    require_writable(totals[i]);
+    require(targets[i].node != nullptr, "input ", i, " does not require gradients");
   }
 
   const NoGrad no_grad;
   // Each gradient has the dtype that its forward call was given.
   const Scope as_recorded({.precision = Precision::f32});
-  const Edge root = edge_of(output);
-  Arrays gradients;
-  {
-    Walk walk(root, targets);
-    walk.validate();
-    walk.run(root, seed_for(output, options.output_gradient), options.keep_graph);
-    for (const Edge& target : targets) gradients.push_back(walk.gradient_at(target));
-  }
-  for (size_t i = 0; i < inputs.size(); ++i) {
+  const Arrays& totals = options.accumulate_into;
+  Arrays gradients(inputs.size());
+  const auto complete = [&](size_t i) {
     NDArray& gradient = gradients[i];
     if (!gradient.defined()) gradient = zeros(inputs[i].shape(), inputs[i].dtype());
     if (!totals.empty())
       gradient = add(totals[i], gradient, totals[i]);
     else if (!gradient.is_contiguous() || !is_private(gradient))
       gradient = gradient.copy();
+  };
+  {
+    Walk walk(root, std::move(targets));
+    walk.validate();
+    walk.run(root, seed_for(output, options.output_gradient), options.keep_graph,
+             [&](size_t i, NDArray gradient) {
+               gradients[i] = std::move(gradient);
+               if (!options.on_gradient) return;
+               complete(i);
+               options.on_gradient(i, gradients[i]);
+             });
   }
+  // Unless someone listens, a walk that throws has added to no total.
+  for (size_t i = 0; !options.on_gradient && i < inputs.size(); ++i) complete(i);
+  return gradients;
+}
+
+Arrays differentiate(const NDArray& output, const Arrays& inputs, const GradOptions& options) {
+  const Arrays& totals = options.accumulate_into;
+  require(totals.empty() || totals.size() == inputs.size(), "accumulate_into has ", totals.size(),
+          " arrays for ", inputs.size(), " inputs");
+  for (size_t i = 0; i < totals.size(); ++i) {
+    require_like(totals[i], {inputs[i].shape(), inputs[i].dtype()},
+                 text("accumulate_into[", i, "]"));
+    require_writable(totals[i]);
+  }
+  Tracer* const tracer = current_tracer();
+  if (tracer == nullptr) return walk_back(output, inputs, options);
+
+  require<Unsupported>(!options.on_gradient,
+                       "on_gradient cannot be called by a compiled function; "
+                       "compile the forward pass alone, and call grad outside it");
+  Arrays gradients =
+      tracer->trace_gradients(output, seed_for(output, options.output_gradient), inputs);
+  for (size_t i = 0; i < totals.size(); ++i) gradients[i] = add(totals[i], gradients[i], totals[i]);
   return gradients;
 }
 
@@ -243,8 +300,8 @@ Arrays grad(const NDArray& output, const Arrays& inputs, const GradOptions& opti
 
 NamedArrays grad(const NDArray& output, const NamedArrays& inputs, const GradOptions& options) {
   for (const auto& [name, input] : inputs) {
-    require(input.defined() && input.requires_grad(), "grad: input '", name,
-            "' does not require gradients");
+    require(input.defined() && (input.requires_grad() || inside(input).traced), "grad: input '",
+            name, "' does not require gradients");
   }
   Arrays gradients = grad(output, inputs.arrays(), options);
   NamedArrays named;

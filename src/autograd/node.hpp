@@ -34,6 +34,8 @@ struct GradientNode {
   std::string name;
   /// A leaf or a view of one, which stays valid when the leaf is written.
   bool aliases_leaf = true;
+  /// It is a call of a compiled function, or gradients reach it only from such calls.
+  bool follows_program = false;
 
   std::vector<Edge> inputs;
   Descs input_descs;

@@ -10,10 +10,12 @@
 #include "ops/loss.hpp"
 #include "ops/update.hpp"
 #include "runtime/dispatch/apply.hpp"
+#include "runtime/dispatch/recording.hpp"
 #include "tenon/autograd.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/activations.hpp"
 #include "tenon/ops/binary.hpp"
+#include "tenon/ops/unary.hpp"
 
 namespace tenon {
 namespace {
@@ -25,6 +27,7 @@ void require_updatable(const NamedArrays& arrays, std::string_view role) {
     try {
       require_floating(desc_of(array), "it");
       require_writable(array);
+      if (inside(array).traced) continue;
       const auto [other, is_new] =
           starts.try_emplace({&storage_of(array), inside(array).view.offset}, name);
       require(is_new || array.size() == 0, "it has the same elements as '", other->second,
@@ -68,8 +71,8 @@ Optimizer::Optimizer(NamedArrays parameters, double learning_rate, std::vector<s
   state_["steps"] = zeros({}, DType::i64);
   for (const auto& [name, parameter] : parameters_) {
     const GradientNode* origin = inside(parameter).origin.get();
-    require(origin == nullptr || origin->aliases_leaf, "parameter '", name,
-            "' was computed from an array that requires gradients; detach it");
+    require(origin == nullptr || origin->aliases_leaf || origin->follows_program, "parameter '",
+            name, "' was computed from an array that requires gradients; detach it");
     for (const std::string& slot : slots_) {
       state_[text(slot, ".", name)] = zeros(parameter.shape(), state_dtype(parameter.dtype()));
     }
@@ -83,6 +86,8 @@ double Optimizer::learning_rate() const { return state_.at("learning_rate").item
 
 void Optimizer::set_learning_rate(double rate) {
   require_learning_rate(rate);
+  require<Unsupported>(current_tracer() == nullptr,
+                       "a compiled step is traced only once, so set the learning rate outside it");
   state_.at("learning_rate").fill(rate);
 }
 
@@ -91,11 +96,15 @@ int64_t Optimizer::steps() const { return state_.at("steps").item<int64_t>(); }
 void Optimizer::step(const NamedArrays& gradients) {
   for (const auto& [name, parameter] : parameters_) require_gradient(gradients, name, parameter);
   const NoGrad no_grad;
-  const NDArray step = from_vector<int64_t>({steps() + 1}, {});
+  Tracer* const tracer = current_tracer();
+  const NDArray& rate = state_.at("learning_rate");
+  const NDArray learning_rate = tracer != nullptr ? tracer->trace_variable(rate) : rate;
+  const NDArray step = tracer != nullptr ? tracer->trace_variable(state_.at("steps")) + 1
+                                         : from_vector<int64_t>({steps() + 1}, {});
   for (const auto& [name, parameter] : parameters_) {
     Arrays slots;
     for (const std::string& slot : slots_) slots.push_back(state_.at(text(slot, ".", name)));
-    update(parameter, gradients.at(name), slots, state_.at("learning_rate"), step);
+    update(parameter, gradients.at(name), slots, learning_rate, step);
   }
   state_.at("steps").copy_from(step);
 }
@@ -116,23 +125,31 @@ void AdamW::update(const NDArray& parameter, const NDArray& gradient, const Arra
   adamw_update(parameter, gradient, slots[0], slots[1], learning_rate, step, options_);
 }
 
-double clip_grad_norm(const NamedArrays& gradients, double max_norm) {
+NDArray clip_by_norm(const NamedArrays& gradients, double max_norm) {
   require(max_norm >= 0, "clip_grad_norm: max_norm must be at least 0, but is ", max_norm);
   require_updatable(gradients, "clip_grad_norm: gradient");
   const NoGrad no_grad;
-  double total = 0;
-  for (const NDArray& gradient : gradients.arrays()) {
-    total += apply(SquaredNorm{}, {gradient}).item<double>();
-  }
-  const double norm = std::sqrt(total);
-  if (!std::isfinite(norm) || norm <= max_norm) return norm;
+  NDArray squares = zeros({}, DType::f64);
+  for (const NDArray& gradient : gradients.arrays())
+    squares = squares + apply(SquaredNorm{}, {gradient});
+  const NDArray norm = sqrt(squares);
+  const NDArray is_clipped = logical_and(greater(norm, max_norm), less(norm, HUGE_VAL));
+  if (!inside(is_clipped).traced && !is_clipped.item<bool>()) return norm;
+  const NDArray factor = where(is_clipped, max_norm / norm, ones({}, DType::f64));
   for (NDArray& gradient : gradients.arrays()) {
     // In f16 the factor itself could underflow.
     const NDArray wide = gradient.astype(state_dtype(gradient.dtype()));
-    multiply(wide, max_norm / norm, wide);
+    multiply(wide, factor.astype(wide.dtype()), wide);
     if (wide.dtype() != gradient.dtype()) gradient.copy_from(wide);
   }
   return norm;
+}
+
+double clip_grad_norm(const NamedArrays& gradients, double max_norm) {
+  require<Unsupported>(current_tracer() == nullptr,
+                       "clip_grad_norm: inside a compiled function the "
+                       "norm is not known yet; clip_by_norm gives it as an array");
+  return clip_by_norm(gradients, max_norm).item<double>();
 }
 
 void clip_grad_value(const NamedArrays& gradients, double limit) {

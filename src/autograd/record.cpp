@@ -34,15 +34,31 @@ GradientNode::Saved save(GradientNode& node, const NDArray& array, std::string_v
   return saved;
 }
 
-void require_recordable(const Output& output) {
-  const detail::Array& array = inside(output.array);
-  require<Unsupported>(output.request != Request::add,
-                       "the request 'add' cannot be recorded for gradients; use add(), or NoGrad");
-  require<Unsupported>(!array.origin || !array.origin->aliases_leaf,
-                       "an array that requires gradients can be overwritten only inside NoGrad");
-  require<Unsupported>(array.origin || array.storage.use_count() == 1,
-                       "the output has other views, which would not learn of its gradient; let the "
-                       "call return a new array, or use NoGrad");
+/// Why a call that writes these outputs cannot be recorded; null if it can.
+const char* obstacle_in(const Op& op, std::span<const Output> outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].request == Request::skip || !carries_gradient(op, i, outputs[i].array)) continue;
+    const detail::Array& array = inside(outputs[i].array);
+    if (outputs[i].request == Request::add)
+      return "the request 'add' cannot be recorded for gradients; use add(), or NoGrad";
+    if (array.origin && array.origin->aliases_leaf)
+      return "an array that requires gradients can be overwritten only inside NoGrad";
+    if (!array.origin && array.storage.use_count() > 1) {
+      return "the output has other views, which would not learn of its gradient; let the call "
+             "return a new array, or use NoGrad";
+    }
+  }
+  return nullptr;
+}
+
+bool follow_programs(ArraySpan arrays) {
+  bool has_any = false;
+  for (const NDArray& array : arrays) {
+    if (!array.defined() || !array.requires_grad()) continue;
+    if (!inside(array).origin->follows_program) return false;
+    has_any = true;
+  }
+  return has_any;
 }
 
 }  // namespace
@@ -71,7 +87,7 @@ GradientNode::~GradientNode() {
 }
 
 GradientNode::Edge edge_of(const NDArray& array) {
-  if (!array.defined()) return {};
+  if (!array.defined() || has_lost_its_origin(array)) return {};
   const detail::Array& self = inside(array);
   if (self.origin && !self.origin->aliases_leaf) {
     require(storage_of(array).is_unchanged_since(self.origin_version), "the result ", array.shape(),
@@ -79,6 +95,16 @@ GradientNode::Edge edge_of(const NDArray& array) {
             " was overwritten after it was computed, so its gradient would be wrong");
   }
   return {self.origin, self.origin_output};
+}
+
+bool has_lost_its_origin(const NDArray& array) {
+  const detail::Array& self = inside(array);
+  return self.origin && self.origin->follows_program &&
+         !storage_of(array).is_unchanged_since(self.origin_version);
+}
+
+bool must_be_cut(const Op& op, ArraySpan inputs, std::span<const Output> outputs) {
+  return follow_programs(inputs) && obstacle_in(op, outputs) != nullptr;
 }
 
 bool carries_gradient(const Op& op, size_t index, const NDArray& output) {
@@ -116,7 +142,8 @@ NDArray& NDArray::set_requires_grad(bool required) {
     self.origin = nullptr;
     self.cut = {};
     if (self.storage) self.detached_from = self.storage->written_cut();
-  } else if (!self.origin) {
+  } else if (!self.origin || self.origin->follows_program) {
+    if (self.origin) self.cut = cut_behind(*this);
     self.origin = make_leaf();
     self.origin_output = 0;
     if (self.storage) self.storage->count_leaf();
@@ -127,12 +154,10 @@ NDArray& NDArray::set_requires_grad(bool required) {
 std::shared_ptr<GradientNode> begin_recording(const Op& op, ArraySpan inputs,
                                               std::span<const Output> outputs) {
   try {
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i].request != Request::skip && carries_gradient(op, i, outputs[i].array)) {
-        require_recordable(outputs[i]);
-      }
-    }
+    if (const char* obstacle = obstacle_in(op, outputs)) fail<Unsupported>(obstacle);
     auto node = std::make_shared<GradientNode>();
+    node->follows_program =
+        dynamic_cast<const ProgramCall*>(&op) != nullptr || follow_programs(inputs);
     node->op = op.clone();
     node->name = current_label().name;
     for (size_t i = 0; i < std::max(inputs.size(), op.names().inputs.size()); ++i) {

@@ -113,6 +113,8 @@ class Graph final : public Tracer {
   void set_outputs(const Arrays& results);
 
   Arrays trace(const Op& op, ArraySpan inputs, std::span<const Output> outputs) override;
+  Arrays trace_gradients(const NDArray& output, const NDArray& seed, const Arrays& inputs) override;
+  NDArray trace_variable(const NDArray& array) override;
 
   /// Offers each node to `rule` in order. The calls that the rule makes go in after that node, and
   /// bear its name.

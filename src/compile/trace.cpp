@@ -272,6 +272,13 @@ Arrays Graph::trace_inner(FunctionRef<Arrays()> function, const CompileOptions& 
   return results;
 }
 
+Arrays Graph::trace_gradients(const NDArray& /*output*/, const NDArray& /*seed*/,
+                              const Arrays& /*inputs*/) {
+  fail<Unsupported>("cannot be called inside a compiled function");
+}
+
+NDArray Graph::trace_variable(const NDArray& array) { return array; }
+
 Arrays Graph::trace(const Op& op, ArraySpan inputs, std::span<const Output> outputs) {
   std::vector<Value*> values;
   Descs descs;

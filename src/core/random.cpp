@@ -6,8 +6,10 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <utility>
 
 #include "core/array.hpp"
+#include "core/draws.hpp"
 #include "core/elements.hpp"
 #include "core/errors.hpp"
 #include "core/parallel.hpp"
@@ -19,6 +21,8 @@ namespace tenon {
 namespace {
 
 constexpr int64_t stretch = 256;
+
+thread_local DrawTracer* draw_tracer = nullptr;
 
 /// Writes the values at `count` positions from `first` on, for a key that is one draw.
 template <class Value>
@@ -45,6 +49,16 @@ NDArray generate(const Shape& shape, DType dtype, Generator& generator,
   const ThreadGuard threads(active_settings().threads);
   write({generator.draw(), array.size(), dtype, elements_of(array).data});
   return array;
+}
+
+NDArray generate_reals(const Shape& shape, DType dtype, Generator& generator, bool are_normal) {
+  if (draw_tracer != nullptr) {
+    NDArray traced = draw_tracer->trace_numbers(generator, are_normal, shape, dtype);
+    if (traced.defined()) return traced;
+  }
+  return generate(shape, dtype, generator, [&](const RandomElements& target) {
+    are_normal ? write_normal(target) : write_uniform(target, dtype);
+  });
 }
 
 // The C library's logarithm and cosine take most of a normal number's time, and do not vectorise.
@@ -134,12 +148,35 @@ void write_uniform(const RandomElements& target, DType coarsest) {
   });
 }
 
-uint64_t Generator::draw() { return random_bits(random_bits(seed_, 0), draws_++); }
+DrawTracer::DrawTracer() : previous_(std::exchange(draw_tracer, this)) {}
+
+DrawTracer::~DrawTracer() { draw_tracer = previous_; }
+
+uint64_t Generator::draw() {
+  if (draw_tracer != nullptr) draw_tracer->note_draw(*this);
+  return random_bits(random_bits(seed_, 0), draws_++);
+}
+
+NDArray draw_key(Generator& generator) {
+  NDArray traced = draw_tracer != nullptr ? draw_tracer->trace_key(generator) : NDArray();
+  if (traced.defined()) return traced;
+  const uint64_t draw = generator.draw();
+  return from_bytes(&draw, sizeof draw, {}, DType::i64);
+}
+
+NDArray with_draw(Generator& generator, FunctionRef<NDArray(const NDArray& key)> call) {
+  const Generator before = generator;
+  try {
+    return call(draw_key(generator));
+  } catch (...) {
+    generator = before;
+    throw;
+  }
+}
 
 NDArray randn(const Shape& shape, Generator& generator, DType dtype) {
   require(is_floating(dtype), "randn: needs a floating dtype, not ", dtype);
-  return generate(shape, dtype, generator,
-                  [](const RandomElements& target) { write_normal(target); });
+  return generate_reals(shape, dtype, generator, true);
 }
 
 NDArray randn(const Shape& shape, uint64_t seed, DType dtype) {
@@ -149,8 +186,7 @@ NDArray randn(const Shape& shape, uint64_t seed, DType dtype) {
 
 NDArray rand(const Shape& shape, Generator& generator, DType dtype) {
   require(is_floating(dtype), "rand: needs a floating dtype, not ", dtype);
-  return generate(shape, dtype, generator,
-                  [&](const RandomElements& target) { write_uniform(target, dtype); });
+  return generate_reals(shape, dtype, generator, false);
 }
 
 NDArray rand(const Shape& shape, uint64_t seed, DType dtype) {

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "core/draws.hpp"
 #include "ops/checks.hpp"
 #include "runtime/dispatch/apply.hpp"
-#include "tenon/creation.hpp"
 #include "tenon/ops/dropout.hpp"
 
 namespace tenon {
@@ -34,12 +34,8 @@ Arrays Dropout::gradient(const GradientArgs& args) const {
 }
 
 NDArray dropout(const NDArray& x, double probability, Generator& generator, const Output& out) {
-  // A call that throws takes no draw.
-  Generator advanced = generator;
-  const uint64_t draw = advanced.draw();
-  NDArray y = apply(Dropout{probability}, {x, from_bytes(&draw, sizeof draw, {}, DType::i64)}, out);
-  generator = advanced;
-  return y;
+  return with_draw(generator,
+                   [&](const NDArray& key) { return apply(Dropout{probability}, {x, key}, out); });
 }
 
 NDArray dropout_backward(const NDArray& dy, double probability, Generator generator,

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/draws.hpp"
 #include "core/random_bits.hpp"
 #include "ops/checks.hpp"
 #include "runtime/dispatch/apply.hpp"
-#include "tenon/creation.hpp"
 
 namespace tenon {
 namespace {
@@ -76,13 +76,9 @@ void SampleLogits::reference(Inputs in, Outputs out) const {
 
 NDArray sample(const NDArray& logits, Generator& generator, const SampleOptions& options,
                const Output& out) {
-  // A call that throws takes no draw.
-  Generator advanced = generator;
-  const uint64_t draw = advanced.draw();
-  NDArray y =
-      apply(SampleLogits{options}, {logits, from_bytes(&draw, sizeof draw, {}, DType::i64)}, out);
-  generator = advanced;
-  return y;
+  return with_draw(generator, [&](const NDArray& key) {
+    return apply(SampleLogits{options}, {logits, key}, out);
+  });
 }
 
 }  // namespace tenon

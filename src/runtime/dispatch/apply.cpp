@@ -60,6 +60,14 @@ NDArray take_view(const Op& op, ArraySpan inputs, std::span<const Output> output
   return apply(Copy{desc.dtype}, {result}, output);
 }
 
+/// A frozen weight stays packed, though gradients pass through its layer.
+bool trains_weights(const Op& op, ArraySpan inputs) {
+  const NameList weights = op.traits().weights;
+  if (weights.size() == 0) return true;
+  const size_t first = op.names().inputs.find(weights[0]);
+  return first >= inputs.size() || inputs[first].requires_grad();
+}
+
 Arrays run_and_record(const Op& op, ArraySpan inputs, std::span<const Output> requests) {
   const auto is_tracked = [](const NDArray& array) {
     return array.defined() && array.requires_grad();
@@ -69,7 +77,7 @@ Arrays run_and_record(const Op& op, ArraySpan inputs, std::span<const Output> re
     node = begin_recording(op, inputs, requests);
   }
   Arrays results = op.is_view() ? Arrays{take_view(op, inputs, requests)}
-                                : execute(op, inputs, requests, node != nullptr);
+                                : execute(op, inputs, requests, node && trains_weights(op, inputs));
   if (node) finish_recording(node, results, requests);
   return results;
 }
@@ -85,11 +93,12 @@ Arrays run_at_precision(const Op& op, ArraySpan inputs, std::span<const Output> 
   return run_and_record(op, cast, requests);
 }
 
-/// What the results of a call inherit. Inside a traced function, every recorded call is cut off.
-Cut cut_of(ArraySpan inputs) {
+/// What the results of a call inherit, which is all behind its inputs unless it is recorded.
+Cut cut_of(ArraySpan inputs, bool is_recorded) {
   Cut cut;
   for (const NDArray& input : inputs) {
-    if (input.defined()) cut.join(tracer != nullptr ? cut_behind(input) : cut_on(input));
+    if (!input.defined()) continue;
+    cut.join(is_recorded && !has_lost_its_origin(input) ? cut_on(input) : cut_behind(input));
   }
   return cut;
 }
@@ -134,10 +143,17 @@ Recording::~Recording() { records_gradients = was_recording_; }
 
 bool is_recording_gradients() { return records_gradients; }
 
+bool may_need_gradient(const NDArray& array) {
+  return records_gradients && (array.requires_grad() || (tracer != nullptr && cut_on(array)));
+}
+
 Arrays dispatch(const Op& op, ArraySpan inputs, std::span<const Output> outputs) {
   InlineVector<Output> requests(outputs.size());
   for (const Output& output : outputs) requests.push_back(spelled_out(op, inputs, output));
-  const Cut cut = records_gradients ? cut_of(inputs) : Cut();
+  const bool is_cut = !outputs.empty() && tracer == nullptr && must_be_cut(op, inputs, requests);
+  const Cut cut = records_gradients ? cut_of(inputs, tracer == nullptr && !is_cut) : Cut();
+  std::optional<NoGrad> unrecorded;
+  if (is_cut) unrecorded.emplace();
   Arrays results = tracer != nullptr ? tracer->trace(op, inputs, requests)
                                      : run_at_precision(op, inputs, requests);
   if (cut || !outputs.empty()) pass_on(cut, op, results, requests);

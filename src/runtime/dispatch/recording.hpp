@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/array.hpp"
+#include "core/function_ref.hpp"
 #include "runtime/dispatch/apply.hpp"
 
 // How `dispatch` hands calls to the layers above it.
@@ -11,9 +12,22 @@ namespace tenon {
 class Tracer {
  public:
   virtual Arrays trace(const Op& op, ArraySpan inputs, std::span<const Output> outputs) = 0;
+  /// What `grad` gives for these.
+  virtual Arrays trace_gradients(const NDArray& output, const NDArray& seed,
+                                 const Arrays& inputs) = 0;
+  /// A placeholder for a captured array that each run must read, since it changes between runs.
+  virtual NDArray trace_variable(const NDArray& array) = 0;
 
  protected:
   ~Tracer() = default;
+};
+
+/// A call of a compiled function, as it is recorded. It finishes its gradients one by one.
+class ProgramCall : public Op {
+ public:
+  using Deliver = FunctionRef<void(size_t input, NDArray gradient)>;
+
+  virtual void pass_back(const GradientArgs& args, Deliver deliver) const = 0;
 };
 
 /// Installs a tracer, or none, on this thread for as long as it lives.
@@ -32,6 +46,9 @@ Tracer* current_tracer();
 
 /// False inside NoGrad.
 bool is_recording_gradients();
+
+/// Whether a gradient may later be asked to pass from a call on this array back to it.
+bool may_need_gradient(const NDArray& array);
 
 /// Records gradients on this thread for as long as it lives, even inside NoGrad.
 class Recording {
@@ -53,6 +70,13 @@ std::shared_ptr<GradientNode> make_leaf();
 
 /// Defined in autograd/. All that a gradient would reach if it went on from this array.
 Cut cut_behind(const NDArray& array);
+
+/// Defined in autograd/. A program may use a compiled function's results in ways that cannot be
+/// recorded, provided that it asks for no gradient through them. These say whether an array is such
+/// a result that was overwritten, and whether a call writes such results where none can be
+/// recorded.
+bool has_lost_its_origin(const NDArray& array);
+bool must_be_cut(const Op& op, ArraySpan inputs, std::span<const Output> outputs);
 
 /// Defined in autograd/. Before a call with an array that requires gradients: throws if the call
 /// cannot be recorded, else gives its node, or null if no gradient flows through it.
