@@ -13,6 +13,7 @@
 #include "tenon/gguf.hpp"
 #include "tenon/indexing.hpp"
 #include "tenon/io.hpp"
+#include "tenon/lora.hpp"
 #include "tenon/memory.hpp"
 #include "tenon/named_arrays.hpp"
 #include "tenon/ndarray.hpp"
