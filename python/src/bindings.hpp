@@ -15,6 +15,7 @@ void bind_decoders(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_indexing(nb::module_& module);
+void bind_lora(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_observers(nb::module_& module);
 void bind_registry(nb::module_& module);

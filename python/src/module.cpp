@@ -44,6 +44,7 @@ NB_MODULE(_native, module) {
   bind_exchange(module);
   bind_files(module);
   bind_indexing(module);
+  bind_lora(module);
   bind_observers(module);
   bind_registry(module);
   bind_sized(module);

@@ -50,6 +50,7 @@ from tenon._files import (
     save_npy,
     save_safetensors,
 )
+from tenon._lora import LinearLayer, Lora, load_lora
 from tenon._memory import (
     CacheLimits,
     CacheStats,
@@ -152,6 +153,8 @@ __all__ = [
     "GraphOptimizationLevel",
     "InferenceSession",
     "InvalidArgument",
+    "LinearLayer",
+    "Lora",
     "MemoryStats",
     "Model",
     "ModelInfo",
@@ -205,6 +208,7 @@ __all__ = [
     "load_checkpoint",
     "load_decoder",
     "load_gguf",
+    "load_lora",
     "load_npy",
     "load_safetensors",
     "load_tuning",
