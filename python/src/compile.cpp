@@ -27,6 +27,8 @@ nb::object compile_function(Arguments& in) {
     options.open_axes.push_back({open_inputs[i], open_axes.at(i)});
   in.read("size_inputs", options.size_inputs);
   in.read("grow_in_place", options.grow_in_place);
+  in.read("pass_gradients", options.pass_gradients);
+  in.read("recompute", options.recompute);
   return nb::cast(Compiled(trace, options));
 }
 

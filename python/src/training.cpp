@@ -76,10 +76,10 @@ TrainingState next_state(Arguments& in) {
 void bind_training(nb::module_& module) {
   define(module, "grad", differentiate);
   bind_optimizers(module);
-  define(module, "clip_grad_norm", [](Arguments& in) -> nb::object {
+  define(module, "clip_by_norm", [](Arguments& in) {
     const auto gradients = in.next<NamedArrays>("gradients");
     const auto max_norm = in.next<double>("max_norm");
-    return nb::float_(unlocked([&] { return clip_grad_norm(gradients, max_norm); }));
+    return compute([&] { return clip_by_norm(gradients, max_norm); });
   });
   define(module, "clip_grad_value", [](Arguments& in) {
     const auto gradients = in.next<NamedArrays>("gradients");

@@ -13,7 +13,7 @@ from tenon._errors import InvalidArgument
 from tenon._registry import ArraySpec
 from tenon._types import ArrayLike, Backend, Log, Precision
 
-Result = TypeVar("Result", bound=NDArray | Sequence[NDArray])
+Result = TypeVar("Result", bound=NDArray | Sequence[NDArray] | None)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Compiled(Generic[Result]):
         number = len(self._kinds)
         self._kinds.append(None)
         result: object = self._function(*inputs)
-        arrays = [result] if isinstance(result, NDArray) else result
+        arrays = [result] if isinstance(result, NDArray) else () if result is None else result
         if not isinstance(arrays, list | tuple) or not all(isinstance(x, NDArray) for x in arrays):
             raise InvalidArgument(
                 "a compiled function must return an NDArray, or a tuple or list of them, "
@@ -66,6 +66,8 @@ class Compiled(Generic[Result]):
         kind: Any = self._latest.kind or self._kind
         if self._kinds_differ and self._latest.kind is None:
             kind = self._kinds[_native.trace_number(self._compiled, inputs)]
+        if kind is type(None):
+            return cast(Result, None)
         result = arrays[0] if kind is NDArray else getattr(kind, "_make", kind)(arrays)
         return cast(Result, result)
 
@@ -115,12 +117,15 @@ def compile(
     open_axes: Mapping[int, int | Sequence[int] | None] | None = None,
     size_inputs: Sequence[int] = (),
     grow_in_place: bool = True,
+    pass_gradients: bool = True,
+    recompute: bool = False,
 ) -> Compiled[Result]:
     """Makes a function of arrays run as a program: traced, fused, and planned into one arena.
 
     The function is called once for each new set of input shapes, dtypes and layouts, on
-    placeholders whose elements cannot be read. Arrays that it captures are constants. A setting
-    that is left out is that of the calling thread.
+    placeholders whose elements cannot be read. Arrays that it captures are constants, unless it
+    trains or writes them, so it may be a whole step with `grad` and an optimiser. A setting that is
+    left out is that of the calling thread.
 
     exact_nan: Forgoes the fusions and kernels that may drop or spread a NaN.
     fuse: If false, every traced call is a step that can be observed.
@@ -132,12 +137,15 @@ def compile(
     size_inputs: As `static_inputs`, but up to 64 integers are open sizes for `sized.from_array`.
     grow_in_place: If a result is an input with rows appended, and comes back as that input, only
         the new rows of the next result are written.
+    pass_gradients: If false, it runs as inside `no_grad`, and `grad` raises if it must pass.
+    recompute: Keeps only a few values for the gradients, and computes the others again.
     """
     settings = dict(locals())
     if not callable(function):
         raise InvalidArgument(f"compile: {function!r} is not a function")
     options = (exact_nan, fuse, max_programs, static_inputs, keep_f32)
-    return Compiled(function, (settings, *options, *listed(open_axes), size_inputs, grow_in_place))
+    later = (size_inputs, grow_in_place, pass_gradients, recompute)
+    return Compiled(function, (settings, *options, *listed(open_axes), *later))
 
 
 def is_traced(array: NDArray) -> bool:

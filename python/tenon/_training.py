@@ -1,6 +1,7 @@
 """Optimisers, gradient clipping and checkpoints."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from tenon import _native
 from tenon._array import NDArray
@@ -83,9 +84,15 @@ class AdamW(Optimizer):
         self._optimizer = _native.adamw(arrays, learning_rate, beta1, beta2, epsilon, weight_decay)
 
 
-def clip_grad_norm(gradients: Mapping[str, NDArray], max_norm: float) -> float:
+def clip_by_norm(gradients: Mapping[str, NDArray], max_norm: float) -> NDArray:
     """Scales the gradients in place to a 2-norm of at most `max_norm`; gives the norm they had."""
-    return _native.clip_grad_norm(own_arrays("gradients", gradients), max_norm)
+    return _native.clip_by_norm(own_arrays("gradients", gradients), max_norm)
+
+
+def clip_grad_norm(gradients: Mapping[str, NDArray], max_norm: float) -> float:
+    """As `clip_by_norm`, with the norm as a number. In a compiled function it stays an array."""
+    norm = clip_by_norm(gradients, max_norm)
+    return cast(float, norm) if _native.is_traced(norm) else float(norm)
 
 
 def clip_grad_value(gradients: Mapping[str, NDArray], limit: float) -> None:

@@ -25,13 +25,18 @@ std::bitset<max_rank> axes_named(const OpenAxis& open, size_t input, const Shape
 
 }  // namespace
 
-Arguments::Arguments(const Arrays& given, const CompileOptions& options)
-    : arrays(given), elements(given.size()), settings(active_settings(&options.settings)) {
+Arguments::Arguments(const Arrays& given, const CompileOptions& options, bool has_outputs)
+    : arrays(given),
+      elements(given.size()),
+      settings(active_settings(&options.settings)),
+      is_recorded(options.pass_gradients && !has_outputs && is_recording_gradients()) {
   key.add(settings.selection_key());
   for (size_t i = 0; i < given.size(); ++i) {
     require(given[i].defined(), "input ", i, " of a compiled function is undefined");
     key.add(elements.append_from([&] { return readable_elements(given[i]); }).desc);
+    if (is_recorded && given[i].requires_grad()) tracked_inputs.push_back(i);
   }
+  for (const size_t i : tracked_inputs) key.add(static_cast<int64_t>(i));
   for (const size_t i : options.static_inputs) sign_elements(given, i, key);
   for (const size_t i : options.size_inputs) sign_elements(given, i, key);
 }
@@ -69,12 +74,16 @@ TracedArguments::TracedArguments(const Arguments& arguments, const CompileOption
         key.add(desc.shape[axis]);
     }
   }
+  for (const size_t i : arguments.tracked_inputs) key.add(static_cast<int64_t>(i));
   key_.assign(key.words().begin(), key.words().end());
 }
 
 Arrays TracedArguments::placeholders(Graph& graph) const {
   Sizes unknowns;
-  for (const int64_t sample : open_sizes_) unknowns.push_back(graph.sizes().add_input(sample));
+  for (const int64_t sample : open_sizes_) {
+    const Size unknown = graph.sizes().add_input(sample);
+    unknowns.push_back(graph.mode().fixes_sizes ? Size(unknown.value()) : unknown);
+  }
   auto next = unknowns.begin();
   Arrays inputs;
   for (size_t i = 0; i < roles_.size(); ++i) {

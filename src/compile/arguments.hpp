@@ -11,12 +11,15 @@ namespace tenon {
 
 /// One call's inputs as they lie, and the key of the program that takes them.
 struct Arguments {
-  Arguments(const Arrays& given, const CompileOptions& options);
+  Arguments(const Arrays& given, const CompileOptions& options, bool has_outputs = false);
 
   const Arrays& arrays;
   InlineVector<Elements> elements;
   ActiveSettings settings;
   Signature key;
+  /// Whether gradients may pass through the call, and to which of the inputs.
+  bool is_recorded;
+  std::vector<size_t> tracked_inputs;
 };
 
 /// What a function sees of them while it is traced.
@@ -29,6 +32,7 @@ class TracedArguments {
   /// Those sizes, in the order in which `placeholders` gives them to the graph.
   const Numbers& open_sizes() const { return open_sizes_; }
 
+  const Arguments& call() const { return arguments_; }
   Arrays placeholders(Graph& graph) const;
 
  private:

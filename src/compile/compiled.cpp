@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <set>
 
-#include "compile/arena.hpp"
 #include "compile/program_store.hpp"
+#include "compile/training/run.hpp"
 #include "core/growth.hpp"
 #include "runtime/dispatch/execute.hpp"
 #include "tenon/cancel.hpp"
@@ -22,7 +22,7 @@ bool takes_directly(const NDArray& array, std::span<const Elements> inputs,
          std::ranges::none_of(outline.watches, is_output);
 }
 
-void require_outputs(const Arrays& given, const Descs& wanted) {
+void require_outputs(const Arrays& given, DescSpan wanted) {
   require(given.empty() || given.size() == wanted.size(), "the compiled function has ",
           wanted.size(), " results, but was given ", given.size(), " outputs");
   for (size_t i = 0; i < given.size(); ++i) {
@@ -35,11 +35,16 @@ void require_outputs(const Arrays& given, const Descs& wanted) {
 }
 
 /// Empty if none has any.
-std::vector<Cut> cuts_of_results(const std::vector<Dependence>& dependences, const Arrays& inputs) {
+std::vector<Cut> cuts_of_results(const Outline& outline, const Arrays& inputs) {
+  const std::vector<Dependence>& dependences = outline.dependences;
+  const bool is_recorded = outline.training && outline.training->is_recorded();
   std::vector<Cut> cuts;
   for (size_t i = 0; is_recording_gradients() && i < dependences.size(); ++i) {
     Cut cut = dependences[i].captured;
-    for (const size_t input : dependences[i].inputs) cut.join(cut_behind(inputs[input]));
+    for (const size_t input : dependences[i].inputs) {
+      const NDArray& array = inputs[input];
+      cut.join(is_recorded && !has_lost_its_origin(array) ? cut_on(array) : cut_behind(array));
+    }
     if (!cut) continue;
     cuts.resize(dependences.size());
     cuts[i] = std::move(cut);
@@ -49,15 +54,15 @@ std::vector<Cut> cuts_of_results(const std::vector<Dependence>& dependences, con
 
 /// The arrays that one run writes: the caller's where it can, and else new ones.
 struct Results {
-  Results(const Outline& outline, const Descs& descs, const Arguments& arguments,
-          const Arrays& given)
+  Results(const Outline& outline, DescSpan descs, const Arguments& arguments, const Arrays& given)
       : arrays(descs.size()), written(descs.size()), sources(arguments.elements.size()) {
     for (const Elements& input : arguments.elements) sources.push_back(input.data);
     auto cache = outline.caches.begin();
     for (size_t i = 0; i < descs.size(); ++i) {
       const bool is_given = i < given.size() && given[i].defined();
       const bool grows = cache != outline.caches.end() && cache->output == i;
-      if (is_given && takes_directly(given[i], arguments.elements, written, outline)) {
+      if (is_given && !outline.training &&
+          takes_directly(given[i], arguments.elements, written, outline)) {
         arrays[i] = given[i];
         storage_of(given[i]).touch();
       } else if (grows && !is_given) {
@@ -106,15 +111,17 @@ Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
                                                     state_->options);
   }
   throw_if_cancelled();
-  const Arguments arguments(inputs, state_->options);
+  const Arguments arguments(inputs, state_->options,
+                            std::ranges::any_of(outputs, &NDArray::defined));
   ProgramPointer program = state_->find(arguments);
   ProgramStore::Fit fit = program ? ProgramStore::Fit{program->outline} : state_->fit(arguments);
   const Outline& outline = *fit.outline;
   Descs descs = program ? Descs{} : outline.output_descs(fit.sizes);
-  require_outputs(outputs, program ? program->outputs : descs);
+  const DescSpan own = DescSpan(program ? program->outputs : descs).first(outline.result_count());
+  require_outputs(outputs, own);
 
-  const std::vector<Cut> cuts = cuts_of_results(outline.dependences, inputs);
-  Results made(outline, program ? program->outputs : descs, arguments, outputs);
+  const std::vector<Cut> cuts = cuts_of_results(outline, inputs);
+  Results made(outline, own, arguments, outputs);
   if (!program || !made.suit(*program)) {
     if (program) std::tie(fit.sizes, descs) = std::tie(program->sizes, program->outputs);
     for (const Outline::Cache& cache : outline.caches)
@@ -122,10 +129,14 @@ Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
     program = state_->program_for(arguments, fit, std::move(descs));
   }
   const size_t count = made.arrays.size();
-  InlineVector<void*> destinations(count);
-  for (const Elements& output : made.written) destinations.push_back(output.data);
-  program->run(made.sources.data(), destinations.data(),
-               outline.demands.applied_to(arguments.settings));
+  if (outline.training) {
+    run_training(*state_, program, arguments, made.arrays);
+  } else {
+    InlineVector<void*> destinations(count);
+    for (const Elements& output : made.written) destinations.push_back(output.data);
+    program->run(made.sources.data(), destinations.data(),
+                 outline.demands.applied_to(arguments.settings));
+  }
 
   Arrays results = std::move(made.arrays);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -150,7 +161,8 @@ ProgramInfo Compiled::prepare(const Arrays& inputs) const {
   ProgramInfo info{.steps = program->steps.size(),
                    .arena_bytes = program->arena_bytes,
                    .trace = program->outline->trace};
-  for (const Desc& output : program->outputs) info.outputs.push_back({output.shape, output.dtype});
+  for (const Desc& output : DescSpan(program->outputs).first(program->outline->result_count()))
+    info.outputs.push_back({output.shape, output.dtype});
   std::set<size_t> counted;
   for (const Region& region : program->regions) {
     if (region.kind == Region::Kind::fixed && counted.insert(region.position).second)

@@ -28,7 +28,10 @@ bool Watch::holds() const {
          (storage->leaves() == leaves || std::ranges::none_of(handles, has_new_origin));
 }
 
-Graph::Graph() : outer_name_size_(current_label().name.size()) {}
+Graph::Graph(TraceMode mode, bool recomputes)
+    : mode_(std::move(mode)),
+      recomputes_(recomputes),
+      outer_name_size_(current_label().name.size()) {}
 
 void sign_with_open_places(const Op& op, Signature& signature) {
   signature.add(std::ssize(op.open_attributes()));
@@ -51,6 +54,8 @@ Value* Graph::add_value(const Desc& desc, Sizes shape) {
 NDArray Graph::add_input(const Desc& desc, const Sizes& shape) {
   std::ranges::for_each(shape, tell_small_apart);
   inputs_.push_back(add_value(desc, shape));
+  inputs_.back()->is_tracked = is_floating(desc.dtype);
+  training.caller_inputs = inputs_.size();
   const NDArray input = array(inputs_.back());
   inside(input).read_only_reason = "it is an input of a compiled function";
   return input;
@@ -59,9 +64,11 @@ NDArray Graph::add_input(const Desc& desc, const Sizes& shape) {
 void Graph::set_outputs(const Arrays& results) {
   for (size_t i = 0; i < results.size(); ++i) {
     require(results[i].defined(), "result ", i, " of the function is undefined");
-    outputs_.push_back(value_of(results[i]));
-    ++outputs_.back()->uses;
+    outputs_.push_back(operand_of(results[i]));
   }
+  training.result_count = results.size();
+  add_updates();
+  for (Value* output : outputs_) ++output->uses;
   sweep();
 }
 
@@ -93,6 +100,16 @@ NDArray Graph::call_instead(const Op& op, const Arrays& inputs) {
 void Graph::keep_precision() {
   // The node is this graph's own.
   const_cast<Node*>(rewriting_)->settings.precision = Precision::f32;
+}
+
+void Graph::act_as(const Node& model) {
+  label_ = model.label;
+  const_cast<Node*>(rewriting_)->settings = model.settings;
+}
+
+void Graph::replace_outputs(const Arrays& with) {
+  // The node dies with the last that is used, so by then the others have their uses.
+  for (size_t i = 0; i < with.size(); ++i) replace(rewriting_->outputs[i], value_of(with[i]));
 }
 
 void Graph::include_name(const Node& absorbed) {

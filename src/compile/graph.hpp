@@ -3,7 +3,9 @@
 #include <deque>
 
 #include "compile/constant.hpp"
+#include "compile/training/training.hpp"
 #include "core/function_ref.hpp"
+#include "core/new_storages.hpp"
 #include "core/settings.hpp"
 #include "core/sizes/size_table.hpp"
 #include "runtime/dispatch/recording.hpp"
@@ -37,6 +39,9 @@ struct Value {
   Value* replacement = nullptr;
   /// It is a view or has one, so a write to it would have to reach others.
   bool has_aliases = false;
+  /// While tracing: a gradient could flow on from it, and it was a variable's until a write.
+  bool is_tracked = false;
+  bool is_overwritten = false;
 };
 
 struct Node {
@@ -49,6 +54,10 @@ struct Node {
   Label label;
   ActiveSettings settings;
   bool is_dead = false;
+  /// Gradients that need its results may compute them again.
+  bool is_recomputed = false;
+  /// It runs only once `grad` has reached a recorded call of the function.
+  bool is_backward = false;
 };
 
 /// A captured array, with what the graph assumes of it.
@@ -96,7 +105,7 @@ class Graph final : public Tracer {
   /// Gives the array that takes the place of a node's first output, or an undefined one.
   using Rule = FunctionRef<NDArray(Graph& graph, const Node& node)>;
 
-  Graph();
+  explicit Graph(TraceMode mode = {}, bool recomputes = false);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
   ~Graph() = default;
@@ -109,8 +118,28 @@ class Graph final : public Tracer {
   /// Traces a compiled function as part of this one, under its own options.
   Arrays trace_inner(FunctionRef<Arrays()> function, const CompileOptions& options);
   const Demands& demands() const { return demands_; }
-  /// Ends the trace, and drops the nodes that do not lead to these.
+  /// Ends the trace, and drops the nodes that lead neither to these nor to a variable.
   void set_outputs(const Arrays& results);
+
+  const TraceMode& mode() const { return mode_; }
+  /// What the trace has shown so far.
+  struct Findings {
+    bool meets_trained = false;  ///< A captured array requires gradients.
+    bool calls_grad = false;
+    /// It did something that is refused only because the function trains.
+    bool is_unsuited = false;
+    std::set<const Storage*> late_variables = {};  ///< They were first taken for constants.
+    Cut captured_cut = {};
+  } findings;
+  Training training;
+  /// Whether its program needs more than its inputs, or gives more than its results.
+  bool trains() const {
+    return findings.calls_grad || !training.sources.empty() || !mode_.tracked_inputs.empty();
+  }
+  /// An input that follows the caller's.
+  Value* add_source(Training::Source source);
+  /// After `set_outputs`: adds the inputs and outputs for `training.roots` and `training.targets`.
+  void add_backward_half();
 
   Arrays trace(const Op& op, ArraySpan inputs, std::span<const Output> outputs) override;
   Arrays trace_gradients(const NDArray& output, const NDArray& seed, const Arrays& inputs) override;
@@ -127,6 +156,12 @@ class Graph final : public Tracer {
   /// Inside a rule: the calls that follow are not lowered to bf16.
   void keep_precision();
   void clear_name() { label_ = {}; }
+  /// Inside a rule: the calls that follow have the name and the settings of `model`.
+  void act_as(const Node& model);
+  /// Inside a rule: replaces all the outputs of the node.
+  void replace_outputs(const Arrays& with);
+  /// A new value that holds the same elements. See `Alias`.
+  Value* distinct(Value* value) { return alias(value, ++aliases_); }
 
   /// The placeholder of a value; undefined for null.
   NDArray array(Value* value);
@@ -136,10 +171,24 @@ class Graph final : public Tracer {
   const std::vector<Value*>& inputs() const { return inputs_; }
   const std::vector<Value*>& outputs() const { return outputs_; }
   std::vector<Watch> take_watches();
+  Value* value_of(const NDArray& array);
 
  private:
+  struct Variable {
+    size_t source;
+    Value* current;
+    Value* written = nullptr;
+  };
+
+  /// Null for an array that is a constant, which one that `changes` never is.
+  Variable* variable_for(const NDArray& array, bool changes);
+  bool is_captured(const NDArray& array) const;
+  void write_variable(const NDArray& array, Value* value);
+  void add_updates();
+  /// As `value_of`, behind an alias if a gradient stops at this array.
+  Value* operand_of(const NDArray& array);
+  Value* alias(Value* value, int64_t number);
   Value* add_value(const Desc& desc, Sizes shape);
-  Value* value_of(const NDArray& array);
   Value* value_of(ConstantPointer constant);
   Arrays fold(const Op& op, const std::vector<Value*>& inputs, const Descs& outputs);
   Arrays append(const Op& op, std::vector<Value*> inputs, const Descs& outputs);
@@ -163,6 +212,15 @@ class Graph final : public Tracer {
   std::map<std::vector<int64_t>, Node*> calls_;
   /// Placeholders hold it weakly, and so know when they have outlived the graph.
   std::shared_ptr<Graph*> identity_ = std::make_shared<Graph*>(this);
+
+  TraceMode mode_;
+  NewStorages new_storages_;
+  std::multimap<const Storage*, Variable> variables_;
+  /// For placeholders that were told to require gradients.
+  std::map<std::pair<std::shared_ptr<GradientNode>, Value*>, Value*> leaves_;
+  int64_t aliases_ = 0;
+  bool recomputes_;
+  bool has_written_ = false;
 
   Demands demands_;
   size_t outer_name_size_;

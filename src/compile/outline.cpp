@@ -12,6 +12,7 @@
 #include "ops/elementwise.hpp"
 #include "ops/gather.hpp"
 #include "ops/matmul.hpp"
+#include "ops/update.hpp"
 #include "runtime/dispatch/signature.hpp"
 #include "runtime/operator/copy_op.hpp"
 #include "runtime/tuning/choices.hpp"
@@ -78,6 +79,17 @@ std::vector<Outline::Cache> find_caches(const Graph& graph) {
   return caches;
 }
 
+/// Whether it is an optimiser's update whose results only go into variables. Those run last, so a
+/// step that fails changes nothing.
+bool is_last_update(const Graph& graph, const Node& node) {
+  if (!node.op->is(SgdUpdate::names) && !node.op->is(AdamWUpdate::names)) return false;
+  const auto updates = std::span(graph.outputs())
+                           .subspan(graph.training.result_count, graph.training.updated.size());
+  return std::ranges::all_of(node.outputs, [&](const Value* output) {
+    return output->uses == std::ranges::count(updates, output);
+  });
+}
+
 /// Numbers the parts of a graph.
 class Flattening {
  public:
@@ -86,8 +98,20 @@ class Flattening {
     outline.types.emplace_back();
     outline.values.emplace_back();
     for (const Value* input : graph.inputs()) id_of(input);
-    Entrances entrances = find_entrances(graph);
-    for (const Node* node : graph.nodes()) add(*node, std::move(entrances[node]));
+    Entrances entrances = graph.trains() ? Entrances() : find_entrances(graph);
+    std::vector<const Node*> updates;
+    for (const Node* node : graph.nodes()) {
+      if (is_last_update(graph, *node))
+        updates.push_back(node);
+      else if (!node->is_backward)
+        add(*node, std::move(entrances[node]));
+    }
+    outline.first_update = static_cast<Id>(outline.nodes.size());
+    for (const Node* node : updates) add(*node, {});
+    outline.first_backward = static_cast<Id>(outline.nodes.size());
+    for (const Node* node : graph.nodes()) {
+      if (node->is_backward) add(*node, {});
+    }
     for (const Value* output : graph.outputs()) outline.outputs.push_back(id_of(output));
   }
 
@@ -194,7 +218,9 @@ Outline::Outline(Graph& graph, const CompileOptions& options)
     : exact_nan(options.exact_nan), weight_bytes(bytes_read(graph)), demands(graph.demands()) {
   const Flattening flattening(graph, options.fuse, *this);
   sizes = graph.sizes().program();
-  if (options.fuse && options.grow_in_place) caches = find_caches(graph);
+  size_reader = graph.sizes().first_reader();
+  if (graph.trains()) training = graph.training;
+  if (options.fuse && options.grow_in_place && !training) caches = find_caches(graph);
   packed.resize(constants.size());
 
   size_t bytes = bytes_in(types) + bytes_in(values) + bytes_in(nodes) + bytes_in(notes) +
@@ -219,11 +245,15 @@ Descs Outline::output_descs(const Numbers& results) const {
     Desc& desc = descs.emplace_back(desc_of(values[output].type, results));
     if (values[output].kind == Value::Kind::constant) desc = {desc.shape, desc.dtype};
   }
+  for (size_t i = 0; training && i < training->updated.size(); ++i) {
+    const size_t source = training->updated[i] - training->caller_inputs;
+    descs[training->result_count + i] = tenon::desc_of(training->sources[source].array);
+  }
   return descs;
 }
 
 bool Outline::is_current() const {
-  if (generation != tuning::generation()) return false;
+  if (generation != tuning::generation() || (training && !training->holds())) return false;
   const uint64_t changes = Storage::watched_changes();
   if (changes == changes_when_checked) return true;
   if (!std::ranges::all_of(watches, &Watch::holds)) return false;

@@ -83,6 +83,10 @@ struct Outline {
   Descs output_descs(const Numbers& results) const;
   /// Whether the captured arrays and the tuned choices are as they were when it was made.
   bool is_current() const;
+  bool suits(bool is_recorded) const {
+    return is_for_recording.value_or(is_recorded) == is_recorded;
+  }
+  size_t result_count() const { return training ? training->result_count : outputs.size(); }
 
   SizeProgram sizes;
   std::vector<Type> types;
@@ -93,6 +97,13 @@ struct Outline {
   std::vector<Id> operands;
   std::vector<Id> outputs;
   std::vector<Cache> caches;
+  /// The nodes are the function's own, those that overwrite variables where they lie, and those of
+  /// the backward half.
+  Id first_update = 0;
+  Id first_backward = 0;
+  std::optional<Training> training;
+  /// Empty if it captures nothing that requires gradients.
+  std::optional<bool> is_for_recording;
 
   std::vector<ConstantPointer> constants;
   Arrays exposed;
@@ -105,7 +116,8 @@ struct Outline {
   mutable std::atomic<uint64_t> changes_when_checked = UINT64_MAX;
   std::vector<Dependence> dependences;  ///< One per output.
   size_t trace = 0;
-  uint64_t generation = 0;  ///< Of the tuning choices, before it was traced.
+  std::optional<std::string> size_reader;  ///< The first call that read an open size.
+  uint64_t generation = 0;                 ///< Of the tuning choices, before it was traced.
   ProgramBytes held;
 
   // These need the storage lock for its address.

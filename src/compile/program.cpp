@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "compile/arena.hpp"
 #include "core/copy.hpp"
 #include "core/denormals.hpp"
 #include "core/inline_vector.hpp"
@@ -21,12 +20,13 @@ namespace {
 class Run {
  public:
   Run(const Program& program, const void* const* inputs, void* const* outputs,
-      const ActiveSettings& settings)
+      const ActiveSettings& settings, const Arena& arena)
       : program_(program),
         inputs_(inputs),
         outputs_(outputs),
         settings_(settings),
-        arena_(program.arena_bytes) {}
+        arena_(arena),
+        is_wary_(program.outline->training.has_value()) {}
 
   void run(const Step& step, bool is_last) {
     if (step.carries_over &&
@@ -100,7 +100,7 @@ class Run {
                        .log = settings_.log,
                        .flush_denormals = settings_.flush_denormals,
                        .winograd = call.settings.winograd});
-    const Arrays results = execute(*plan_of(step).op, operands, requests, false);
+    const Arrays results = execute(*plan_of(step).op, operands, requests, call.training);
 
     // Later steps may share what this one converts.
     prepare(step);
@@ -191,20 +191,26 @@ class Run {
   const void* const* inputs_;
   void* const* outputs_;
   const ActiveSettings& settings_;
-  const Arena arena_;
-  bool is_wary_ = false;
+  const Arena& arena_;
+  bool is_wary_;  ///< From the start in training, where gradients bring outliers of their own.
 };
 
 }  // namespace
 
 void Program::run(const void* const* inputs, void* const* results,
                   const ActiveSettings& settings) const {
+  run({0, steps.size(), Arena(arena_bytes)}, inputs, results, settings);
+}
+
+void Program::run(const Part& part, const void* const* inputs, void* const* results,
+                  const ActiveSettings& settings) const {
   const ThreadGuard threads(settings.threads);
   const DenormalGuard denormals(settings.flush_denormals);
-  Run run(*this, inputs, results, settings);
-  for (const Step& step : steps) {
-    throw_if_cancelled();
-    run.run(step, &step == &steps.back());
+  Run run(*this, inputs, results, settings, part.arena);
+  for (size_t step = part.begin; step < part.end; ++step) {
+    // The variables are all written, or none.
+    if (step <= first_update || step >= first_backward) throw_if_cancelled();
+    run.run(steps[step], step + 1 == part.end);
   }
 }
 

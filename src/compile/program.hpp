@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compile/arena.hpp"
 #include "compile/outline.hpp"
 #include "runtime/dispatch/plan.hpp"
 
@@ -64,6 +65,15 @@ struct Program {
   /// Runs on inputs and outputs as they were described. Only a cache may overlap an input.
   void run(const void* const* inputs, void* const* results, const ActiveSettings& settings) const;
 
+  /// Some of the steps of a run, on an arena that holds what the earlier ones have left.
+  struct Part {
+    size_t begin;
+    size_t end;
+    const Arena& arena;
+  };
+  void run(const Part& part, const void* const* inputs, void* const* results,
+           const ActiveSettings& settings) const;
+
   std::string graphviz() const;
 
   /// The kernel's own inputs and outputs, and its scratch.
@@ -98,6 +108,8 @@ struct Program {
   std::vector<Region> regions = {Region{}};
   std::vector<PlanPointer> plans;
   std::vector<Step> steps;
+  size_t first_update = 0;  ///< The steps from here to the backward half write the variables.
+  size_t first_backward = 0;
   std::vector<Place> places;
   std::vector<Move> moves;
   std::vector<Buffer> buffers;  ///< Of fixed regions that the outline does not hold.

@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "compile/arena.hpp"
-#include "compile/passes.hpp"
+#include "compile/tracing.hpp"
 #include "core/log.hpp"
 #include "runtime/observe/observers.hpp"
-#include "runtime/tuning/choices.hpp"
 #include "tenon/autograd.hpp"
 
 namespace tenon {
@@ -32,32 +31,6 @@ struct KeyedSettings {
   NoGrad no_grad;
 };
 
-/// Each input enters as if it were cut off from a leaf of its own. The cuts of the results then
-/// tell which inputs and captured arrays a gradient would reach, with `detach` and NoGrad
-/// respected.
-std::vector<Dependence> trace_into(Graph& graph, const Compiled::Function& function,
-                                   const Arrays& inputs) {
-  std::vector<std::shared_ptr<GradientNode>> leaves;
-  for (const NDArray& input : inputs) {
-    leaves.push_back(make_leaf());
-    if (is_floating(input.dtype())) inside(input).cut = Cut({leaves.back()});
-  }
-  const TracerScope tracing(&graph);
-  const Recording recording;
-  const Arrays results = function(inputs);
-  graph.set_outputs(results);
-  std::vector<Dependence> dependences;
-  for (const NDArray& result : results) {
-    Dependence& dependence = dependences.emplace_back(Dependence{{}, cut_behind(result)});
-    for (size_t i = 0; i < leaves.size(); ++i) {
-      if (dependence.captured.contains(leaves[i])) dependence.inputs.push_back(i);
-    }
-  }
-  leaves.clear();
-  for (Dependence& dependence : dependences) dependence.captured.prune();
-  return dependences;
-}
-
 /// Moves the items that `stays` refuses from `list` to the end of `gone`.
 template <class Item, class Stays>
 void sift(std::list<Item>& list, std::list<Item>& gone, const Stays& stays) {
@@ -77,8 +50,10 @@ ProgramStore::~ProgramStore() { Arena::release_idle(); }
 ProgramPointer ProgramStore::find(const Arguments& arguments) {
   const std::span<const int64_t> key = arguments.key.words();
   const Lock lock(Guarded::programs);
-  const auto found = std::ranges::find_if(
-      entries_, [&](const Entry& entry) { return std::ranges::equal(entry.key, key); });
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return std::ranges::equal(entry.key, key) &&
+           entry.program->outline->suits(arguments.is_recorded);
+  });
   if (found == entries_.end() || !found->program->outline->is_current()) return nullptr;
   entries_.splice(entries_.begin(), entries_, found);
   return found->program;
@@ -93,7 +68,8 @@ std::optional<ProgramStore::Fit> ProgramStore::find_outline(const TracedArgument
     }
   }
   for (std::shared_ptr<const Outline>& outline : candidates) {
-    if (!outline || !outline->is_current()) continue;
+    if (!outline || !outline->suits(arguments.call().is_recorded) || !outline->is_current())
+      continue;
     if (std::optional<Numbers> sizes = outline->sizes.run(arguments.open_sizes()))
       return Fit{std::move(outline), std::move(*sizes)};
   }
@@ -101,22 +77,8 @@ std::optional<ProgramStore::Fit> ProgramStore::find_outline(const TracedArgument
 }
 
 std::shared_ptr<const Outline> ProgramStore::trace(const TracedArguments& arguments) {
-  const uint64_t generation = tuning::generation();
-  Graph graph;
-  const Arrays inputs = arguments.placeholders(graph);
-  const size_t number = traces++;
-  std::vector<Dependence> dependences = trace_into(graph, function, inputs);
-  CompileOptions strictest = options;
-  strictest.exact_nan |= graph.demands().exact_nan;
-  strictest.fuse &= graph.demands().fuse;
-  optimize(graph, strictest);
-  auto outline = std::make_shared<Outline>(graph, strictest);
-  outline->dependences = std::move(dependences);
-  outline->watches = graph.take_watches();
-  outline->trace = number;
-  outline->generation = generation;
-
-  const std::optional<std::string>& reader = graph.sizes().first_reader();
+  const std::shared_ptr<const Outline> outline = make_outline(function, options, arguments, traces);
+  const std::optional<std::string>& reader = outline->size_reader;
   if (reader && ++traces_that_read_ == least_outlines) {
     const std::string warning =
         text(reader->empty() ? "a compiled function" : text("'", *reader, "'"),
@@ -186,7 +148,9 @@ void ProgramStore::remember(Entry entry) {
   kept = 0;
   sift(entries_, entries, [&](const Entry& old) {
     const Program& program = *old.program;
-    if (&old != &added && (old.key == added.key || !program.outline->is_current())) return false;
+    const bool is_replaced =
+        old.key == added.key && program.outline->is_for_recording == used->is_for_recording;
+    if (&old != &added && (is_replaced || !program.outline->is_current())) return false;
     if (!program.sizes.empty()) bytes += program.held.bytes();
     const bool fits = program.sizes.empty() || bytes <= most_program_bytes || kept < least_programs;
     return fits && ++kept <= options.max_programs;

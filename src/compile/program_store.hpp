@@ -38,6 +38,8 @@ class ProgramStore {
   const Compiled::Function function;
   const CompileOptions options;
   std::atomic<size_t> traces = 0;
+  /// Whether `grad` has passed through one of its calls. Those calls may outlive it.
+  const std::shared_ptr<std::atomic<bool>> is_walked = std::make_shared<std::atomic<bool>>();
 
  private:
   struct Entry {

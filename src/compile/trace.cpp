@@ -36,11 +36,11 @@ struct Symbol final : TracedValue {
   /// The sizes of its graph. Throws unless its elements follow from those.
   SizeTable& known_in() const {
     const std::shared_ptr<Graph*> owner = graph.lock();
-    require<Unsupported>(
-        owner && value->is_known,
+    if (owner && value->is_known) return (*owner)->sizes();
+    if (owner) (*owner)->findings.is_unsuited = true;
+    fail<Unsupported>(
         "the elements of a traced array cannot be read: inside a compiled function "
         "only its shape and dtype are known");
-    return (*owner)->sizes();
   }
 
   std::weak_ptr<Graph*> graph;
@@ -140,6 +140,9 @@ Value* Graph::value_of(const NDArray& array) {
   }
   if (ConstantPointer constant = constant_behind(array)) return value_of(std::move(constant));
 
+  findings.captured_cut.join(cut_on(array));
+  if (const Variable* variable = variable_for(array, false)) return variable->current;
+
   const std::shared_ptr<Storage>& storage = inside(array).storage;
   storage->watch();
   Watch& watch = watches_[storage.get()];
@@ -212,6 +215,8 @@ Arrays Graph::append(const Op& op, std::vector<Value*> inputs, const Descs& outp
                  "a pass changed a shape");
   Node& node = nodes_.emplace_back(Node{op.clone(), std::move(inputs), {}, label_, settings});
   if (rewriting_ == nullptr) node.label = relative_label();
+  node.is_recomputed = rewriting_ != nullptr ? rewriting_->is_recomputed : recomputes_;
+  node.is_backward = rewriting_ != nullptr && rewriting_->is_backward;
   for (Value* input : node.inputs) {
     if (input != nullptr) ++input->uses;
   }
@@ -243,10 +248,17 @@ NDArray Graph::serve(const Op& op, const NDArray& result, const Output& request)
   require(sized::shape(given) == sized::shape(result) && given.dtype() == result.dtype(), op.name(),
           ": the output must be ", result.dtype(), sample_shape(result),
           ", but the given array is ", given.dtype(), sample_shape(given));
-  require<Unsupported>(is_traced(given) && !value_of(given)->has_aliases, op.name(),
-                       ": a compiled function can overwrite only what it computed from its inputs, "
-                       "and only if that has no views; let the call return a new array");
+  const bool is_variable = is_captured(given);
+  require<Unsupported>(
+      is_variable || (is_traced(given) && !value_of(given)->has_aliases), op.name(),
+      ": a compiled function can overwrite only an array that it captures, or one "
+      "that it computed from its inputs and that has no views; let the call return "
+      "a new array");
   Value* const written = value_of(request.request == Request::add ? add(given, result) : result);
+  if (is_variable) {
+    write_variable(given, written);
+    return given;
+  }
   symbol_of(given)->value = written;
   symbol_of(given)->elements = {};
   return given;
@@ -266,24 +278,24 @@ Arrays Graph::trace_inner(FunctionRef<Arrays()> function, const CompileOptions& 
   if (!options.keep_f32.empty()) calls_.clear();
   const size_t first = order_.size();
   Arrays results = function();
+  for (Node* node : std::span(order_).subspan(first)) node->is_recomputed |= options.recompute;
   if (options.keep_f32.empty()) return results;
   calls_.clear();
   keep_in_f32(std::span(order_).subspan(first), options.keep_f32, relative_label().name);
   return results;
 }
 
-Arrays Graph::trace_gradients(const NDArray& /*output*/, const NDArray& /*seed*/,
-                              const Arrays& /*inputs*/) {
-  fail<Unsupported>("cannot be called inside a compiled function");
-}
-
-NDArray Graph::trace_variable(const NDArray& array) { return array; }
-
 Arrays Graph::trace(const Op& op, ArraySpan inputs, std::span<const Output> outputs) {
+  for (const Output& output : outputs) {
+    if (output.request != Request::skip && is_captured(output.array))
+      variable_for(output.array, true);
+  }
   std::vector<Value*> values;
   Descs descs;
+  bool is_tracked = false;
   for (const NDArray& input : inputs) {
-    values.push_back(value_of(input));
+    values.push_back(operand_of(input));
+    is_tracked = is_tracked || (input.defined() && values.back()->is_tracked);
     descs.push_back(input.defined() ? Desc(sample_shape(input), input.dtype()) : Desc());
   }
   const Descs results = infer_outputs(op, descs);
@@ -292,7 +304,16 @@ Arrays Graph::trace(const Op& op, ArraySpan inputs, std::span<const Output> outp
   values.resize(descs.size());
 
   Arrays made = call(op, std::move(values), results);
-  for (size_t i = 0; i < outputs.size(); ++i) made[i] = serve(op, made[i], outputs[i]);
+  for (size_t i = 0; is_tracked && i < made.size(); ++i) {
+    if (is_traced(made[i]) && carries_gradient(op, i, made[i]))
+      value_of(made[i])->is_tracked = true;
+  }
+  // A gradient may work in place on zeros of its own, and goes on with the result.
+  const bool fills_own = rewriting_ != nullptr && !outputs.empty() && !inputs.empty() &&
+                         detail::Access::get(outputs[0].array) == detail::Access::get(inputs[0]) &&
+                         outputs[0].request == Request::write && !is_traced(inputs[0]);
+  for (size_t i = fills_own ? 1 : 0; i < outputs.size(); ++i)
+    made[i] = serve(op, made[i], outputs[i]);
   return made;
 }
 

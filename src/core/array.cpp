@@ -1,13 +1,17 @@
 #include "core/array.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "core/copy.hpp"
 #include "core/errors.hpp"
+#include "core/new_storages.hpp"
 #include "core/traced_value.hpp"
 
 namespace tenon {
 namespace {
+
+thread_local NewStorages* new_storages = nullptr;
 
 /// The caller's memory, which a Buffer points at without owning it.
 Buffer unowned(const void* data) {
@@ -35,6 +39,14 @@ NDArray make_array(const View& view, DType dtype, std::shared_ptr<Storage> stora
 }
 
 }  // namespace
+
+NewStorages::NewStorages() : outer_(std::exchange(new_storages, this)) {}
+
+NewStorages::~NewStorages() { new_storages = outer_; }
+
+void NewStorages::note(const std::shared_ptr<Storage>& storage) {
+  if (new_storages != nullptr) new_storages->made_.insert(storage);
+}
 
 detail::Array& inside(const NDArray& array) {
   if (array.defined()) return *detail::Access::get(array);
@@ -113,8 +125,9 @@ Buffer allocate_for(const Desc& desc, Purpose purpose) {
 }
 
 NDArray adopt(const Desc& desc, Buffer buffer) {
-  return make_array(View::whole(desc.shape), desc.dtype,
-                    std::make_shared<Storage>(desc, std::move(buffer)));
+  auto storage = std::make_shared<Storage>(desc, std::move(buffer));
+  NewStorages::note(storage);
+  return make_array(View::whole(desc.shape), desc.dtype, std::move(storage));
 }
 
 NDArray allocate(const Desc& desc) { return adopt(desc, allocate_for(desc)); }

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-// No gradient flows through a compiled function. So that none is lost in silence, its results
+// Some calls of compiled functions pass no gradient. So that none is lost in silence, their results
 // remember what lies behind them, and pass that on to whatever is computed from them. `grad`
 // refuses an input that it finds there.
 

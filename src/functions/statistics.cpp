@@ -5,7 +5,7 @@
 #include "functions/helpers.hpp"
 #include "ops/operands.hpp"
 #include "ops/reduce.hpp"
-#include "runtime/dispatch/apply.hpp"
+#include "runtime/dispatch/recording.hpp"
 #include "tenon/ops/activations.hpp"
 #include "tenon/ops/linalg.hpp"
 #include "tenon/ops/unary.hpp"
@@ -16,7 +16,7 @@ namespace {
 /// x ^ p for an x that is not negative, with the gradient 0 at 0.
 NDArray power_flat_at_zero(const NDArray& x, double p) {
   const auto raise = [&](const NDArray& base) { return p == 0.5 ? sqrt(base) : pow(base, p); };
-  if (!x.requires_grad()) return raise(x);
+  if (!may_need_gradient(x)) return raise(x);
   const NDArray is_zero = x == 0;
   return where(is_zero, std::pow(0.0, p), raise(where(is_zero, 1, x)));
 }

@@ -90,7 +90,8 @@ Model load(std::string_view bytes, const std::string& label, Weights weights,
                                         .exact_nan = options.exact_nan,
                                         .fuse = options.fuse,
                                         .max_programs = options.max_programs,
-                                        .grow_in_place = options.grow_in_place};
+                                        .grow_in_place = options.grow_in_place,
+                                        .pass_gradients = false};
     }
     mark_f32_steps(*program, options.keep_f32);
     const auto whole = std::make_shared<const Planned>(describe(file, {}), std::move(program));

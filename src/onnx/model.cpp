@@ -96,7 +96,8 @@ const Compiled* single_function(const onnx::Program& program) {
 // that `grad` refuses to pass here, where a detached one would lose the gradient in silence.
 NDArray copy_without_gradient(const NDArray& result) {
   if (!result.requires_grad()) return result.copy();
-  return compile([](const Arrays& inputs) { return inputs; })({result})[0];
+  return compile([](const Arrays& inputs) { return inputs; },
+                 {.pass_gradients = false})({result})[0];
 }
 
 Arrays run_in_segments(const detail::ModelState& state, uint64_t run, const Arrays& inputs,

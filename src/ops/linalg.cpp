@@ -5,7 +5,7 @@
 
 #include "ops/checks.hpp"
 #include "ops/plain_matrix.hpp"
-#include "runtime/dispatch/apply.hpp"
+#include "runtime/dispatch/recording.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/fill.hpp"
@@ -238,7 +238,9 @@ Arrays Det::gradient(const GradientArgs& args) const {
   const NDArray& a = args.inputs[0];
   const NDArray dy = unsqueeze(args.output_gradients[0], {-2, -1});
   const NDArray slope = unsqueeze(args.outputs[0], {-2, -1}) * dual_basis(a);
-  return {dy * (any(is_nan(slope)).item<bool>() ? cofactors(a) : slope)};
+  const NDArray is_singular = any(is_nan(slope));
+  if (current_tracer() != nullptr) return {dy * where(is_singular, cofactors(a), slope)};
+  return {dy * (is_singular.item<bool>() ? cofactors(a) : slope)};
 }
 
 Rounding Det::rounding(Inputs in) const {
@@ -417,7 +419,7 @@ EighResult eigh(const NDArray& a) {
 }
 
 NDArray eigvalsh(const NDArray& a) {
-  if (!a.requires_grad()) return apply_all(Eigh{}, {a}, {{}, Request::skip})[0];
+  if (!may_need_gradient(a)) return apply_all(Eigh{}, {a}, {{}, Request::skip})[0];
   const EighResult parts = eigh(a.detach());
   return with_slope_of_forms(parts.eigenvalues, parts.eigenvectors, a, parts.eigenvectors);
 }
@@ -430,7 +432,7 @@ SvdResult svd(const NDArray& a, const SvdOptions& options) {
 }
 
 NDArray svdvals(const NDArray& a) {
-  if (!a.requires_grad()) return apply_all(Svd{}, {a}, {Request::skip, {}, Request::skip})[1];
+  if (!may_need_gradient(a)) return apply_all(Svd{}, {a}, {Request::skip, {}, Request::skip})[1];
   const Arrays parts = apply_all(Svd{}, {a.detach()});
   return with_slope_of_forms(parts[1], parts[0], a, transposed_matrices(parts[2]));
 }

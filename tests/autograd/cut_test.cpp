@@ -13,7 +13,8 @@ Verdict is_cut(const NDArray& output, const NDArray& input) {
 }
 
 const Compiled& twice() {
-  static const Compiled function = compile([](const Arrays& in) { return in[0] * 2; });
+  static const Compiled function =
+      compile([](const Arrays& in) { return in[0] * 2; }, {.pass_gradients = false});
   return function;
 }
 
@@ -32,7 +33,8 @@ TEST(Cut, ThroughACompiledFunctionIsNamed) {
 
 TEST(Cut, FromACapturedArrayIsNamedWheneverItBeganToRequireGradients) {
   NDArray w = from_vector<float>({1, 2});
-  const Compiled function = compile([&](const Arrays& in) { return in[0] * exp(w); });
+  const Compiled function =
+      compile([&](const Arrays& in) { return in[0] * exp(w); }, {.pass_gradients = false});
   const NDArray x = ones({2});
   function({x});
   w.set_requires_grad();
@@ -70,7 +72,8 @@ TEST(Cut, SparesAParameterThatACompiledStepUpdates) {
 TEST(Cut, AnotherLeafOnACapturedArrayCausesNoTrace) {
   const NDArray w = ones({2});
   int traces = 0;
-  const Compiled function = compile([&](const Arrays& in) { return in[0] * w + ++traces; });
+  const Compiled function =
+      compile([&](const Arrays& in) { return in[0] * w + ++traces; }, {.pass_gradients = false});
   for (int i = 0; i < 3; ++i) function({w.detach().set_requires_grad()});
   EXPECT_EQ(traces, 1);
 }
@@ -94,9 +97,12 @@ TEST(Cut, OffThePathIsNoError) {
 }
 
 TEST(Cut, FollowsWhatAnEagerCallWouldRecord) {
-  const Compiled function = compile([](const Arrays& in) {
-    return Arrays{in[0].detach() * 2, greater(in[0], 1).astype(DType::f32), in[1] * 2, in[0] * 2};
-  });
+  const Compiled function = compile(
+      [](const Arrays& in) {
+        return Arrays{in[0].detach() * 2, greater(in[0], 1).astype(DType::f32), in[1] * 2,
+                      in[0] * 2};
+      },
+      {.pass_gradients = false});
   const NDArray w = leaf();
   const Arrays y = function({w, ones({2})});
   EXPECT_TRUE(holds(grad(sum((y[0] + y[1] + y[2]) * w), {w})[0], {4, 7}));

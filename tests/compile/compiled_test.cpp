@@ -117,7 +117,8 @@ TEST(Compiled, WritesInsideTheFunction) {
   };
   EXPECT_TRUE(
       refused([](const Arrays& in) { return relu(in[0], Request::in_place); }, "read-only"));
-  EXPECT_TRUE(refused([&](const Arrays& in) { return relu(in[0], x); }, "can overwrite only"));
+  EXPECT_TRUE(refused([&](const Arrays& in) { return relu(in[0], zeros(x.shape())); },
+                      "can overwrite only"));
   EXPECT_TRUE(refused(
       [](const Arrays& in) { return relu(transpose(exp(in[0])), Request::in_place); }, "views"));
 }

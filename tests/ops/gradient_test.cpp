@@ -5,6 +5,7 @@
 
 #include "ops/suite.hpp"
 #include "tenon/autograd.hpp"
+#include "tenon/compile.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -17,7 +18,7 @@ NDArray arriving(const NDArray& output, size_t index) {
 /// A recorded call, with every input that can have a gradient requiring one.
 class Recorded {
  public:
-  Recorded(const Sample& sample, Arrangement arrangement) {
+  Recorded(const Sample& sample, Arrangement arrangement, bool is_compiled = false) {
     Arrays inputs = arranged(sample.inputs, arrangement);
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!inputs[i].defined() || !is_floating(inputs[i].dtype())) continue;
@@ -25,7 +26,8 @@ class Recorded {
       variables_.push_back(inputs[i].set_requires_grad(true));
       positions_.push_back(i);
     }
-    outputs_ = sample.run(inputs);
+    const auto run = [&](const Arrays& /*none*/) { return sample.run(inputs); };
+    outputs_ = is_compiled ? compile(run)({}) : run({});
   }
 
   /// Where each variable is among the inputs.
@@ -169,6 +171,19 @@ TEST_P(Operator, GradientAgreesOnEveryBackend) {
         for (const NDArray& gradient : gradients) EXPECT_TRUE(gradient.is_contiguous());
       }
     }
+  }
+}
+
+TEST_P(Operator, GradientAgreesWhenCompiled) {
+  if (!info().differentiable) return;
+  size_t turn = 0;
+  for (const Sample& sample : samples()) {
+    const Arrays expected = sample.is_large ? Arrays() : reference_gradients(sample);
+    if (expected.empty()) continue;
+    SCOPED_TRACE(sample.label);
+    const Scope scope({.threads = 2});
+    ASSERT_TRUE(agree(
+        Recorded(sample, arrangements[turn++ % arrangements.size()], true).gradients(), expected));
   }
 }
 

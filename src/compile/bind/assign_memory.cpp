@@ -19,7 +19,10 @@ std::vector<Tenancy> find_tenancies(const Program& program) {
     };
     const Step& step = program.steps[now];
     for (const Place& place : program.operands_of(step)) touch(place);
-    for (const Move& move : program.moves_of(step)) touch(move.to);
+    for (const Move& move : program.moves_of(step)) {
+      touch(move.from);
+      touch(move.to);
+    }
     for (const Place& place : program.inputs_of(step)) touch(place);
     for (const Place& place : program.outputs_of(step)) touch(place);
     touch(program.scratch_of(step));

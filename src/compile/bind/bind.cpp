@@ -31,28 +31,16 @@ class Binder {
   void run(std::span<const Elements> inputs) {
     std::vector<Place> outputs;
     placement_ = place_values(binding_, outputs);
-    for (Id i = 0; i < inputs.size(); ++i) {
-      const Id desc = binding_.intern(inputs[i].desc);
-      homes_[i + 1] = binding_.add_region(
-          {Region::Kind::input, binding_.is_open(i + 1), i, binding_.measures(desc).span_bytes},
-          desc);
-    }
-    // A result that is a view is copied out at once, or it would hold all that it is a part of.
-    std::vector<size_t> result_of(homes_.size(), outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) result_of[outline_.outputs[i]] = i;
-    std::vector<bool> is_delivered(outputs.size());
-    for (Id index = 0; index < outline_.nodes.size(); ++index) {
-      const Outline::Node& node = outline_.nodes[node_ = index];
-      on_behalf_of(index, [&] { add(node); });
-      node_ = Step::no_node;
-      if (outline_.calls[node.call].role != Outline::Call::Role::view) continue;
-      if (const size_t i = result_of[node.first_output]; i < outputs.size()) {
-        deliver(node.first_output, outputs[i]);
-        is_delivered[i] = true;
-      }
-    }
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (!is_delivered[i]) deliver(outline_.outputs[i], outputs[i]);
+    for (Id i = 0; i < inputs.size(); ++i) add_input(i, binding_.intern(inputs[i].desc));
+    const std::span<const Place> all = outputs;
+    if (outline_.training) add_later_inputs(*outline_.training);
+    add_nodes(0, outline_.first_update, all.first(outline_.result_count()), 0);
+    program_.first_update = program_.first_backward = program_.steps.size();
+    if (const std::optional<Training>& training = outline_.training) {
+      add_updates(*training, all.subspan(training->result_count, training->updated.size()));
+      program_.first_backward = program_.steps.size();
+      add_nodes(outline_.first_backward, static_cast<Id>(outline_.nodes.size()),
+                all.subspan(training->first_gradient()), training->first_gradient());
     }
     pack_largest_first();
     // No one asks about outliers after the last kernel that minds them.
@@ -81,6 +69,27 @@ class Binder {
     Id input;
   };
 
+  /// Where a node reads and should write.
+  struct Operands {
+    Operands(Binder& binder, const Outline::Node& node)
+        : call(node.call),
+          places(node.input_count),
+          wanted(node.output_count),
+          targets(&binder.placement_[node.first_output], node.output_count) {
+      for (const Id input : binder.outline_.inputs_of(node))
+        places.push_back(binder.home_of(input));
+      for (Id i = 0; i < node.output_count; ++i)
+        wanted.push_back(binder.outline_.values[node.first_output + i].is_used);
+    }
+
+    StepQuery query() const { return {call, places, targets, wanted}; }
+
+    Id call;
+    InlineVector<Place, 16> places;
+    InlineVector<bool> wanted;
+    std::span<const Place> targets;
+  };
+
   template <class Work>
   void on_behalf_of(Id node, const Work& work) const {
     throw_if_cancelled();
@@ -90,6 +99,108 @@ class Binder {
       if (outline_.notes[node].label.name.empty()) throw;
       rethrow_within(outline_.notes[node].label.name);
     }
+  }
+
+  void add_input(Id input, Id desc) {
+    homes_[input + 1] = binding_.add_region({Region::Kind::input, binding_.is_open(input + 1),
+                                             input, binding_.measures(desc).span_bytes},
+                                            desc);
+  }
+
+  void add_later_inputs(const Training& training) {
+    auto input = static_cast<Id>(training.caller_inputs);
+    for (const Training::Source& source : training.sources)
+      add_input(input++, binding_.intern(desc_of(source.array)));
+    for (size_t i = 0; i < training.roots.size(); ++i, ++input)
+      add_input(input, binding_.plain_of(input + 1));
+  }
+
+  void add_node(Id index) {
+    on_behalf_of(node_ = index, [&] { add(outline_.nodes[index]); });
+    node_ = Step::no_node;
+  }
+
+  /// Adds some nodes, and delivers the outputs from `first_output` on to these places.
+  void add_nodes(Id begin, Id end, std::span<const Place> outputs, size_t first_output) {
+    const std::span<const Id> values(outline_.outputs.data() + first_output, outputs.size());
+    // A result that is a view is copied out at once, or it would hold all that it is a part of.
+    std::vector<size_t> result_of(homes_.size(), outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) result_of[values[i]] = i;
+    std::vector<bool> is_delivered(outputs.size());
+    for (Id index = begin; index < end; ++index) {
+      add_node(index);
+      const Outline::Node& node = outline_.nodes[index];
+      if (outline_.calls[node.call].role != Outline::Call::Role::view) continue;
+      if (const size_t i = result_of[node.first_output]; i < outputs.size()) {
+        deliver(node.first_output, outputs[i]);
+        is_delivered[i] = true;
+      }
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!is_delivered[i]) deliver(values[i], outputs[i]);
+    }
+  }
+
+  /// Writes the variables. The place of each is the memory of an input too.
+  void add_updates(const Training& training, std::span<const Place> places) {
+    const std::span<const Id> values(outline_.outputs.data() + training.result_count,
+                                     places.size());
+    std::unordered_map<size_t, Id> new_values;  // By input.
+    for (size_t i = 0; i < values.size(); ++i) new_values[training.updated[i]] = values[i];
+    const auto keep_safe = [&](Id value) {
+      const Place home = home_of(value);
+      const Region region = program_.regions[home.region];
+      if (region.kind != Region::Kind::input || !new_values.contains(region.position)) return;
+      const Place safe = binding_.add_temporary(binding_.plain_of(value), region.varies);
+      if (binding_.measures(safe.desc).element_bytes > 0) copy(home, safe);
+      homes_[value] = safe;
+    };
+    // The backward half may run without these steps, so it must use nothing that they make.
+    const std::vector<Place> homes = homes_;
+    const auto conversions = conversions_;
+
+    const std::span<const Outline::Node> nodes(outline_.nodes.data() + outline_.first_update,
+                                               outline_.first_backward - outline_.first_update);
+    for (const Outline::Node& node : nodes) {
+      for (const Id operand : outline_.inputs_of(node)) {
+        const auto own = new_values.find(operand - size_t{1});
+        if (own == new_values.end() || own->second - node.first_output >= node.output_count)
+          keep_safe(operand);
+      }
+    }
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (!nodes.empty() && values[i] >= nodes[0].first_output &&
+          outline_.values[values[i]].kind == Outline::Value::Kind::computed) {
+        placement_[values[i]] = places[i];
+      } else {
+        keep_safe(values[i]);
+      }
+    }
+    for (Id index = outline_.first_update; index < outline_.first_backward; ++index) {
+      const Outline::Node& node = outline_.nodes[index];
+      if (!works_in_place(node, new_values))
+        std::fill_n(&placement_[node.first_output], node.output_count, Place{});
+      add_node(index);
+    }
+    for (size_t i = 0; i < values.size(); ++i) deliver(values[i], places[i]);
+    homes_ = homes;
+    conversions_ = conversions;
+  }
+
+  /// Whether a node's kernel may write each variable while it reads the old value.
+  bool works_in_place(const Outline::Node& node, const std::unordered_map<size_t, Id>& new_values) {
+    const Operands operands(*this, node);
+    const BoundPlan& bound = kernels_.find(operands.query());
+    for (size_t i = 0; i < node.input_count; ++i) {
+      const Region& region = program_.regions[operands.places[i].region];
+      if (region.kind != Region::Kind::input || !new_values.contains(region.position)) continue;
+      const Id output = new_values.at(region.position) - node.first_output;
+      if (!bound.inputs[i].converts && bound.outputs[output].converted == 0 &&
+          std::ranges::count(bound.plan->kernel.outputs[output].in_place, i) == 0) {
+        return false;
+      }
+    }
+    return true;
   }
 
   /// A weight is in memory twice while it is packed, which should not come on top of all the
@@ -142,14 +253,7 @@ class Binder {
     if (role == Outline::Call::Role::view) return add_view(node);
     if (role == Outline::Call::Role::join) return join(node);
 
-    InlineVector<Place, 16> operands(node.input_count);
-    for (const Id input : outline_.inputs_of(node)) operands.push_back(home_of(input));
-    InlineVector<bool> wanted(node.output_count);
-    for (Id i = 0; i < node.output_count; ++i)
-      wanted.push_back(outline_.values[node.first_output + i].is_used);
-    const std::span<const Place> targets(&placement_[node.first_output], node.output_count);
-    Step& step =
-        add_step({node.call, operands, targets, wanted}, outline_.calls[node.call].is_open);
+    Step& step = add_step(Operands(*this, node).query(), outline_.calls[node.call].is_open);
     step.is_entrance = node.is_entrance;
     std::ranges::copy(program_.results_of(step), &homes_[node.first_output]);
   }

@@ -67,6 +67,15 @@ const BoundPlan& Kernels::find(const StepQuery& query, bool is_open, Hazard haza
   return *known.emplace_back(&plans_.emplace_back(describe(ask(query, is_open, hazard), query)));
 }
 
+/// A frozen weight stays packed, though gradients pass through its layer.
+bool Kernels::trains(const Op& op, const StepQuery& query) const {
+  if (!outline_.training) return false;
+  const NameList weights = op.traits().weights;
+  if (weights.size() == 0) return outline_.training->has_gradients;
+  return binding_.program.constant_at(query.operands[op.names().inputs.find(weights[0])]) ==
+         nullptr;
+}
+
 PlanPointer Kernels::ask(const StepQuery& query, bool is_open, Hazard hazard) {
   InlineVector<const Desc*, 16> inputs(query.operands.size());
   for (const Place& operand : query.operands) inputs.push_back(&binding_.desc(operand.desc));
@@ -81,10 +90,12 @@ PlanPointer Kernels::ask(const StepQuery& query, bool is_open, Hazard hazard) {
   ActiveSettings settings = copies ? settings_ : outline_.calls[query.call].settings;
   settings.threads = settings_.threads;
   // Runs do not scan for NaN, so each kernel must be as exact as the options ask on any values.
-  PlanPointer plan = find_plan({.op = copies ? copy : op_of(query.call),
+  const Op& op = copies ? copy : op_of(query.call);
+  PlanPointer plan = find_plan({.op = op,
                                 .inputs = inputs,
                                 .outputs = outputs,
                                 .settings = settings,
+                                .training = !copies && trains(op, query),
                                 .relaxed_nan = !outline_.exact_nan,
                                 .non_finite = true,
                                 .in_program = true,

@@ -65,6 +65,7 @@ class Kernels {
 
  private:
   const BoundPlan& find(const StepQuery& query, bool is_open, Hazard hazard);
+  bool trains(const Op& op, const StepQuery& query) const;
   PlanPointer ask(const StepQuery& query, bool is_open, Hazard hazard);
   BoundPlan describe(PlanPointer plan, const StepQuery& query);
   Id number_of(const Form& form) const;

@@ -14,6 +14,19 @@ bool can_be_placed(Binding& binding, Outline::Id value, const Placement& placeme
          binding.measures(binding.plain_of(value)).element_bytes > 0;
 }
 
+/// Whether an output exists when the value is computed, and may be written then.
+bool is_at_hand(const Outline& outline, size_t output, Outline::Id value) {
+  if (output < outline.result_count()) return true;
+  return output >= outline.training->first_gradient() &&
+         outline.first_backward < outline.nodes.size() &&
+         value >= outline.nodes[outline.first_backward].first_output;
+}
+
+bool fits_in(const Binding& binding, const Place& place, Outline::Id value) {
+  const Region& region = binding.program.regions[place.region];
+  return region.kind != Region::Kind::output || is_at_hand(binding.outline, region.position, value);
+}
+
 /// A later concatenation may have put the parts side by side already, as in a dense block.
 std::optional<Place> joined_already(Binding& binding, const Outline::Node& concat,
                                     const Placement& placement) {
@@ -39,6 +52,7 @@ void place_in_output(Binding& binding, const Outline::Node& reshape, std::span<c
   const auto found = std::ranges::find(outline.outputs, result);
   if (found == outline.outputs.end() || !can_be_placed(binding, source, placement)) return;
   const Place& output = outputs[found - outline.outputs.begin()];
+  if (!fits_in(binding, output, source)) return;
   const auto is_plain = [&](Outline::Id value, Outline::Id desc) {
     const Outline::Id plain = binding.plain_of(value);
     return binding.desc(desc) == binding.desc(plain);
@@ -75,7 +89,8 @@ Placement place_values(Binding& binding, std::vector<Place>& outputs) {
     outputs.push_back(binding.add_region(
         {Region::Kind::output, binding.is_open(value), i, binding.measures(desc).span_bytes},
         desc));
-    if (can_be_placed(binding, value, placement)) placement[value] = outputs.back();
+    if (can_be_placed(binding, value, placement) && is_at_hand(outline, i, value))
+      placement[value] = outputs.back();
   }
 
   // From the last to the first, so that a result has its place before its parts get theirs.
@@ -94,7 +109,8 @@ Placement place_values(Binding& binding, std::vector<Place>& outputs) {
     const std::vector<Place> places = places_of_parts(binding, node, placement[result]);
     for (size_t part = 0; part < places.size(); ++part) {
       const Outline::Id value = outline.inputs_of(node)[part];
-      if (can_be_placed(binding, value, placement)) placement[value] = places[part];
+      if (can_be_placed(binding, value, placement) && fits_in(binding, places[part], value))
+        placement[value] = places[part];
     }
   }
   return placement;
