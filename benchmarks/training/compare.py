@@ -20,13 +20,14 @@ from benchmarks.models import machine
 from benchmarks.models.compare import positive
 from benchmarks.models.worker import ContestantError, Worker
 
-from . import gpt, resnet
+from . import gpt, recurrent, resnet
 from .trainers import TRAINERS, Entrant, Trainer
 from .workload import Workload
 
 WORKLOADS: dict[str, Workload] = {
     **resnet.WORKLOADS,
     **gpt.WORKLOADS,
+    **recurrent.WORKLOADS,
 }
 
 CONTESTANTS = {

@@ -138,7 +138,8 @@ class TenonTrainer(Trainer):
         for parameter in parameters:
             parameter.requires_grad = True
         gradients = self._as_entered(lambda *batch: tenon.grad(model.loss(*batch), parameters))
-        return dict(zip(model.parameters, gradients(*model.batch), strict=True))
+        named = dict(zip(model.parameters, gradients(*model.batch), strict=True))
+        return self.workload.as_in_pytorch(named)
 
 
 class PyTorchTrainer(Trainer):

@@ -14,7 +14,7 @@ class Model:
     loss: Callable[..., Any]
     """Takes the arrays of the batch."""
     parameters: dict[str, Any]
-    """Those that are trained. Both libraries give them the same names and shapes."""
+    """Those that are trained."""
     batch: tuple[Any, ...]
 
 
@@ -48,6 +48,10 @@ class Workload(ABC):
     @abstractmethod
     def in_pytorch(self, folder: Path, setting: str) -> Model:
         """Loads them into PyTorch."""
+
+    def as_in_pytorch(self, gradients: dict[str, Any]) -> dict[str, Any]:
+        """Gives Tenon's gradients the names and shapes that they have in PyTorch."""
+        return gradients
 
 
 def read_in_tenon(path: Path) -> dict[str, Any]:

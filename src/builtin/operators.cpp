@@ -69,6 +69,7 @@ void register_builtins(Registry& registry) {
   registry.define<Solve, Det, Slogdet, Cholesky, Qr, Eigh, Svd>();
   registry.define<Gather, GatherBackward, GatherElements, GatherNd, ScatterElements, ScatterNd>();
   registry.define<OneHot, NonZero, NonMaxSuppression, Lstm, BlockLstm, Gru>();
+  registry.define<InTraining<Lstm>, InTraining<Gru>, RecurrentBackward>();
   registry.define<GridSample, GridSampleBackward, RoiAlign, RoiAlignBackward>();
   registry.define<MaxPool, MaxPoolWithIndices, MaxPoolBackward, AvgPool, AvgPoolBackward>();
   registry.define<AdaptiveMaxPool, AdaptiveMaxPoolBackward>();

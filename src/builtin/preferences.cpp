@@ -101,6 +101,9 @@ bool on_few_queries(const Op& /*op*/, const Call& call) {
   return query.dtype != DType::f64 && query.shape[2] <= 3;
 }
 
+/// oneDNN would scan the weights, regroup their gates and pack them at every step.
+bool in_training(const Op& /*op*/, const Call& call) { return call.training; }
+
 /// AMX, which only oneDNN uses, multiplies several times as fast.
 bool unless_bf16_on_amx(const Op& /*op*/, const Call& call) {
   return call.inputs[0].dtype != DType::bf16 || !cpu().amx;
@@ -185,6 +188,7 @@ constexpr Row table[] = {
     {"attention masked_attention", "few queries", on_few_queries},
     {"attention masked_attention", {}, unless_bf16_on_amx},
     {"attention masked_attention", "blocked", never},
+    {"lstm gru", {}, in_training},
     {"quantized_conv quantized_linear", {}, with_vnni_but_no_amx},
     {"quantized_matmul", {}, without_amx},
 

@@ -7,7 +7,7 @@
 #include "core/function_ref.hpp"
 #include "ops/blocks.hpp"
 #include "ops/checks.hpp"
-#include "runtime/dispatch/apply.hpp"
+#include "runtime/dispatch/recording.hpp"
 #include "tenon/ops/views.hpp"
 
 namespace tenon {
@@ -64,17 +64,26 @@ struct Cell {
     return sum;
   }
 
+  /// Notes a value in block `block` of the step's record, if one is kept, and gives it back.
+  double noted(int64_t block, int64_t unit, double value) const {
+    if (record != nullptr) record[block * g.units + unit] = value;
+    return value;
+  }
+
   Inputs in;
   const RecurrentGeometry& g;
   int64_t pass;
   Vector x;
   Vector hidden;
   Vector memory;
+  double* record = nullptr;
 };
 
-/// Walks each item through each pass. `advance` gives the next hidden state.
+/// Walks each item through each pass. `advance` gives the next hidden state. An output after those
+/// of the layer is its record.
 void run_layer(Inputs in, Outputs out, const RecurrentGeometry& g,
                FunctionRef<Vector(Cell&)> advance) {
+  const bool has_cell = in.size() > In::cell;
   for (int64_t state = 0; state < g.passes * g.items; ++state) {
     const int64_t item = state % g.items;
     const auto initial = [&](size_t input) {
@@ -89,12 +98,17 @@ void run_layer(Inputs in, Outputs out, const RecurrentGeometry& g,
       const int64_t time = g.runs_backwards(cell.pass) ? length - 1 - step : step;
       const double* x = in[In::x].as<double>() + (time * g.items + item) * g.inputs;
       cell.x.assign(x, x + g.inputs);
+      if (out.size() > (has_cell ? 3 : 2)) {
+        const int64_t row = (cell.pass * g.steps + time) * g.items + item;
+        cell.record = out.back().as<double>() + row * g.record_width();
+        std::ranges::copy(cell.hidden, cell.record + g.width + g.units);
+      }
       cell.hidden = advance(cell);
       std::ranges::copy(cell.hidden,
                         out[0].as<double>() + (time * g.passes * g.items + state) * g.units);
     }
     std::ranges::copy(cell.hidden, out[1].as<double>() + state * g.units);
-    if (out.size() > 2) std::ranges::copy(cell.memory, out[2].as<double>() + state * g.units);
+    if (has_cell) std::ranges::copy(cell.memory, out[2].as<double>() + state * g.units);
   }
 }
 
@@ -112,15 +126,19 @@ Vector advance_lstm(const Lstm& op, Cell& cell, FunctionRef<double(int64_t, int6
   Vector next(units);
   for (int64_t unit = 0; unit < units; ++unit) {
     double& memory = cell.memory[unit];
+    cell.noted(4, unit, memory);
+    double sums[4];
+    for (int64_t index = 0; index < 4; ++index)
+      sums[index] = cell.noted(index, unit, sum_of(index, unit));
     const auto gate = [&](int64_t index) {
       const Values& peepholes = cell.in[In::peepholes];
       const double peep =
           peepholes ? peepholes[(3 * cell.pass + index) * units + unit] * memory : 0;
-      return logistic(sum_of(index, unit) + peep, op.clip);
+      return logistic(sums[index] + peep, op.clip);
     };
     const double input = gate(0);
     const double forget = op.couple_gates ? 1 - input : gate(2);
-    memory = forget * memory + input * std::tanh(clipped(sum_of(3, unit), op.clip));
+    memory = forget * memory + input * std::tanh(clipped(sums[3], op.clip));
     next[unit] = gate(1) * std::tanh(memory);
   }
   return next;
@@ -139,7 +157,7 @@ double layer_flops(DescSpan in) {
 }
 
 /// Runs a layer, with the axes of `batch_first` moved to where the operator has them and back.
-RecurrentResult run(const Op& op, Arrays inputs, bool batch_first, Output out) {
+RecurrentResult run_op(const Op& op, Arrays inputs, bool batch_first, Output out) {
   if (batch_first) {
     for (const size_t i : {In::x, In::hidden, In::cell}) {
       const bool fits = i < inputs.size() && inputs[i].defined() && inputs[i].rank() == 3;
@@ -149,12 +167,22 @@ RecurrentResult run(const Op& op, Arrays inputs, bool batch_first, Output out) {
       out.array = transpose(out.array, {1, 2, 0, 3});
   }
   Arrays results = dispatch(op, inputs, {&out, 1});
+  if (op.names().untracked.size() > 0) results.pop_back();
   for (NDArray& result : results) {
     if (!batch_first || !result.defined()) continue;
     result = result.rank() == 4 ? transpose(result, {2, 0, 1, 3}) : swap_axes(result, 0, 1);
   }
   results.resize(3);
   return {results[0], {results[1], results[2]}};
+}
+
+/// The same, keeping a record if a gradient may be asked for.
+template <class Layer>
+RecurrentResult run(const Layer& layer, const Arrays& inputs, bool batch_first, const Output& out) {
+  const auto is_tracked = [](const NDArray& x) { return x.defined() && may_need_gradient(x); };
+  if (std::ranges::none_of(inputs, is_tracked))
+    return run_op(OpOf(layer), inputs, batch_first, out);
+  return run_op(OpOf<InTraining<Layer>>({layer}), inputs, batch_first, out);
 }
 
 }  // namespace
@@ -237,16 +265,18 @@ void Gru::reference(Inputs in, Outputs out) const {
     Vector reset;
     Vector reset_state;
     for (int64_t unit = 0; unit < cell.g.units; ++unit) {
-      reset.push_back(logistic(cell.gate(1, unit), clip));
+      reset.push_back(logistic(cell.noted(1, unit, cell.gate(1, unit)), clip));
       reset_state.push_back(reset[unit] * cell.hidden[unit]);
     }
     Vector next;
     for (int64_t unit = 0; unit < cell.g.units; ++unit) {
-      const double update = logistic(cell.gate(0, unit), clip);
-      const double recalled = linear_before_reset
-                                  ? reset[unit] * cell.from_state(2, unit, cell.hidden)
-                                  : cell.from_state(2, unit, reset_state);
-      const double candidate = std::tanh(clipped(cell.from_x(2, unit) + recalled, clip));
+      const double update = logistic(cell.noted(0, unit, cell.gate(0, unit)), clip);
+      const double recalled =
+          cell.from_state(2, unit, linear_before_reset ? cell.hidden : reset_state);
+      cell.noted(3, unit, linear_before_reset ? recalled : reset_state[unit]);
+      double sum = cell.noted(2, unit, cell.from_x(2, unit) + (linear_before_reset ? 0 : recalled));
+      if (linear_before_reset) sum += reset[unit] * recalled;
+      const double candidate = std::tanh(clipped(sum, clip));
       next.push_back((1 - update) * candidate + update * cell.hidden[unit]);
     }
     return next;
@@ -262,7 +292,7 @@ double Gru::flops(DescSpan in, DescSpan /*out*/) const { return layer_flops(in);
 RecurrentResult lstm(const NDArray& x, const RecurrentWeights& weights,
                      const RecurrentOptions& options, const Output& out) {
   require(!options.linear_before_reset, "lstm: linear_before_reset is an option of gru");
-  return run(OpOf<Lstm>({options.direction, options.clip, options.couple_gates}),
+  return run(Lstm{options.direction, options.clip, options.couple_gates},
              {x, weights.input, weights.recurrent, weights.bias, options.lengths,
               options.initial.hidden, options.initial.cell, weights.peepholes},
              options.batch_first, out);
@@ -273,7 +303,7 @@ RecurrentResult gru(const NDArray& x, const RecurrentWeights& weights,
   require(!weights.peepholes.defined() && !options.initial.cell.defined() && !options.couple_gates,
           "gru: only lstm has peepholes, a cell state and coupled gates");
   return run(
-      OpOf<Gru>({options.direction, options.clip, options.linear_before_reset}),
+      Gru{options.direction, options.clip, options.linear_before_reset},
       {x, weights.input, weights.recurrent, weights.bias, options.lengths, options.initial.hidden},
       options.batch_first, out);
 }

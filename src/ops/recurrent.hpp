@@ -24,6 +24,7 @@ struct RecurrentGeometry {
   }
   /// Gives `length`, after checking it against the steps.
   int64_t checked_length(int64_t length) const;
+  int64_t record_width() const { return width + 2 * units; }
 
   int64_t steps;
   int64_t items;
@@ -32,6 +33,15 @@ struct RecurrentGeometry {
   int64_t units;
   int64_t width;  ///< The units of all gates.
   bool is_reversed;
+};
+
+/// How a layer's cells work, in one form for both kinds.
+struct CellRule {
+  bool is_lstm = true;
+  Direction direction = Direction::forward;
+  std::optional<double> clip;
+  bool couple_gates = false;
+  bool linear_before_reset = false;
 };
 
 struct Lstm {
@@ -44,6 +54,8 @@ struct Lstm {
   Direction direction = Direction::forward;
   std::optional<double> clip;
   bool couple_gates = false;
+
+  CellRule rule() const { return {true, direction, clip, couple_gates, false}; }
 
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;
@@ -86,9 +98,75 @@ struct Gru {
   std::optional<double> clip;
   bool linear_before_reset = false;
 
+  CellRule rule() const { return {false, direction, clip, false, linear_before_reset}; }
+
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;
   Arrays gradient(const GradientArgs& args) const;
+  Rounding rounding(Inputs in) const;
+  double flops(DescSpan in, DescSpan out) const;
+};
+
+/// The gradients of a layer's inputs, from the record that InTraining gives.
+Arrays gradient_from_record(const CellRule& rule, const GradientArgs& args, const NDArray& record);
+
+/// A layer that also gives what its gradient needs, the *record* [D, T, N, (G + 2) * H]. A row of
+/// that is zero past its item's end, and otherwise holds, in blocks of H:
+///
+///   sums     of the G gates, before the clip, without peepholes and without `inner`
+///   inner    an LSTM's cell before the step; a GRU's recurrent product for its last gate if that
+///            comes before the reset, and else the operand of that product
+///   hidden   the state before the step
+///
+/// `lstm` and `gru` call it in place of their own operator where a gradient may be asked for.
+template <class Layer>
+struct InTraining {
+  static constexpr bool is_lstm = std::is_same_v<Layer, Lstm>;
+  static constexpr OpNames names{
+      .op = is_lstm ? "lstm_training" : "gru_training",
+      .inputs = Layer::names.inputs,
+      .outputs = is_lstm ? "y last_hidden last_cell record" : "y last_hidden record",
+      .attributes = Layer::names.attributes,
+      .saved = "x weight recurrent lengths peepholes record",
+      .untracked = "record"};
+  static constexpr OpTraits traits{.is_internal = true};
+  Layer layer;
+
+  CellRule rule() const { return layer.rule(); }
+
+  Descs infer(DescSpan in) const {
+    Descs out = layer.infer(in);
+    const RecurrentGeometry g(in[RecurrentInput::x].shape, in[RecurrentInput::recurrent].shape,
+                              layer.direction);
+    out.emplace_back(Shape{g.passes, g.steps, g.items, g.record_width()}, out[0].dtype);
+    return out;
+  }
+  void reference(Inputs in, Outputs out) const { layer.reference(in, out); }
+  Arrays gradient(const GradientArgs& args) const {
+    return gradient_from_record(rule(), args, args.outputs.back());
+  }
+  Rounding rounding(Inputs in) const { return layer.rounding(in); }
+  double flops(DescSpan in, DescSpan out) const { return layer.flops(in, out); }
+};
+
+/// Walks the steps of a record backwards. A row of `slopes` [D, T, N, ...] is zero past its item's
+/// end, and otherwise holds the gradients of the sums. A GRU's goes on with that of `inner`, and
+/// that of an LSTM with peepholes with the step's share of theirs.
+struct RecurrentBackward {
+  static constexpr OpNames names{
+      "recurrent_backward", "dy record recurrent peepholes? lengths? dlast_hidden dlast_cell?",
+      "slopes dhidden dcell", "is_lstm direction clip couple_gates linear_before_reset"};
+  static constexpr OpTraits traits{.is_internal = true};
+  /// The others are where a layer has them, with the states' gradients in place of the states.
+  enum Input : uint8_t { dy, record, peepholes = 3 };
+  CellRule rule;
+
+  RecurrentGeometry geometry(const Shape& y, const Shape& recurrent) const {
+    return {{y[0], y[2], 0}, recurrent, rule.direction};
+  }
+
+  Descs infer(DescSpan in) const;
+  void reference(Inputs in, Outputs out) const;
   Rounding rounding(Inputs in) const;
   double flops(DescSpan in, DescSpan out) const;
 };

@@ -1,12 +1,13 @@
-// Backpropagation through time. The forward kernels keep no gates, so each pass is run again with
-// ordinary operators and then walked backwards.
+// Backpropagation through time. Only the walk through the steps is an operator of its own. The
+// gradients of x and of the weights are products over all steps at once.
 
 #include <algorithm>
-#include <functional>
+#include <cmath>
+#include <utility>
 
+#include "ops/checks.hpp"
 #include "ops/recurrent.hpp"
-#include "tenon/creation.hpp"
-#include "tenon/ops/activations.hpp"
+#include "runtime/dispatch/apply.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/concat.hpp"
 #include "tenon/ops/linear.hpp"
@@ -18,247 +19,238 @@ namespace {
 
 using In = RecurrentInput;
 
-/// An activation of clipped values.
-class Gate {
- public:
-  enum Kind : uint8_t { logistic, hyperbolic };
-
-  Gate(Kind kind, const NDArray& x, std::optional<double> bound) : kind_(kind), bound_(bound) {
-    const NDArray clipped = bound ? clip(x, {-*bound, bound}) : x;
-    y = kind == logistic ? sigmoid(clipped) : tanh(clipped);
-    if (bound) x_ = x;
+/// An activation of a clipped sum, and its slope there.
+struct Activated {
+  static Activated logistic(double sum, double clip) {
+    const double y = 1 / (1 + std::exp(-std::clamp(sum, -clip, clip)));
+    return {y, std::abs(sum) > clip ? 0 : y * (1 - y)};
+  }
+  static Activated hyperbolic(double sum, double clip) {
+    const double y = std::tanh(std::clamp(sum, -clip, clip));
+    return {y, std::abs(sum) > clip ? 0 : 1 - y * y};
   }
 
-  NDArray backward(const NDArray& dy) const {
-    const NDArray dx = kind_ == logistic ? sigmoid_backward(dy, y) : tanh_backward(dy, y);
-    return bound_ ? clip_backward(dx, x_, {-*bound_, bound_}) : dx;
-  }
-
-  NDArray y;
-
- private:
-  Kind kind_;
-  std::optional<double> bound_;
-  NDArray x_;
+  double y;
+  double slope;
 };
 
-/// The gradients that leave one step. A state is the hidden one, then an LSTM's cell.
-struct StepGradients {
-  Arrays state;
-  NDArray from_x;      ///< Of the gates' shares from x, [N, G * H].
-  NDArray from_state;  ///< Of their shares from the state.
-  NDArray peepholes;   ///< Per item.
-};
+/// One step of one item. It turns the gradients of the state after it into those before it.
+struct StepBack {
+  void through_lstm(const double* peepholes, double* dcell) const {
+    for (int64_t unit = 0; unit < units; ++unit) {
+      const auto peephole = [&](int64_t gate) {
+        return peepholes != nullptr ? peepholes[gate * units + unit] : 0;
+      };
+      const auto peeping = [&](int64_t gate, double cell) {
+        const double peep = peepholes != nullptr ? peephole(gate) * cell : 0;
+        return Activated::logistic(kept(gate, unit) + peep, clip);
+      };
+      const double before = kept(4, unit);
+      const Activated input = peeping(0, before);
+      const Activated forget = rule.couple_gates ? Activated{1 - input.y, 0} : peeping(2, before);
+      const Activated candidate = Activated::hyperbolic(kept(3, unit), clip);
+      const double after = forget.y * before + input.y * candidate.y;
+      const Activated output = peeping(1, after);
+      const Activated shown = Activated::hyperbolic(after, HUGE_VAL);
 
-struct Step {
-  Arrays state;
-  NDArray last_operand;  ///< What the last gate's recurrent weights multiply.
-  std::function<StepGradients(const Arrays& state_gradient)> backward;
-};
-
-/// The weights of one pass. Peepholes may be undefined.
-struct PassWeights {
-  NDArray recurrent;
-  NDArray recurrent_bias;
-  NDArray peepholes;
-};
-
-Step take_step(const Lstm& op, const PassWeights& w, const NDArray& from_x, const Arrays& state) {
-  const NDArray& cell = state[1];
-  const Arrays z = split_evenly(from_x + linear(state[0], w.recurrent, w.recurrent_bias), 4, 1);
-  const Arrays peepholes = w.peepholes.defined() ? split_evenly(w.peepholes, 3) : Arrays{};
-  const auto peeping = [peepholes](const NDArray& sum, size_t gate, const NDArray& factor) {
-    return peepholes.empty() ? sum : sum + factor * peepholes[gate];
-  };
-  const Gate input(Gate::logistic, peeping(z[0], 0, cell), op.clip);
-  const Gate forget(Gate::logistic, peeping(z[2], 2, cell), op.clip);
-  const Gate candidate(Gate::hyperbolic, z[3], op.clip);
-  const NDArray kept = op.couple_gates ? 1 - input.y : forget.y;
-  const NDArray next_cell = kept * cell + input.y * candidate.y;
-  const Gate output(Gate::logistic, peeping(z[1], 1, next_cell), op.clip);
-  const Gate shown(Gate::hyperbolic, next_cell, {});
-
-  const auto backward = [=](const Arrays& d) {
-    const NDArray d_output = output.backward(d[0] * shown.y);
-    const NDArray d_cell = peeping(d[1] + shown.backward(d[0] * output.y), 1, d_output);
-    const NDArray d_input =
-        input.backward(d_cell * (op.couple_gates ? candidate.y - cell : candidate.y));
-    const NDArray d_forget =
-        op.couple_gates ? zeros(cell.shape(), cell.dtype()) : forget.backward(d_cell * cell);
-    const NDArray dz =
-        concat({d_input, d_output, d_forget, candidate.backward(d_cell * input.y)}, 1);
-    StepGradients result{
-        {matmul(dz, w.recurrent), peeping(peeping(d_cell * kept, 0, d_input), 2, d_forget)},
-        dz,
-        dz,
-        {}};
-    if (w.peepholes.defined()) {
-      result.peepholes = concat({d_input * cell, d_output * next_cell, d_forget * cell}, 1);
+      const double dh = std::exchange(dhidden[unit], 0);
+      slope(1, unit) = dh * shown.y * output.slope;
+      const double dc = dcell[unit] + dh * output.y * shown.slope + slope(1, unit) * peephole(1);
+      slope(0, unit) = dc * (candidate.y - (rule.couple_gates ? before : 0)) * input.slope;
+      slope(2, unit) = dc * before * forget.slope;
+      slope(3, unit) = dc * input.y * candidate.slope;
+      dcell[unit] = dc * forget.y + slope(0, unit) * peephole(0) + slope(2, unit) * peephole(2);
+      for (int64_t gate = 0; gate < 3 && peepholes != nullptr; ++gate)
+        slope(4 + gate, unit) = slope(gate, unit) * (gate == 1 ? after : before);
     }
-    return result;
-  };
-  return {{output.y * shown.y, next_cell}, state[0], backward};
+    for (int64_t gate = 0; gate < 4; ++gate) add_product(gate, gate, dhidden);
+  }
+
+  void through_gru() const {
+    const bool resets_product = rule.linear_before_reset;
+    for (int64_t unit = 0; unit < units; ++unit) {
+      const Activated update = Activated::logistic(kept(0, unit), clip);
+      const double reset = Activated::logistic(kept(1, unit), clip).y;
+      const Activated candidate =
+          Activated::hyperbolic(kept(2, unit) + (resets_product ? reset * kept(3, unit) : 0), clip);
+      slope(0, unit) = dhidden[unit] * (kept(4, unit) - candidate.y) * update.slope;
+      slope(2, unit) = dhidden[unit] * (1 - update.y) * candidate.slope;
+      slope(3, unit) = resets_product ? slope(2, unit) * reset : 0;
+      dhidden[unit] *= update.y;
+    }
+    add_product(resets_product ? 3 : 2, 2, resets_product ? dhidden : &slope(3, 0));
+    for (int64_t unit = 0; unit < units; ++unit) {
+      const Activated reset = Activated::logistic(kept(1, unit), clip);
+      slope(1, unit) = reset.slope * (resets_product ? slope(2, unit) * kept(3, unit)
+                                                     : slope(3, unit) * kept(4, unit));
+      if (!resets_product) dhidden[unit] += slope(3, unit) * reset.y;
+    }
+    for (int64_t gate = 0; gate < 2; ++gate) add_product(gate, gate, dhidden);
+  }
+
+  /// Adds a block of the slopes times the recurrent weights of a gate.
+  void add_product(int64_t block, int64_t gate, double* total) const {
+    for (int64_t unit = 0; unit < units; ++unit) {
+      const double* row = recurrent + (gate * units + unit) * units;
+      for (int64_t i = 0; i < units; ++i) total[i] += slope(block, unit) * row[i];
+    }
+  }
+
+  double kept(int64_t block, int64_t unit) const { return record[block * units + unit]; }
+  double& slope(int64_t block, int64_t unit) const { return slopes[block * units + unit]; }
+
+  const CellRule& rule;
+  int64_t units;
+  const double* recurrent;
+  const double* record;
+  double* slopes;
+  double* dhidden;
+  double clip = rule.clip.value_or(HUGE_VAL);
+};
+
+/// x [T, N, I] as rows. Whatever lies past an item's end, even NaN, must not reach a gradient.
+NDArray rows_within(const NDArray& x, const NDArray& lengths) {
+  const sized::Sizes sizes = sized::shape(x);
+  NDArray inside = x;
+  if (lengths.defined()) {
+    const NDArray times = unsqueeze(sized::arange(sizes[0]), {1, 2});
+    inside = where(less(times, unsqueeze(lengths.astype(DType::i64), {1})), x, 0);
+  }
+  return sized::reshape(inside, {sizes[0] * sizes[1], sizes[2]});
 }
-
-Step take_step(const Gru& op, const PassWeights& w, const NDArray& from_x, const Arrays& state) {
-  const NDArray& hidden = state[0];
-  const int64_t units = hidden.size(1);
-  const Arrays x = split_evenly(from_x, 3, 1);
-  const Arrays weights = split(w.recurrent, {2 * units, units});
-  const Arrays biases = split(w.recurrent_bias, {2 * units, units});
-  const Arrays z = split_evenly(linear(hidden, weights[0], biases[0]), 2, 1);
-  const Gate update(Gate::logistic, x[0] + z[0], op.clip);
-  const Gate reset(Gate::logistic, x[1] + z[1], op.clip);
-  const bool resets_product = op.linear_before_reset;
-  const NDArray operand = resets_product ? hidden : reset.y * hidden;
-  const NDArray product = linear(operand, weights[1], biases[1]);
-  const Gate candidate(Gate::hyperbolic, x[2] + (resets_product ? reset.y * product : product),
-                       op.clip);
-
-  const auto backward = [=](const Arrays& d) {
-    const NDArray d_update = update.backward(d[0] * (hidden - candidate.y));
-    const NDArray d_candidate = candidate.backward(d[0] * (1 - update.y));
-    const NDArray d_product = resets_product ? d_candidate * reset.y : d_candidate;
-    const NDArray d_operand = matmul(d_product, weights[1]);
-    const NDArray d_reset =
-        reset.backward(resets_product ? d_candidate * product : d_operand * hidden);
-    const NDArray dz = concat({d_update, d_reset}, 1);
-    const NDArray d_hidden = d[0] * update.y + matmul(dz, weights[0]) +
-                             (resets_product ? d_operand : d_operand * reset.y);
-    return StepGradients{{d_hidden}, concat({dz, d_candidate}, 1), concat({dz, d_product}, 1), {}};
-  };
-  return {{(1 - update.y) * candidate.y + update.y * hidden}, operand, backward};
-}
-
-/// The gradients of one pass of a layer.
-class Pass {
- public:
-  Pass(const GradientArgs& args, const RecurrentGeometry& g, int64_t pass)
-      : args_(args), g_(g), pass_(pass), x_(args.inputs[In::x]) {
-    const NDArray& lengths = args.inputs[In::lengths];
-    if (!lengths.defined()) return;
-    const NDArray times = arange(0, static_cast<double>(g.steps), 1, lengths.dtype());
-    active_ = less(reshape(times, {g.steps, 1, 1}), reshape(lengths, {g.items, 1}));
-    // Whatever lies past an item's end, even NaN, must not reach the weights' gradients.
-    x_ = where(active_, x_, 0);
-  }
-
-  template <class Layer>
-  void run_forward(const Layer& op) {
-    const Arrays biases = split_evenly(own_or_zeros(In::bias, {2 * g_.width}), 2);
-    const PassWeights weights{own(In::recurrent), biases[1], own(In::peepholes)};
-    const NDArray from_x = linear(x_, own(In::weight), biases[0]);
-    Arrays state;
-    for (size_t i = 0; i + 1 < args_.output_gradients.size(); ++i) {
-      state.push_back(own_or_zeros(In::hidden + i, {g_.items, g_.units}));
-    }
-    for (int64_t step = 0; step < g_.steps; ++step) {
-      const int64_t time = g_.time_at(pass_, step);
-      hidden_[time] = state[0];
-      steps_.push_back(take_step(op, weights, select(from_x, 0, time), state));
-      operands_[time] = steps_.back().last_operand;
-      state = if_active(time, steps_.back().state, state);
-    }
-  }
-
-  /// One per input of an LSTM, without the axis of directions.
-  Arrays run_backward() {
-    Arrays carried;
-    for (size_t i = 1; i < args_.output_gradients.size(); ++i) {
-      carried.push_back(select(args_.output_gradients[i], 0, pass_));
-    }
-    const Arrays nothing(carried.size(), zeros({}, x_.dtype()));
-    const NDArray dy = select(args_.output_gradients[0], 1, pass_);
-    Arrays from_x(g_.steps);
-    Arrays from_state(g_.steps);
-    Arrays peepholes;
-    for (int64_t step = g_.steps; step-- > 0; steps_.pop_back()) {
-      const int64_t time = g_.time_at(pass_, step);
-      Arrays arriving = carried;
-      arriving[0] = carried[0] + select(dy, 0, time);
-      const StepGradients leaving = steps_.back().backward(if_active(time, arriving, nothing));
-      carried = if_active(time, leaving.state, carried);
-      from_x[time] = leaving.from_x;
-      from_state[time] = leaving.from_state;
-      if (leaving.peepholes.defined()) peepholes.push_back(leaving.peepholes);
-    }
-
-    Arrays result = weight_gradients(concat(from_x), concat(from_state));
-    std::ranges::copy(carried, result.begin() + In::hidden);
-    if (!peepholes.empty()) result[In::peepholes] = sum(concat(peepholes), {.axes = {0}});
-    return result;
-  }
-
- private:
-  NDArray own(size_t input) const {
-    const bool given = input < args_.inputs.size() && args_.inputs[input].defined();
-    return given ? select(args_.inputs[input], 0, pass_) : NDArray();
-  }
-
-  NDArray own_or_zeros(size_t input, const Shape& shape) const {
-    const NDArray array = own(input);
-    return array.defined() ? array : zeros(shape, x_.dtype());
-  }
-
-  /// `arrays` for the items that have not ended at `time`, and `others` for the rest.
-  Arrays if_active(int64_t time, Arrays arrays, const Arrays& others) const {
-    for (size_t i = 0; i < arrays.size() && active_.defined(); ++i) {
-      arrays[i] = where(select(active_, 0, time), arrays[i], others[i]);
-    }
-    return arrays;
-  }
-
-  /// From the gates' gradients at all times, each [T * N, G * H].
-  Arrays weight_gradients(const NDArray& from_x, const NDArray& from_state) const {
-    const Arrays gates = split(transpose(from_state), {g_.width - g_.units, g_.units});
-    Arrays result(In::peepholes + 1);
-    if (args_.wanted[In::x]) result[In::x] = reshape(matmul(from_x, own(In::weight)), x_.shape());
-    result[In::weight] = matmul(transpose(from_x), flatten(x_, 0, 1));
-    result[In::recurrent] =
-        concat({matmul(gates[0], concat(hidden_)), matmul(gates[1], concat(operands_))});
-    result[In::bias] = concat({sum(from_x, {.axes = {0}}), sum(from_state, {.axes = {0}})});
-    return result;
-  }
-
-  const GradientArgs& args_;
-  const RecurrentGeometry& g_;
-  int64_t pass_;
-  NDArray x_;
-  NDArray active_;  ///< [T, N, 1]; undefined if no item ends early.
-  std::vector<Step> steps_;
-  Arrays hidden_ = Arrays(g_.steps);  ///< Before each time.
-  Arrays operands_ = Arrays(g_.steps);
-};
 
 template <class Layer>
-Arrays layer_gradient(const Layer& op, const GradientArgs& args) {
-  const Descs& in = args.input_descs;
-  const RecurrentGeometry g(in[In::x].shape, in[In::recurrent].shape, op.direction);
-  Arrays result(in.size());
-  std::vector<Arrays> by_input(in.size());
-  const bool has_steps = g.steps > 0 && g.units > 0;
-  for (int64_t index = 0; index < g.passes && has_steps; ++index) {
-    Pass pass(args, g, index);
-    pass.run_forward(op);
-    const Arrays gradients = pass.run_backward();
-    for (size_t i = 0; i < in.size(); ++i) by_input[i].push_back(gradients[i]);
-  }
-  for (size_t i = 0; i < in.size(); ++i) {
-    if (!in[i] || !args.wanted[i]) continue;
-    const bool is_state = i == In::hidden || i == In::cell;
-    if (has_steps)
-      result[i] = i == In::x ? add_n(by_input[i]) : stack(by_input[i]);
-    else if (is_state)
-      result[i] = args.output_gradients[1 + i - In::hidden];
-    else
-      result[i] = zeros(in[i].shape, in[i].dtype);
-  }
-  return result;
+Arrays gradient_anew(const Layer& layer, const GradientArgs& args) {
+  const NDArray record = apply_all(InTraining<Layer>{layer}, args.inputs).back();
+  return gradient_from_record(layer.rule(), args, record);
 }
 
 }  // namespace
 
-Arrays Lstm::gradient(const GradientArgs& args) const { return layer_gradient(*this, args); }
-Arrays Gru::gradient(const GradientArgs& args) const { return layer_gradient(*this, args); }
+Descs RecurrentBackward::infer(DescSpan in) const {
+  require_floating(in[dy], "dy");
+  require_rank(in[dy], "dy", 4, 4);
+  require_rank(in[In::recurrent], "recurrent", 3, 3);
+  require_index_dtype(in[In::lengths], "lengths");
+  require(rule.clip.value_or(1) > 0, "clip must be positive");
+  require(!rule.is_lstm || !rule.linear_before_reset, "an LSTM has no reset gate");
+  require(rule.is_lstm ? in[In::cell].present : !in[In::cell] && !in[peepholes],
+          "an LSTM needs dlast_cell, and a GRU has neither that nor peepholes");
+  const RecurrentGeometry g = geometry(in[dy].shape, in[In::recurrent].shape);
+  const Shape state{g.passes, g.items, g.units};
+  const Shape rows{g.passes, g.steps, g.items};
+  const Shape shapes[] = {Shape{g.steps}.joined(state),
+                          rows.joined({g.record_width()}),
+                          {g.passes, (rule.is_lstm ? 4 : 3) * g.units, g.units},
+                          {g.passes, 3 * g.units},
+                          {g.items},
+                          state,
+                          state};
+  for (size_t i = 0; i < in.size(); ++i) {
+    require_shape(in[i], names.inputs[i], shapes[i]);
+    if (i != In::lengths) require_same_dtype(in[i], names.inputs[i], in[dy], "dy");
+  }
+  Descs out(rule.is_lstm ? 3 : 2, Desc(state, in[dy].dtype));
+  out[0] = {rows.joined({(in[peepholes] ? 7 : 4) * g.units}), in[dy].dtype};
+  return out;
+}
+
+void RecurrentBackward::reference(Inputs in, Outputs out) const {
+  const RecurrentGeometry g = geometry(in[dy].shape, in[In::recurrent].shape);
+  for (size_t i = 1; i < out.size(); ++i)
+    std::copy_n(in[In::hidden + i - 1].as<double>(), out[i].size, out[i].as<double>());
+  for (int64_t state = 0; state < g.passes * g.items; ++state) {
+    const int64_t pass = state / g.items;
+    const int64_t item = state % g.items;
+    const Values& lengths = in[In::lengths];
+    const int64_t length = lengths ? g.checked_length(lengths.integer(item)) : g.steps;
+    for (int64_t step = length; step-- > 0;) {
+      const int64_t time = g.runs_backwards(pass) ? length - 1 - step : step;
+      const int64_t row = (pass * g.steps + time) * g.items + item;
+      const StepBack back{rule,
+                          g.units,
+                          in[In::recurrent].as<double>() + pass * g.width * g.units,
+                          in[record].as<double>() + row * g.record_width(),
+                          out[0].as<double>() + row * out[0].shape[3],
+                          out[1].as<double>() + state * g.units};
+      for (int64_t unit = 0; unit < g.units; ++unit)
+        back.dhidden[unit] += in[dy][(time * g.passes * g.items + state) * g.units + unit];
+      if (rule.is_lstm) {
+        back.through_lstm(in[peepholes] ? in[peepholes].as<double>() + pass * 3 * g.units : nullptr,
+                          out[2].as<double>() + state * g.units);
+      } else {
+        back.through_gru();
+      }
+    }
+  }
+}
+
+Rounding RecurrentBackward::rounding(Inputs in) const {
+  return {static_cast<double>(in[In::recurrent].shape[1] * in[dy].shape[0]),
+          std::max({largest_magnitude(in[dy]), largest_magnitude(in[In::hidden]),
+                    largest_magnitude(in[In::cell])})};
+}
+
+double RecurrentBackward::flops(DescSpan in, DescSpan /*out*/) const {
+  return 2.0 * in[dy].size() * in[In::recurrent].shape[1];
+}
+
+Arrays gradient_from_record(const CellRule& rule, const GradientArgs& args, const NDArray& record) {
+  const Arrays& in = args.inputs;
+  const Arrays& arriving = args.output_gradients;
+  const Arrays walked = apply_all(
+      RecurrentBackward{rule},
+      {arriving[0], record, in[In::recurrent], rule.is_lstm ? in[In::peepholes] : NDArray(),
+       in[In::lengths], arriving[1], rule.is_lstm ? arriving[2] : NDArray()});
+  Arrays result(in.size());
+  std::copy(walked.begin() + 1, walked.end(), result.begin() + In::hidden);
+
+  const int64_t units = in[In::recurrent].size(2);
+  const int64_t gates = rule.is_lstm ? 4 : 3;
+  const auto as_matrices = [](const NDArray& x) {
+    const sized::Sizes sizes = sized::shape(x);
+    return sized::reshape(x, {sizes[0], sizes[1] * sizes[2], sizes[3]});
+  };
+  const auto blocks = [&](const NDArray& x, int64_t first, int64_t end) {
+    return slice(x, -1, first * units, end * units);
+  };
+  const NDArray slopes = as_matrices(walked[0]);
+  const auto against = [&](int64_t first, int64_t end, const NDArray& operand) {
+    return matmul(swap_axes(blocks(slopes, first, end), 1, 2), operand);
+  };
+  // The slopes of the recurrent product for a GRU's last gate.
+  const int64_t last = rule.linear_before_reset ? 3 : 2;
+
+  if (args.wanted[In::x]) {
+    const NDArray by_pass = matmul(blocks(slopes, 0, gates), in[In::weight]);
+    result[In::x] =
+        sized::reshape(sized::size(by_pass, 0) == 1 ? by_pass : sum(by_pass, {.axes = {0}}),
+                       sized::shape(in[In::x]));
+  }
+  if (args.wanted[In::weight])
+    result[In::weight] = against(0, gates, rows_within(in[In::x], in[In::lengths]));
+  if (args.wanted[In::recurrent]) {
+    const NDArray hidden = blocks(as_matrices(record), gates + 1, gates + 2);
+    result[In::recurrent] = against(0, rule.is_lstm ? 4 : 2, hidden);
+    if (!rule.is_lstm) {
+      const NDArray operand = rule.linear_before_reset ? hidden : blocks(as_matrices(record), 3, 4);
+      result[In::recurrent] = concat({result[In::recurrent], against(last, last + 1, operand)}, 1);
+    }
+  }
+  const bool wants_peepholes = rule.is_lstm && args.wanted[In::peepholes];
+  if (!args.wanted[In::bias] && !wants_peepholes) return result;
+  const NDArray totals = sum(slopes, {.axes = {1}});
+  const NDArray of_sums = blocks(totals, 0, gates);
+  result[In::bias] =
+      concat(rule.linear_before_reset ? Arrays{of_sums, blocks(totals, 0, 2), blocks(totals, 3, 4)}
+                                      : Arrays{of_sums, of_sums},
+             1);
+  if (wants_peepholes) result[In::peepholes] = blocks(totals, 4, 7);
+  return result;
+}
+
+// A call by name has left no record.
+Arrays Lstm::gradient(const GradientArgs& args) const { return gradient_anew(*this, args); }
+Arrays Gru::gradient(const GradientArgs& args) const { return gradient_anew(*this, args); }
 
 }  // namespace tenon

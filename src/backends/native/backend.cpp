@@ -28,6 +28,7 @@ void implement_suppression(Registry& registry);
 void implement_grid_sample(Registry& registry);
 void implement_roi_align(Registry& registry);
 void implement_recurrent(Registry& registry);
+void implement_recurrent_backward(Registry& registry);
 void implement_pool(Registry& registry);
 void implement_batch_norm(Registry& registry);
 void implement_layer_norm(Registry& registry);
@@ -82,6 +83,7 @@ void add_backend(Registry& registry) {
   implement_grid_sample(registry);
   implement_roi_align(registry);
   implement_recurrent(registry);
+  implement_recurrent_backward(registry);
   implement_pool(registry);
   implement_batch_norm(registry);
   implement_layer_norm(registry);

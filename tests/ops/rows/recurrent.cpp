@@ -31,6 +31,7 @@ Row layer_row(const char* op, int64_t gates, size_t all, const char* variant) {
       {layer(gates, x, 2, 3, all), {both, {variant, true}}},
       {layer(gates, x, 2, 3, all, lengths), {both}},
       {layer(gates, x, 1, 3, all, lengths), {{"clip", 0.7}, {variant, true}}},
+      {layer(gates, x, 2, 5, all, lengths), {both, {"clip", 0.7}}},
       {layer(gates, {1, 1, 1}, 1, 1, 6)},
       {layer(gates, {0, 3, 5}, 1, 3, all)},
       {layer(gates, {5, 7, 33}, 2, 40, 4), {both}},

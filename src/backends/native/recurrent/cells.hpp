@@ -6,24 +6,37 @@
 
 namespace tenon::native {
 
-/// Gates lie one after another, `units` apart.
+/// Rows are those that InTraining and RecurrentBackward describe, in blocks of `units`.
 template <class T>
 struct CellStep {
   int64_t units;
-  T clip;               ///< Infinity for none.
-  const T* from_x;      ///< The gates' shares from x, with their bias.
-  const T* from_state;  ///< Those from the hidden state, with theirs.
-  T* hidden;
+  T clip;  ///< Infinity for none.
+  bool couple_gates;
+  bool linear_before_reset;
+  const T* peepholes;  ///< Or null.
+  /// The state, or on the way back its gradient. Both are changed in place.
+  T* hidden = nullptr;
+  T* cell = nullptr;
+  /// The way forward reads only the sums, and a GRU's inner block.
+  const T* record = nullptr;
+  const T* dy = nullptr;
+  T* slopes = nullptr;
 };
 
 template <class T>
 struct Cells {
-  /// Advances the cell and the hidden state. `peepholes` may be null.
-  void (*lstm)(const CellStep<T>& step, T* cell, const T* peepholes, bool couple_gates);
+  using Function = void (*)(const CellStep<T>& step);
+
+  Function lstm;
   /// Writes the hidden state times the reset gate.
   void (*gru_reset)(const CellStep<T>& step, T* reset_state);
-  /// Advances the hidden state.
-  void (*gru)(const CellStep<T>& step, bool linear_before_reset);
+  Function gru;
+
+  /// These write the slopes, and leave of the hidden state's gradient what passes no weights.
+  Function lstm_backward = nullptr;
+  Function gru_backward = nullptr;
+  /// Where the reset comes first, its slope has to wait for that of the inner block.
+  Function gru_reset_backward = nullptr;
 };
 
 template <class T>

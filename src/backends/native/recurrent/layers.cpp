@@ -1,263 +1,227 @@
-// Items and directions never meet, so each thread takes some of them through all their steps.
+// The way forward. The gates' shares from x are computed for all times at once, and each step adds
+// those from the state to them.
 
 #include <algorithm>
-#include <limits>
 
 #include "backends/native/blocks/product.hpp"
-#include "backends/native/matmul/gemm.hpp"
-#include "backends/native/movement/layouts.hpp"
-#include "backends/native/recurrent/cells.hpp"
-#include "backends/native/simd/reals.hpp"
-#include "backends/native/team/team.hpp"
-#include "core/parallel.hpp"
+#include "backends/native/recurrent/gate_weights.hpp"
+#include "backends/native/recurrent/walks.hpp"
 #include "core/shapes.hpp"
-#include "ops/recurrent.hpp"
 #include "runtime/dispatch/cpu.hpp"
+#include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
 namespace {
 
 using In = RecurrentInput;
 
-/// y = bias + x times the transpose of weight, whose rows have `size.terms` elements.
-template <class T>
-void project(const GemmSize& size, const T* x, const T* weight, const T* bias, T* y,
-             int64_t y_stride) {
-  for (int64_t row = 0; row < size.rows && bias != nullptr; ++row) {
-    std::copy_n(bias, size.columns, y + row * y_stride);
+/// Its sums are the rows of the record in training. Otherwise they are the scratch, whose rows end
+/// with the last block that the steps need.
+struct RecurrentLayer : Walks {
+  int64_t stride() const {
+    return keeps_record ? g.record_width() : g.width + (rule.is_lstm ? 0 : g.units);
   }
-  gemm<T>(size, {x, size.terms}, {weight, 1, size.terms}, y, y_stride,
-          bias == nullptr ? Into::overwrite : Into::add);
-}
+  template <class T>
+  T* sums(const Buffers& buffers, int64_t pass, int64_t time) const {
+    T* const all =
+        keeps_record ? buffers.out<T>(rule.is_lstm ? 3 : 2) : static_cast<T*>(buffers.scratch);
+    return all + (pass * g.steps + time) * g.items * stride();
+  }
 
-/// The recurrent weights of all passes in blocks, which one product takes as one matrix.
-struct BlockRecall {
+  bool keeps_record;
+  GateWeights input;
+  GateWeights recurrent;
+};
+
+/// The recurrent weights of all passes are in blocks, which one product takes as one matrix. The
+/// scratch holds each state's sums, the rounded states, and then each thread's own.
+struct BlockLayer : Walks {
+  int64_t stride() const { return g.passes * g.width; }
+  int64_t sums_bytes() const { return round_up(g.passes * g.items * stride() * sizeof(float), 64); }
+  int64_t rounded_bytes() const {
+    return round_up(g.passes * g.items * ceil_div(g.units, unit_terms) * sizeof(RoundedUnit), 64);
+  }
+
   BlockPanels panels;
   BlockLoops loops;
 };
 
-/// Its scratch holds the gates' shares from x at all times, those from the state, and the state
-/// after a reset. With blocks the first are x itself, and the last is followed by the rounded
-/// states and each thread's own.
+/// Completes the sums of some items at one time, and gives the rows of all items.
 template <class T>
-struct RecurrentLayer {
-  int64_t projected_floats() const { return blocks ? 0 : g.passes * g.steps * g.items * g.width; }
-  /// From one state's shares to the next's.
-  int64_t shares_stride() const { return blocks ? g.passes * g.width : g.width; }
-  int64_t float_bytes() const {
-    return round_up(
-        (projected_floats() + g.passes * g.items * (shares_stride() + g.units)) * sizeof(T), 64);
-  }
-  int64_t rounded_bytes() const {
-    return round_up(g.passes * g.items * ceil_div(g.units, unit_terms) * sizeof(RoundedUnit), 64);
-  }
-  size_t scratch_bytes() const {
-    return float_bytes() + (blocks ? rounded_bytes() + threads * blocks->loops.scratch_bytes : 0);
-  }
-
-  RecurrentGeometry g;
-  T clip;
-  DType length_dtype;
-  int threads;
-  std::optional<BlockRecall> blocks = {};
-  Cells<T> cells = find_cells<T>();
-};
-
-/// Some items of one pass.
-template <class T>
-class RecurrentWalk {
- public:
-  RecurrentWalk(const RecurrentLayer<T>& layer, const Buffers& buffers, int part, int64_t pass,
-                Share items)
-      : layer_(layer), g_(layer.g), buffers_(buffers), part_(part), pass_(pass), items_(items) {}
-
-  template <class Op>
-  void run(const Op& op) {
-    start_state(In::hidden, 1);
-    if constexpr (std::is_same_v<Op, Lstm>) start_state(In::cell, 2);
-    for (int64_t step = 0; step < g_.steps; ++step) {
-      time_ = g_.time_at(pass_, step);
-      advance(op);
-      for (int64_t item = items_.begin; item < items_.end; ++item) {
-        T* y = buffers_.out<T>() + (time_ * g_.passes * g_.items + state_of(item)) * g_.units;
-        if (is_active(item))
-          std::copy_n(state(1, item), g_.units, y);
-        else
-          std::fill_n(y, g_.units, T{0});
-      }
-    }
-  }
-
- private:
-  void advance(const Lstm& op) const {
-    recall(state(1, items_.begin), 0, 4);
-    const T* peepholes = buffers_.in<T>(In::peepholes);
-    if (peepholes != nullptr) peepholes += pass_ * 3 * g_.units;
-    for_active([&](const CellStep<T>& step, int64_t item) {
-      layer_.cells.lstm(step, state(2, item), peepholes, op.couple_gates);
-    });
-  }
-
-  void advance(const Gru& op) const {
-    recall(state(1, items_.begin), 0, op.linear_before_reset ? 3 : 2);
-    if (!op.linear_before_reset) {
-      for (int64_t item = items_.begin; item < items_.end; ++item) {
-        layer_.cells.gru_reset(step_of(item), reset_state(item));
-      }
-      recall(reset_state(items_.begin), 2, 1);
-    }
-    for_active([&](const CellStep<T>& step, int64_t /*item*/) {
-      layer_.cells.gru(step, op.linear_before_reset);
-    });
-  }
-
-  /// Computes the shares that `count` gates from `first` on take from a state.
-  void recall(const T* states, int64_t first, int64_t count) const {
-    if constexpr (std::is_same_v<T, float>) {
-      if (layer_.blocks) return recall_in_blocks(*layer_.blocks);
-    }
-    const int64_t row = first * g_.units;
-    const T* bias = buffers_.in<T>(In::bias);
-    project<T>({items_.end - items_.begin, count * g_.units, g_.units}, states,
-               buffers_.in<T>(In::recurrent) + (pass_ * g_.width + row) * g_.units,
-               bias == nullptr ? nullptr : bias + (2 * pass_ + 1) * g_.width + row,
-               from_state(items_.begin) + row, g_.width);
-  }
-
-  /// A bundle may reach into the other pass's gates, for which each state has room.
-  void recall_in_blocks(const BlockRecall& blocks) const {
-    auto* const rounded = static_cast<std::byte*>(buffers_.scratch) + layer_.float_bytes();
-    const BlockProduct product{
-        blocks.panels,
-        {buffers_.in<uint8_t>(BlockLstm::recurrent), buffers_.in(BlockLstm::scales),
-         buffers_.inputs[BlockLstm::zero_points]},
-        g_.units,
-        state(1, 0),
-        reinterpret_cast<RoundedUnit*>(rounded) + state_of(0) * ceil_div(g_.units, unit_terms),
-        nullptr,
-        nullptr,
-        from_state(0) - pass_ * g_.width};
-    blocks.loops.round(product, items_);
-    void* const own = rounded + layer_.rounded_bytes() + part_ * blocks.loops.scratch_bytes;
-    const int64_t rows = blocks.panels.lanes * panels_in_bundle(blocks.panels.lanes);
-    const int64_t first = pass_ * g_.width / rows;
-    const int64_t end = ceil_div((pass_ + 1) * g_.width, rows);
-    for (int64_t bundle = first; bundle < end; ++bundle)
-      blocks.loops.multiply(product, {items_, bundle, bundle + 1 < end ? bundle + 1 : first, own});
-  }
-
-  template <class Visit>
-  void for_active(const Visit& visit) const {
-    for (int64_t item = items_.begin; item < items_.end; ++item) {
-      if (is_active(item)) visit(step_of(item), item);
-    }
-  }
-
-  bool is_active(int64_t item) const {
-    const void* lengths = buffers_.inputs[In::lengths];
-    return lengths == nullptr || time_ < read_index(lengths, layer_.length_dtype, item);
-  }
-
-  void start_state(size_t input, size_t output) const {
-    const int64_t count = (items_.end - items_.begin) * g_.units;
-    const T* initial = buffers_.in<T>(input);
-    T* to = state(output, items_.begin);
-    if (initial == nullptr)
-      std::fill_n(to, count, T{0});
-    else
-      std::copy_n(initial + state_of(items_.begin) * g_.units, count, to);
-  }
-
-  CellStep<T> step_of(int64_t item) const {
-    const T* from_x =
-        layer_.blocks
-            ? buffers_.in<T>(In::x) + ((time_ * g_.items + item) * g_.passes + pass_) * g_.width
-            : scratch() + ((pass_ * g_.steps + time_) * g_.items + item) * g_.width;
-    return {g_.units, layer_.clip, from_x, from_state(item), state(1, item)};
-  }
-
-  int64_t state_of(int64_t item) const { return pass_ * g_.items + item; }
-  T* state(size_t output, int64_t item) const {
-    return buffers_.out<T>(output) + state_of(item) * g_.units;
-  }
-  T* scratch() const { return static_cast<T*>(buffers_.scratch); }
-  T* from_state(int64_t item) const {
-    return scratch() + layer_.projected_floats() + state_of(item) * layer_.shares_stride() +
-           (layer_.blocks ? pass_ * g_.width : 0);
-  }
-  T* reset_state(int64_t item) const {
-    return scratch() + layer_.projected_floats() + g_.passes * g_.items * g_.width +
-           state_of(item) * g_.units;
-  }
-
-  const RecurrentLayer<T>& layer_;
-  const RecurrentGeometry& g_;
-  const Buffers& buffers_;
-  int part_;
-  int64_t pass_;
-  Share items_;
-  int64_t time_ = 0;
-};
+using Recall = FunctionRef<direct::Pixels<T>(int64_t time, Share items)>;
 
 template <class T>
-void project_inputs(const RecurrentLayer<T>& layer, const Buffers& buffers, int part) {
+void walk_forward(const Walks& layer, const Walk& walk, const Buffers& buffers, bool keeps_record,
+                  Recall<T> recall) {
   const RecurrentGeometry& g = layer.g;
-  const int64_t rows = g.steps * g.items;
-  const GemmBlock block = block_of({rows, g.width, g.inputs}, part, layer.threads);
-  for (int64_t pass = 0; pass < g.passes && block.size.multiply_adds() > 0; ++pass) {
-    const T* bias = buffers.in<T>(In::bias);
-    project(block.size, buffers.in<T>(In::x) + block.row * g.inputs,
-            buffers.in<T>(In::weight) + (pass * g.width + block.column) * g.inputs,
-            bias == nullptr ? nullptr : bias + 2 * pass * g.width + block.column,
-            static_cast<T*>(buffers.scratch) + (pass * rows + block.row) * g.width + block.column,
-            g.width);
+  const bool is_lstm = layer.rule.is_lstm;
+  const Cells<T> cells = find_cells<T>();
+  start_state(walk, g, sizeof(T), buffers.inputs[In::hidden], buffers.outputs[1]);
+  if (is_lstm) start_state(walk, g, sizeof(T), buffers.inputs[In::cell], buffers.outputs[2]);
+  CellStep<T> cell = layer.cell_step(is_lstm ? buffers.in<T>(In::peepholes) : nullptr, walk.pass);
+
+  for (int64_t step = 0; step < g.steps; ++step) {
+    const int64_t time = g.time_at(walk.pass, step);
+    const direct::Pixels<T> sums = recall(time, walk.active_span(time));
+    for (int64_t item = walk.items.begin; item < walk.items.end; ++item) {
+      const int64_t state = (walk.pass * g.items + item) * g.units;
+      T* const y = buffers.out<T>() + time * g.passes * g.items * g.units + state;
+      T* const record = (sums + item).data;
+      if (!walk.is_active(time, item)) {
+        std::fill_n(y, g.units, T{0});
+        if (keeps_record) std::fill_n(record, g.record_width(), T{0});
+        continue;
+      }
+      cell.record = record;
+      cell.hidden = buffers.out<T>(1) + state;
+      if (is_lstm) cell.cell = buffers.out<T>(2) + state;
+      if (keeps_record && is_lstm) std::copy_n(cell.cell, g.units, record + g.width);
+      if (keeps_record) std::copy_n(cell.hidden, g.units, record + g.width + g.units);
+      (is_lstm ? cells.lstm : cells.gru)(cell);
+      std::copy_n(cell.hidden, g.units, y);
+    }
   }
 }
 
-template <class T, class Op>
-void run_layer(const Op& op, const RecurrentLayer<T>& layer, const Buffers& buffers) {
+template <class T>
+direct::Pixels<T> recall(const RecurrentLayer& layer, const Buffers& buffers, int64_t pass,
+                         int64_t time, Share items) {
   const RecurrentGeometry& g = layer.g;
-  for (int64_t item = 0; item < g.items && buffers.inputs[In::lengths] != nullptr; ++item) {
-    g.checked_length(read_index(buffers.inputs[In::lengths], layer.length_dtype, item));
-  }
-  if (!layer.blocks)
-    for_each_part(layer.threads, [&](int part) { project_inputs(layer, buffers, part); });
-  for_each_part(layer.threads, [&](int part) {
-    const Share states = share_of(g.passes * g.items, part, layer.threads);
-    for (int64_t pass = 0; pass < g.passes; ++pass) {
-      const Share items{std::max<int64_t>(states.begin - pass * g.items, 0),
-                        std::min(states.end - pass * g.items, g.items)};
-      if (items.begin < items.end) RecurrentWalk<T>(layer, buffers, part, pass, items).run(op);
+  const direct::Pixels<T> all{layer.sums<T>(buffers, pass, time), layer.stride()};
+  T* const sums = (all + items.begin).data;
+  T* const hidden = buffers.out<T>(1) + (pass * g.items + items.begin) * g.units;
+  const T* const bias = buffers.in<T>(In::bias);
+  GateWeights::Product<T> product{buffers.in<T>(In::recurrent),
+                                  pass,
+                                  0,
+                                  length(items),
+                                  {hidden, g.units},
+                                  {sums, all.stride},
+                                  Into::add,
+                                  bias == nullptr ? nullptr : bias + (2 * pass + 1) * g.width,
+                                  time % 2 == 1};
+  layer.recurrent.multiply(product);
+  if (layer.rule.is_lstm) return all;
+
+  product.group = 1;
+  if (bias != nullptr) product.bias += layer.first_width();
+  T* const inner = sums + g.width;
+  if (layer.rule.linear_before_reset) {
+    product.y.data = inner;
+    product.into = Into::overwrite;
+  } else {
+    const auto reset = find_cells<T>().gru_reset;
+    CellStep<T> cell = layer.cell_step<T>(nullptr, pass);
+    for (int64_t i = 0; i < length(items); ++i) {
+      cell.record = sums + i * all.stride;
+      cell.hidden = hidden + i * g.units;
+      reset(cell, inner + i * all.stride);
     }
+    product.x = {inner, all.stride};
+    product.y.data += layer.first_width();
+  }
+  layer.recurrent.multiply(product);
+  return all;
+}
+
+template <class T>
+void run_layer(const RecurrentLayer& layer, const Buffers& buffers) {
+  const RecurrentGeometry& g = layer.g;
+  layer.check_lengths(buffers);
+  const T* const bias = buffers.in<T>(In::bias);
+  for_each_part(layer.threads, [&](int part) {
+    for (int64_t pass = 0; pass < g.passes; ++pass) {
+      const GateWeights::Product<T> product{buffers.in<T>(In::weight),
+                                            pass,
+                                            0,
+                                            g.steps * g.items,
+                                            {buffers.in<T>(In::x), g.inputs},
+                                            {layer.sums<T>(buffers, pass, 0), layer.stride()},
+                                            Into::overwrite,
+                                            bias == nullptr ? nullptr : bias + 2 * pass * g.width};
+      layer.input.multiply(product, part, layer.threads);
+    }
+  });
+  for_each_walk(layer, buffers, [&](const Walk& walk) {
+    walk_forward<T>(layer, walk, buffers, layer.keeps_record, [&](int64_t time, Share items) {
+      return recall<T>(layer, buffers, walk.pass, time, items);
+    });
   });
 }
 
-template <class Op, class T>
-Kernel prepare_recurrent(const Op& op, const Call& call) {
+Kernel layer_kernel(const CellRule& rule, double flops, const Call& call) {
+  const DType dtype = call.require_reals();
   const Descs& in = call.inputs;
-  const RecurrentGeometry g(in[In::x].shape, in[In::recurrent].shape, op.direction);
-  require_blas_sizes({g.steps * g.items, g.width, g.inputs});
-  const RecurrentLayer<T> layer{
-      g, static_cast<T>(op.clip.value_or(std::numeric_limits<double>::infinity())),
-      in[In::lengths].dtype, threads_for(call, op.flops(in, call.outputs) / 2)};
-  Kernel kernel = call.row_major_kernel("recurrent:gemm");
-  kernel.inputs[In::weight].is_weight = kernel.inputs[In::recurrent].is_weight = true;
-  kernel.scratch_bytes = layer.scratch_bytes();
-  kernel.run = [op, layer](const Buffers& buffers) { run_layer(op, layer, buffers); };
+  const RecurrentGeometry g(in[In::x].shape, in[In::recurrent].shape, rule.direction);
+  require_blas_sizes({g.steps * g.items});
+  const Walks walks{rule, g, in[In::lengths].dtype, threads_for(call, flops / 2)};
+  const auto layer = std::make_shared<const RecurrentLayer>(
+      RecurrentLayer{walks,
+                     call.outputs.size() > (rule.is_lstm ? 3 : 2),
+                     {in[In::weight], g.width, GateWeights::Way::to_gates},
+                     {in[In::recurrent], walks.first_width(), GateWeights::Way::to_gates}});
+  Kernel kernel = call.row_major_kernel(dtype == DType::f32 ? "recurrent:tiles" : "recurrent:gemm");
+  layer->input.describe(kernel.inputs[In::weight]);
+  layer->recurrent.describe(kernel.inputs[In::recurrent]);
+  if (!layer->keeps_record)
+    kernel.scratch_bytes = g.passes * g.steps * g.items * layer->stride() * size_of(dtype);
+  kernel.run = [layer, run = dtype == DType::f32 ? run_layer<float> : run_layer<double>](
+                   const Buffers& buffers) { run(*layer, buffers); };
   return kernel;
+}
+
+template <class Layer>
+Kernel prepare_recurrent(const Layer& op, const Call& call) {
+  return layer_kernel(op.rule(), op.flops(call.inputs, call.outputs), call);
+}
+
+/// A bundle may reach into the other pass's gates, for which each state has room.
+direct::Pixels<float> recall_in_blocks(const BlockLayer& layer, const Buffers& buffers,
+                                       const Walk& walk, int64_t time, Share items) {
+  const RecurrentGeometry& g = layer.g;
+  const int64_t first_state = walk.pass * g.items;
+  auto* const rounded = static_cast<std::byte*>(buffers.scratch) + layer.sums_bytes();
+  const BlockProduct product{
+      layer.panels,
+      {buffers.in<uint8_t>(BlockLstm::recurrent), buffers.in(BlockLstm::scales),
+       buffers.inputs[BlockLstm::zero_points]},
+      g.units,
+      buffers.out(1) + first_state * g.units,
+      reinterpret_cast<RoundedUnit*>(rounded) + first_state * ceil_div(g.units, unit_terms),
+      nullptr,
+      buffers.in(In::x) + time * g.items * layer.stride(),
+      static_cast<float*>(buffers.scratch) + first_state * layer.stride()};
+  const direct::Pixels<float> all{product.y + walk.pass * g.width, layer.stride()};
+  if (length(items) == 0) return all;
+  layer.loops.round(product, items);
+  void* const own = rounded + layer.rounded_bytes() + walk.part * layer.loops.scratch_bytes;
+  const int64_t rows = layer.panels.lanes * panels_in_bundle(layer.panels.lanes);
+  const int64_t first = walk.pass * g.width / rows;
+  const int64_t end = ceil_div((walk.pass + 1) * g.width, rows);
+  for (int64_t bundle = first; bundle < end; ++bundle)
+    layer.loops.multiply(product, {items, bundle, bundle + 1 < end ? bundle + 1 : first, own});
+  return all;
 }
 
 Kernel prepare_block_lstm(const BlockLstm& op, const Call& call) {
   const Descs& in = call.inputs;
   const BlockPanels panels(BlockLstm::weight(in), cpu().lanes());
-  const RecurrentLayer<float> layer{
-      op.geometry(in[In::x].shape), static_cast<float>(op.layer.clip.value_or(HUGE_VAL)),
-      in[In::lengths].dtype, threads_for(call, op.flops(in, call.outputs) / 4),
-      BlockRecall{panels, block_loops(panels, true)}};
+  const BlockLayer layer{{op.layer.rule(), op.geometry(in[In::x].shape), in[In::lengths].dtype,
+                          threads_for(call, op.flops(in, call.outputs) / 4)},
+                         panels,
+                         block_loops(panels, true)};
   Kernel kernel = call.row_major_kernel("recurrent:blocks_int8");
   panels.ask_for(kernel, BlockLstm::recurrent, BlockLstm::scales);
-  kernel.scratch_bytes = layer.scratch_bytes();
-  kernel.run = [op, layer](const Buffers& buffers) { run_layer(op.layer, layer, buffers); };
+  kernel.scratch_bytes =
+      layer.sums_bytes() + layer.rounded_bytes() + layer.threads * layer.loops.scratch_bytes;
+  kernel.run = [layer](const Buffers& buffers) {
+    layer.check_lengths(buffers);
+    for_each_walk(layer, buffers, [&](const Walk& walk) {
+      walk_forward<float>(layer, walk, buffers, false, [&](int64_t time, Share items) {
+        return recall_in_blocks(layer, buffers, walk, time, items);
+      });
+    });
+  };
   return kernel;
 }
 
@@ -265,8 +229,10 @@ Kernel prepare_block_lstm(const BlockLstm& op, const Call& call) {
 
 void implement_recurrent(Registry& registry) {
   registry.implement(Backend::native, prepare_block_lstm);
-  offer_for_reals<prepare_recurrent<Lstm, float>, prepare_recurrent<Lstm, double>>(registry);
-  offer_for_reals<prepare_recurrent<Gru, float>, prepare_recurrent<Gru, double>>(registry);
+  registry.implement(Backend::native, prepare_recurrent<Lstm>);
+  registry.implement(Backend::native, prepare_recurrent<Gru>);
+  registry.implement(Backend::native, prepare_recurrent<InTraining<Lstm>>);
+  registry.implement(Backend::native, prepare_recurrent<InTraining<Gru>>);
 }
 
 }  // namespace tenon::native
