@@ -278,6 +278,14 @@ TENON_C_API tenon_status tenon_optimizer_learning_rate(const tenon_optimizer* op
 /** The number of steps taken. */
 TENON_C_API tenon_status tenon_optimizer_steps(const tenon_optimizer* optimizer, int64_t* steps);
 
+/** The learning rate after `step` steps, on a schedule that warms up to `peak`.
+ *
+ * `options` may be NULL. They are "warmup_steps", "decay" ("constant", "linear" or "cosine"),
+ * "total_steps" and "floor".
+ */
+TENON_C_API tenon_status tenon_scheduled_learning_rate(double peak, const tenon_options* options,
+                                                       int64_t step, double* rate);
+
 /** Scales the gradients in place so that their 2-norm is at most `max_norm`. `norm`, which may be
  * NULL, receives the norm that they had. */
 TENON_C_API tenon_status tenon_clip_grad_norm(tenon_array* const* gradients, size_t count,

@@ -63,6 +63,7 @@
 #include "tenon/optimizers.hpp"
 #include "tenon/random.hpp"
 #include "tenon/registry.hpp"
+#include "tenon/schedules.hpp"
 #include "tenon/settings.hpp"
 #include "tenon/sized.hpp"
 #include "tenon/system.hpp"

@@ -1,6 +1,7 @@
 #include "src/bindings.hpp"
 #include "tenon/autograd.hpp"
 #include "tenon/checkpoint.hpp"
+#include "tenon/schedules.hpp"
 
 namespace tenon::python {
 namespace {
@@ -60,6 +61,16 @@ void bind_optimizers(nb::module_& module) {
   });
 }
 
+nb::object scheduled_rate(Arguments& in) {
+  LearningRateSchedule schedule;
+  in.read("peak", schedule.peak);
+  in.read("warmup_steps", schedule.warmup_steps);
+  schedule.decay = Decay(in.choice("decay", {"constant", "linear", "cosine"}));
+  in.read("total_steps", schedule.total_steps);
+  in.read("floor", schedule.floor);
+  return nb::float_(schedule(in.next<int64_t>("step")));
+}
+
 TrainingState next_state(Arguments& in) {
   TrainingState state{in.next<NamedArrays>("model")};
   for (const nb::handle each : in.take("optimizers")) {
@@ -76,6 +87,7 @@ TrainingState next_state(Arguments& in) {
 void bind_training(nb::module_& module) {
   define(module, "grad", differentiate);
   bind_optimizers(module);
+  define(module, "scheduled_rate", scheduled_rate);
   define(module, "clip_by_norm", [](Arguments& in) {
     const auto gradients = in.next<NamedArrays>("gradients");
     const auto max_norm = in.next<double>("max_norm");

@@ -74,6 +74,7 @@ from tenon._registry import (
     operators,
     register_operator,
 )
+from tenon._schedules import LearningRateSchedule
 from tenon._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -154,6 +155,7 @@ __all__ = [
     "GraphOptimizationLevel",
     "InferenceSession",
     "InvalidArgument",
+    "LearningRateSchedule",
     "LinearLayer",
     "Lora",
     "MemoryStats",

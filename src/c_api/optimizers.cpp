@@ -2,6 +2,7 @@
 #include "c_api/options.hpp"
 #include "c_api/random.hpp"
 #include "tenon/checkpoint.hpp"
+#include "tenon/schedules.hpp"
 
 using namespace tenon;
 using namespace tenon::c_api;
@@ -43,6 +44,13 @@ std::unique_ptr<Optimizer> optimizer_of(const std::string& kind, const NamedArra
   reader.read("weight_decay", options.weight_decay);
   reader.finish();
   return std::make_unique<AdamW>(parameters, learning_rate, options);
+}
+
+Decay decay_of(const std::string& name) {
+  if (name == "constant") return Decay::constant;
+  if (name == "linear") return Decay::linear;
+  if (name == "cosine") return Decay::cosine;
+  throw InvalidArgument("decay must be 'constant', 'linear' or 'cosine', but is '" + name + "'");
 }
 
 Optimizer& optimizer_in(const tenon_optimizer* optimizer) {
@@ -100,6 +108,23 @@ tenon_status tenon_optimizer_learning_rate(const tenon_optimizer* optimizer, dou
 
 tenon_status tenon_optimizer_steps(const tenon_optimizer* optimizer, int64_t* steps) {
   return guard(__func__, [&] { *not_null(steps, "steps") = optimizer_in(optimizer).steps(); });
+}
+
+tenon_status tenon_scheduled_learning_rate(double peak, const tenon_options* options, int64_t step,
+                                           double* rate) {
+  return guard(__func__, [&] {
+    not_null(rate, "rate");
+    LearningRateSchedule schedule{peak};
+    std::string decay = "constant";
+    OptionReader reader(options);
+    reader.read("warmup_steps", schedule.warmup_steps);
+    reader.read("decay", decay);
+    reader.read("total_steps", schedule.total_steps);
+    reader.read("floor", schedule.floor);
+    reader.finish();
+    schedule.decay = decay_of(decay);
+    *rate = schedule(step);
+  });
 }
 
 tenon_status tenon_clip_grad_norm(tenon_array* const* gradients, size_t count, double max_norm,
