@@ -188,7 +188,22 @@ def losses() -> Iterator[Call]:
     for x in (*ROWS, Array((2, 21, 64, 64))):
         labels = indices(x.shape[1], x.shape[0], *x.shape[2:])
         yield Call("cross_entropy", tenon.cross_entropy, F.cross_entropy, [x, labels], FLOATS[:3])
-    yield Call("mse_loss", tenon.mse_loss, F.mse_loss, ROWS[:1] * 2)
+        yield Call("nll_loss", tenon.nll_loss, F.nll_loss, [x, labels], FLOATS[:3])
+    for name in ("mse_loss", "l1_loss", "huber_loss"):
+        yield Call(name, getattr(tenon, name), getattr(F, name), ROWS[:1] * 2)
+    with_target = [ROWS[0], Array(ROWS[0].shape, (0, 1), constant=True)]
+    for name in ("binary_cross_entropy_with_logits", "cross_entropy", "kl_div"):
+        options = {"reduction": "batchmean"} if name == "kl_div" else {}
+        ours, theirs = (partial(getattr(library, name), **options) for library in (tenon, F))
+        yield Call(name, ours, theirs, with_target, FLOATS[:3])
+    lengths = [Array((16,), between, "i64") for between in ((150, 201), (20, 41))]
+    yield Call(
+        "ctc_loss",
+        lambda x, *rest: tenon.ctc_loss(tenon.log_softmax(x), *rest),
+        lambda x, *rest: F.ctc_loss(x.log_softmax(-1), *rest),
+        [Array((200, 16, 32)), Array((16, 40), (1, 32), "i64"), *lengths],
+        FLOATS[:2],
+    )
     yield Call(
         "dropout",
         lambda x: tenon.dropout(x, 0.1, tenon.Generator(1)),

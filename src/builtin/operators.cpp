@@ -12,6 +12,7 @@
 #include "ops/concat.hpp"
 #include "ops/conv.hpp"
 #include "ops/conv_backward.hpp"
+#include "ops/ctc_loss.hpp"
 #include "ops/cumsum.hpp"
 #include "ops/deconv.hpp"
 #include "ops/dft.hpp"
@@ -26,6 +27,7 @@
 #include "ops/loss.hpp"
 #include "ops/lrn.hpp"
 #include "ops/matmul.hpp"
+#include "ops/nll_loss.hpp"
 #include "ops/pad.hpp"
 #include "ops/pool.hpp"
 #include "ops/positions.hpp"
@@ -79,6 +81,7 @@ void register_builtins(Registry& registry) {
   registry.define<L2Normalize>();
   registry.define<Resize, ResizeBackward, Dropout, Random>();
   registry.define<CrossEntropy, CrossEntropyBackward, MseLoss, MseLossBackward, SquaredNorm>();
+  registry.define<NllLoss, NllLossBackward, CtcLoss, CtcLossBackward>();
   registry.define<SgdUpdate, AdamWUpdate>();
   registry.define<QuantizeAffine, DequantizeAffine, DynamicQuantize, QuantizedAdd>();
   registry.define<QuantizedConv, QuantizedLinear, QuantizedMatmul, QuantizedAvgPool>();

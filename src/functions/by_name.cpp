@@ -1,5 +1,7 @@
 #include "functions/by_name.hpp"
 
+#include <algorithm>
+
 #include "tenon/tenon.hpp"
 
 namespace tenon {
@@ -30,6 +32,9 @@ CloseOptions closeness(Named c) { return {c.real("rtol"), c.real("atol"), c.flag
 StftOptions framing_in(Named c) {
   return {c.optional_integer("hop_length"), c[1], c.flag("center")};
 }
+LossReduction reduction_in(Named c) {
+  return LossReduction(c.choice("reduction", "mean sum none"));
+}
 KaimingOptions kaiming_in(Named c) { return {c.real("slope"), c.flag("fan_out"), dtype_in(c)}; }
 
 constexpr ComposedFunction composed[] = {
@@ -39,10 +44,25 @@ constexpr ComposedFunction composed[] = {
      [](Named c) -> Arrays { return {argsort(c[0], sorting(c))}; }},
     {"bernoulli", "probabilities", "y", "seed",
      [](Named c) -> Arrays { return {bernoulli(c[0], Seeded(c))}; }},
+    {"binary_cross_entropy_with_logits", "logits target weight? pos_weight?", "loss",
+     "reduction=mean",
+     [](Named c) -> Arrays {
+       return {binary_cross_entropy_with_logits(c[0], c[1], {c[2], c[3], reduction_in(c)})};
+     }},
     {"bincount", "x weights?", "y", "minlength=0",
      [](Named c) -> Arrays { return {bincount(c[0], {c[1], c.integer("minlength")})}; }},
     {"count_nonzero", "x", "y", "axes=[] keep_dims=false",
      [](Named c) -> Arrays { return {count_nonzero(c[0], reducing(c))}; }},
+    {"cross_entropy", "logits labels class_weights?", "loss",
+     "reduction=mean ignore_index=-100 label_smoothing=0.",
+     [](Named c) -> Arrays {
+       return {
+           cross_entropy(c[0], c[1], c[2],
+                         {reduction_in(c), c.integer("ignore_index"), c.real("label_smoothing")})};
+     },
+     [](const Arrays& in) {
+       return in.size() > 1 && in[1].defined() && is_floating(in[1].dtype());
+     }},
     {"diag_embed", "x", "y", "offset=0",
      [](Named c) -> Arrays { return {diag_embed(c[0], c.integer("offset"))}; }},
     {"diagonal", "x", "y", "offset=0 axis1=0 axis2=1",
@@ -65,6 +85,10 @@ constexpr ComposedFunction composed[] = {
      [](Named c) -> Arrays { return {full_like(c[0], number_in(c.needed("value")), c.dtype())}; }},
     {"hann_window", "", "y", "length dtype=f32",
      [](Named c) -> Arrays { return {hann_window(c.integer("length"), dtype_in(c))}; }},
+    {"huber_loss", "x target", "loss", "reduction=mean delta=1.",
+     [](Named c) -> Arrays {
+       return {huber_loss(c[0], c[1], {reduction_in(c), c.real("delta")})};
+     }},
     {"inv", "a", "y", "", [](Named c) -> Arrays { return {inv(c[0])}; }},
     {"irfft", "x", "y", "n axis=-1",
      [](Named c) -> Arrays { return {irfft(c[0], {c.optional_integer("n"), c.integer("axis")})}; }},
@@ -82,6 +106,13 @@ constexpr ComposedFunction composed[] = {
      [](Named c) -> Arrays {
        return {kaiming_uniform(c.integers("shape"), Seeded(c), kaiming_in(c))};
      }},
+    {"kl_div", "log_probs target", "loss", "reduction=mean log_target=false",
+     [](Named c) -> Arrays {
+       const auto reduction = KlReduction(c.choice("reduction", "mean sum none batchmean"));
+       return {kl_div(c[0], c[1], {reduction, c.flag("log_target")})};
+     }},
+    {"l1_loss", "x target", "loss", "reduction=mean",
+     [](Named c) -> Arrays { return {l1_loss(c[0], c[1], {reduction_in(c)})}; }},
     {"linspace", "", "y", "start stop count endpoint=true dtype=f32",
      [](Named c) -> Arrays {
        return {linspace(c.real("start"), c.real("stop"), c.integer("count"),
@@ -174,6 +205,10 @@ constexpr ComposedFunction composed[] = {
     {"zeros_like", "x", "y", "dtype",
      [](Named c) -> Arrays { return {zeros_like(c[0], c.dtype())}; }},
 };
+
+static_assert(std::ranges::is_sorted(composed, {}, [](const ComposedFunction& function) {
+  return std::string_view(function.name);
+}));
 
 }  // namespace
 

@@ -163,6 +163,14 @@ constexpr Formula binary_table[] = {
             .real = [](At v) { return v.a > 0 ? v.a : v.a * v.b; },
             .derivative = prelu_slope}),
 
+    // For losses, where what has no weight must add nothing, even if it is infinite.
+    {.names = {"weigh", "weight value", "y", {}, "weight value"},
+     .real = [](At v) { return v.a == 0 && std::isinf(v.b) ? 0 : v.a * v.b; },
+     .derivative = [](By g) {
+       return g.dy * (g.input == 1 ? g.a : where(logical_and(equal(g.a, 0), is_inf(g.b)), 0, g.b));
+     },
+     .traits = {.is_internal = true}},
+
     comparison("equal", std::equal_to()),
     comparison("not_equal", std::not_equal_to()),
     comparison("less", std::less()),

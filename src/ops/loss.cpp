@@ -10,15 +10,6 @@
 namespace tenon {
 namespace {
 
-Desc reduced(const Shape& items, DType dtype, LossReduction reduction) {
-  return {reduction == LossReduction::none ? items : Shape{}, dtype};
-}
-
-void require_gradient_of(const Desc& loss, const Desc& dy) {
-  require_dtype(dy, "dy", loss.dtype);
-  require_shape(dy, "dy", loss.shape);
-}
-
 /// Logits, labels and class weights, as the definition reads them.
 class Classification {
  public:
@@ -83,6 +74,29 @@ double largest_weight(const Values& weights) { return weights ? largest_magnitud
 
 }  // namespace
 
+Desc reduced(const Shape& items, DType dtype, LossReduction reduction) {
+  return {reduction == LossReduction::none ? items : Shape{}, dtype};
+}
+
+void require_gradient_of(const Desc& loss, const Desc& dy) {
+  require_dtype(dy, "dy", loss.dtype);
+  require_shape(dy, "dy", loss.shape);
+}
+
+Shape labelled_items(DescSpan in, std::string_view role) {
+  const Desc& scores = in[0];
+  require_floating(scores, role);
+  require(scores.rank() > 0, role, " need an axis of classes, but have shape ", scores.shape);
+  const size_t axis = class_axis(scores.shape);
+  Shape items = scores.shape.slice(0, axis).joined(scores.shape.slice(axis + 1));
+  require_index_dtype(in[1], "labels");
+  require(in[1].shape == items, role, " ", scores.shape, " need labels of shape ", items,
+          ", but they have ", in[1].shape);
+  require_same_dtype(in[2], "class_weights", scores, role);
+  require_shape(in[2], "class_weights", {scores.shape[axis]});
+  return items;
+}
+
 void require_labels(std::span<const int64_t> labels, int64_t classes, int64_t ignore_index) {
   for (size_t i = 0; i < labels.size(); ++i) {
     const int64_t label = labels[i];
@@ -92,19 +106,9 @@ void require_labels(std::span<const int64_t> labels, int64_t classes, int64_t ig
 }
 
 Descs CrossEntropy::infer(DescSpan in) const {
-  const Desc& logits = in[0];
-  require_floating(logits, "logits");
-  require(logits.rank() > 0, "logits need an axis of classes, but have shape ", logits.shape);
   require(options.label_smoothing >= 0 && options.label_smoothing <= 1,
           "label_smoothing must be in [0, 1], but is ", options.label_smoothing);
-  const size_t axis = class_axis(logits.shape);
-  const Shape items = logits.shape.slice(0, axis).joined(logits.shape.slice(axis + 1));
-  require_index_dtype(in[1], "labels");
-  require(in[1].shape == items, "logits ", logits.shape, " need labels of shape ", items,
-          ", but they have ", in[1].shape);
-  require_same_dtype(in[2], "class_weights", logits, "logits");
-  require_shape(in[2], "class_weights", {logits.shape[axis]});
-  return {reduced(items, logits.dtype, options.reduction)};
+  return {reduced(labelled_items(in, "logits"), in[0].dtype, options.reduction)};
 }
 
 void CrossEntropy::reference(Inputs in, Outputs out) const {
@@ -199,16 +203,6 @@ Descs SquaredNorm::infer(DescSpan in) const {
 
 void SquaredNorm::reference(Inputs in, Outputs out) const {
   for (int64_t i = 0; i < in[0].size; ++i) out[0][0] += in[0][i] * in[0][i];
-}
-
-NDArray cross_entropy(const NDArray& logits, const NDArray& labels,
-                      const CrossEntropyOptions& options, const Output& out) {
-  return cross_entropy(logits, labels, NDArray(), options, out);
-}
-
-NDArray cross_entropy(const NDArray& logits, const NDArray& labels, const NDArray& class_weights,
-                      const CrossEntropyOptions& options, const Output& out) {
-  return apply(CrossEntropy{options}, {logits, labels, class_weights}, out);
 }
 
 NDArray cross_entropy_backward(const NDArray& dy, const NDArray& logits, const NDArray& labels,

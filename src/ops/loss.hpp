@@ -10,6 +10,14 @@ constexpr NameList names_of(LossReduction /*unused*/) { return "mean sum none"; 
 /// The axis of the classes in logits of this shape.
 inline size_t class_axis(const Shape& logits) { return logits.size() == 1 ? 0 : 1; }
 
+/// A loss of these items.
+Desc reduced(const Shape& items, DType dtype, LossReduction reduction);
+
+void require_gradient_of(const Desc& loss, const Desc& dy);
+
+/// Checks scores [N, C, ...] or [C], labels and class weights, and gives the shape of the labels.
+Shape labelled_items(DescSpan in, std::string_view role);
+
 /// Throws unless each label is a class or is ignored.
 void require_labels(std::span<const int64_t> labels, int64_t classes, int64_t ignore_index);
 

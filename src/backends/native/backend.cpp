@@ -39,6 +39,8 @@ void implement_dropout(Registry& registry);
 void implement_random(Registry& registry);
 void implement_cross_entropy(Registry& registry);
 void implement_squares(Registry& registry);
+void implement_nll_loss(Registry& registry);
+void implement_ctc_loss(Registry& registry);
 void implement_updates(Registry& registry);
 void implement_elementwise(Registry& registry);
 void implement_reductions(Registry& registry);
@@ -94,6 +96,8 @@ void add_backend(Registry& registry) {
   implement_random(registry);
   implement_cross_entropy(registry);
   implement_squares(registry);
+  implement_nll_loss(registry);
+  implement_ctc_loss(registry);
   implement_updates(registry);
   implement_elementwise(registry);
   implement_reductions(registry);

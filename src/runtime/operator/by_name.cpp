@@ -10,13 +10,16 @@
 namespace tenon {
 namespace {
 
-/// Null if an operator has the name, or nothing has.
-const ComposedFunction* find_function(std::string_view name) {
+/// Null if the call is an operator's, or nothing has the name.
+const ComposedFunction* find_function(std::string_view name, const Arrays& inputs = {}) {
   const Registry& registry = Registry::instance();
-  if (registry.look_up(name) != nullptr) return nullptr;
   const std::span<const ComposedFunction> all = registry.functions();
-  const auto found = std::ranges::find(all, name, &ComposedFunction::name);
-  return found == all.end() ? nullptr : &*found;
+  const auto found = std::ranges::lower_bound(all, name, {}, [](const ComposedFunction& function) {
+    return std::string_view(function.name);
+  });
+  if (found == all.end() || found->name != name) return nullptr;
+  const bool takes = found->takes ? found->takes(inputs) : registry.look_up(name) == nullptr;
+  return takes ? &*found : nullptr;
 }
 
 OperatorInfo info_of(const Registry::Entry& entry) {
@@ -74,8 +77,9 @@ std::vector<OperatorInfo> operators() {
 
 std::vector<OperatorInfo> composed_functions() {
   std::vector<OperatorInfo> all;
-  for (const ComposedFunction& function : Registry::instance().functions())
-    all.push_back(function.info());
+  for (const ComposedFunction& function : Registry::instance().functions()) {
+    if (function.takes == nullptr) all.push_back(function.info());
+  }
   return all;
 }
 
@@ -86,7 +90,7 @@ OperatorInfo operator_info(std::string_view name) {
 
 Arrays call(std::string_view name, const Arrays& inputs, const Attributes& attributes,
             const std::vector<Output>& outputs) {
-  if (const ComposedFunction* function = find_function(name))
+  if (const ComposedFunction* function = find_function(name, inputs))
     return function->call(inputs, attributes, outputs);
   return dispatch(*configured(Registry::instance().find(name), inputs, attributes, {}), inputs,
                   outputs);

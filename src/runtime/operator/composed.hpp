@@ -43,6 +43,8 @@ struct ComposedFunction {
   /// As in "axis=-1 descending=false axes=[] count", where the last has no default.
   NameList defaults;
   Arrays (*run)(const NamedCall& call);
+  /// If set, it extends the operator of its name: it takes only these calls, and is not listed.
+  bool (*takes)(const Arrays& inputs) = nullptr;
 };
 
 }  // namespace tenon

@@ -317,6 +317,9 @@ constexpr Row rows[] = {
       return pick(hn::Or(v.a > v.b, is_nan_lane(v.a)), v.a, v.b);
     }),
     row<2>("prelu", 1, [](auto v) HWY_ATTR { return pick(positive(v.a), v.a, v.a * v.b); }),
+    row<2>("weigh", 1, [](auto v) HWY_ATTR {
+      return hn::IfThenZeroElse(hn::And(v.a == v(0), hn::IsInf(v.b)), v.a * v.b);
+    }),
     row<2, reals | wrapping>("equal", 1, [](auto v) HWY_ATTR { return v.a == v.b; }),
     row<2, reals | wrapping>("not_equal", 1, [](auto v) HWY_ATTR { return hn::Not(v.a == v.b); }),
     row<2, numbers>("less", 1, [](auto v) HWY_ATTR { return v.a < v.b; }),
