@@ -50,6 +50,8 @@ class TENON_API Lora {
   /// The names of the layers that it adapts.
   std::vector<std::string> layers() const;
   bool adapts(std::string_view layer) const;
+  /// What multiplies an adapted layer's term.
+  double scale(std::string_view layer) const;
   double dropout() const;
 
   /// Throws InvalidArgument unless each layer that it adapts is among these, with the same sizes.

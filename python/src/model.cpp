@@ -1,6 +1,7 @@
 #include "src/bindings.hpp"
 #include "tenon/onnx.hpp"
 #include "tenon/quantize.hpp"
+#include "tenon/trainable.hpp"
 
 namespace tenon::python {
 namespace {
@@ -51,7 +52,7 @@ auto with_source(Arguments& in, const Function& function) {
   });
 }
 
-nb::object load(Arguments& in) {
+ModelOptions next_model_options(Arguments& in) {
   const auto settings = in.next<Settings>("settings");
   ModelOptions options{.backend = settings.backend,
                        .threads = settings.threads,
@@ -66,7 +67,80 @@ nb::object load(Arguments& in) {
   in.read("data_folder", options.data_folder);
   in.read("keep_f32", options.keep_f32);
   in.read("grow_in_place", options.grow_in_place);
+  return options;
+}
+
+nb::object load(Arguments& in) {
+  const ModelOptions options = next_model_options(in);
   return nb::cast(with_source(in, [&](const auto& source) { return load_onnx(source, options); }));
+}
+
+nb::object load_for_training(Arguments& in) {
+  TrainableOptions options{next_model_options(in)};
+  options.model.seed = in.next<uint64_t>("seed");
+  in.read("frozen", options.frozen);
+  in.read("recompute", options.recompute);
+  return nb::cast(
+      with_source(in, [&](const auto& source) { return load_trainable(source, options); }));
+}
+
+void bind_trainable_models(nb::module_& module) {
+  const auto giving = [](NamedArrays (TrainableModel::*member)() const) {
+    return [member](const TrainableModel& model) {
+      return compute([&] { return (model.*member)(); });
+    };
+  };
+  nb::class_<TrainableModel>(module, "TrainableModel")
+      .def("info", [](const TrainableModel& model) { return describe_model(model.info()); })
+      .def("parameters", giving(&TrainableModel::parameters))
+      .def("weights", giving(&TrainableModel::weights))
+      .def("statistics", giving(&TrainableModel::statistics))
+      .def("generator", &TrainableModel::generator, nb::rv_policy::reference_internal)
+      .def("adapter",
+           [](const TrainableModel& model) {
+             const std::optional<Lora> adapter = model.adapter();
+             return adapter ? nb::cast(*adapter) : nb::none();
+           })
+      .def("linear_layers",
+           [](const TrainableModel& model) {
+             return list_of(model.linear_layers(), [](const LinearLayer& layer) {
+               return nb::make_tuple(to_python(layer.name), layer.in_features, layer.out_features,
+                                     layer.transposed, layer.is_head);
+             });
+           })
+      .def("set_adapter", &TrainableModel::set_adapter)
+      .def("merge_adapter",
+           [](TrainableModel& model) { unlocked([&] { model.merge_adapter(); }); });
+  define(module, "load_trainable", load_for_training);
+  define(module, "set_frozen", [](Arguments& in) {
+    auto& model = in.object<TrainableModel>("model");
+    const auto patterns = in.next<std::vector<std::string>>("patterns");
+    const bool is_frozen = in.next<bool>("is_frozen");
+    return compute([&] { is_frozen ? model.freeze(patterns) : model.unfreeze(patterns); });
+  });
+  define(module, "replace_weight", [](Arguments& in) {
+    auto& model = in.object<TrainableModel>("model");
+    const auto name = in.next<std::string>("name");
+    const auto array = in.next<NDArray>("array");
+    return compute([&] { model.replace(name, array); });
+  });
+  define(module, "forward", [](Arguments& in) {
+    const auto& model = in.object<TrainableModel>("model");
+    const auto inputs = in.next<NamedArrays>("inputs");
+    const ForwardOptions options{in.next<bool>("training")};
+    return compute([&] { return model.forward(inputs, options); });
+  });
+  define(module, "trainable_with_outputs", [](Arguments& in) {
+    const auto& model = in.object<TrainableModel>("model");
+    const auto names = in.next<std::vector<std::string>>("names");
+    return nb::cast(unlocked([&] { return model.with_outputs(names); }));
+  });
+  define(module, "save_trainable", [](Arguments& in) {
+    const auto& model = in.object<TrainableModel>("model");
+    const auto path = in.next<std::string>("path");
+    const SaveOptions options{in.next<bool>("external_data")};
+    return compute([&] { model.save(path, options); });
+  });
 }
 
 nb::object quantize_file(Arguments& in) {
@@ -97,6 +171,7 @@ void bind_models(nb::module_& module) {
   nb::class_<Model>(module, "Model").def("info", [](const Model& model) {
     return describe_model(model.info());
   });
+  bind_trainable_models(module);
   define(module, "load", load);
   define(module, "quantize", quantize_file);
   define(module, "inspect", [](Arguments& in) {

@@ -13,6 +13,12 @@ nb::object differentiate(Arguments& in) {
   in.read("output_gradient", options.output_gradient);
   in.read("keep_graph", options.keep_graph);
   options.accumulate_into = in.next_destinations("accumulate_into");
+  if (const nb::handle listener = in.take("on_gradient"); !listener.is_none()) {
+    options.on_gradient = [listener](size_t input, const NDArray& gradient) {
+      const Locked locked;
+      call_python(listener, nb::make_tuple(input, to_python(gradient)));
+    };
+  }
   return compute([&] { return grad(output, inputs, options); });
 }
 

@@ -100,6 +100,7 @@ from tenon._settings import (
     set_strict,
 )
 from tenon._system import SystemInfo, system_info
+from tenon._trainable import TrainableModel, load_trainable
 from tenon._training import (
     AdamW,
     Optimizer,
@@ -193,6 +194,8 @@ __all__ = [
     "clear_cache",
     "clear_tuning",
     "clip_by_norm",
+    "TrainableModel",
+    "load_trainable",
     "clip_grad_norm",
     "clip_grad_value",
     "compile",

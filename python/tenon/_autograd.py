@@ -1,7 +1,7 @@
 """Gradients."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from tenon import _native
@@ -18,6 +18,7 @@ def grad(
     output_gradient: ArrayLike | None = None,
     keep_graph: bool = False,
     accumulate_into: NDArray | None = None,
+    on_gradient: Callable[[int, NDArray], object] | None = None,
 ) -> NDArray: ...
 
 
@@ -29,6 +30,7 @@ def grad(
     output_gradient: ArrayLike | None = None,
     keep_graph: bool = False,
     accumulate_into: Sequence[NDArray] | None = None,
+    on_gradient: Callable[[int, NDArray], object] | None = None,
 ) -> list[NDArray]: ...
 
 
@@ -40,6 +42,7 @@ def grad(
     output_gradient: ArrayLike | None = None,
     keep_graph: bool = False,
     accumulate_into: Mapping[str, NDArray] | None = None,
+    on_gradient: Callable[[str, NDArray], object] | None = None,
 ) -> dict[str, NDArray]: ...
 
 
@@ -50,17 +53,27 @@ def grad(
     output_gradient: ArrayLike | None = None,
     keep_graph: bool = False,
     accumulate_into: Any = None,
+    on_gradient: Callable[[Any, NDArray], object] | None = None,
 ) -> Any:
     """The gradient of `output` with respect to one array, or to each of a list or a dict.
 
     output_gradient: What arrives at the output. A single element needs none.
     keep_graph: Keeps the saved arrays, so that the same calls can be walked again.
     accumulate_into: An array per input, to which its gradient is added.
+    on_gradient: Is given each input's position or key and its gradient, as soon as that is done.
     """
+
+    def tell(position: int, gradient: NDArray) -> None:
+        if on_gradient is not None:
+            on_gradient(position if keys is None else keys[position], gradient)
+
+    keys = list(inputs) if on_gradient and isinstance(inputs, Mapping) else None
 
     def walk(arrays: Any, totals: Any) -> list[NDArray]:
         totals = () if accumulate_into is None else totals
-        return _native.grad(output, arrays, output_gradient, keep_graph, totals)
+        return _native.grad(
+            output, arrays, output_gradient, keep_graph, totals, on_gradient and tell
+        )
 
     if hasattr(inputs, "__dlpack__"):
         return walk([inputs], [accumulate_into])[0]

@@ -5,16 +5,13 @@
 #include <utility>
 
 #include "tenon/creation.hpp"
-#include "tenon/random.hpp"
 
 namespace tenon::onnx {
 namespace {
 
 thread_local RunDraws* current_draws = nullptr;
 
-NDArray take_draw(const Call& call) {
-  return full({}, static_cast<int64_t>(current_draws->next(call.node)), DType::i64);
-}
+NDArray take_draw(const Call& call) { return current_draws->next(call.node); }
 
 constexpr Operator drawing = {"draw", take_draw, {.is_dynamic = true}};
 
@@ -23,6 +20,7 @@ constexpr Operator drawing = {"draw", take_draw, {.is_dynamic = true}};
 bool needs_draw(const Program& program, const Step& step) {
   const std::optional<size_t> condition = step.traits.draws_if;
   if (!condition) return step.traits.draws;
+  if (step.attributes.training) return *step.attributes.training;
   if (!step.attributes.named_inputs.contains(*condition) || step.inputs[*condition] == no_slot)
     return false;
   const NDArray& known = program.values[step.inputs[*condition]].array;
@@ -41,7 +39,12 @@ RunDraws::RunDraws(const Series& series, uint64_t run)
 
 RunDraws::~RunDraws() { current_draws = outer_; }
 
-uint64_t RunDraws::next(const NodeAttributes& step) {
+NDArray RunDraws::next(const NodeAttributes& step) {
+  if (series_.generator) return draw_key(*series_.generator);
+  return full({}, static_cast<int64_t>(next_key(step)), DType::i64);
+}
+
+uint64_t RunDraws::next_key(const NodeAttributes& step) {
   const AttributeValue* const own = step.find("seed");
   // Asking anew each time keeps workers apart that were forked after the model was loaded.
   if (!series_.seed && own == nullptr) {

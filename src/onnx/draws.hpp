@@ -4,6 +4,7 @@
 #include <map>
 
 #include "onnx/program.hpp"
+#include "tenon/random.hpp"
 
 // A random node computes its numbers from one i64, its draw. A step of its own makes that at the
 // start of the node's graph, so that the node is compiled with those around it.
@@ -23,6 +24,8 @@ struct Series {
   std::optional<uint64_t>
       seed;  ///< The user's. Without it, a node that names a seed keeps to that.
   std::atomic<uint64_t> runs = 0;
+  /// A model that is trained draws from this instead.
+  std::shared_ptr<Generator> generator;
 };
 
 /// Gives out the draws of one run of a model on this thread, for as long as it lives.
@@ -33,10 +36,12 @@ class RunDraws {
   RunDraws& operator=(const RunDraws&) = delete;
   ~RunDraws();
 
-  /// It does not depend on which other steps have run.
-  uint64_t next(const NodeAttributes& step);
+  NDArray next(const NodeAttributes& step);
 
  private:
+  /// It does not depend on which other steps have run.
+  uint64_t next_key(const NodeAttributes& step);
+
   const Series& series_;
   uint64_t run_;
   std::map<int64_t, uint64_t> taken_;  ///< By the step's number.

@@ -49,6 +49,13 @@ Items as_items(const NDArray& result) { return {result}; }
 Items as_items(const Arrays& results) { return items_of(results); }
 Items as_items(Items results) { return results; }
 
+NDArray with_adapter(const Lora& adapter, const Step& step, const Call& call, const NDArray& y) {
+  const NDArray x = step.traits.draws ? tenon::call("dropout", {call[0], call.draw()},
+                                                    {{"probability", adapter.dropout()}})[0]
+                                      : call[0];
+  return adapter.apply(step.adapted_layer, x, y);
+}
+
 void run_step(const Program& program, const Step& step, Frame& frame) {
   throw_if_cancelled();
   try {
@@ -56,8 +63,11 @@ void run_step(const Program& program, const Step& step, Frame& frame) {
     std::optional<Scope> in_f32;
     if (step.keeps_f32) in_f32.emplace(Settings{.precision = Precision::f32});
     const Call call(program, step, frame.get(step.inputs));
-    frame.put(step.outputs, std::visit([&](const auto import) { return as_items(import(call)); },
-                                       step.op->import));
+    Items results =
+        std::visit([&](const auto import) { return as_items(import(call)); }, step.op->import);
+    if (!step.adapted_layer.empty())
+      results[0] = with_adapter(*program.adapter, step, call, results[0].array);
+    frame.put(step.outputs, results);
   } catch (const Error&) {
     rethrow_with(text({"node '", step.name, "' (", step.type, "): "}));
   }

@@ -1,5 +1,5 @@
-#include "onnx/lower.hpp"
-#include "onnx/model_state.hpp"
+#include "onnx/load.hpp"
+
 #include "onnx/node_names.hpp"
 #include "onnx/weights.hpp"
 
@@ -44,11 +44,38 @@ ModelFile parse_or_identify(std::string_view bytes) {
   }
 }
 
-// Calls `action` on the parsed model, and says in any error which model that was.
-template <class Action>
-auto with_model(std::string_view bytes, const std::string& label, const Action& action) {
+void mark_f32_steps(Program& program, const std::vector<std::string>& keep_f32) {
+  if (keep_f32.empty()) return;
+  std::vector<std::string> names;
+  for (const Step& step : program.steps) names.push_back(step.name);
+  const std::set<std::string> kept = nodes_kept_in_f32(names, keep_f32);
+  for (Step& step : program.steps) step.keeps_f32 = kept.contains(step.name);
+}
+
+Model load(std::string_view bytes, const std::string& label, Weights weights,
+           const ModelOptions& options) {
+  const Settings settings = settings_of(options);
+  std::shared_ptr<const Planned> whole;
+  with_model(bytes, label,
+             [&](const ModelFile& file) { whole = plan_model(file, weights, options); });
+  return detail::ModelState::model_of(whole, whole, settings,
+                                      std::make_shared<Series>(options.seed));
+}
+
+ModelInfo inspect(std::string_view bytes, const std::string& label) {
+  ModelInfo info;
+  with_model(bytes, label, [&](const ModelFile& file) {
+    info = describe(file, lower_model(file, nullptr).unsupported);
+  });
+  return info;
+}
+
+}  // namespace
+
+void with_model(std::string_view bytes, const std::string& label,
+                const std::function<void(ModelFile file)>& action) {
   try {
-    return action(parse_or_identify(bytes));
+    action(parse_or_identify(bytes));
   } catch (const Error&) {
     rethrow_with("cannot load " + label + ": ");
   } catch (const std::bad_alloc&) {
@@ -71,48 +98,30 @@ Settings settings_of(const ModelOptions& options) {
   return settings;
 }
 
-void mark_f32_steps(Program& program, const std::vector<std::string>& keep_f32) {
-  if (keep_f32.empty()) return;
-  std::vector<std::string> names;
-  for (const Step& step : program.steps) names.push_back(step.name);
-  const std::set<std::string> kept = nodes_kept_in_f32(names, keep_f32);
-  for (Step& step : program.steps) step.keeps_f32 = kept.contains(step.name);
-}
-
-Model load(std::string_view bytes, const std::string& label, Weights weights,
-           const ModelOptions& options) {
-  const Settings settings = settings_of(options);
-  return with_model(bytes, label, [&](const ModelFile& file) {
-    auto [program, unsupported] = lower_model(file, &weights);
-    if (!unsupported.empty()) fail<Unsupported>({"Tenon does not support ", listed(unsupported)});
-    if (options.compile) {
-      program->options = CompileOptions{.settings = settings,
-                                        .exact_nan = options.exact_nan,
-                                        .fuse = options.fuse,
-                                        .max_programs = options.max_programs,
-                                        .grow_in_place = options.grow_in_place,
-                                        .pass_gradients = false};
-    }
-    mark_f32_steps(*program, options.keep_f32);
-    const auto whole = std::make_shared<const Planned>(describe(file, {}), std::move(program));
-    return detail::ModelState::model_of(whole, whole, settings,
-                                        std::make_shared<Series>(options.seed));
-  });
-}
-
-ModelInfo inspect(std::string_view bytes, const std::string& label) {
-  return with_model(bytes, label, [](const ModelFile& file) {
-    return describe(file, lower_model(file, nullptr).unsupported);
-  });
+std::shared_ptr<const Planned> plan_model(const ModelFile& file, Weights& weights,
+                                          const ModelOptions& options, const Adaptation* adaptation,
+                                          bool recompute) {
+  auto [program, unsupported] = lower_model(file, &weights, adaptation);
+  if (!unsupported.empty()) fail<Unsupported>({"Tenon does not support ", listed(unsupported)});
+  program->is_trained = adaptation != nullptr;
+  if (adaptation != nullptr) program->adapter = adaptation->adapter;
+  if (options.compile) {
+    program->options = CompileOptions{.settings = settings_of(options),
+                                      .exact_nan = options.exact_nan,
+                                      .fuse = options.fuse,
+                                      .max_programs = options.max_programs,
+                                      .grow_in_place = options.grow_in_place,
+                                      .pass_gradients = program->is_trained,
+                                      .recompute = recompute};
+  }
+  mark_f32_steps(*program, options.keep_f32);
+  return std::make_shared<const Planned>(describe(file, {}), std::move(program));
 }
 
 std::string_view view_of(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-constexpr const char* in_memory = "the model in memory";
-
-}  // namespace
 }  // namespace onnx
 
 Model load_onnx(const std::string& path, const ModelOptions& options) {

@@ -111,8 +111,9 @@ constexpr Operator unpacking = {"", [](const Call& call) {
 
 class Lowerer {
  public:
-  Lowerer(const std::vector<Function>& functions, Weights* weights)
-      : weights_(weights), functions_(functions) {}
+  Lowerer(const std::vector<Function>& functions, Weights* weights,
+          const Adaptation* adaptation = nullptr)
+      : weights_(weights), adaptation_(adaptation), functions_(functions) {}
 
   Lowered model(const ModelFile& file) {
     const Bindings none;
@@ -153,6 +154,21 @@ class Lowerer {
 
   void spend(size_t parts) { check_part_count(parts_ += parts); }
 
+  NDArray load(const Tensor& tensor) const {
+    if (adaptation_ == nullptr) return weights_->load(tensor);
+    NDArray& array = adaptation_->arrays[&tensor];
+    if (!array.defined()) array = weights_->load(tensor);
+    return array;
+  }
+
+  void adapt(const Node& node, Step& step) const {
+    step.attributes.training = adaptation_->is_training;
+    const auto layer = adaptation_->layers.find(&node);
+    if (layer == adaptation_->layers.end()) return;
+    step.adapted_layer = layer->second;
+    step.traits.draws = adaptation_->is_training && adaptation_->adapter->dropout() > 0;
+  }
+
   Slot add_tensor(const Tensor& tensor) {
     const auto [entry, is_new] = tensors_.try_emplace(&tensor);
     if (!is_new) return entry->second;
@@ -162,7 +178,7 @@ class Lowerer {
       lacks.push_back("type " + element_type_name(tensor.type));
     if (tensor.dims.size() > max_rank) lacks.push_back(text({"rank above ", max_rank}));
     const bool is_wanted = weights_ != nullptr && unsupported_.empty() && lacks.empty();
-    entry->second = add_value({Source::weights, is_wanted ? weights_->load(tensor) : NDArray()});
+    entry->second = add_value({Source::weights, is_wanted ? load(tensor) : NDArray()});
     if (is_narrow) entry->second = add_unpacking(tensor, entry->second);
     if (!lacks.empty()) lacks_[entry->second] = std::move(lacks);
     return entry->second;
@@ -318,6 +334,7 @@ class Lowerer {
     if (!refusal.empty()) unsupported_.insert(step.type + " " + refusal);
     if (step.traits.is_dynamic_if != nullptr)
       step.traits.is_dynamic = step.traits.is_dynamic_if(step.attributes);
+    if (adaptation_ != nullptr) adapt(node, step);
     step.traits.draws = needs_draw(*program_, step);
     if (step.traits.draws) step.inputs.push_back(add_draw(step, place.block));
     return add_step(std::move(step), named_outputs(node), place.block);
@@ -396,6 +413,7 @@ class Lowerer {
   }
 
   Weights* weights_;
+  const Adaptation* adaptation_;
   LocalFunctions functions_;
   std::unique_ptr<Program> program_ = std::make_unique<Program>();
   std::set<std::string> unsupported_;
@@ -407,8 +425,8 @@ class Lowerer {
 
 }  // namespace
 
-Lowered lower_model(const ModelFile& model, Weights* weights) {
-  return Lowerer(model.functions, weights).model(model);
+Lowered lower_model(const ModelFile& model, Weights* weights, const Adaptation* adaptation) {
+  return Lowerer(model.functions, weights, adaptation).model(model);
 }
 
 Lowered lower_function(std::string_view body, const NodeOutline& node) {

@@ -13,9 +13,20 @@ struct Lowered {
   std::vector<std::string> unsupported;  ///< Unless this is empty, the program cannot run.
 };
 
+/// What differs in a model that is trained.
+struct Adaptation {
+  bool is_training = false;
+  std::optional<Lora> adapter;
+  /// The layers that it adapts, by their nodes.
+  std::map<const Node*, std::string> layers;
+  /// The tensors that have been loaded, or replaced. Lowering adds the others.
+  std::map<const Tensor*, NDArray>& arrays;
+};
+
 /// Resolves a model's names, operators and functions. Without `weights` it reads no tensor, and
 /// only `unsupported` is of use.
-Lowered lower_model(const ModelFile& model, Weights* weights);
+Lowered lower_model(const ModelFile& model, Weights* weights,
+                    const Adaptation* adaptation = nullptr);
 
 /// The same for a FunctionProto as `node` calls it.
 Lowered lower_function(std::string_view body, const NodeOutline& node);

@@ -117,7 +117,8 @@ Arrays run_in_segments(const detail::ModelState& state, uint64_t run, const Arra
   // Every check and copy comes before the first write, since a target may also be an input.
   for (size_t output = 0; output < results.size(); ++output) {
     if (!state.part->fresh_outputs[output])
-      results[output] = copy_without_gradient(results[output]);
+      results[output] =
+          program.is_trained ? results[output].copy() : copy_without_gradient(results[output]);
     const NDArray& result = results[output];
     if (output >= targets.size() || !targets[output].defined()) continue;
     const NDArray& target = targets[output];

@@ -23,6 +23,8 @@ struct detail::ModelState {
                         std::shared_ptr<const onnx::Planned> part, const Settings& settings,
                         std::shared_ptr<onnx::Series> series);
 
+  static const ModelState& of(const Model& model) { return *model.state_; }
+
   std::shared_ptr<const onnx::Planned> whole;  ///< As the file has it.
   std::shared_ptr<const onnx::Planned> part;   ///< What runs.
   Settings settings;

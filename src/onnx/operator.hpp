@@ -77,6 +77,8 @@ struct NodeAttributes {
   std::vector<std::pair<std::string, std::shared_ptr<const AttributeValue>>> values;
   NDArray tensor;                         ///< That of its tensor attribute, if it has one.
   std::optional<NarrowType> tensor_type;  ///< If that holds narrow integers.
+  /// In a model that is trained, the mode. It overrides the node's own.
+  std::optional<bool> training;
 };
 
 struct Program;

@@ -2,6 +2,7 @@
 
 #include "onnx/operator.hpp"
 #include "tenon/compile.hpp"
+#include "tenon/lora.hpp"
 #include "tenon/onnx.hpp"
 
 // A model made ready to run: names resolved, functions inlined, graphs cut into segments. It
@@ -75,6 +76,7 @@ struct Step {
   std::shared_ptr<const TypedFunction> function;
   bool is_eager = false;  ///< Whether it runs between compiled segments rather than within one.
   bool keeps_f32 = false;
+  std::string adapted_layer;  ///< If the program's adapter adds a term to its result.
 };
 
 /// Its segments refer to it, so it stays where it is.
@@ -84,6 +86,8 @@ struct Program {
   Block main;
   std::optional<CompileOptions> options;            ///< Empty if nothing is to be compiled.
   std::vector<std::pair<std::string, Slot>> names;  ///< The values of the main graph.
+  bool is_trained = false;
+  std::optional<Lora> adapter;
 };
 
 }  // namespace tenon::onnx

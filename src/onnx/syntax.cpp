@@ -177,7 +177,7 @@ class Parser {
 
   Node node(std::string_view message) {
     check_node_count(++nodes_);
-    Node result;
+    Node result{.message = message};
     for (Fields field(message); next(field);) {
       switch (field.number()) {
         case 1: result.inputs.push_back(field.bytes()); break;

@@ -44,6 +44,7 @@ struct Node {
   Names inputs;  ///< An empty name is an optional input or output that is left out.
   Names outputs;
   std::vector<Attribute> attributes;
+  std::string_view message;
 };
 
 struct Declaration {

@@ -23,6 +23,12 @@ double scale_of(const LoraState& state, const LoraState::Factors& factors) {
   return factors.alpha / (state.rank_stabilised ? std::sqrt(rank) : rank);
 }
 
+const LoraState::Factors& factors_of(const LoraState& state, std::string_view layer) {
+  const auto found = state.factors.find(layer);
+  require(found != state.factors.end(), "the adapter has no layer '", layer, "'");
+  return found->second;
+}
+
 /// For a message: how the model spells its names.
 std::string some_names(const std::vector<LinearLayer>& layers) {
   if (layers.empty()) return "the model has no linear layers";
@@ -113,6 +119,10 @@ std::vector<std::string> Lora::layers() const { return state_->layers; }
 bool Lora::adapts(std::string_view layer) const { return state_->factors.contains(layer); }
 double Lora::dropout() const { return state_->dropout; }
 
+double Lora::scale(std::string_view layer) const {
+  return scale_of(*state_, factors_of(*state_, layer));
+}
+
 void Lora::require_fit(const std::vector<LinearLayer>& layers) const {
   for (const std::string& name : state_->layers) {
     const auto layer = std::ranges::find(layers, name, &LinearLayer::name);
@@ -120,7 +130,7 @@ void Lora::require_fit(const std::vector<LinearLayer>& layers) const {
       fail("the adapter is for another model: there is no linear layer '", io::excerpt(name), "'; ",
            some_names(layers));
     }
-    require_sizes(state_->factors.find(name)->second, *layer);
+    require_sizes(factors_of(*state_, name), *layer);
   }
 }
 
@@ -152,9 +162,7 @@ NDArray Lora::apply(std::string_view layer, const NDArray& x, const NDArray& y,
 }
 
 NDArray Lora::delta(const LinearLayer& layer) const {
-  const auto found = state_->factors.find(layer.name);
-  require(found != state_->factors.end(), "the adapter has no layer '", layer.name, "'");
-  const LoraState::Factors& factors = found->second;
+  const LoraState::Factors& factors = factors_of(*state_, layer.name);
   require_sizes(factors, layer);
   const NoGrad no_grad;
   const NDArray b = factors.b * scale_of(*state_, factors);

@@ -49,6 +49,20 @@ Arrays batch_norm_in_training(const Call& call, const NDArray& x, const Arrays& 
           moved(call[3], batch.mean), moved(call[4], batch.variance)};
 }
 
+// As PyTorch does it: the running statistics move in place, the variance towards the unbiased one.
+NDArray batch_norm_while_trained(const Call& call, const NDArray& x, const Arrays& parameters) {
+  const NDArray y =
+      batch_norm_training(
+          x, parameters[0], parameters[1], parameters[2], parameters[3],
+          {.epsilon = epsilon_of(call), .momentum = 1 - call.node.real("momentum", 0.9F)})
+          .y;
+  for (const size_t input : {3, 4}) {
+    const NDArray& moved = parameters[input - 1];
+    if (moved.dtype() != call[input].dtype()) NDArray(call[input]).copy_from(moved);
+  }
+  return y;
+}
+
 Arrays import_batch_norm(const Call& call) {
   const NDArray& x = call[0];
   Arrays parameters = parameters_of(call, 4);
@@ -58,10 +72,15 @@ Arrays import_batch_norm(const Call& call) {
     shaped = flatten(x);
     for (NDArray& parameter : parameters) parameter = reshape(parameter, {-1});
   }
-  if (call.node.flag("training_mode")) return batch_norm_in_training(call, shaped, parameters);
-  const NDArray y = batch_norm(shaped, parameters[0], parameters[1], parameters[2], parameters[3],
-                               {.epsilon = epsilon_of(call)});
-  return {y.rank() == x.rank() ? y : sized::reshape(y, sized::shape(x))};
+  if (!call.node.training && call.node.flag("training_mode"))
+    return batch_norm_in_training(call, shaped, parameters);
+  const NDArray y = call.node.training.value_or(false)
+                        ? batch_norm_while_trained(call, shaped, parameters)
+                        : batch_norm(shaped, parameters[0], parameters[1], parameters[2],
+                                     parameters[3], {.epsilon = epsilon_of(call)});
+  Arrays results{y.rank() == x.rank() ? y : sized::reshape(y, sized::shape(x))};
+  if (call.node.training) results.insert(results.end(), {call[3], call[4]});
+  return results;
 }
 
 std::string refuse_old_training(const NodeAttributes& node) {

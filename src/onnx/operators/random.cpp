@@ -70,9 +70,10 @@ NDArray import_multinomial(const Call& call) {
 
 Arrays import_dropout(const Call& call) {
   const NDArray& x = call[0];
-  const double ratio = !call.has(2) || !call[2].item<bool>() ? 0
-                       : call.has(1)                         ? call[1].item<double>()
-                                                             : 0.5;
+  const bool drops = call.node.training ? *call.node.training : call.has(2) && call[2].item<bool>();
+  const double ratio = !drops        ? 0
+                       : call.has(1) ? call[1].item<double>()
+                                     : call.node.real("ratio", 0.5);
   if (ratio == 0 && !call.wants(1)) return {x};
   if (ratio == 0) return {x, filled_like(x, 1, call.node.opset < 10 ? x.dtype() : DType::boolean)};
   const auto thinned = [&](const NDArray& values) {

@@ -1,8 +1,7 @@
 // The members of Draft that read and write the model in ONNX's own classes.
 
-#include "onnx/element_types.hpp"
+#include "onnx/protos.hpp"
 #include "onnx/quantize/draft.hpp"
-#include "onnx/quantize/protos.hpp"
 #include "onnx/quantize/upgrade.hpp"
 #include "tenon/system.hpp"
 
@@ -25,73 +24,6 @@ void write_node(const DraftNode& node, proto::NodeProto& to) {
     read_message(attribute.message, *to.add_attribute());
   }
 }
-
-/// Old files list their weights as inputs too, which in a newer one would make them variables.
-void drop_weights_from_inputs(proto::GraphProto& graph) {
-  std::set<std::string> weights;
-  for (const auto& tensor : graph.initializer()) weights.insert(tensor.name());
-  for (const auto& tensor : graph.sparse_initializer()) weights.insert(tensor.values().name());
-  erase_where(*graph.mutable_input(),
-              [&](const auto& input) { return weights.contains(input.name()); });
-}
-
-/// Brings external data into the messages, wherever they can hold a tensor.
-struct Embedder {
-  void embed(proto::TensorProto& tensor) const {
-    if (tensor.data_location() != proto::TensorProto::EXTERNAL) return;
-    const std::string message = tensor.SerializeAsString();
-    tensor.set_raw_data(weights.external_bytes(parse_tensor(message)));
-    tensor.clear_external_data();
-    tensor.clear_data_location();
-  }
-
-  void embed(proto::SparseTensorProto& tensor) const {
-    embed(*tensor.mutable_values());
-    embed(*tensor.mutable_indices());
-  }
-
-  void embed(proto::AttributeProto& attribute) const {
-    if (attribute.has_t()) embed(*attribute.mutable_t());
-    if (attribute.has_sparse_tensor()) embed(*attribute.mutable_sparse_tensor());
-    if (attribute.has_g()) embed(*attribute.mutable_g());
-    embed(*attribute.mutable_tensors());
-    embed(*attribute.mutable_sparse_tensors());
-    embed(*attribute.mutable_graphs());
-  }
-
-  void embed(proto::NodeProto& node) const {
-    // ONNX Runtime crashes on a sparse constant in a function.
-    if (node.op_type() == "Constant" && node.attribute_size() == 1 &&
-        node.attribute(0).has_sparse_tensor()) {
-      const std::string message = node.attribute(0).SerializeAsString();
-      const Attribute sparse = parse_attribute(message);
-      if (find_dtype(sparse.tensor->type)) {
-        node.clear_attribute();
-        add_attribute(node, "value", weights.load(*sparse.tensor));
-      }
-    }
-    embed(*node.mutable_attribute());
-  }
-
-  void embed(proto::GraphProto& graph) const {
-    drop_weights_from_inputs(graph);
-    embed(*graph.mutable_initializer());
-    embed(*graph.mutable_sparse_initializer());
-    embed(*graph.mutable_node());
-  }
-
-  void embed(proto::FunctionProto& function) const {
-    embed(*function.mutable_attribute_proto());
-    embed(*function.mutable_node());
-  }
-
-  template <class Message>
-  void embed(google::protobuf::RepeatedPtrField<Message>& list) const {
-    for (Message& message : list) embed(message);
-  }
-
-  Weights& weights;
-};
 
 }  // namespace
 
@@ -132,9 +64,7 @@ std::string Draft::serialize(const DraftNodes& nodes) {
     tensor.set_name(name);
     write_tensor(constant(name), tensor);
   }
-  const Embedder embedder{weights_};
-  embedder.embed(graph);
-  embedder.embed(*model.mutable_functions());
+  embed_external_data(model, weights_);
   return bytes_of(model);
 }
 

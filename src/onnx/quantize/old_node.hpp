@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "onnx/protos.hpp"
 #include "onnx/quantize/draft.hpp"
-#include "onnx/quantize/protos.hpp"
 
 // What a rule of upgrade_rules.cpp sees.
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "onnx/protos.hpp"
 #include "onnx/quantize/draft.hpp"
-#include "onnx/quantize/protos.hpp"
 
 namespace tenon::onnx {
 

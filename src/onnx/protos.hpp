@@ -2,9 +2,9 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "tenon/ndarray.hpp"
+#include "onnx/weights.hpp"
 
-// ONNX's own classes, in which the quantiser writes a model. They are slow to compile.
+// ONNX's own classes, in which a model is written. They are slow to compile.
 
 namespace tenon::onnx {
 
@@ -13,6 +13,11 @@ namespace proto = ::ONNX_NAMESPACE;
 /// These throw Unsupported beyond the 2 GiB that a message holds.
 void read_message(std::string_view bytes, google::protobuf::MessageLite& message);
 std::string bytes_of(const proto::ModelProto& model);
+
+/// Old files list their weights as inputs too, which in a newer one would make them variables.
+void drop_weights_from_inputs(proto::GraphProto& graph);
+/// Brings external data into the messages, and drops the weights from every graph's inputs.
+void embed_external_data(proto::ModelProto& model, Weights& weights);
 
 void write_tensor(const NDArray& array, proto::TensorProto& to);
 void add_attribute(proto::NodeProto& node, const std::string& name, int64_t value);
