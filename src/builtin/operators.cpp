@@ -90,7 +90,7 @@ void register_builtins(Registry& registry) {
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();
   registry.define<Conv, ConvBackwardData, ConvBackwardWeights, Deconv>();
   registry.define<Linear, Matmul, Attention, MaskedAttention, AttentionBackward>();
-  registry.define<BlockLinear, BlockGather, QuantizeBlocks>();
+  registry.define<BlockLinear, BlockLinearBackward, BlockGather, QuantizeBlocks>();
   registry.define<RotaryEmbedding, CachedAttention, WriteToCache, SampleLogits>();
   registry.reserved_names = first_operators;
   registry.functions = composed_function_table;

@@ -5,6 +5,9 @@
 #include "ops/checks.hpp"
 #include "ops/layer_gradients.hpp"
 #include "runtime/dispatch/apply.hpp"
+#include "tenon/ops/linear.hpp"
+#include "tenon/ops/reduce.hpp"
+#include "tenon/ops/views.hpp"
 
 namespace tenon {
 namespace {
@@ -68,6 +71,27 @@ void BlockLinear::reference(Inputs in, Outputs out) const {
   finish_output(out[0], in[residual], {});
 }
 
+Arrays BlockLinear::gradient(const GradientArgs& args) const {
+  require<Unsupported>(!args.wanted[scales] && !args.wanted[zero_points],
+                       "scales and zero_points have no gradient; detach them");
+  const NDArray& dy = args.output_gradients[0];
+  const auto as_matrix = [](const NDArray& array) { return flatten(unsqueeze(array, {0}), 0, -2); };
+  const Arrays& in = args.inputs;
+  Arrays gradients(residual + 1);
+  if (args.wanted[x]) {
+    gradients[x] = block_linear_backward(dy, {in[weight], format, in[scales], in[zero_points]},
+                                         {args.input_descs[x].shape.back()});
+  }
+  if (args.wanted[weight]) {
+    gradients[weight] =
+        matmul(transpose(as_matrix(dy)).astype(DType::f32), as_matrix(in[x]).astype(DType::f32))
+            .astype(args.input_descs[weight].dtype);
+  }
+  if (args.wanted[bias]) gradients[bias] = sum(as_matrix(dy), {.axes = {0}});
+  if (args.wanted[residual]) gradients[residual] = dy;
+  return gradients;
+}
+
 Rounding BlockLinear::rounding(Inputs in) const {
   Rounding allowed = Rounding::of_sum(static_cast<double>(in[x].shape.back() + 1), in[x]);
   allowed.magnitude *= largest_weight({format, in[weight], in[scales], in[zero_points]});
@@ -77,6 +101,44 @@ Rounding BlockLinear::rounding(Inputs in) const {
 
 double BlockLinear::flops(DescSpan in, DescSpan out) const {
   return 2.0 * out[0].size() * in[x].shape.back();
+}
+
+Descs BlockLinearBackward::infer(DescSpan in) const {
+  const Desc& dy = in[0];
+  require_narrow_float(dy, "dy");
+  require_rank(dy, "dy", 1, max_rank);
+  const BlockGeometry stored = geometry(in);
+  require(dy.shape.back() == stored.rows, "the weight has ", stored.rows, " rows, but dy ",
+          dy.shape, " has ", dy.shape.back(), " features");
+  const int64_t features = options.features == 0 ? stored.terms : options.features;
+  require(features <= stored.terms &&
+              features > stored.terms - (stored.has_scales_apart() ? stored.block : 1) &&
+              features >= 0,
+          "features is ", features, ", but a row of the weight has ", stored.terms);
+  Shape dx = dy.shape;
+  dx.back() = features;
+  return {Desc(dx, dy.dtype)};
+}
+
+void BlockLinearBackward::reference(Inputs in, Outputs out) const {
+  const WeightRows rows(format, in[1], in[2], in[3]);
+  const int64_t terms = rows.geometry().rows;
+  const int64_t features = out[0].shape.back();
+  for (int64_t term = 0; term < terms; ++term) {
+    const std::vector<float> right = rows[term];
+    for (int64_t i = 0; i < out[0].size; ++i)
+      out[0][i] += in[0][i / features * terms + term] * right[i % features];
+  }
+}
+
+Rounding BlockLinearBackward::rounding(Inputs in) const {
+  Rounding allowed = Rounding::of_sum(static_cast<double>(in[0].shape.back()), in[0]);
+  allowed.magnitude *= largest_weight({format, in[1], in[2], in[3]});
+  return allowed;
+}
+
+double BlockLinearBackward::flops(DescSpan in, DescSpan out) const {
+  return 2.0 * out[0].size() * in[0].shape.back();
 }
 
 int64_t BlockGather::row_at(int64_t index, int64_t rows) {
@@ -133,6 +195,12 @@ NDArray block_linear(const NDArray& x, const BlockWeight& weight, const NDArray&
                      const BlockLinearOptions& options, const Output& out) {
   return apply(BlockLinear{weight.format, options},
                {x, weight.data, bias, {}, weight.scales, weight.zero_points}, out);
+}
+
+NDArray block_linear_backward(const NDArray& dy, const BlockWeight& weight,
+                              const BlockLinearBackwardOptions& options, const Output& out) {
+  return apply(BlockLinearBackward{weight.format, options},
+               {dy, weight.data, weight.scales, weight.zero_points}, out);
 }
 
 NDArray block_gather(const NDArray& indices, const BlockWeight& weight, const Output& out) {

@@ -26,7 +26,7 @@ void round_in_units(std::span<double> row);
 /// y = x times the transpose of the weight + bias + residual. The compiler fuses the last.
 struct BlockLinear {
   static constexpr OpNames names{"block_linear", "x weight bias? residual? scales? zero_points?",
-                                 "y", "format round_x"};
+                                 "y", "format round_x", "x:weight weight:x scales:x zero_points:x"};
   static constexpr OpTraits traits{.layouts = OpTraits::Layouts::its_own};
   enum Input : uint8_t { x, weight, bias, residual, scales, zero_points };
   BlockFormat format = BlockFormat::dense;
@@ -36,6 +36,24 @@ struct BlockLinear {
     return {format, in[weight], in[scales], in[zero_points]};
   }
   bool rounds_x() const { return options.round_x && format != BlockFormat::dense; }
+
+  Descs infer(DescSpan in) const;
+  void reference(Inputs in, Outputs out) const;
+  /// That of the product without rounding, which as a staircase has none of its own.
+  Arrays gradient(const GradientArgs& args) const;
+  Rounding rounding(Inputs in) const;
+  double flops(DescSpan in, DescSpan out) const;
+};
+
+/// dx = dy times the weight.
+struct BlockLinearBackward {
+  static constexpr OpNames names{"block_linear_backward", "dy weight scales? zero_points?", "dx",
+                                 "format features"};
+  static constexpr OpTraits traits{.layouts = OpTraits::Layouts::its_own};
+  BlockFormat format = BlockFormat::dense;
+  BlockLinearBackwardOptions options;
+
+  BlockGeometry geometry(DescSpan in) const { return {format, in[1], in[2], in[3]}; }
 
   Descs infer(DescSpan in) const;
   void reference(Inputs in, Outputs out) const;

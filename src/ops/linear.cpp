@@ -14,6 +14,18 @@ NDArray as_rows(const NDArray& x) {
   return reshape(x, {x.shape().slice(0, x.rank() - 1).product(), x.shape().back()});
 }
 
+/// Reads x only for the weight's gradient, and the weight only for that of x.
+LayerGradients linear_gradients(const LayerArrays& in, const LayerGradientOutputs& out) {
+  LayerGradients gradients{out.x.array, out.weight.array, out.bias.array};
+  if (is_wanted(out.x)) gradients.x = matmul(in.dy, in.weight, out.x);
+  if (!is_wanted(out.weight) && !is_wanted(out.bias)) return gradients;
+
+  const NDArray rows = as_rows(in.dy);
+  if (is_wanted(out.weight)) gradients.weight = matmul(transpose(rows), as_rows(in.x), out.weight);
+  if (is_wanted(out.bias)) gradients.bias = sum(rows, {.axes = {0}}, out.bias);
+  return gradients;
+}
+
 }  // namespace
 
 Descs Linear::infer(DescSpan in) const {
@@ -47,7 +59,7 @@ void Linear::reference(Inputs in, Outputs out) const {
 
 Arrays Linear::gradient(const GradientArgs& args) const {
   return layer_gradient(args, activation, [](const LayerArrays& in, const auto& out) {
-    return linear_backward(in.dy, in.x, in.weight, out);
+    return linear_gradients(in, out);
   });
 }
 
@@ -67,14 +79,7 @@ LayerGradients linear_backward(const NDArray& dy, const NDArray& x, const NDArra
                                const LayerGradientOutputs& out) {
   const LayerArrays in =
       begin_backward("linear_backward", OpOf(Linear{}), -1, {x, weight, dy}, out);
-  LayerGradients gradients{out.x.array, out.weight.array, out.bias.array};
-  if (is_wanted(out.x)) gradients.x = matmul(in.dy, in.weight, out.x);
-  if (!is_wanted(out.weight) && !is_wanted(out.bias)) return gradients;
-
-  const NDArray rows = as_rows(in.dy);
-  if (is_wanted(out.weight)) gradients.weight = matmul(transpose(rows), as_rows(in.x), out.weight);
-  if (is_wanted(out.bias)) gradients.bias = sum(rows, {.axes = {0}}, out.bias);
-  return gradients;
+  return linear_gradients(in, out);
 }
 
 }  // namespace tenon

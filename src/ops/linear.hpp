@@ -12,7 +12,7 @@ struct Linear {
                                  .inputs = "x weight bias? residual?",
                                  .outputs = "y",
                                  .attributes = "activation alpha beta",
-                                 .saved = "x weight"};
+                                 .saved = "x:weight weight:x"};
   static constexpr OpTraits traits{.mixing = OpTraits::Mixing::product,
                                    .layouts = OpTraits::Layouts::its_own,
                                    .weights = "weight bias"};

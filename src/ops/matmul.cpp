@@ -132,17 +132,20 @@ void Matmul::reference(Inputs in, Outputs out) const {
 
 Arrays Matmul::gradient(const GradientArgs& args) const {
   const MatmulGeometry sizes = geometry(args.input_descs);
-  const NDArray a = sizes.left_is_vector ? unsqueeze(args.inputs[0], {0}) : args.inputs[0];
-  const NDArray b = sizes.right_is_vector ? unsqueeze(args.inputs[1], {1}) : args.inputs[1];
+  const Shape a_shape = sizes.left_is_vector ? Shape{1, sizes.terms} : args.input_descs[0].shape;
+  const Shape b_shape = sizes.right_is_vector ? Shape{sizes.terms, 1} : args.input_descs[1].shape;
   const NDArray dy =
       reshape(args.output_gradients[0], sizes.batch.joined({sizes.rows, sizes.columns}));
   Arrays gradients(2);
-  if (args.wanted[0]) gradients[0] = sum_to(matmul(dy, swap_axes(b, -1, -2)), a.shape());
-  if (args.wanted[1] && b.rank() == 2) {
-    // One long product, rather than one per batch item and then their sum.
-    gradients[1] = matmul(transpose(flatten(a, 0, -2)), flatten(dy, 0, -2));
-  } else if (args.wanted[1]) {
-    gradients[1] = sum_to(matmul(swap_axes(a, -1, -2), dy), b.shape());
+  if (args.wanted[0]) {
+    const NDArray b = sizes.right_is_vector ? unsqueeze(args.inputs[1], {1}) : args.inputs[1];
+    gradients[0] = sum_to(matmul(dy, swap_axes(b, -1, -2)), a_shape);
+  }
+  if (args.wanted[1]) {
+    const NDArray a = sizes.left_is_vector ? unsqueeze(args.inputs[0], {0}) : args.inputs[0];
+    // One long product where it can be, rather than one per batch item and then their sum.
+    gradients[1] = b_shape.size() == 2 ? matmul(transpose(flatten(a, 0, -2)), flatten(dy, 0, -2))
+                                       : sum_to(matmul(swap_axes(a, -1, -2), dy), b_shape);
   }
   for (size_t i = 0; i < 2; ++i) {
     if (args.wanted[i]) gradients[i] = reshape(gradients[i], args.input_descs[i].shape);

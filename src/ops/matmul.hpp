@@ -61,7 +61,8 @@ inline constexpr double tiny_product = 128;
 
 /// Matrix products by NumPy's rules.
 struct Matmul {
-  static constexpr OpNames names{.op = "matmul", .inputs = "a b", .outputs = "y", .saved = "a b"};
+  static constexpr OpNames names{
+      .op = "matmul", .inputs = "a b", .outputs = "y", .saved = "a:b b:a"};
   static constexpr OpTraits traits{
       .mixing = OpTraits::Mixing::product, .layouts = OpTraits::Layouts::its_own, .weights = "b"};
 

@@ -6,7 +6,8 @@
 namespace tenon {
 
 struct RotaryEmbedding {
-  static constexpr OpNames names{"rotary_embedding", "x cos sin", "y", "interleaved", "x cos sin"};
+  static constexpr OpNames names{"rotary_embedding", "x cos sin", "y", "interleaved",
+                                 "x:cos x:sin cos:x sin:x"};
   static constexpr OpTraits traits{.layouts = OpTraits::Layouts::its_own};
   RotaryOptions options;
 

@@ -89,7 +89,7 @@ double slope(const Sample& sample, size_t input, size_t output, const NDArray& d
   const std::vector<double> along = values_of(direction);
   for (size_t i = 0; i < moved.size(); ++i) moved[i] += step * along[i];
   Arrays inputs = sample.inputs;
-  inputs[input] = array_of(moved, direction.shape(), DType::f64);
+  inputs[input] = array_of(moved, direction.shape(), direction.dtype());
 
   const NDArray& base = sample.expected[output];
   std::vector<double> change = values_of(sample.reference(inputs)[output]);
@@ -98,25 +98,33 @@ double slope(const Sample& sample, size_t input, size_t output, const NDArray& d
   return dot(array_of(change, base.shape(), DType::f64), arriving(base, output)).first;
 }
 
-/// Compares each gradient of a case along a random direction, and counts the comparisons.
-int compare_with_differences(const Sample& sample) {
-  constexpr double step = 1e-6;
+DType finest_dtype(const Row& row) {
+  const bool is_narrow =
+      row.dtypes.front() == DType::f32 && std::ranges::count(row.dtypes, DType::f64) == 0;
+  return is_narrow ? DType::f32 : DType::f64;
+}
+
+/// Compares each gradient of a case along a random direction, and counts the comparisons. An
+/// operator that lacks f64 needs a long step, over which it must be straight.
+int compare_with_differences(const Sample& sample, DType dtype) {
+  const double step = dtype == DType::f64 ? 1e-6 : 16;
+  const double largest_bend = dtype == DType::f64 ? 1e-3 : 1e-6;
   const Recorded recorded(sample, Arrangement::row_major);
   int compared = 0;
   for (size_t output = 0; output < sample.expected.size(); ++output) {
-    if (!recorded.is_tracked(output) || sample.expected[output].dtype() != DType::f64) continue;
+    if (!recorded.is_tracked(output) || sample.expected[output].dtype() != dtype) continue;
     const Arrays gradients = recorded.gradients(output);
     for (size_t i = 0; i < gradients.size(); ++i) {
       const size_t input = recorded.positions()[i];
-      if (sample.inputs[input].dtype() != DType::f64) continue;
-      const NDArray direction = seeded(sample.inputs[input].shape(), 800 + i, DType::f64, -1, 1);
+      if (sample.inputs[input].dtype() != dtype) continue;
+      const NDArray direction = seeded(sample.inputs[input].shape(), 800 + i, dtype, -1, 1);
       EXPECT_EQ(gradients[i].shape(), direction.shape());
       const auto [claimed, length] = dot(direction, gradients[i]);
       const double ahead = slope(sample, input, output, direction, step);
       const double behind = slope(sample, input, output, direction, -step);
       const double scale = std::max({1.0, std::abs(ahead), std::isfinite(length) ? length : 0});
       // At a kink, such as a tie for the maximum, differences say nothing.
-      if (std::abs(ahead - behind) > 1e-3 * scale) continue;
+      if (std::abs(ahead - behind) > largest_bend * scale) continue;
       EXPECT_NEAR(claimed, (ahead + behind) / 2, 1e-6 * scale)
           << "the gradient of output " << output << " with respect to input " << input;
       ++compared;
@@ -129,10 +137,10 @@ TEST_P(Operator, GradientMatchesFiniteDifferences) {
   if (!info().differentiable) return;
   const Scope scope({.backend = Backend::reference});
   int compared = 0;
-  for (const Sample& sample : samples_of(row(), DType::f64)) {
+  for (const Sample& sample : samples_of(row(), finest_dtype(row()))) {
     SCOPED_TRACE(sample.label);
     if (sample.is_large || reference_gradients(sample).empty()) continue;
-    compared += compare_with_differences(sample);
+    compared += compare_with_differences(sample, finest_dtype(row()));
   }
   EXPECT_GT(compared, 0) << "the row needs a small case that is differentiable in f64";
 }
@@ -199,8 +207,8 @@ const std::vector<std::string>& operators_behind_gradients() {
         const auto is_large = [](const Input& input) { return input.shape.product() > 4096; };
         if (std::ranges::any_of(source.inputs, is_large)) continue;
         try {
-          reference_gradients(
-              {row.op, &source, DType::f64, make_inputs(source.inputs, DType::f64, 1)});
+          const DType dtype = finest_dtype(row);
+          reference_gradients({row.op, &source, dtype, make_inputs(source.inputs, dtype, 1)});
         } catch (const InvalidArgument&) {
           continue;  // Its fixed inputs tie the case to another dtype.
         }

@@ -46,6 +46,42 @@ def test_formats_are_ggufs(name, backend, normal):
 
 
 @pytest.mark.parametrize("name", [*FORMATS, "dense"])
+def test_the_gradient_needs_neither_x_nor_another_copy_of_the_weight(name, normal):
+    data = normal(300, 768).astype(np.float16) if name == "dense" else random_blocks(name, 300, 768)
+    weight = data if name == "dense" else gguf.dequantize(data, kind_of(name))
+    data, leaf, dy = tenon.array(data), tenon.array(normal(2, 9, 768)), normal(2, 9, 300)
+    leaf.requires_grad = True
+    x = leaf + 1
+    y = tenon.block_linear(x, data, name)
+    packed = tenon.memory_stats().weights_packed
+    with tenon.no_grad():
+        x[...] = np.nan
+    [dx] = tenon.grad(y, [leaf], output_gradient=dy)
+    assert_allclose(dx, dy.astype(np.float64) @ weight, atol=5e-4)
+    assert tenon.memory_stats().weights_packed == packed
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x, frozen: tenon.linear(x, frozen),
+        lambda x, frozen: tenon.matmul(x, frozen),
+        lambda x, frozen: tenon.matmul(frozen, x),
+        lambda x, frozen: tenon.rotary_embedding(x, frozen[:, :2], frozen[:, 2:]),
+    ],
+)
+def test_x_is_not_saved_beside_a_frozen_operand(layer, normal):
+    leaf, frozen = tenon.array(normal(4, 4)), tenon.array(normal(4, 4))
+    leaf.requires_grad = True
+    [expected] = tenon.grad(tenon.sum(layer(leaf, frozen)), [leaf])
+    x = leaf + 0
+    total = tenon.sum(layer(x, frozen))
+    with tenon.no_grad():
+        x[...] = np.nan
+    assert_array_equal(tenon.grad(total, [leaf])[0], expected)
+
+
+@pytest.mark.parametrize("name", [*FORMATS, "dense"])
 @pytest.mark.parametrize("round_x", [True, False])
 def test_a_row_does_not_depend_on_the_others(name, round_x, normal):
     data = normal(70, 512).astype(np.float16) if name == "dense" else random_blocks(name, 70, 512)

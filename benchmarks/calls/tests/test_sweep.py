@@ -11,6 +11,7 @@ from benchmarks.calls.call import FLOATS, Array, Call, Result, measure
 UNMATCHED = {
     "block_gather",
     "block_linear",
+    "block_linear_backward",
     "block_lstm",
     "cached_attention",
     "dynamic_quantize",

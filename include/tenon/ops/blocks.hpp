@@ -49,6 +49,17 @@ TENON_API NDArray block_linear(const NDArray& x, const BlockWeight& weight,
                                const NDArray& bias = {}, const BlockLinearOptions& options = {},
                                const Output& out = {});
 
+struct BlockLinearBackwardOptions {
+  /// K, where it ends within the last block of bits4 or bits8. With 0 it is all of a row.
+  int64_t features = 0;
+};
+
+/// The gradient [..., K] of `block_linear`'s x, from dy [..., M]. It multiplies in f32, and reads
+/// the same packed weight.
+TENON_API NDArray block_linear_backward(const NDArray& dy, const BlockWeight& weight,
+                                        const BlockLinearBackwardOptions& options = {},
+                                        const Output& out = {});
+
 /// The rows of the weight that i32 or i64 indices name, as f32 [indices' shape..., K].
 TENON_API NDArray block_gather(const NDArray& indices, const BlockWeight& weight,
                                const Output& out = {});

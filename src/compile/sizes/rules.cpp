@@ -306,8 +306,8 @@ void predict(const Op& op, const Operands& in, std::vector<Sizes>& out) {
   if (is_one_of<Linear, QuantizedLinear>(op)) {
     equate(x.back(), in[1]->sizes[1]);
     y = joined(part_of(x, 0, x.size() - 1), {in[1]->sizes[0]});
-  } else if (is_one_of<BlockLinear, BlockGather>(op)) {
-    const bool is_linear = op.is(BlockLinear::names);
+  } else if (is_one_of<BlockLinear, BlockLinearBackward, BlockGather>(op)) {
+    const bool is_linear = !op.is(BlockGather::names);
     if (!has_open(in[1]->sizes)) y.back() = sample_of(y.back());
     y = joined(part_of(x, 0, x.size() - (is_linear ? 1 : 0)), {y.back()});
   } else if (const auto* top = op.as<TopK>()) {

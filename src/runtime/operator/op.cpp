@@ -122,8 +122,17 @@ Arrays Op::gradient(const GradientArgs& /*args*/) const {
   fail<Unsupported>("is not differentiable");
 }
 
-bool Op::saves(std::string_view array, uint64_t /*tracked*/) const {
-  return names().saved.contains(array);
+bool Op::saves(std::string_view array, uint64_t tracked) const {
+  const OpNames& own = names();
+  for (size_t i = 0; i < own.saved.size(); ++i) {
+    const std::string_view entry = own.saved[i];
+    if (entry == array) return true;
+    // "x:weight" is read only for the gradient of the weight.
+    const size_t colon = entry.find(':');
+    if (colon == std::string_view::npos || entry.substr(0, colon) != array) continue;
+    if ((tracked >> own.inputs.find(entry.substr(colon + 1)) & 1) != 0) return true;
+  }
+  return false;
 }
 
 Rounding Op::rounding(Inputs /*inputs*/) const { return {}; }

@@ -91,6 +91,30 @@ Row block_linear_row() {
   return row;
 }
 
+Row block_linear_backward_row() {
+  Row row{.op = "block_linear_backward", .dtypes = narrow_floats};
+  for (const BlockFormat format : gguf_like) {
+    const int64_t terms = block_size(format).values == 32 ? 288 : 768;
+    row.cases.push_back({{{{9, 17}}, stored_blocks(format, 17, terms)}, in_format(format)});
+  }
+  for (const auto& [format, weight] : weights_with_scales_apart()) {
+    const Shape& shape = weight[0].shape;
+    Attributes attributes = in_format(format);
+    attributes.emplace_back("features",
+                            shape[1] * shape[2] * (format == BlockFormat::bits4 ? 2 : 1) - 9);
+    row.cases.push_back({{{{3, shape[0]}}, weight[0], weight[1], weight[2]}, attributes});
+  }
+  row.cases.push_back({{{{35}}, {{35, 19}}}});
+  row.cases.push_back({{{{2, 3, 1}}, {{1, 33}, -2, 2, DType::bf16}}});
+  row.cases.push_back({{{{17, 273}}, {{273, 70}}}});
+  row.cases.push_back({{{{515, 16}}, {{16, 32}}}});
+  row.cases.push_back(
+      {{{{20, 260}}, stored_blocks(BlockFormat::q4_k, 260, 256)}, in_format(BlockFormat::q4_k)});
+  row.bad_cases = {{{{{2, 4}}, {{3, 8}}}, {}, "has 3 rows"},
+                   {{{{2, 3}}, {{3, 8}}}, {{"features", 7}}, "features is 7"}};
+  return row;
+}
+
 Row block_gather_row() {
   Row row{.op = "block_gather", .dtypes = narrow_floats, .takes_non_finite = false};
   const Input some = {{2, 3}, -15, 15, DType::i64};
@@ -122,7 +146,8 @@ Row quantize_blocks_row() {
 }
 
 const AddRows block_rows_added([] {
-  return std::vector<Row>{block_linear_row(), block_gather_row(), quantize_blocks_row()};
+  return std::vector<Row>{block_linear_row(), block_linear_backward_row(), block_gather_row(),
+                          quantize_blocks_row()};
 });
 
 }  // namespace

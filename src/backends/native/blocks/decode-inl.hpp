@@ -68,6 +68,7 @@ struct PanelSlice {
   int64_t first;
   int64_t units;
   const uint8_t* start;
+  int64_t skipped = 0;  ///< The units before those whose values are wanted.
 };
 
 HWY_INLINE V halves_at(const uint8_t* header, int index = 0) {
@@ -158,7 +159,7 @@ HWY_NOINLINE HWY_FLATTEN void decode_values(const BlockPanels& panels, const Blo
   else
     decode_scales(panels, weight, slice, groups);
   const int halves = panels.group == unit_terms ? 0 : 1;
-  for (int64_t unit = 0; unit < slice.units; ++unit) {
+  for (int64_t unit = slice.skipped; unit < slice.units; ++unit) {
     const uint8_t* const codes = slice.start + panels.header_bytes + unit * panels.unit_stride();
 #pragma GCC unroll 8
     for (int q = 0; q < unit_quads; ++q) {

@@ -73,6 +73,49 @@ Kernel prepare_block_linear(const BlockLinear& op, const Call& call) {
   return kernel;
 }
 
+Kernel prepare_block_linear_backward(const BlockLinearBackward& op, const Call& call) {
+  const BlockPanels panels(op.geometry(call.inputs), cpu().lanes());
+  const int64_t features = call.outputs[0].shape.back();
+  const int64_t rows = call.outputs[0].size() / features;
+
+  Kernel kernel = call.row_major_kernel("blocks_f32");
+  kernel.inputs[0].desc.dtype = DType::f32;
+  kernel.outputs[0].desc.dtype = DType::f32;
+  panels.ask_for(kernel, 1, 2);
+
+  // Threads share the columns where they can, since each block of rows decodes the weight again.
+  // A task's decoded values and its block of dx each take up to a third of the cache.
+  const int threads = threads_for(call, op.flops(call.inputs, call.outputs) / 4);
+  const int64_t units = ceil_div(features, unit_terms);
+  constexpr int64_t unit_bytes = backward_depth * unit_terms * sizeof(float);
+  const int64_t fitting = std::max<int64_t>(cpu().cache_share(0.33) / unit_bytes, 1);
+  // With a few tasks each, a faster thread can help a slower one.
+  const int64_t wanted = threads == 1 ? 1 : std::min<int64_t>(3 * threads, ceil_div(units, 2));
+  const auto column_blocks = static_cast<int>(
+      std::min(round_up(std::max(ceil_div(units, fitting), wanted), threads), units));
+  const int64_t to_share = std::min(ceil_div(threads, column_blocks), ceil_div(rows, 8));
+  const auto row_blocks = static_cast<int>(std::max(ceil_div(rows, 2 * backward_depth), to_share));
+  const int64_t own_bytes = ceil_div(units, column_blocks) * unit_bytes;
+  kernel.scratch_bytes = threads * own_bytes;
+  kernel.run = [=, multiply = backward_loop()](const Buffers& buffers) {
+    const BackwardProduct product{panels,
+                                  {buffers.in<uint8_t>(1), buffers.in(2), buffers.inputs[3]},
+                                  features,
+                                  buffers.in(0),
+                                  buffers.out()};
+    Tasks tasks(int64_t{row_blocks} * column_blocks, threads);
+    parallel(threads, [&](int thread, int /*team*/) {
+      while (const std::optional<int64_t> task = tasks.next(thread)) {
+        multiply(product,
+                 {share_of(rows, static_cast<int>(*task / column_blocks), row_blocks),
+                  share_of(units, static_cast<int>(*task % column_blocks), column_blocks),
+                  static_cast<float*>(buffers.scratch) + thread * own_bytes / sizeof(float)});
+      }
+    });
+  };
+  return kernel;
+}
+
 // A language model's table of embeddings is often its last layer too. So a program reads the rows
 // from the packed form, and keeps no other. An eager call reads them where they lie.
 Kernel prepare_block_gather(const BlockGather& op, const Call& call) {
@@ -111,6 +154,7 @@ Kernel prepare_block_gather(const BlockGather& op, const Call& call) {
 
 void implement_block_layers(Registry& registry) {
   registry.implement(Backend::native, prepare_block_linear);
+  registry.implement(Backend::native, prepare_block_linear_backward);
   registry.implement(Backend::native, prepare_block_gather);
 }
 

@@ -9,7 +9,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/native/blocks/tiles-inl.hpp"
+#include "backends/native/blocks/backward-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
@@ -124,14 +124,12 @@ void multiply_rounded(const BlockProduct& product, const BlockTask& task) {
 template <class T, class Values>
 HWY_INLINE void multiply_in_floats(const BlockProduct& product, const BlockTask& task,
                                    int64_t stride, const Values& values) {
-  static constexpr auto tiles =
-      table_of<float_rows>([]<int Index>() { return multiply_values<T, Index + 1, tile_panels>; });
   const T* weights = nullptr;
   for_each_tile<float_rows>(
       product, task, product.terms / quad, [&](int64_t panel) HWY_ATTR { weights = values(panel); },
       [&](int64_t row, int64_t rows, Fetcher& fetch, V* sums) HWY_ATTR {
-        tiles[rows - 1](product.x + row * product.terms, product.terms, weights, stride, fetch,
-                        sums);
+        float_tiles<T>[rows - 1](product.x + row * product.terms, product.terms, product.terms,
+                                 weights, stride, fetch, sums);
       });
 }
 
@@ -145,7 +143,7 @@ void multiply_dense(const BlockProduct& product, const BlockTask& task) {
     return multiply_in_floats<T>(product, task, stride, values);
   take_one_row(product, task, [&](int64_t panel, StreamFetcher& fetch, V* sums) HWY_ATTR {
     multiply_values<T, 1, bundle_panels>(product.x + task.rows.begin * product.terms, product.terms,
-                                         values(panel), stride, fetch, sums);
+                                         product.terms, values(panel), stride, fetch, sums);
   });
 }
 
@@ -229,6 +227,10 @@ BlockLoops target_block_loops(const BlockPanels& panels, bool rounds_x) {
   return blocks::rounded_loops<false>(panels);
 }
 
+void target_multiply_backward(const BackwardProduct& product, const BackwardTask& task) {
+  blocks::multiply_backward(product, task);
+}
+
 }  // namespace
 }  // namespace tenon::native::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -237,11 +239,14 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::native {
 namespace {
 HWY_EXPORT(target_block_loops);
-}
+HWY_EXPORT(target_multiply_backward);
+}  // namespace
 
 BlockLoops block_loops(const BlockPanels& panels, bool rounds_x) {
   return HWY_DYNAMIC_DISPATCH(target_block_loops)(panels, rounds_x);
 }
+
+BackwardLoop backward_loop() { return HWY_DYNAMIC_POINTER(target_multiply_backward); }
 
 }  // namespace tenon::native
 #endif

@@ -44,4 +44,27 @@ struct BlockLoops {
 
 BlockLoops block_loops(const BlockPanels& panels, bool rounds_x);
 
+/// The rows of the weight that the backward product decodes and sums over at a time.
+inline constexpr int64_t backward_depth = 256;
+
+/// dx = dy times the weight, whose arrays are packed as for the layer itself.
+struct BackwardProduct {
+  const BlockPanels& panels;
+  BlockArrays weight;
+  int64_t features;  ///< Of dx.
+  const float* dy;
+  float* dx;
+};
+
+/// A block of dx. The scratch holds `backward_depth` floats for each of its columns.
+struct BackwardTask {
+  Share rows;
+  Share units;
+  float* scratch;
+};
+
+using BackwardLoop = void (*)(const BackwardProduct& product, const BackwardTask& task);
+
+BackwardLoop backward_loop();
+
 }  // namespace tenon::native

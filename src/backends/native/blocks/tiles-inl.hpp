@@ -260,12 +260,13 @@ HWY_NOINLINE HWY_FLATTEN void multiply_unpacked(const RoundedUnit* first_row, in
 
 /// `weights` has a vector for each term, and the next panel's lie `panel_stride` further.
 template <class T, int Rows, int Vectors, class Fetch = Fetcher>
-HWY_NOINLINE HWY_FLATTEN void multiply_values(const float* x, int64_t terms, const T* weights,
-                                              int64_t panel_stride, Fetch& shared, V* sums) {
+HWY_NOINLINE HWY_FLATTEN void multiply_values(const float* x, int64_t row_stride, int64_t terms,
+                                              const T* weights, int64_t panel_stride, Fetch& shared,
+                                              V* sums) {
   Fetch ahead = shared;
   RegisterTile<Rows, Vectors> totals;
   const auto add_term = [&](int64_t k) HWY_ATTR {
-    totals.add([&](int row) HWY_ATTR { return all(x[row * terms + k]); },
+    totals.add([&](int row) HWY_ATTR { return all(x[row * row_stride + k]); },
                [&](int v) HWY_ATTR { return load(weights + v * panel_stride + k * lanes); });
   };
   int64_t k = 0;
@@ -279,6 +280,11 @@ HWY_NOINLINE HWY_FLATTEN void multiply_values(const float* x, int64_t terms, con
   shared = ahead;
   hand_over(totals, sums);
 }
+
+/// For 1 to `float_rows` rows.
+template <class T>
+inline constexpr auto float_tiles =
+    table_of<float_rows>([]<int Index>() { return multiply_values<T, Index + 1, tile_panels>; });
 
 }  // namespace tenon::native::HWY_NAMESPACE::blocks
 HWY_AFTER_NAMESPACE();

@@ -12,6 +12,7 @@
 
 #include "backends/native/conv/winograd/multiply-inl.hpp"
 #include "backends/native/conv/winograd/points-inl.hpp"
+#include "backends/native/simd/square-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::winograd::HWY_NAMESPACE {
@@ -44,36 +45,13 @@ HWY_FLATTEN void sum_pixels(const void* const* pixels, int64_t channels, float* 
   });
 }
 
-/// Transposes the square of vectors that `read(n)` reads, and hands it to `write(n, vector)`.
-template <class Read, class Write>
-HWY_INLINE void transpose_square(const Read& read, const Write& write) {
-  Vector rows[lanes];
-  HWY_UNROLL(16)
-  for (int n = 0; n < lanes; ++n) rows[n] = read(n);
-  HWY_UNROLL(4)
-  for (int round = 1; round < lanes; round *= 2) {
-#if HWY_TARGET != HWY_SCALAR  // One lane needs no shuffling, and has no such operation.
-    Vector mixed[lanes];
-    HWY_UNROLL(8)
-    for (int n = 0; n < lanes / 2; ++n) {
-      mixed[2 * n] = hn::InterleaveWholeLower(d, rows[n], rows[n + lanes / 2]);
-      mixed[2 * n + 1] = hn::InterleaveWholeUpper(d, rows[n], rows[n + lanes / 2]);
-    }
-    HWY_UNROLL(16)
-    for (int n = 0; n < lanes; ++n) rows[n] = mixed[n];
-#endif
-  }
-  HWY_UNROLL(16)
-  for (int n = 0; n < lanes; ++n) write(n, rows[n]);
-}
-
 /// Writes to[n][lane] = from[lane * stride + n] for n below `size`, and zeros from lane `count` on.
 /// Gather instructions take several times as long.
 template <class T>
 HWY_NOINLINE HWY_FLATTEN void transpose(const T* from, int64_t stride, int count, int64_t size,
                                         float* to) {
   for_vectors(size, [&](int64_t first, int64_t width) HWY_ATTR {
-    transpose_square(
+    native::HWY_NAMESPACE::transpose_square(
         [&](int lane) HWY_ATTR {
           return lane < count ? load(from + lane * stride + first, width) : hn::Zero(d);
         },
@@ -87,7 +65,7 @@ HWY_FLATTEN void write_filters(const FilterRows& given) {
   for (int64_t out = 0; out < rows.count; out += lanes) {
     T* const to = static_cast<T*>(rows.data) + out * rows.size;
     for_vectors(rows.size, [&](int64_t first, int64_t width) HWY_ATTR {
-      transpose_square(
+      native::HWY_NAMESPACE::transpose_square(
           [&](int n) HWY_ATTR {
             return n < width ? load(rows.sums + rows.sources[first + n] + out) : hn::Zero(d);
           },
