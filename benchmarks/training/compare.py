@@ -20,7 +20,7 @@ from benchmarks.models import machine
 from benchmarks.models.compare import positive
 from benchmarks.models.worker import ContestantError, Worker
 
-from . import gpt, recurrent, resnet
+from . import gpt, lora, recurrent, resnet
 from .trainers import TRAINERS, Entrant, Trainer
 from .workload import Workload
 
@@ -28,6 +28,7 @@ WORKLOADS: dict[str, Workload] = {
     **resnet.WORKLOADS,
     **gpt.WORKLOADS,
     **recurrent.WORKLOADS,
+    **lora.WORKLOADS,
 }
 
 CONTESTANTS = {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tenon/lora.hpp"
 #include "tenon/ndarray.hpp"
 
 // Language models that take and give token ids: Llama, Mistral, Qwen2 and Qwen3. Link
@@ -35,6 +36,8 @@ struct DecoderOptions {
   /// 0 means the CPUs that the caller may use. If empty, the calling thread's setting holds.
   std::optional<int> threads = {};
   DType cache = DType::f16;  ///< Or f32.
+  /// Applied beside the weights, in f32, with the values that it has when the decoder is loaded.
+  std::optional<Lora> adapter = {};
 };
 
 struct DecoderInfo {
@@ -147,5 +150,8 @@ TENON_API Decoder load_decoder(const std::string& path, const DecoderOptions& op
 
 /// Makes the same checks and describes the decoder, but reads no weights.
 TENON_API DecoderInfo inspect_decoder(const std::string& path, const DecoderOptions& options = {});
+
+/// The layers that an adapter can be put on, as transformers names them, also for a GGUF file.
+TENON_API std::vector<LinearLayer> linear_layers(const DecoderInfo& info);
 
 }  // namespace tenon

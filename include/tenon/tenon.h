@@ -462,6 +462,91 @@ enum {
 TENON_C_API tenon_status tenon_generation_next(tenon_generation* generation, int64_t* token,
                                                tenon_stop_reason* reason);
 
+/* Low-rank adapters, with the names and files of the PEFT library */
+
+typedef struct tenon_lora tenon_lora;
+
+/** A new adapter for some of `count` linear layers.
+ *
+ * `options` may be NULL. They are rank, alpha, dropout, targets, target_pattern, seed and
+ * base_model; and "transposed" and "heads", which name the layers that are so.
+ */
+TENON_C_API tenon_status tenon_lora_create(const char* const* names, const int64_t* in_features,
+                                           const int64_t* out_features, size_t count,
+                                           const tenon_options* options, tenon_lora** result);
+
+/** The same for the layers of the decoder at `path`, without the last two options. */
+TENON_C_API tenon_status tenon_lora_create_for_decoder(const char* path,
+                                                       const tenon_options* options,
+                                                       tenon_lora** result);
+
+TENON_C_API tenon_status tenon_lora_load(const char* folder, tenon_lora** result);
+TENON_C_API tenon_status tenon_lora_save(const tenon_lora* lora, const char* folder);
+TENON_C_API void tenon_lora_free(tenon_lora* lora);
+
+TENON_C_API tenon_status tenon_lora_parameter_count(const tenon_lora* lora, size_t* count);
+
+/** A new handle on a parameter, and its name, which lives as long as `lora`. */
+TENON_C_API tenon_status tenon_lora_parameter(const tenon_lora* lora, size_t index,
+                                              const char** name, tenon_array** result);
+
+/** Fails unless each layer that it adapts is among these, with the same sizes. */
+TENON_C_API tenon_status tenon_lora_require_fit(const tenon_lora* lora, const char* const* names,
+                                                const int64_t* in_features,
+                                                const int64_t* out_features, size_t count);
+
+/** y, the layer's result for x, plus the adapter's term. With a NULL `generator` there is no
+ * dropout. */
+TENON_C_API tenon_status tenon_lora_apply(const tenon_lora* lora, const char* layer,
+                                          const tenon_array* x, const tenon_array* y,
+                                          tenon_generator* generator, tenon_array** result);
+
+/** What merging adds to a layer's weight: f32 [out, in], or if `transposed` [in, out]. */
+TENON_C_API tenon_status tenon_lora_delta(const tenon_lora* lora, const char* layer,
+                                          int64_t in_features, int64_t out_features,
+                                          int32_t transposed, tenon_array** result);
+
+/** As tenon_decoder_load, with a copy of the adapter applied beside the weights. */
+TENON_C_API tenon_status tenon_decoder_load_adapted(const char* path, const tenon_lora* lora,
+                                                    const tenon_options* options,
+                                                    tenon_decoder** result);
+
+/** Adds the adapter to the weights of the decoder at `path`, and saves a checkpoint in a folder
+ * that is new or empty. `options` may be NULL. They are dtype and shard_bytes. */
+TENON_C_API tenon_status tenon_decoder_save_merged(const char* path, const tenon_lora* lora,
+                                                   const char* folder,
+                                                   const tenon_options* options);
+
+/** A decoder whose results are recorded for the gradients of its adapter's parameters. */
+typedef struct tenon_trainable_decoder tenon_trainable_decoder;
+
+/** `options` may be NULL. They are weights, recompute and seed. */
+TENON_C_API tenon_status tenon_trainable_decoder_load(const char* path, const tenon_lora* lora,
+                                                      const tenon_options* options,
+                                                      tenon_trainable_decoder** result);
+TENON_C_API void tenon_trainable_decoder_free(tenon_trainable_decoder* decoder);
+
+/** The logits [batch, length, vocabulary] after tokens [batch, length]. The only option is
+ * "training", without which there is no dropout. */
+TENON_C_API tenon_status tenon_trainable_decoder_logits(tenon_trainable_decoder* decoder,
+                                                        const tenon_array* tokens,
+                                                        const tenon_options* options,
+                                                        tenon_array** result);
+
+/** The cross-entropy of each position's logits with the next position's label, unless that is -100.
+ * With NULL `labels` the tokens serve. The options are reduction and training. */
+TENON_C_API tenon_status tenon_trainable_decoder_loss(tenon_trainable_decoder* decoder,
+                                                      const tenon_array* tokens,
+                                                      const tenon_array* labels,
+                                                      const tenon_options* options,
+                                                      tenon_array** result);
+
+/** These two copy the state of its dropout to a generator and from one, as for a checkpoint. */
+TENON_C_API tenon_status tenon_trainable_decoder_get_generator(
+    const tenon_trainable_decoder* decoder, tenon_generator* generator);
+TENON_C_API tenon_status tenon_trainable_decoder_set_generator(tenon_trainable_decoder* decoder,
+                                                               const tenon_generator* generator);
+
 /* Settings */
 
 /** Changes the process's defaults: threads, backend, precision, winograd, strict, flush_denormals,

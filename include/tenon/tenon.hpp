@@ -1,7 +1,8 @@
 #pragma once
 
 // All of Tenon but the parts for ONNX models, which are <tenon/onnx.hpp>, <tenon/quantize.hpp> and
-// <tenon/trainable.hpp>, and for language models, <tenon/decoder.hpp>.
+// <tenon/trainable.hpp>, and for language models, <tenon/decoder.hpp> and
+// <tenon/trainable_decoder.hpp>.
 
 #include "tenon/autograd.hpp"
 #include "tenon/block_formats.hpp"

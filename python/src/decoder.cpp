@@ -1,6 +1,5 @@
-#include "tenon/decoder.hpp"
-
-#include "src/bindings.hpp"
+#include "src/lora.hpp"
+#include "tenon/trainable_decoder.hpp"
 
 namespace tenon::python {
 namespace {
@@ -22,12 +21,17 @@ nb::object describe_decoder(const DecoderInfo& info) {
                         info.parameters, bytes, info.cache_bytes_per_token);
 }
 
+DecoderWeights next_weights(Arguments& in) {
+  return static_cast<DecoderWeights>(in.choice("weights", {"stored", "q8", "q4"}));
+}
+
 template <class Function>
 auto with_decoder_files(Arguments& in, const Function& function) {
   const auto path = in.next<std::string>("path");
-  DecoderOptions options{static_cast<DecoderWeights>(in.choice("weights", {"stored", "q8", "q4"}))};
+  DecoderOptions options{next_weights(in)};
   in.read("threads", options.threads);
   in.read("cache", options.cache);
+  options.adapter = next_adapter(in);
   return unlocked([&] { return function(path, options); });
 }
 
@@ -55,9 +59,60 @@ nb::object start_generation(Arguments& in) {
   return nb::cast(unlocked([&] { return sequence.generate(prompt, options); }));
 }
 
+nb::object decoder_layers(Arguments& in) {
+  DecoderInfo info;
+  for (int64_t* size : {&info.layers, &info.width, &info.feed_forward_width, &info.heads,
+                        &info.key_heads, &info.head_size, &info.vocabulary}) {
+    in.read("info", *size);
+  }
+  return describe_linear_layers(linear_layers(info));
+}
+
+void bind_trainable_decoders(nb::module_& module) {
+  nb::class_<TrainableDecoder>(module, "TrainableDecoder")
+      .def("info", [](const TrainableDecoder& decoder) { return describe_decoder(decoder.info()); })
+      .def("generator", [](nb::handle self, nb::handle type) {
+        return nb::inst_reference(type, &nb::cast<TrainableDecoder&>(self).generator(), self);
+      });
+  define(module, "decoder_layers", decoder_layers);
+  define(module, "load_trainable_decoder", [](Arguments& in) {
+    const auto path = in.next<std::string>("path");
+    const auto& adapter = in.object<Lora>("adapter");
+    TrainableDecoderOptions options{next_weights(in)};
+    in.read("recompute", options.recompute);
+    in.read("seed", options.seed);
+    return nb::cast(unlocked([&] { return load_trainable_decoder(path, adapter, options); }));
+  });
+  define(module, "decoder_logits", [](Arguments& in) {
+    const auto& decoder = in.object<TrainableDecoder>("decoder");
+    const auto tokens = in.next<NDArray>("tokens");
+    const DecoderForwardOptions options{in.next<bool>("training")};
+    return compute([&] { return decoder.logits(tokens, options); });
+  });
+  define(module, "decoder_loss", [](Arguments& in) {
+    const auto& decoder = in.object<TrainableDecoder>("decoder");
+    const auto tokens = in.next<NDArray>("tokens");
+    const auto labels = in.next<NDArray>("labels");
+    const DecoderLossOptions options{
+        static_cast<LossReduction>(in.choice("reduction", {"mean", "sum", "none"})),
+        in.next<bool>("training")};
+    return compute([&] { return decoder.loss(tokens, labels, options); });
+  });
+  define(module, "save_merged_decoder", [](Arguments& in) {
+    const auto path = in.next<std::string>("path");
+    const auto& adapter = in.object<Lora>("adapter");
+    const auto folder = in.next<std::string>("folder");
+    MergeOptions options;
+    in.read("dtype", options.dtype);
+    in.read("shard_bytes", options.shard_bytes);
+    return compute([&] { save_merged_decoder(path, adapter, folder, options); });
+  });
+}
+
 }  // namespace
 
 void bind_decoders(nb::module_& module) {
+  bind_trainable_decoders(module);
   nb::class_<Decoder>(module, "Decoder")
       .def("info", [](const Decoder& decoder) { return describe_decoder(decoder.info()); })
       .def("start", &Decoder::start);

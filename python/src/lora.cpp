@@ -67,6 +67,10 @@ void bind_lora(nb::module_& module) {
       .def("dropout", &Lora::dropout);
   define(module, "lora", make_lora);
   define(module, "lora_apply", apply_lora);
+  define(module, "lora_scale", [](Arguments& in) -> nb::object {
+    const auto& lora = in.object<Lora>("adapter");
+    return nb::float_(lora.scale(in.next<std::string>("layer")));
+  });
   define(module, "lora_delta", [](Arguments& in) {
     const auto& lora = in.object<Lora>("adapter");
     const LinearLayer layer = as_linear_layer(in, in.take("layer"));

@@ -101,6 +101,7 @@ from tenon._settings import (
 )
 from tenon._system import SystemInfo, system_info
 from tenon._trainable import TrainableModel, load_trainable
+from tenon._trainable_decoder import TrainableDecoder, load_trainable_decoder, save_merged_decoder
 from tenon._training import (
     AdamW,
     Optimizer,
@@ -180,6 +181,7 @@ __all__ = [
     "Settings",
     "Sgd",
     "SystemInfo",
+    "TrainableDecoder",
     "Tuner",
     "TuningChoice",
     "Unsupported",
@@ -218,6 +220,7 @@ __all__ = [
     "load_lora",
     "load_npy",
     "load_safetensors",
+    "load_trainable_decoder",
     "load_tuning",
     "map_safetensors",
     "memory_stats",
@@ -235,6 +238,7 @@ __all__ = [
     "register_operator",
     "release_memory",
     "save_checkpoint",
+    "save_merged_decoder",
     "save_npy",
     "save_safetensors",
     "save_tuning",

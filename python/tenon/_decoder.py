@@ -14,6 +14,7 @@ from tenon._dtypes import DTypeLike
 from tenon._errors import InvalidArgument
 from tenon._exchange import result_to_numpy
 from tenon._files import encode_path
+from tenon._lora import LinearLayer, Lora, native_adapter
 from tenon._types import ArrayLike, NumPyArray, Path
 
 Weights: TypeAlias = Literal["stored", "q8", "q4"]
@@ -40,6 +41,14 @@ class DecoderInfo:
     weight_bytes: dict[str, int]
     """As they are held, by format or dtype."""
     cache_bytes_per_token: int
+
+    @property
+    def linear_layers(self) -> list[LinearLayer]:
+        """Those that an adapter can be put on, as transformers names them, also for a GGUF file."""
+        widths = (self.width, self.feed_forward_width)
+        heads = (self.heads, self.key_heads, self.head_size)
+        layers = _native.decoder_layers(self.layers, *widths, *heads, self.vocabulary)
+        return [LinearLayer(*fields) for fields in layers]
 
 
 def token_list(tokens: ArrayLike) -> list[int]:
@@ -193,19 +202,26 @@ class Decoder:
 
 
 def load_decoder(
-    path: Path, weights: Weights = "stored", threads: int | None = None, *, cache: DTypeLike = "f16"
+    path: Path,
+    weights: Weights = "stored",
+    threads: int | None = None,
+    *,
+    cache: DTypeLike = "f16",
+    adapter: Lora | Path | None = None,
 ) -> Decoder:
     """Loads a GGUF file, or a checkpoint's folder with config.json and safetensors files.
 
     weights: "q8" and "q4" round those that are stored as floats to 8.5 and 4.5 bits.
     threads: If it is left out, the calling thread's setting holds.
     cache: "f16" or "f32".
+    adapter: A Lora, or the folder of one. Its present values are applied beside the weights.
     """
-    return Decoder(_native.load_decoder(encode_path(path), weights, threads, cache))
+    options = (weights, threads, cache, native_adapter(adapter))
+    return Decoder(_native.load_decoder(encode_path(path), *options))
 
 
 def inspect_decoder(
     path: Path, weights: Weights = "stored", *, cache: DTypeLike = "f16"
 ) -> DecoderInfo:
     """Makes the checks of `load_decoder` and describes the decoder, but reads no weights."""
-    return DecoderInfo(*_native.inspect_decoder(encode_path(path), weights, None, cache))
+    return DecoderInfo(*_native.inspect_decoder(encode_path(path), weights, None, cache, None))

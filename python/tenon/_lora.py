@@ -75,6 +75,10 @@ class Lora:
     def dropout(self) -> float:
         return self._lora.dropout()
 
+    def scale(self, layer: str) -> float:
+        """What multiplies an adapted layer's term."""
+        return _native.lora_scale(self._lora, layer)
+
     def require_fit(self, layers: Iterable[LinearLayer]) -> None:
         """Raises unless each layer that it adapts is among these, with the same sizes."""
         _native.lora_require_fit(self._lora, fields_of(layers))

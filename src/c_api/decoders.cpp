@@ -1,5 +1,5 @@
 #include "c_api/arrays.hpp"
-#include "c_api/options.hpp"
+#include "c_api/lora.hpp"
 #include "tenon/decoder.hpp"
 
 using namespace tenon;
@@ -30,22 +30,34 @@ FeedOptions feed_options(uint32_t flags) {
   return {.all_logits = flags != 0};
 }
 
+Decoder decoder_from(const char* path, const tenon_options* options, std::optional<Lora> adapter) {
+  std::string weights = "stored";
+  std::string cache = "f16";
+  std::optional<int> threads;
+  OptionReader reader(options);
+  reader.read("weights", weights);
+  reader.read("threads", threads);
+  reader.read("cache", cache);
+  reader.finish();
+  return load_decoder(not_null(path, "path"), {parse_decoder_weights(weights), threads,
+                                               parse_dtype(cache), std::move(adapter)});
+}
+
 }  // namespace
 
 tenon_status tenon_decoder_load(const char* path, const tenon_options* options,
                                 tenon_decoder** result) {
   return guard(__func__, [&] {
     not_null(result, "result");
-    std::string weights = "stored";
-    std::string cache = "f16";
-    std::optional<int> threads;
-    OptionReader reader(options);
-    reader.read("weights", weights);
-    reader.read("threads", threads);
-    reader.read("cache", cache);
-    reader.finish();
-    *result = new tenon_decoder{load_decoder(
-        not_null(path, "path"), {parse_decoder_weights(weights), threads, parse_dtype(cache)})};
+    *result = new tenon_decoder{decoder_from(path, options, {})};
+  });
+}
+
+tenon_status tenon_decoder_load_adapted(const char* path, const tenon_lora* lora,
+                                        const tenon_options* options, tenon_decoder** result) {
+  return guard(__func__, [&] {
+    not_null(result, "result");
+    *result = new tenon_decoder{decoder_from(path, options, not_null(lora, "lora")->value)};
   });
 }
 

@@ -32,6 +32,9 @@ void DecoderArguments::declare_storage(const Arguments& arguments) {
   own.add(cache_, {.names = "--cache",
                    .help = "The dtype of the cache; f16 by default",
                    .choices = {"f16", "f32"}});
+  own.add(adapter_, {.names = "--adapter",
+                     .value = "FOLDER",
+                     .help = "A LoRA adapter in PEFT's layout, to apply beside the weights"});
 }
 
 void DecoderArguments::declare(const Arguments& arguments) {
@@ -45,10 +48,12 @@ void DecoderArguments::declare(const Arguments& arguments) {
 
 DecoderOptions DecoderArguments::options() const {
   return {.weights = parse_decoder_weights(weights_.empty() ? "stored" : weights_),
-          .cache = parse_dtype(cache_.empty() ? "f16" : cache_)};
+          .cache = parse_dtype(cache_.empty() ? "f16" : cache_),
+          .adapter = adapter_.empty() ? std::nullopt : std::optional(load_lora(adapter_))};
 }
 
 void DecoderArguments::require_unused() const {
+  if (!adapter_.empty()) throw UsageError("--adapter is for a GGUF file or a checkpoint's folder");
   if (!weights_.empty() || !cache_.empty() || prompt_)
     throw UsageError(
         "--weights, --cache and --prompt are for a GGUF file or a checkpoint's folder");
@@ -75,8 +80,10 @@ DecoderTrial DecoderArguments::load(const ModelArguments& model, const InputArgu
   table.add({"settings", "threads " + std::to_string(num_threads()) + ", weights " + weights +
                              ", cache " + cache});
   table.add({"prompt", std::to_string(length) + " tokens"});
-  const Json settings =
+  if (chosen.adapter) table.add({"adapter", adapter_});
+  Json settings =
       Json::object({{"threads", num_threads()}, {"weights", weights}, {"cache", cache}});
+  if (chosen.adapter) settings.add("adapter", adapter_);
   return {
       decoder,
       seconds,

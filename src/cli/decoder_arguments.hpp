@@ -38,6 +38,7 @@ class DecoderArguments {
  private:
   std::string weights_;
   std::string cache_;
+  std::string adapter_;
   std::optional<int> prompt_;
 };
 

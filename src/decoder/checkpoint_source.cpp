@@ -12,39 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr TensorNames checkpoint_names{.embedding = "model.embed_tokens",
-                                       .final_norm = "model.norm",
-                                       .head = "lm_head",
-                                       .layers = "model.layers.",
-                                       .attention_norm = "input_layernorm",
-                                       .query = "self_attn.q_proj",
-                                       .key = "self_attn.k_proj",
-                                       .value = "self_attn.v_proj",
-                                       .query_norm = "self_attn.q_norm",
-                                       .key_norm = "self_attn.k_norm",
-                                       .output = "self_attn.o_proj",
-                                       .feed_forward_norm = "post_attention_layernorm",
-                                       .gate = "mlp.gate_proj",
-                                       .up = "mlp.up_proj",
-                                       .down = "mlp.down_proj"};
-
-Json read_json(const fs::path& path) {
-  const MappedFile file(path);
-  constexpr int deepest = 32;
-  const auto limit_depth = [&](int depth, Json::parse_event_t, Json&) {
-    if (depth > deepest) throw FileError(path.filename().string() + " is nested too deeply");
-    return true;
-  };
-  try {
-    return Json::parse(file.bytes(), limit_depth);
-  } catch (const Json::exception& error) {
-    const std::string identity = identify_file(file.bytes());
-    throw FileError(
-        path.filename().string() + " is not valid JSON: " +
-        (identity.empty() || identity == "JSON text" ? shown(error.what()) : "it is " + identity));
-  }
-}
-
 /// Settings with which related models change the arithmetic. Others, such as those for training,
 /// mean nothing to transformers either when it runs these architectures.
 void refuse_variations(Keys& keys) {
@@ -171,7 +138,7 @@ Tokens read_end_tokens(const fs::path& folder, Keys& config) {
 Source read_checkpoint(const std::string& folder) {
   const Json config = read_json(fs::path(folder) / "config.json");
   Keys keys(config);
-  Source source{.names = &checkpoint_names};
+  Source source{.names = &checkpoint_names, .folder = folder};
   DecoderInfo& info = source.info;
   const std::string& kind = info.architecture = keys.text("model_type");
   if (kind != "llama" && kind != "mistral" && kind != "qwen2" && kind != "qwen3")

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tenon/files.hpp"
+
 namespace tenon::decoder {
 namespace {
 
@@ -18,6 +20,23 @@ std::string shown(const Json& value) {
   const std::string text =
       value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
   return text.size() > longest ? text.substr(0, longest) + "..." : text;
+}
+
+Json read_json(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  constexpr int deepest = 32;
+  const auto limit_depth = [&](int depth, Json::parse_event_t, Json&) {
+    if (depth > deepest) throw FileError(path.filename().string() + " is nested too deeply");
+    return true;
+  };
+  try {
+    return Json::parse(file.bytes(), limit_depth);
+  } catch (const Json::exception& error) {
+    const std::string identity = identify_file(file.bytes());
+    throw FileError(
+        path.filename().string() + " is not valid JSON: " +
+        (identity.empty() || identity == "JSON text" ? shown(error.what()) : "it is " + identity));
+  }
 }
 
 Keys::Keys(Json values, std::string prefix)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
@@ -12,6 +13,9 @@ using Json = nlohmann::json;
 
 /// Text from a file, in quotes, short and printable.
 std::string shown(const Json& value);
+
+/// Throws FileError unless the file is JSON of a sane depth.
+Json read_json(const std::filesystem::path& path);
 
 /// The settings of a model, from either kind of file. Errors name the key. A null counts as absent.
 class Keys {

@@ -3,9 +3,8 @@
 #include "decoder/state.hpp"
 
 namespace tenon {
-namespace {
 
-decoder::Weights find_weights(const std::string& path, const DecoderOptions& options) {
+decoder::Weights decoder::find_weights(const std::string& path, const DecoderOptions& options) {
   if (options.cache != DType::f16 && options.cache != DType::f32)
     throw InvalidArgument("a decoder's cache must be f16 or f32, but is " +
                           std::string(to_string(options.cache)));
@@ -29,16 +28,15 @@ decoder::Weights find_weights(const std::string& path, const DecoderOptions& opt
   std::optional<Gguf> file;
   if (!is_member && !std::filesystem::is_directory(folder, ignored)) file = load_gguf(path);
   try {
-    return {file ? decoder::read_gguf(std::move(*file)) : decoder::read_checkpoint(folder),
-            options};
+    Weights weights(file ? read_gguf(std::move(*file)) : read_checkpoint(folder), options);
+    if (options.adapter) weights.prepare_for(*options.adapter);
+    return weights;
   } catch (const FileError& error) {
     throw FileError(context + error.what());
   } catch (const Unsupported& error) {
     throw Unsupported(context + error.what());
   }
 }
-
-}  // namespace
 
 DecoderWeights parse_decoder_weights(std::string_view name) {
   if (name == "stored") return DecoderWeights::stored;
@@ -48,12 +46,14 @@ DecoderWeights parse_decoder_weights(std::string_view name) {
 }
 
 Decoder load_decoder(const std::string& path, const DecoderOptions& options) {
+  decoder::Weights weights = decoder::find_weights(path, options);
+  if (options.adapter) weights.copy_factors(*options.adapter);
   return detail::DecoderAccess::handle<Decoder>(std::make_shared<const detail::DecoderState>(
-      detail::DecoderState{{find_weights(path, options), options}}));
+      detail::DecoderState{{std::move(weights), options}}));
 }
 
 DecoderInfo inspect_decoder(const std::string& path, const DecoderOptions& options) {
-  return find_weights(path, options).info;
+  return decoder::find_weights(path, options).info;
 }
 
 const DecoderInfo& Decoder::info() const {

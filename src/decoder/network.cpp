@@ -1,9 +1,8 @@
 #include "decoder/network.hpp"
 
 #include <algorithm>
-#include <cmath>
 
-#include "decoder/transformer.hpp"
+#include "decoder/step.hpp"
 #include "tenon/creation.hpp"
 #include "tenon/ops/cached_attention.hpp"
 #include "tenon/ops/concat.hpp"
@@ -26,7 +25,7 @@ std::shared_ptr<const Weights> with_vectors_read(Weights weights) {
 Compiled compile_transformer(const std::shared_ptr<const Weights>& weights,
                              const Settings& settings) {
   return compile(
-      [weights](const Arrays& inputs) { return run_transformer(*weights, inputs); },
+      [weights](const Arrays& inputs) { return run_step(*weights, inputs); },
       {.settings = settings,
        .max_programs = 4 * Network::most_strides,
        .open_axes = {{step_input::tokens, 0},
@@ -80,27 +79,19 @@ Arrays Network::inputs_for(std::span<const Stride> strides) const {
   Tokens tokens;
   std::vector<int64_t> spans;
   std::vector<int64_t> wanted;
-  std::vector<float> cos;
-  std::vector<float> sin;
+  std::vector<int64_t> positions;
   for (const Stride& stride : strides) {
     const int64_t count = std::ssize(stride.tokens);
     tokens.insert(tokens.end(), stride.tokens.begin(), stride.tokens.end());
     spans.insert(spans.end(), {stride.past, count});
     for (int64_t back = stride.wanted; back > 0; --back)
       wanted.push_back(std::ssize(tokens) - back);
-    for (int64_t position = stride.past; position < stride.past + count; ++position) {
-      for (const float frequency : frequencies_) {
-        const float angle = static_cast<float>(position) * frequency;
-        cos.push_back(static_cast<float>(std::cos(angle) * weights_->rotation.gain));
-        sin.push_back(static_cast<float>(std::sin(angle) * weights_->rotation.gain));
-      }
-    }
+    for (int64_t position = stride.past; position < stride.past + count; ++position)
+      positions.push_back(position);
   }
   // A head without rows would ask for its weight unpacked.
   if (wanted.empty()) wanted.push_back(0);
-  cos.insert(cos.end(), sin.begin(), sin.end());
-  Arrays inputs{from_vector(tokens),
-                from_vector(cos, {2, std::ssize(tokens), 1, std::ssize(frequencies_)}),
+  Arrays inputs{from_vector(tokens), angles_at(positions, frequencies_, weights_->rotation.gain),
                 from_vector(spans, {std::ssize(strides), 2}), from_vector(wanted)};
   for (int64_t layer = 0; layer < info().layers; ++layer) {
     for (const Stride& stride : strides) inputs.push_back((*stride.caches)[layer]);

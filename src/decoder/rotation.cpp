@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "tenon/creation.hpp"
+
 namespace tenon::decoder {
 namespace {
 
@@ -50,6 +52,21 @@ std::vector<float> Rotation::frequencies() const {
     result[i] = static_cast<float>(plain * (1 - share + share / factor) / result[i]);
   }
   return result;
+}
+
+NDArray angles_at(const std::vector<int64_t>& positions, const std::vector<float>& frequencies,
+                  double gain) {
+  std::vector<float> cos;
+  std::vector<float> sin;
+  for (const int64_t position : positions) {
+    for (const float frequency : frequencies) {
+      const float angle = static_cast<float>(position) * frequency;
+      cos.push_back(static_cast<float>(std::cos(angle) * gain));
+      sin.push_back(static_cast<float>(std::sin(angle) * gain));
+    }
+  }
+  cos.insert(cos.end(), sin.begin(), sin.end());
+  return from_vector(cos, {2, std::ssize(positions), 1, std::ssize(frequencies)});
 }
 
 double yarn_gain(double factor, double strength) {

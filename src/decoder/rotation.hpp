@@ -28,6 +28,10 @@ struct Rotation {
   NDArray divisors = {};    ///< One for each frequency. GGUF has llama3's scaling in this form.
 };
 
+/// The cos and then the sin of each pair's angle, times the gain: [2, positions, 1, pairs].
+NDArray angles_at(const std::vector<int64_t>& positions, const std::vector<float>& frequencies,
+                  double gain);
+
 /// The gain with which yarn makes up for a factor.
 double yarn_gain(double factor, double strength = 1);
 

@@ -25,6 +25,22 @@ struct TensorNames {
   const char* down;
 };
 
+inline constexpr TensorNames checkpoint_names{.embedding = "model.embed_tokens",
+                                              .final_norm = "model.norm",
+                                              .head = "lm_head",
+                                              .layers = "model.layers.",
+                                              .attention_norm = "input_layernorm",
+                                              .query = "self_attn.q_proj",
+                                              .key = "self_attn.k_proj",
+                                              .value = "self_attn.v_proj",
+                                              .query_norm = "self_attn.q_norm",
+                                              .key_norm = "self_attn.k_norm",
+                                              .output = "self_attn.o_proj",
+                                              .feed_forward_norm = "post_attention_layernorm",
+                                              .gate = "mlp.gate_proj",
+                                              .up = "mlp.up_proj",
+                                              .down = "mlp.down_proj"};
+
 /// A model as its files describe it. No weight has been read, nor compared with the settings.
 struct Source {
   DecoderInfo info;  ///< Up to the end tokens.
@@ -42,6 +58,7 @@ struct Source {
 
   const TensorNames* names = nullptr;
   std::map<std::string, GgufTensor> tensors;
+  std::string folder = {};  ///< Of a checkpoint.
 };
 
 Source read_checkpoint(const std::string& folder);

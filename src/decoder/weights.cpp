@@ -1,9 +1,12 @@
 #include "decoder/weights.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "decoder/keys.hpp"
 #include "tenon/block_formats.hpp"
+#include "tenon/ops/binary.hpp"
+#include "tenon/ops/views.hpp"
 
 namespace tenon::decoder {
 namespace {
@@ -109,11 +112,59 @@ LayerWeights take_layer(TensorTaker& taker, const Source& source, int64_t number
           source.windows[std::min<size_t>(number, source.windows.size() - 1)]};
 }
 
+/// GGUF makes neighbours of the rows i and i + half of each head, which turn together.
+NDArray in_checkpoint_order(const NDArray& rows, int64_t heads) {
+  const NDArray pairs = reshape(rows, {heads, rows.size(0) / heads / 2, 2, -1});
+  return reshape(swap_axes(pairs, 1, 2), rows.shape());
+}
+
 }  // namespace
 
 BlockWeight Projection::held() const {
-  return format == stored.format ? stored
-                                 : BlockWeight{quantize_blocks(stored.data, format), format};
+  const NDArray rows =
+      permuted_heads > 0 ? in_checkpoint_order(stored.data, permuted_heads) : stored.data;
+  return {format == stored.format ? rows : quantize_blocks(rows, format), format};
+}
+
+std::vector<Projection*> Weights::projections() {
+  std::vector<Projection*> all;
+  for (LayerWeights& layer : layers) {
+    for (Projection& projection : layer.query_key_value) all.push_back(&projection);
+    all.push_back(&layer.output);
+    for (Projection& projection : layer.gate_and_up) all.push_back(&projection);
+    all.push_back(&layer.down);
+  }
+  all.push_back(&head);
+  return all;
+}
+
+void Weights::prepare_for(const Lora& adapter) {
+  const std::vector<LinearLayer> known = linear_layers(info);
+  adapter.require_fit(known);
+  for (size_t i = 0; Projection* projection : projections()) projection->name = known[i++].name;
+  if (!rotation.interleaved) return;
+  if (2 * rotation.pairs != info.head_size) {
+    throw Unsupported(
+        "it rotates only a part of each head, as no checkpoint does that an adapter is for");
+  }
+  rotation.interleaved = false;
+  for (LayerWeights& layer : layers) {
+    for (Projection& projection : std::span(layer.query_key_value).first(2)) {
+      projection.permuted_heads = projection.features / info.head_size;
+      if (projection.bias.defined())
+        projection.bias = in_checkpoint_order(projection.bias, projection.permuted_heads);
+    }
+  }
+}
+
+void Weights::copy_factors(const Lora& adapter) {
+  for (Projection* projection : projections()) {
+    const std::string& name = projection->name;
+    if (!adapter.adapts(name)) continue;
+    const NamedArrays& factors = adapter.parameters();
+    projection->narrowing = factors[name + ".lora_A.weight"].detach().copy();
+    projection->widening = factors[name + ".lora_B.weight"].detach() * adapter.scale(name);
+  }
 }
 
 void Weights::read_vectors() {
@@ -133,7 +184,7 @@ void Weights::read_vectors() {
 }
 
 Weights::Weights(Source source, const DecoderOptions& options)
-    : info(source.info), epsilon(source.epsilon), rotation(source.rotation) {
+    : info(source.info), epsilon(source.epsilon), rotation(source.rotation), folder(source.folder) {
   if (info.heads % info.key_heads != 0 || info.head_size == 0 || info.head_size % 2 != 0) {
     throw FileError(
         "the settings give " + std::to_string(info.heads) + " heads of size " +
@@ -148,7 +199,7 @@ Weights::Weights(Source source, const DecoderOptions& options)
     if (auto kept = source.tensors.extract(names.head + std::string(".weight")))
       source.tensors[table] = kept.mapped();
   }
-  const bool is_tied = !source.has_own_head && !taker.has(names.head + std::string(".weight"));
+  is_tied = !source.has_own_head && !taker.has(names.head + std::string(".weight"));
   embedding = taker.matrix(names.embedding, info.vocabulary, info.width, false, is_tied);
   for (int64_t number = 0; number < info.layers; ++number)
     layers.push_back(take_layer(taker, source, number));
@@ -166,3 +217,25 @@ Weights::Weights(Source source, const DecoderOptions& options)
 }
 
 }  // namespace tenon::decoder
+
+std::vector<tenon::LinearLayer> tenon::linear_layers(const DecoderInfo& info) {
+  const decoder::TensorNames& names = decoder::checkpoint_names;
+  const int64_t queries = info.heads * info.head_size;
+  const int64_t keys = info.key_heads * info.head_size;
+  std::vector<LinearLayer> layers;
+  for (int64_t number = 0; number < info.layers; ++number) {
+    const std::string layer = names.layers + std::to_string(number) + ".";
+    layers.insert(layers.end(), {{layer + names.query, info.width, queries},
+                                 {layer + names.key, info.width, keys},
+                                 {layer + names.value, info.width, keys},
+                                 {layer + names.output, queries, info.width},
+                                 {layer + names.gate, info.width, info.feed_forward_width},
+                                 {layer + names.up, info.width, info.feed_forward_width},
+                                 {layer + names.down, info.feed_forward_width, info.width}});
+  }
+  layers.push_back({.name = names.head,
+                    .in_features = info.width,
+                    .out_features = info.vocabulary,
+                    .is_head = true});
+  return layers;
+}

@@ -3,6 +3,7 @@
 #include "support/checkpoint.hpp"
 #include "support/program.hpp"
 #include "support/support.hpp"
+#include "tenon/lora.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -45,6 +46,16 @@ TEST_F(DecoderTool, ProfileShowsOneTokenOrThePrompt) {
   };
   EXPECT_TRUE(mentions(first_inputs({"--prompt", "40", "-n", "1"}), "i64[1]"));
   EXPECT_TRUE(mentions(first_inputs({"--prompt", "40", "-n", "1", "--of-prompt"}), "i64[40]"));
+}
+
+TEST_F(DecoderTool, AnAdapterIsCheckedAndApplied) {
+  const std::string adapter = folder.path() + "/adapter";
+  Lora({{"model.layers.1.self_attn.o_proj", 64, 64}}, {.rank = 3}).save(adapter);
+  EXPECT_EQ(report("info", {"--adapter", adapter})["adapter_parameters"], 2 * 3 * 64);
+  EXPECT_TRUE(mentions(report("profile", {"--adapter", adapter, "--prompt", "4", "-n", "1"}).dump(),
+                       "f32[64, 3]"));
+  Lora({{"fc", 64, 64}}).save(adapter);
+  EXPECT_TRUE(mentions(run("bench", {"--adapter", adapter}).err, "no linear layer 'fc'"));
 }
 
 TEST_F(DecoderTool, OptionsThatMeanNothingAreRefused) {

@@ -58,6 +58,8 @@ struct DecodersPage : Page {
   std::string checkpoint = tenon::testing::write_small_checkpoint("checkpoint");
 };
 
+struct LoraPage : DecodersPage {};
+
 struct ElementwisePage : Page {
   NDArray x = seeded({2, 4, 3, 3}, 1);
   NDArray scale = seeded({4, 1, 1}, 2);

@@ -36,7 +36,7 @@ def set_up(page):
     for name in ("model.onnx", "resnet50-int8.onnx"):
         onnx.save(model, name)
     onnx.save(onnx.parser.parse_model(DECODER), "decoder.onnx")
-    if page.name == "decoders.md":
+    if page.name in ("decoders.md", "lora.md"):
         transformers = pytest.importorskip("transformers")
         sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
         config = transformers.LlamaConfig(vocab_size=100, num_attention_heads=2, **sizes)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import peft
 import pytest
 import tenon
 import torch
@@ -65,3 +66,29 @@ def test_the_chat_example_holds_a_conversation(folder):
     result = subprocess.run(command, input=typed, capture_output=True, text=True, check=True)
     _, first, second, _ = result.stdout.split("> ")
     assert "Paris" in first and "Rome" in second
+
+
+def test_an_adapter_teaches_it_an_answer_that_peft_gives_too(folder, tokenizer, prompt, tmp_path):
+    answer = [*tokenizer.encode("Ask a map, not me."), tokenizer.eos_token_id]
+    tokens, labels = tenon.array([prompt + answer]), tenon.array([[-100] * len(prompt) + answer])
+    trained = tenon.load_trainable_decoder(folder, weights="q8")
+    optimizer = tenon.AdamW(trained.parameters, 1e-3)
+    for _ in range(15):
+        optimizer.step(tenon.grad(trained.loss(tokens, labels), trained.parameters))
+    trained.adapter.save(tmp_path / "adapter")
+    tenon.save_merged_decoder(folder, trained.adapter, tmp_path / "merged")
+    for decoder in (
+        tenon.load_decoder(folder, "q8", adapter=tmp_path / "adapter"),
+        tenon.load_decoder(tmp_path / "merged"),
+    ):
+        assert list(decoder.generate(prompt, 20)) == answer[:-1]
+
+    model = peft.PeftModel.from_pretrained(files.smollm2(), tmp_path / "adapter", is_trainable=True)
+    text = torch.tensor([prompt + answer])
+    result = model(text, labels=text)
+    assert result.logits[0, len(prompt) - 1 : -1].argmax(-1).tolist() == answer
+    result.loss.backward()
+    exact = tenon.load_trainable_decoder(folder, trained.adapter)
+    for name, gradient in tenon.grad(exact.loss(tokens), exact.parameters).items():
+        theirs = model.base_model.model.get_parameter(name.replace(".weight", ".default.weight"))
+        assert (torch.tensor(gradient.numpy()) - theirs.grad).norm() < 1e-4 * theirs.grad.norm()

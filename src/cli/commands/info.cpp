@@ -122,6 +122,12 @@ Report describe_decoder(const std::string& path, const DecoderOptions& options) 
   json.add("weight_bytes_by_format", formats);
   table.add({"cache per token", bytes_text(info.cache_bytes_per_token)});
   json.add("cache_bytes_per_token", info.cache_bytes_per_token);
+  if (options.adapter) {
+    int64_t parameters = 0;
+    for (const auto& [name, array] : options.adapter->parameters()) parameters += array.size();
+    table.add({"adapter parameters", std::to_string(parameters)});
+    json.add("adapter_parameters", parameters);
+  }
   return {table.text(), json};
 }
 
