@@ -28,6 +28,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "text": set(),
     "onnx": {"text"},
     "decoder": set(),
+    "mpi": set(),
     "c_api": set(),
     "cli": {"text"},
 }
@@ -37,6 +38,7 @@ OWNERS = {
     r"(oneapi/dnnl/|dnnl)": "backends/onednn",
     r"(cblas\.h|hwy/)": "backends/native",
     r"(onnx/|google/protobuf/)": "onnx",
+    r"mpi\.h$": "mpi",
 }
 
 # The operating system's headers, and the only folders of src/ that may include them.

@@ -14,6 +14,7 @@ endfunction()
 
 option(TENON_WITH_ONEDNN "Build the oneDNN backend" ON)
 option(TENON_WITH_ONNX "Build the ONNX importer" ON)
+option(TENON_WITH_MPI "Build tenon::mpi, for training on several processes" OFF)
 option(TENON_BUILD_C_API "Build the C interface" ON)
 cmake_dependent_option(TENON_BUILD_CLI "Build the command-line tool" ${PROJECT_IS_TOP_LEVEL}
   TENON_WITH_ONNX OFF)

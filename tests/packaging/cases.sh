@@ -65,6 +65,9 @@ use_through_pkg_config() {
   else
     read -ra flags <<<"$(pkg-config --cflags --libs tenon)"
   fi
+  if pkg-config --exists tenon-mpi; then
+    read -ra flags <<<"-DWITH_MPI $(pkg-config --libs tenon-mpi) ${flags[*]}"
+  fi
   "$CXX" -std=c++20 consumer/main.cpp "${flags[@]}" -o program
   run_self_contained ./program
 }

@@ -6,6 +6,9 @@
 #include <tenon/tenon.hpp>
 #include <vector>
 
+#ifdef WITH_MPI
+#include <tenon/mpi.hpp>
+#endif
 #ifdef WITH_ONNX
 #include <tenon/onnx.hpp>
 #endif
@@ -72,6 +75,9 @@ int main() {
   passed &= report("errors", catches_errors());
 #ifdef WITH_ONNX
   passed &= report("model", runs_a_model());
+#endif
+#ifdef WITH_MPI
+  passed &= report("ranks", tenon::mpi::Group().size() == 1);
 #endif
   return passed ? 0 : 1;
 }
