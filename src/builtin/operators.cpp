@@ -18,6 +18,7 @@
 #include "ops/dft.hpp"
 #include "ops/dropout.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/fused_elementwise.hpp"
 #include "ops/gather.hpp"
 #include "ops/grid_sample.hpp"
 #include "ops/l2_normalize.hpp"
@@ -65,6 +66,7 @@ std::string_view version() { return TENON_VERSION; }
 
 void register_builtins(Registry& registry) {
   registry.add({std::make_shared<Chain>(), {}});
+  registry.add({std::make_shared<FusedElementwise>(), {}});
   registry.define<Copy, Reshape, Transpose, Slice, Broadcast>();
   registry.define<Concat, Pad, Flip, DepthToSpace, SpaceToDepth, Triangle, Bitcast, TopK>();
   registry.define<Cumsum, Cumprod, LogCumSumExp, Dft, SearchSorted>();

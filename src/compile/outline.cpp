@@ -9,7 +9,7 @@
 #include "core/shapes.hpp"
 #include "ops/attention.hpp"
 #include "ops/concat.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/fused_elementwise.hpp"
 #include "ops/gather.hpp"
 #include "ops/matmul.hpp"
 #include "ops/update.hpp"
@@ -55,7 +55,8 @@ std::unordered_set<const Value*> sensitive_to_gaps(const Graph& graph) {
     const Op& op = *node.op;
     const bool is_indifferent = op.is(Attention::names) || op.is(MaskedAttention::names) ||
                                 is_batch_of_products(node) || op.is(Copy::names) ||
-                                op.traits().only_moves || Elementwise::from(op) != nullptr;
+                                op.traits().only_moves || Elementwise::from(op) != nullptr ||
+                                FusedElementwise::from(op) != nullptr;
     if (op.is_view() ? values.contains(node.output()) : !is_indifferent)
       values.insert(node.inputs.begin(), node.inputs.end());
   }

@@ -44,6 +44,7 @@ void optimize(Graph& graph, const CompileOptions& options) {
   run(simplify);
   lower_precision(graph);
   if (!options.exact_nan) run(fuse_chain);
+  fuse_elementwise(graph);
   drop_aliases(graph, true);
 }
 

@@ -70,6 +70,10 @@ NDArray deconv_to_conv(Graph& graph, const Node& node);
 /// Joins convolutions, norms and pools into a Chain wherever a backend has a kernel for it.
 NDArray fuse_chain(Graph& graph, const Node& node);
 
+/// Elementwise calls of one shape, whose results only they read, become one FusedElementwise. It is
+/// no rule, since it must know all readers of a result.
+void fuse_elementwise(Graph& graph);
+
 /// Runs the passes that the options allow, in order.
 void optimize(Graph& graph, const CompileOptions& options);
 

@@ -66,7 +66,7 @@ TEST(Compiled, ConstantsFoldAndCanBeRead) {
     const auto count = sum(ones({in[0].size(0)}, DType::i64) * 2).item<int64_t>();
     return reshape(in[0] * folded * max(folded).item<double>(), {count, -1});
   };
-  EXPECT_EQ(steps_of(function, {seeded({10, 20}, 1)}), "multiply multiply");
+  EXPECT_EQ(steps_of(function, {seeded({10, 20}, 1)}), "[multiply multiply]");
 }
 
 TEST(Compiled, RepeatedAndUnusedCallsGo) {
@@ -74,7 +74,7 @@ TEST(Compiled, RepeatedAndUnusedCallsGo) {
     cos(in[0]);
     return exp(in[0]) / exp(in[0]);
   };
-  EXPECT_EQ(steps_of(function, {seeded({9}, 1)}), "exp divide");
+  EXPECT_EQ(steps_of(function, {seeded({9}, 1)}), "[exp divide]");
 }
 
 TEST(Compiled, ReadingATracedArrayThrows) {
@@ -110,7 +110,7 @@ TEST(Compiled, WritesInsideTheFunction) {
     sin(in[0], {y, Request::add});
     return same_array * exp(in[0]);
   };
-  EXPECT_EQ(steps_of(in_place, {x}), "exp add sin add multiply");
+  EXPECT_EQ(steps_of(in_place, {x}), "[exp add sin add multiply]");
 
   const auto refused = [&](const Function& function, const char* reason) {
     return throws([&] { compile(function)({x}); }, reason);
@@ -154,7 +154,7 @@ TEST(Compiled, ExactNanKeepsWhatEagerCallsKeep) {
     return max_pool(clip(relu(conv(in[0], weight, {.padding = {1}})), {.max = 6}), {.kernel = {2}});
   };
   ASSERT_TRUE(any(is_nan(function({x}))).item<bool>());
-  EXPECT_EQ(steps_of(function, {x}, {.exact_nan = true}), "conv relu clip max_pool");
+  EXPECT_EQ(steps_of(function, {x}, {.exact_nan = true}), "conv [relu clip] max_pool");
 }
 
 TEST(Compiled, ManyThreadsShareOneFunction) {
@@ -183,7 +183,7 @@ TEST(Compiled, ErrorsAndMonitorsNameTheNode) {
   const NDArray table = seeded({10, 8}, 2);
   const Compiled compiled = compile([&](const Arrays& in) {
     const Scope scope = Scope::named("look \"up\"");
-    return sin(exp(gather(table, in[0])));
+    return sum(exp(gather(table, in[0])));
   });
   EXPECT_TRUE(throws([&] { compiled({from_vector<int64_t>({10})}); }, "look \"up\": gather",
                      "out of range"));
@@ -203,7 +203,7 @@ TEST(Compiled, ErrorsAndMonitorsNameTheNode) {
 TEST(Compiled, NestsAndHonoursStrictMode) {
   const Compiled inner = compile([](const Arrays& in) { return exp(in[0]); });
   EXPECT_EQ(steps_of([&](const Arrays& in) { return sin(inner(in)[0]); }, {seeded({5}, 1)}),
-            "exp sin");
+            "[exp sin]");
 
   const auto slow = [](const Arrays& in) {
     return max_pool(in[0], {.kernel = {1}, .padding = {1}});

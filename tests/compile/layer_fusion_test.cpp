@@ -79,9 +79,9 @@ TEST_F(LayerFusion, AResultWithASecondUseStays) {
         },
         {x});
   };
-  EXPECT_EQ(twice([](const NDArray& y) { return relu(y); }), "conv relu subtract");
+  EXPECT_EQ(twice([](const NDArray& y) { return relu(y); }), "conv [relu subtract]");
   EXPECT_EQ(twice([&](const NDArray& y) { return normalize(y); }), "conv batch_norm subtract");
-  EXPECT_EQ(twice([](const NDArray& y) { return y + y; }), "conv add subtract");
+  EXPECT_EQ(twice([](const NDArray& y) { return y + y; }), "conv [add subtract]");
 }
 
 TEST_F(LayerFusion, AResultThatIsAnOutputStays) {

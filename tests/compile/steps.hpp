@@ -10,8 +10,11 @@ namespace tenon::testing {
 
 using Function = std::function<NDArray(const Arrays&)>;
 
-/// Compiles `function`, expects its eager result from it, also in check mode, and gives the
-/// operators that a run calls, separated by spaces and without the copies.
+/// The operators that a run calls, separated by spaces and without the copies. Elementwise ones
+/// that are one step stand in brackets.
+std::string steps_in(const Compiled& compiled, const Arrays& inputs);
+
+/// Compiles `function`, expects its eager result from it, also in check mode, and gives its steps.
 std::string steps_of(const Function& function, const Arrays& inputs,
                      const CompileOptions& options = {});
 

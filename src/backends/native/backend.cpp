@@ -43,6 +43,7 @@ void implement_nll_loss(Registry& registry);
 void implement_ctc_loss(Registry& registry);
 void implement_updates(Registry& registry);
 void implement_elementwise(Registry& registry);
+void implement_fused_elementwise(Registry& registry);
 void implement_reductions(Registry& registry);
 void implement_quantize(Registry& registry);
 void implement_quantized_layers(Registry& registry);
@@ -100,6 +101,7 @@ void add_backend(Registry& registry) {
   implement_ctc_loss(registry);
   implement_updates(registry);
   implement_elementwise(registry);
+  implement_fused_elementwise(registry);
   implement_reductions(registry);
   implement_quantize(registry);
   implement_quantized_layers(registry);

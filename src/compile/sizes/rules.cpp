@@ -276,6 +276,8 @@ void recur(const Operands& in, std::vector<Sizes>& out) {
 }
 
 bool keeps_shape(const Op& op) {
+  // Only a backward formula comes this far.
+  if (Elementwise::from(op) != nullptr) return true;
   return is_one_of<Copy, AddN, Softmax, LogSoftmax, Cumsum, Cumprod, LogCumSumExp, Bitcast, Flip,
                    Triangle, LayerNorm, RmsNorm, BatchNorm, GroupNorm, Lrn, L2Normalize,
                    QuantizeAffine, DequantizeAffine, DynamicQuantize, QuantizedAdd, ScatterElements,

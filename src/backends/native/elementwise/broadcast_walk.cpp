@@ -15,6 +15,13 @@ constexpr int64_t short_row = 128;
 /// A row of one value is written in pieces of this many bytes, and its last one may overrun it.
 constexpr size_t piece_bytes = 32;
 
+/// With room for that overrun, and to keep the next one aligned.
+constexpr size_t tile_bytes(size_t element_bytes) {
+  return gathered_elements * element_bytes + 2 * piece_bytes;
+}
+constexpr size_t bytes_of_tiles = BroadcastWalk::most_gathered_floats * tile_bytes(sizeof(float));
+static_assert(3 * tile_bytes(sizeof(uint64_t)) <= bytes_of_tiles);
+
 /// Whether `input` can be read block by block beside a blocked `output`.
 bool follows_blocks(const Desc& input, const Desc& output) {
   const int axis = output.layout.block_axis;
@@ -115,64 +122,84 @@ BroadcastWalk::BroadcastWalk(const Call& call, Kernel& kernel)
     : output_(choose_output(call)), is_padded_(output_.is_padded()) {
   kernel.outputs[0].desc = output_;
   std::vector<Dims> strides = {strides_beside(output_, output_)};
+  const Shape shape = shape_with_lanes(output_);
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     Desc& input = kernel.inputs[i].desc;
     if (!output_.layout.is_blocked()) input.layout = without_blocks(input);
     if (input == output_) kernel.outputs[0].in_place.push_back(i);
-    strides.push_back(strides_beside(input, output_));
+    Source& source = sources_.emplace_back(Source{.dtype = input.dtype});
+    if (input.size() == 1) continue;
+    const Dims own = strides_beside(input, output_);
+    const auto moves_alike = [&](const Dims& other) {
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] > 1 && own[axis] != other[axis]) return false;
+      }
+      return true;
+    };
+    source.operand = std::ranges::find_if(strides, moves_alike) - strides.begin();
+    if (source.operand == strides.size()) strides.push_back(own);
   }
+  decline_unless(strides.size() <= StridedLoop::max_operands, "its inputs lie in too many ways");
 
-  const StridedLoop loop(shape_with_lanes(output_), strides);
+  const StridedLoop loop(shape, strides);
   const bool joins_rows = pays_to_join_rows(loop);
   width_ = joins_rows ? loop.extent(0) : 1;
   rows_ = joins_rows ? loop.without_axes(0, 0) : loop;
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    Source source{Access::gathered, call.inputs[i].dtype, loop.steps()[i + 1],
-                  rows_->steps()[i + 1]};
-    if (source.column_step == 1 && source.row_step == width_)
-      source.access = Access::direct;
-    else if (source.column_step == 0 && source.row_step == 0)
-      source.access = Access::repeated;
-    else
-      rows_at_once_ = gathered_elements / width_;
-    sources_.push_back(source);
+  size_t next_tile = 0;
+  for (Source& source : sources_) {
+    if (source.operand) {
+      source.column_step = loop.steps()[*source.operand];
+      source.row_step = rows_->steps()[*source.operand];
+    }
+    if (source.column_step == 1 && source.row_step == width_) continue;
+    const bool is_constant = source.column_step == 0 && source.row_step == 0;
+    source.access = is_constant ? Access::repeated : Access::gathered;
+    if (is_constant) continue;
+    rows_at_once_ = gathered_elements / width_;
+    source.tile = next_tile;
+    next_tile += tile_bytes(size_of(source.dtype));
   }
+  decline_unless(next_tile <= bytes_of_tiles, "it has too many inputs to gather");
 }
 
 void BroadcastWalk::run(const Buffers& buffers, int64_t cost,
-                        FunctionRef<void(Stretch&)> body) const {
+                        FunctionRef<void(WideStretch&)> body) const {
   parallel_for(rows_->size(), grain_for(cost * width_),
                [&](int64_t begin, int64_t end) { run_rows(buffers, begin, end, body); });
   if (is_padded_) zero_padding(buffers.outputs[0]);
 }
 
 void BroadcastWalk::run_rows(const Buffers& buffers, int64_t begin, int64_t end,
-                             FunctionRef<void(Stretch&)> body) const {
+                             FunctionRef<void(WideStretch&)> body) const {
   // A tile is kept while it holds the right elements, as it always does for a value per channel.
   struct Tile {
-    alignas(64) std::byte elements[gathered_elements * sizeof(uint64_t) + piece_bytes];
-    const void* from = nullptr;
-    int64_t rows = 0;
+    const void* from;
+    int64_t rows;
   };
-  Tile tiles[3];
-  Stretch stretch;
+  Tile tiles[WideStretch::most_inputs];
+  std::fill_n(tiles, sources_.size(), Tile{});
+  alignas(64) std::byte gathered[bytes_of_tiles];
+  WideStretch stretch;
   rows_->for_runs(begin, end, [&](const StridedLoop::Offsets& offsets, int64_t count) {
     for (int64_t done = 0, rows = 0; done < count; done += rows) {
       rows = std::min(rows_at_once_, count - done);
       for (size_t i = 0; i < sources_.size(); ++i) {
         const Source& source = sources_[i];
+        const int64_t first = source.operand ? offsets[*source.operand] : 0;
         const void* from =
-            advanced(buffers.inputs[i], offsets[i + 1] + done * source.row_step, source.dtype);
+            advanced(buffers.inputs[i], first + done * source.row_step, source.dtype);
         Tile& tile = tiles[i];
         if (source.access == Access::gathered && (tile.from != from || tile.rows < rows)) {
           with_element_bits(source.dtype, [&]<class T>() {
             gather(static_cast<const T*>(from), rows, source.row_step, width_, source.column_step,
-                   reinterpret_cast<T*>(tile.elements));
+                   reinterpret_cast<T*>(gathered + source.tile));
           });
           tile.from = from;
           tile.rows = rows;
         }
-        stretch.in[i] = source.access == Access::gathered ? tile.elements : from;
+        stretch.all[i] = source.access == Access::gathered ? gathered + source.tile : from;
+        if (i >= std::size(stretch.in)) continue;
+        stretch.in[i] = stretch.all[i];
         stretch.repeats[i] = source.access == Access::repeated;
       }
       stretch.out = advanced(buffers.outputs[0], offsets[0] + done * width_, output_.dtype);
