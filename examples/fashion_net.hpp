@@ -33,13 +33,8 @@ class FashionNet {
   /// Parameters and running statistics.
   const tenon::NamedArrays& weights() const { return weights_; }
 
-  tenon::NamedArrays parameters() const {
-    tenon::NamedArrays result;
-    for (const auto& [key, array] : weights_) {
-      if (key.find("running") == std::string::npos) result[key] = array;
-    }
-    return result;
-  }
+  tenon::NamedArrays parameters() const { return those(/*running=*/false); }
+  tenon::NamedArrays statistics() const { return those(/*running=*/true); }
 
   /// The logits [N, 10] of u8 pixels [N, 28, 28]. Given a generator for dropout, it trains.
   tenon::NDArray operator()(const tenon::NDArray& pixels,
@@ -62,6 +57,14 @@ class FashionNet {
 
   static std::string name(const std::string& kind, int layer, const std::string& part) {
     return kind + std::to_string(layer) + "." + part;
+  }
+
+  tenon::NamedArrays those(bool running) const {
+    tenon::NamedArrays result;
+    for (const auto& [key, array] : weights_) {
+      if ((key.find("running") != std::string::npos) == running) result[key] = array;
+    }
+    return result;
   }
 
   tenon::NDArray normalize(const tenon::NDArray& x, int layer, bool training) const {

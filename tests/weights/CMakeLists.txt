@@ -17,9 +17,13 @@ elseif(TARGET train_resnet)
     ENVIRONMENT "TENON_TRAIN_RESNET=$<TARGET_FILE:train_resnet>")
 endif()
 
-if(TARGET fashion_mnist)
-  add_test(NAME weights.fashion_mnist COMMAND python3 -m pytest -q -p no:cacheprovider
-    "${CMAKE_CURRENT_SOURCE_DIR}/test_fashion_mnist.py")
-  set_tests_properties(weights.fashion_mnist PROPERTIES LABELS weights
-    ENVIRONMENT "TENON_FASHION_MNIST=$<TARGET_FILE:fashion_mnist>")
-endif()
+foreach(example fashion_mnist fine_tune_resnet train_gpt)
+  if(NOT TARGET ${example} OR (example STREQUAL "fine_tune_resnet" AND lacks_torch))
+    continue()
+  endif()
+  string(TOUPPER ${example} variable)
+  add_test(NAME weights.${example} COMMAND python3 -B -m pytest -q -p no:cacheprovider
+    "${CMAKE_CURRENT_SOURCE_DIR}/test_${example}.py")
+  set_tests_properties(weights.${example} PROPERTIES LABELS weights
+    ENVIRONMENT "TENON_${variable}=$<TARGET_FILE:${example}>;TENON_MPIRUN=${tenon_mpirun}")
+endforeach()

@@ -1,49 +1,61 @@
 """The Fashion-MNIST example, on small files in the same format."""
 
-import gzip
 import os
-import re
-import struct
-import subprocess
 
 import numpy as np
 import pytest
-
-
-def idx(array):
-    return (
-        struct.pack(f">3sB{array.ndim}I", b"\0\0\x08", array.ndim, *array.shape) + array.tobytes()
-    )
+from training_runs import (
+    accuracy_in,
+    check_resuming_after_ctrl_c,
+    finish,
+    idx,
+    needs_mpi,
+    on_ranks,
+    write_stripes,
+)
 
 
 @pytest.fixture
 def folder(tmp_path):
-    """Noise with a bright stripe whose place gives the class; images gzipped, labels plain."""
-    random = np.random.default_rng(0)
-    for split, count in (("train", 160), ("t10k", 30)):
-        labels = random.integers(10, size=count, dtype=np.uint8)
-        images = random.integers(64, size=(count, 28, 28), dtype=np.uint8)
-        images[np.arange(count), 4 + 2 * labels] = 255
-        (tmp_path / f"{split}-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx(images)))
-        (tmp_path / f"{split}-labels-idx1-ubyte").write_bytes(idx(labels))
-    return tmp_path
+    return write_stripes(tmp_path)
+
+
+def command(folder):
+    return [os.environ["TENON_FASHION_MNIST"], folder, "--batch", "16"]
 
 
 def run(folder, *arguments, status=0):
-    command = [os.environ["TENON_FASHION_MNIST"], folder, "--batch", "16", *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == status, result.stderr
-    return result.stdout + result.stderr
+    return finish([*command(folder), *arguments], status)
 
 
 def test_learns_and_resumes_bit_for_bit(folder):
     output = run(folder, "--save", folder / "straight")
-    assert float(re.search(r"Test accuracy: (.*)%", output)[1]) >= 90
+    assert accuracy_in(output) >= 90
     resumable = ["--checkpoint", folder / "checkpoint", "--save", folder / "resumed"]
     assert "Stopped after step 13" in run(folder, *resumable, "--stop-at", "13")
     assert "--epochs 4" in run(folder, *resumable, "--epochs", "5", status=1)
     assert "Resuming after step 13" in run(folder, *resumable)
     assert (folder / "resumed").read_bytes() == (folder / "straight").read_bytes()
+
+
+def test_resumes_after_ctrl_c(folder):
+    check_resuming_after_ctrl_c([*command(folder), "--epochs", "9999"], "Epoch 1:", folder)
+
+
+@needs_mpi
+def test_resumes_after_ctrl_c_under_mpirun(folder):
+    endless = on_ranks(2, [*command(folder), "--epochs", "9999"])
+    check_resuming_after_ctrl_c(endless, "Epoch 1:", folder)
+
+
+@needs_mpi
+def test_learns_on_any_number_of_ranks_in_turn(folder):
+    resumable = [*command(folder), "--checkpoint", folder / "checkpoint"]
+    finish(on_ranks(3, [*resumable, "--stop-at", "7"]))
+    assert "Resuming after step 7" in finish([*resumable, "--stop-at", "9"])
+    output = finish(on_ranks(2, resumable))
+    assert output.count("Resuming after step 9") == 1
+    assert accuracy_in(output) >= 90
 
 
 @pytest.mark.parametrize(
