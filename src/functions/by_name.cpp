@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/recurrent.hpp"
+#include "runtime/dispatch/recording.hpp"
 #include "tenon/tenon.hpp"
 
 namespace tenon {
@@ -36,6 +38,18 @@ LossReduction reduction_in(Named c) {
   return LossReduction(c.choice("reduction", "mean sum none"));
 }
 KaimingOptions kaiming_in(Named c) { return {c.real("slope"), c.flag("fan_out"), dtype_in(c)}; }
+
+bool any_may_need_gradient(const Arrays& inputs) {
+  return std::ranges::any_of(inputs, [](auto& x) { return x.defined() && may_need_gradient(x); });
+}
+
+/// The results of a recurrent layer, from the operator that also keeps a record for the gradient.
+Arrays with_record(const char* op, Named c) {
+  // Unlike `call`, this passes over an operator of the same name that a program has registered.
+  Arrays results = sized::call(op, c.inputs, c.attributes, {});
+  results.pop_back();
+  return results;
+}
 
 constexpr ComposedFunction composed[] = {
     {"allclose", "a b", "y", "rtol=1.e-5 atol=1.e-8 equal_nan=false",
@@ -83,6 +97,9 @@ constexpr ComposedFunction composed[] = {
      [](Named c) -> Arrays { return {flatten(c[0], c.integer("first"), c.integer("last"))}; }},
     {"full_like", "x", "y", "value dtype",
      [](Named c) -> Arrays { return {full_like(c[0], number_in(c.needed("value")), c.dtype())}; }},
+    {"gru", Gru::names.inputs, Gru::names.outputs,
+     "direction=forward clip linear_before_reset=false",
+     [](Named c) { return with_record("gru_training", c); }, any_may_need_gradient},
     {"hann_window", "", "y", "length dtype=f32",
      [](Named c) -> Arrays { return {hann_window(c.integer("length"), dtype_in(c))}; }},
     {"huber_loss", "x target", "loss", "reduction=mean delta=1.",
@@ -118,6 +135,8 @@ constexpr ComposedFunction composed[] = {
        return {linspace(c.real("start"), c.real("stop"), c.integer("count"),
                         {c.flag("endpoint"), dtype_in(c)})};
      }},
+    {"lstm", Lstm::names.inputs, Lstm::names.outputs, "direction=forward clip couple_gates=false",
+     [](Named c) { return with_record("lstm_training", c); }, any_may_need_gradient},
     {"matrix_norm", "x", "y", "kind=frobenius",
      [](Named c) -> Arrays {
        return {matrix_norm(

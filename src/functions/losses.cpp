@@ -166,10 +166,10 @@ NDArray huber_loss(const NDArray& x, const NDArray& target, const HuberLossOptio
   return under_name("huber_loss", [&] {
     require(options.delta > 0, "delta must be positive, but is ", options.delta);
     const LossArrays in(x, "x");
-    const NDArray difference = in.first - in.of_same_shape(target, "target");
-    // The loss does not change with its slope to first order, so no gradient need pass that.
-    const NDArray slope = clip(difference.detach(), {-options.delta, options.delta});
-    return in.result(slope * (difference - slope * 0.5), options.reduction);
+    static const Formula& formula = find_formula("huber");
+    const Elementwise huber(formula, {options.delta});
+    return in.result(dispatch_one(huber, {in.first, in.of_same_shape(target, "target")}),
+                     options.reduction);
   });
 }
 

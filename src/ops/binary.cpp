@@ -163,6 +163,16 @@ constexpr Formula binary_table[] = {
             .real = [](At v) { return v.a > 0 ? v.a : v.a * v.b; },
             .derivative = prelu_slope}),
 
+    {.names = {"huber", "x target", "y", "delta", "x target"},
+     .real = [](At v) {
+       const double distance = std::abs(v.a - v.b);
+       return distance > v.alpha ? v.alpha * (distance - v.alpha / 2) : distance * distance / 2;
+     },
+     .derivative = [](By g) {
+       return g.dy * clip(g.input == 0 ? g.a - g.b : g.b - g.a, {-g.op.alpha(), g.op.alpha()});
+     },
+     .defaults = {1},
+     .traits = {.is_internal = true}},
     // For losses, where what has no weight must add nothing, even if it is infinite.
     {.names = {"weigh", "weight value", "y", {}, "weight value"},
      .real = [](At v) { return v.a == 0 && std::isinf(v.b) ? 0 : v.a * v.b; },

@@ -249,7 +249,7 @@ Arrays gradient_from_record(const CellRule& rule, const GradientArgs& args, cons
   return result;
 }
 
-// A call by name has left no record.
+// For a call that left no record, as one through `sized::call`.
 Arrays Lstm::gradient(const GradientArgs& args) const { return gradient_anew(*this, args); }
 Arrays Gru::gradient(const GradientArgs& args) const { return gradient_anew(*this, args); }
 

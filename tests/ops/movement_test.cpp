@@ -117,6 +117,18 @@ TEST(Recurrent, BatchFirstOnlyMovesAxes) {
   EXPECT_TRUE(throws([&] { gru(x, weights, {.couple_gates = true}); }, "gru", "only lstm"));
 }
 
+TEST(Recurrent, ACallWithoutARecordHasTheSameGradients) {
+  for (const auto& [op, width] : {std::pair{"lstm", 12}, std::pair{"gru", 9}}) {
+    Arrays inputs{seeded({4, 2, 5}, 1), seeded({1, width, 5}, 2), seeded({1, width, 3}, 3)};
+    for (NDArray& input : inputs) input.set_requires_grad(true);
+    const NDArray y = sized::call(op, inputs, {}, {})[0];
+    EXPECT_EQ(last_call().op, op);
+    const Arrays gradients = grad(sum(y), inputs);
+    const Arrays expected = grad(sum(call(op, inputs)[0]), inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) EXPECT_TRUE(near(gradients[i], expected[i])) << op;
+  }
+}
+
 TEST(Recurrent, IgnoresWhatLiesPastAnItemsEnd) {
   const RecurrentWeights weights{seeded({1, 6, 1}, 2).set_requires_grad(true),
                                  seeded({1, 6, 2}, 3)};

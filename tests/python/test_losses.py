@@ -92,7 +92,7 @@ def test_values_and_gradients(name, theirs, variables, constants, options, reduc
     with tenon.scope(check=True, strict=True):
         agree(with_gradients(direct, *variables), expected)
     agree(with_gradients(by_name, *variables), expected)
-    agree([tenon.compile(direct)(*variables)], expected[:1])
+    agree(with_gradients(tenon.compile(direct), *variables), expected)
 
 
 @every_case

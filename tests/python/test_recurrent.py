@@ -96,9 +96,27 @@ def test_the_steps_run_once_in_each_direction(kind):
     calls = [call.op for call in profiler.calls()]
     assert calls.count(f"{kind}_training") == calls.count("recurrent_backward") == 1
     assert kind not in calls and len(calls) < 30
+    assert len(tenon.call(kind, *variables[:3])) == len(variables) - 3
+    assert tenon.last_call().op == f"{kind}_training"
     with tenon.no_grad():
         in_tenon(kind, None, *variables)
     assert tenon.last_call().op == kind
+
+
+@each_kind
+def test_gradients_inside_a_compiled_function(kind):
+    x, *weights = drawn(kind, 5, 3, 4, 17, 2)
+    weights = variables_of(weights)
+
+    def gradients(x, lengths):
+        return tenon.grad(loss_of(in_tenon(kind, lengths, x, *weights)), weights)
+
+    compiled = tenon.compile(gradients)
+    for lengths in ([5, 1, 3], [0, 4, 2]):
+        for found, wanted in zip(
+            compiled(x, np.array(lengths)), gradients(x, lengths), strict=True
+        ):
+            assert_allclose(found, wanted, atol=1e-5)
 
 
 @each_kind

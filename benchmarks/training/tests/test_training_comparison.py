@@ -8,6 +8,8 @@ import pytest
 
 from benchmarks.training import compare
 from benchmarks.training.gpt import Gpt
+from benchmarks.training.recurrent import Recurrent
+from benchmarks.training.trainers import TRAINERS
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +24,19 @@ def test_a_small_gpt_trains_as_in_pytorch(results):
         assert figures.losses[-1] < figures.losses[0]
         assert figures.losses == pytest.approx(results[0].losses, rel=1e-4)
         assert f"| {figures.entrant.label} |" in compare.table(results)
+
+
+@pytest.mark.parametrize("kind", ["lstm", "gru"])
+def test_recurrent_gradients_compare_in_one_order_of_gates(kind, tmp_path):
+    tiny = Recurrent(kind, layers=2, hidden=5, steps=4, batch=3)
+    tiny.write(tmp_path)
+    theirs, ours = (
+        TRAINERS[one.library]("", one, tmp_path).first_gradients()
+        for one in compare.entrants_of(tiny, compare.parse(["--against", "tenon"]))
+    )
+    assert set(ours) == set(theirs)
+    for name, expected in theirs.items():
+        np.testing.assert_allclose(ours[name], expected, atol=1e-6)
 
 
 def test_a_wrong_loss_or_gradient_is_reported(results):

@@ -317,6 +317,11 @@ constexpr Row rows[] = {
       return pick(hn::Or(v.a > v.b, is_nan_lane(v.a)), v.a, v.b);
     }),
     row<2>("prelu", 1, [](auto v) HWY_ATTR { return pick(positive(v.a), v.a, v.a * v.b); }),
+    row<2>("huber", 1, [](auto v) HWY_ATTR {
+      const auto distance = hn::Abs(v.a - v.b);
+      const auto slope = math::at_most(distance, v.alpha);
+      return slope * hn::NegMulAdd(slope, v(0.5), distance);
+    }),
     row<2>("weigh", 1, [](auto v) HWY_ATTR {
       return hn::IfThenZeroElse(hn::And(v.a == v(0), hn::IsInf(v.b)), v.a * v.b);
     }),

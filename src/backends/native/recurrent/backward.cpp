@@ -5,6 +5,7 @@
 
 #include "backends/native/recurrent/gate_weights.hpp"
 #include "backends/native/recurrent/walks.hpp"
+#include "core/shapes.hpp"
 #include "runtime/dispatch/registry.hpp"
 
 namespace tenon::native {
@@ -25,19 +26,29 @@ void walk_backward(const BackwardLayer& layer, const Walk& walk, const Buffers& 
                 buffers.outputs[1 + i]);
   CellStep<T> cell = layer.cell_step(buffers.in<T>(RecurrentBackward::peepholes), walk.pass);
 
+  const auto point_at = [&](auto& rows, int64_t step, int64_t item) {
+    const int64_t time = g.time_at(walk.pass, step);
+    const int64_t row = (walk.pass * g.steps + time) * g.items + item;
+    rows.record = buffers.in<T>(RecurrentBackward::record) + row * g.record_width();
+    rows.dy = buffers.in<T>(RecurrentBackward::dy) +
+              ((time * g.passes + walk.pass) * g.items + item) * g.units;
+    rows.slopes = buffers.out<T>() + row * layer.slopes_width;
+  };
+  // Some hundred units take about as long as a line needs to arrive from memory.
+  const int64_t rows_ahead = std::min(ceil_div(256, g.units), length(walk.items));
+
   for (int64_t step = g.steps; step-- > 0;) {
     const int64_t time = g.time_at(walk.pass, step);
     const int64_t first_row = (walk.pass * g.steps + time) * g.items;
     const auto for_items = [&](void (*function)(const CellStep<T>&)) {
       for (int64_t item = walk.items.begin; item < walk.items.end; ++item) {
         const int64_t state = (walk.pass * g.items + item) * g.units;
-        const int64_t row = first_row + item;
         cell.hidden = buffers.out<T>(1) + state;
         if (is_lstm) cell.cell = buffers.out<T>(2) + state;
-        cell.record = buffers.in<T>(RecurrentBackward::record) + row * g.record_width();
-        cell.dy =
-            buffers.in<T>(RecurrentBackward::dy) + time * g.passes * g.items * g.units + state;
-        cell.slopes = buffers.out<T>() + row * layer.slopes_width;
+        point_at(cell, step, item);
+        const bool wraps = item + rows_ahead >= walk.items.end;
+        point_at(cell.ahead, wraps && step > 0 ? step - 1 : step,
+                 item + rows_ahead - (wraps ? length(walk.items) : 0));
         if (walk.is_active(time, item))
           function(cell);
         else

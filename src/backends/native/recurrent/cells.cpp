@@ -33,6 +33,15 @@ struct Units {
   }
   HWY_INLINE Vec kept(int64_t block) const { return of(step.record, block); }
 
+  /// Much else has passed through the cache since the way forward wrote the record.
+  HWY_INLINE void fetch_ahead() const {
+    __builtin_prefetch(step.ahead.dy + at);
+    for (int block = 0; block < 5; ++block)
+      __builtin_prefetch(step.ahead.record + block * step.units + at);
+    for (int block = 0; block < 4; ++block)
+      __builtin_prefetch(step.ahead.slopes + block * step.units + at, 1);
+  }
+
   HWY_INLINE Gate<T> logistic(Vec sum) const {
     const Vec y = math::sigmoid(TagOf<T>(), clipped(sum));
     return {y, unless_clipped(sum, y * (all<T>(1) - y))};
@@ -99,6 +108,7 @@ template <class T>
 HWY_FLATTEN void lstm_units_backward(const CellStep<T>& given) {
   for_units(given, [](const Units<T>& units, const CellStep<T>& step) HWY_ATTR {
     using Vec = VecOf<T>;
+    units.fetch_ahead();
     const Vec before = units.kept(4);
     const LstmGates<T> gates(units, before);
     const Vec dh = units.of(step.hidden) + units.of(step.dy);
@@ -158,6 +168,7 @@ HWY_FLATTEN void gru_units(const CellStep<T>& given) {
 template <class T>
 HWY_FLATTEN void gru_units_backward(const CellStep<T>& given) {
   for_units(given, [](const Units<T>& units, const CellStep<T>& step) HWY_ATTR {
+    units.fetch_ahead();
     const GruGates<T> gates(units);
     const VecOf<T> dh = units.of(step.hidden) + units.of(step.dy);
     const VecOf<T> dcandidate = dh * (all<T>(1) - gates.update.y) * gates.candidate.slope;

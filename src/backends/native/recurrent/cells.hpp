@@ -21,6 +21,12 @@ struct CellStep {
   const T* record = nullptr;
   const T* dy = nullptr;
   T* slopes = nullptr;
+  /// The rows of a later call, which are fetched meanwhile.
+  struct {
+    const T* record;
+    const T* dy;
+    const T* slopes;
+  } ahead = {};
 };
 
 template <class T>
