@@ -20,13 +20,14 @@ from benchmarks.models import machine
 from benchmarks.models.compare import positive
 from benchmarks.models.worker import ContestantError, Worker
 
-from . import gpt, lora, recurrent, resnet
+from . import gpt, imported, lora, recurrent, resnet
 from .trainers import TRAINERS, Entrant, Trainer
 from .workload import Workload
 
 WORKLOADS: dict[str, Workload] = {
     **resnet.WORKLOADS,
     **gpt.WORKLOADS,
+    **imported.WORKLOADS,
     **recurrent.WORKLOADS,
     **lora.WORKLOADS,
 }

@@ -30,6 +30,7 @@ void optimize(Graph& graph, const CompileOptions& options) {
     drop_aliases(graph, false);
     run(simplify);
   }
+  if (graph.trains()) run(fuse_gradients);
   run(quantize_layers);
   run(fuse_quantized);
   run(matmul_to_linear);

@@ -33,6 +33,9 @@ NDArray keep_bytes(Graph& graph, const Node& node);
 /// its gather. On few rows, one that is cast from halves stays in those.
 NDArray block_layers(Graph& graph, const Node& node);
 
+/// Saves passes over a weight's gradient: its transpose, its sum with a few rows, and its clipping.
+NDArray fuse_gradients(Graph& graph, const Node& node);
+
 /// A layer on dequantised operands takes their bytes; on few rows, those of its weight suffice.
 NDArray quantize_layers(Graph& graph, const Node& node);
 

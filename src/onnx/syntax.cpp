@@ -163,6 +163,7 @@ class Parser {
         case 10: result.description = field.bytes(); break;
         case 11: result.inputs.push_back(declaration(field.bytes())); break;
         case 12: result.outputs.push_back(declaration(field.bytes())); break;
+        case 13: result.value_infos.push_back(field.bytes()); break;
         case 15: result.initializers.push_back(sparse_tensor(field.bytes())); break;
         default: break;
       }

@@ -64,6 +64,7 @@ struct Graph {
   std::vector<Declaration> outputs;
   Names outer_names;  ///< Those that it uses and does not define.
   std::string_view description;
+  Names value_infos;  ///< The messages.
 };
 
 struct Function {

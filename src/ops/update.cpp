@@ -30,8 +30,12 @@ Descs infer_update(DescSpan in, const NameList& names, size_t slots) {
   }
   require_floating(in[2 + slots], "learning_rate");
   require_shape(in[2 + slots], "learning_rate", {});
+  require_same_dtype(in.back(), "gradient_scale", parameter, "parameter");
+  require_shape(in.back(), "gradient_scale", {});
   return outputs;
 }
+
+double scale_in(Inputs in) { return in.back() ? in.back()[0] : 1; }
 
 /// The terms of an update may cancel.
 Rounding rounding_of_update(Inputs in) {
@@ -69,7 +73,7 @@ void SgdUpdate::reference(Inputs in, Outputs out) const {
   const double rate = in[3][0];
   require_learning_rate(rate);
   for (int64_t i = 0; i < in[0].size; ++i) {
-    double direction = in[1][i];
+    double direction = in[1][i] * scale_in(in);
     if (options.weight_decay != 0) direction += options.weight_decay * in[0][i];
     if (in[2]) {
       out[1][i] = options.momentum * in[2][i] + direction;
@@ -100,7 +104,7 @@ Descs AdamWUpdate::infer(DescSpan in) const {
 void AdamWUpdate::reference(Inputs in, Outputs out) const {
   const auto [keep, rate, correction] = factors(in[4][0], in[5].integer(0));
   for (int64_t i = 0; i < in[0].size; ++i) {
-    const double gradient = in[1][i];
+    const double gradient = in[1][i] * scale_in(in);
     out[1][i] = options.beta1 * in[2][i] + (1 - options.beta1) * gradient;
     out[2][i] = options.beta2 * in[3][i] + (1 - options.beta2) * gradient * gradient;
     out[0][i] =

@@ -13,9 +13,12 @@ void require_options(const AdamWOptions& options);
 /// The dtype of the state that goes with a parameter.
 DType state_dtype(DType parameter);
 
+// Both multiply the gradient by `gradient_scale`, one number, which the compiler fuses.
+
 /// The second output exists only if the velocity is given.
 struct SgdUpdate {
-  static constexpr OpNames names{"sgd_update", "parameter gradient velocity? learning_rate",
+  static constexpr OpNames names{"sgd_update",
+                                 "parameter gradient velocity? learning_rate gradient_scale?",
                                  "new_parameter new_velocity", "momentum weight_decay nesterov"};
   SgdOptions options;
 
@@ -26,7 +29,8 @@ struct SgdUpdate {
 
 struct AdamWUpdate {
   static constexpr OpNames names{
-      "adamw_update", "parameter gradient first_moment second_moment learning_rate step",
+      "adamw_update",
+      "parameter gradient first_moment second_moment learning_rate step gradient_scale?",
       "new_parameter new_first_moment new_second_moment", "beta1 beta2 epsilon weight_decay"};
   AdamWOptions options;
 

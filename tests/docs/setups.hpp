@@ -8,6 +8,7 @@
 #include "tenon/onnx.hpp"
 #include "tenon/tenon.h"
 #include "tenon/tenon.hpp"
+#include "tenon/trainable.hpp"
 
 // The variables and files that each page's examples take for granted. extract.py says how a page
 // finds its struct; one that assumes nothing needs none.
@@ -70,6 +71,11 @@ struct FilesPage : Page {
   FilesPage();
 
   NDArray y = seeded({2, 3}, 1);
+};
+
+struct FineTuningPage : Page {
+  NDArray x = seeded({1, 3, 224, 224}, 1);
+  NDArray labels = tenon::from_vector<int64_t>({3});
 };
 
 struct Int8Page : Page {

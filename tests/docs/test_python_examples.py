@@ -19,6 +19,10 @@ net (float[batch, 3] x, int64[batch] shift) => (float[batch, 3] z, int64[batch] 
   twice = Add(shift, shift)
 }}"""
 
+LINEAR = f"""{HEAD}
+net (float[batch, 2] x) => (float[batch, 2] y) <float[2, 2] w = {{1, 2, 3, 4}}> {{
+  ["/fc/MatMul"] y = MatMul(x, w)
+}}"""
 DECODER = f"""{HEAD}
 net (int64[1, new] input_ids, float[1, 3, old, 64] past) => (float[1, new, 64] logits, present)
 <int64[2] axes = {{1, 3}}, int64[4] shape = {{1, 3, 1, 64}}> {{
@@ -36,6 +40,7 @@ def set_up(page):
     for name in ("model.onnx", "resnet50-int8.onnx"):
         onnx.save(model, name)
     onnx.save(onnx.parser.parse_model(DECODER), "decoder.onnx")
+    onnx.save(onnx.parser.parse_model(LINEAR), "linear.onnx")
     if page.name in ("decoders.md", "lora.md"):
         transformers = pytest.importorskip("transformers")
         sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}

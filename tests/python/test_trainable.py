@@ -284,6 +284,26 @@ def test_what_is_no_weight_is_not_trained():
     assert sorted(x.item() for x in model.statistics.values()) == pytest.approx([1.05, 1 + 0.2 / 3])
 
 
+def test_the_notes_of_the_newer_exporter_tell_parameters_from_buffers(tmp_path):
+    class Masked(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.inner = nn.Conv1d(2, 2, 1, bias=False), nn.Linear(4, 4)
+            self.register_buffer("mask", torch.tensor([1.0, 0, 1, 0]))
+
+        def forward(self, x):
+            return self.inner(self.conv(x) * self.mask + torch.arange(4.0).cos())
+
+    for optimize in (False, True):
+        path = tmp_path / f"{optimize}.onnx"
+        torch.onnx.export(Masked().eval(), (torch.ones(3, 2, 4),), path, optimize=optimize)
+        model = tenon.load_trainable(path)
+        assert sorted(x.shape for x in model.parameters.values()) == [(2, 2, 1), (4,), (4, 4)]
+        assert "mask" in model.weights and [layer.name for layer in model.linear_layers] == [
+            "inner"
+        ]
+
+
 def test_gradients_pass_loops_and_shapes_that_follow_data():
     model = tenon.load_trainable(
         parsed("""(float[3] x, int64 count) => (float y) <float[3] w = {1, 2, 3}, float zero = {0}> {

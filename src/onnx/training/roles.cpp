@@ -4,6 +4,7 @@
 #include <set>
 
 #include "onnx/element_types.hpp"
+#include "onnx/wire.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -40,17 +41,39 @@ bool is_layer_with_weights(const Step& step) {
          type.ends_with("Normalization");
 }
 
+/// What PyTorch's newer exporter notes as no parameter, or as folded from values that are none.
+std::set<std::string_view> noted_constants(const Graph& graph) {
+  constexpr int name_field = 1;
+  constexpr int metadata_field = 4;
+  const auto names_parameter = [](std::string_view list) {
+    return std::ranges::any_of(Names{"weight'", "bias'", "token'", "embed'"},
+                               [&](std::string_view end) { return list.find(end) != list.npos; });
+  };
+  std::set<std::string_view> constants;
+  for (const std::string_view message : graph.value_infos) {
+    std::string_view name;
+    bool is_constant = false;
+    for (Fields field(message); field.next();) {
+      if (field.number() == name_field) name = field.bytes();
+      if (field.number() != metadata_field) continue;
+      const auto [key, value] = parse_entry(field.bytes());
+      if (key.ends_with(".InputSpec.kind")) is_constant = value != "PARAMETER";
+      if (key.ends_with(".folded_from")) is_constant = !names_parameter(value);
+    }
+    if (is_constant) constants.insert(name);
+  }
+  return constants;
+}
+
 }  // namespace
 
 void separate_weights(Graph& graph, std::deque<std::string>& names) {
   std::map<std::string_view, Tensor> known;
   for (const Tensor& tensor : graph.initializers) known[tensor.name] = tensor;
   const bool has_weights = std::ranges::any_of(graph.initializers, is_float_array);
-  std::map<std::string_view, int> uses;
   std::set<std::string_view> statistics;
   std::set<std::string_view> taken;
   for (const Node& node : graph.nodes) {
-    for (const std::string_view input : node.inputs) ++uses[input];
     taken.insert(node.outputs.begin(), node.outputs.end());
     if (is_standard(node, "BatchNormalization") && node.inputs.size() > running_mean)
       statistics.insert(node.inputs.begin() + running_mean, node.inputs.end());
@@ -77,6 +100,10 @@ void separate_weights(Graph& graph, std::deque<std::string>& names) {
     if (!becomes_initializer(node)) graph.nodes.push_back(std::move(node));
   }
 
+  std::map<std::string_view, int> uses;
+  for (const Node& node : graph.nodes) {
+    for (const std::string_view input : node.inputs) ++uses[input];
+  }
   for (Node& node : graph.nodes) {
     if (!is_standard(node, "BatchNormalization")) continue;
     for (size_t input = running_mean; input < node.inputs.size(); ++input) {
@@ -101,7 +128,7 @@ std::vector<std::pair<Tensor*, Role>> find_roles(Graph& graph, const Program& pr
     });
     for (size_t input = 0; input < step->input_count; ++input) {
       const Slot slot = step->inputs[input];
-      if (slot == no_slot) continue;
+      if (slot == no_slot || step->traits.measures.contains(input)) continue;
       if (makes_setting || is_setting(*step, input) || program.values[slot].is_needed)
         settings.insert(slot);
       if (step->type == "BatchNormalization" && input >= running_mean) statistics.insert(slot);
@@ -109,15 +136,18 @@ std::vector<std::pair<Tensor*, Role>> find_roles(Graph& graph, const Program& pr
     }
   }
   const std::map<std::string_view, Slot> slots(program.names.begin(), program.names.end());
+  const std::set<std::string_view> constants = noted_constants(graph);
   std::vector<std::pair<Tensor*, Role>> roles;
   for (Tensor& tensor : graph.initializers) {
     const auto found = slots.find(tensor.name);
     if (!holds_floats(tensor) || found == slots.end() || settings.contains(found->second)) continue;
-    const bool is_weight = Shape(tensor.dims).product() > 1 || of_layers.contains(found->second) ||
-                           tensor.name.ends_with("weight") || tensor.name.ends_with("bias");
+    const bool is_named_so = tensor.name.ends_with("weight") || tensor.name.ends_with("bias");
+    const bool is_weight =
+        !constants.contains(tensor.name) &&
+        (Shape(tensor.dims).product() > 1 || of_layers.contains(found->second) || is_named_so);
     roles.emplace_back(&tensor, statistics.contains(found->second) ? Role::statistic
                                 : is_weight                        ? Role::parameter
-                                                                   : Role::number);
+                                                                   : Role::constant);
   }
   return roles;
 }

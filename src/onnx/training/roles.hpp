@@ -16,7 +16,7 @@ void separate_weights(Graph& graph, std::deque<std::string>& names);
 
 enum class Role : uint8_t {
   parameter,
-  number,     ///< One element, which is likelier a constant of a formula. It starts frozen.
+  constant,   ///< One element, or what its exporter calls no parameter. It starts frozen.
   statistic,  ///< Of a batch norm.
 };
 

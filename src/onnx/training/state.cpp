@@ -99,7 +99,7 @@ void TrainableState::set_frozen(const std::vector<std::string>& patterns, bool i
     for (Weight& weight : weights_) {
       const std::string name(weight.tensor->name);
       if (weight.role == onnx::Role::statistic) continue;
-      // A wide pattern should not start training the constants of formulas.
+      // A wide pattern should not start training constants.
       const bool may_match = is_frozen || weight.role == onnx::Role::parameter;
       if (name == pattern || (may_match && fnmatch(pattern.c_str(), name.c_str(), 0) == 0))
         chosen.push_back(&weight);

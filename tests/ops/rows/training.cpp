@@ -85,6 +85,7 @@ Row sgd_row() {
     row.cases.push_back({{x, x, absent(), rate}});
     row.cases.push_back({{x, x, x, rate}, {{"momentum", 0.9}, {"weight_decay", 0.1}}});
     row.cases.push_back({{x, x, x, rate}, {{"momentum", 0.5}, {"nesterov", true}}});
+    row.cases.push_back({{x, x, x, rate, {{}, 0.1, 0.9}}, {{"momentum", 0.9}}});
   }
   const Input x{{3}};
   row.bad_cases = {{{x, {{4}}, x, rate}, {}, "gradient"},
@@ -103,6 +104,7 @@ Row adamw_row() {
     const Input x{shape};
     const std::vector<Input> inputs{x, x, x, {shape, 0.1, 2}, rate, step};
     row.cases.push_back({inputs});
+    row.cases.push_back({{x, x, x, {shape, 0.1, 2}, rate, step, {{}, 0.1, 0.9}}});
     row.cases.push_back(
         {inputs, {{"beta1", 0.5}, {"beta2", 0.9}, {"epsilon", 0.1}, {"weight_decay", 0.0}}});
   }

@@ -15,6 +15,11 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
 template <class T>
+HWY_INLINE VecOf<T> gradient_scale(const T* given) {
+  return all<T>(given != nullptr ? *given : 1);
+}
+
+template <class T>
 HWY_FLATTEN void sgd_loop(const Buffers& buffers, SgdOptions options, double learning_rate,
                           Share share) {
   const bool has_velocity = buffers.in<T>(2) != nullptr;
@@ -23,13 +28,14 @@ HWY_FLATTEN void sgd_loop(const Buffers& buffers, SgdOptions options, double lea
   const T* velocities = buffers.in<T>(2);
   T* new_parameters = buffers.out<T>(0);
   T* new_velocities = has_velocity ? buffers.out<T>(1) : nullptr;
+  const VecOf<T> scale = gradient_scale(buffers.in<T>(4));
   const VecOf<T> rate = all<T>(learning_rate);
   const VecOf<T> momentum = all<T>(options.momentum);
   const VecOf<T> decay = all<T>(options.weight_decay);
   for_vectors<T>(share.end - share.begin, [&](int64_t offset, int64_t count) HWY_ATTR {
     const int64_t i = share.begin + offset;
     const VecOf<T> parameter = load(parameters + i, count);
-    VecOf<T> direction = load(gradients + i, count);
+    VecOf<T> direction = load(gradients + i, count) * scale;
     if (options.weight_decay != 0) direction = hn::MulAdd(decay, parameter, direction);
     if (has_velocity) {
       const VecOf<T> velocity = hn::MulAdd(momentum, load(velocities + i, count), direction);
@@ -50,9 +56,10 @@ HWY_FLATTEN void adamw_loop(const Buffers& buffers, AdamWOptions options,
   T* new_parameters = buffers.out<T>(0);
   T* new_firsts = buffers.out<T>(1);
   T* new_seconds = buffers.out<T>(2);
+  const VecOf<T> scale = gradient_scale(buffers.in<T>(6));
   for_vectors<T>(share.end - share.begin, [&](int64_t offset, int64_t count) HWY_ATTR {
     const int64_t i = share.begin + offset;
-    const VecOf<T> gradient = load(gradients + i, count);
+    const VecOf<T> gradient = load(gradients + i, count) * scale;
     const VecOf<T> first = hn::MulAdd(all<T>(options.beta1), load(firsts + i, count),
                                       all<T>(1 - options.beta1) * gradient);
     const VecOf<T> second = hn::MulAdd(all<T>(options.beta2), load(seconds + i, count),
