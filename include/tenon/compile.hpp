@@ -107,6 +107,10 @@ TENON_API Compiled compile(std::function<NDArray(const Arrays& inputs)> function
 /// it is.
 TENON_API NDArray lend_in_place(const NDArray& result);
 
+/// Whether the array requires gradients only because it was computed from a compiled function's
+/// results. It may be overwritten as one that requires none, and `grad` then refuses to pass it.
+TENON_API bool follows_compiled_call(const NDArray& array);
+
 /// Whether the array depends on the inputs of a function that is being traced.
 TENON_API bool is_traced(const NDArray& array);
 

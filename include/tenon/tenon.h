@@ -547,6 +547,78 @@ TENON_C_API tenon_status tenon_trainable_decoder_get_generator(
 TENON_C_API tenon_status tenon_trainable_decoder_set_generator(tenon_trainable_decoder* decoder,
                                                                const tenon_generator* generator);
 
+/* ONNX models that are trained further */
+
+typedef struct tenon_trainable tenon_trainable;
+
+/** `options` may be NULL. They are those of tenon_model_load, and frozen, recompute and seed. */
+TENON_C_API tenon_status tenon_trainable_load(const char* path, const tenon_options* options,
+                                              tenon_trainable** result);
+TENON_C_API void tenon_trainable_free(tenon_trainable* model);
+
+/** The same model, giving these outputs or inner values. */
+TENON_C_API tenon_status tenon_trainable_with_outputs(const tenon_trainable* model,
+                                                      const char* const* names, size_t count,
+                                                      tenon_trainable** result);
+
+/** These four are as those of tenon_model. */
+TENON_C_API tenon_status tenon_trainable_input_count(const tenon_trainable* model, size_t* count);
+TENON_C_API tenon_status tenon_trainable_output_count(const tenon_trainable* model, size_t* count);
+TENON_C_API tenon_status tenon_trainable_input(const tenon_trainable* model, size_t index,
+                                               tenon_value_info* info);
+TENON_C_API tenon_status tenon_trainable_output(const tenon_trainable* model, size_t index,
+                                                tenon_value_info* info);
+
+/** `group` is "parameters", "weights", "statistics" or "state". */
+TENON_C_API tenon_status tenon_trainable_array_count(const tenon_trainable* model,
+                                                     const char* group, size_t* count);
+
+/** Gives new handles on all `count` arrays of a group, and their names, which live as long as
+ * `model`. */
+TENON_C_API tenon_status tenon_trainable_arrays(tenon_trainable* model, const char* group,
+                                                const char** names, tenon_array** arrays,
+                                                size_t count);
+
+/** These two take names of weights, in which * and ? are wildcards. */
+TENON_C_API tenon_status tenon_trainable_freeze(tenon_trainable* model, const char* const* patterns,
+                                                size_t count);
+TENON_C_API tenon_status tenon_trainable_unfreeze(tenon_trainable* model,
+                                                  const char* const* patterns, size_t count);
+
+/** Puts a copy of an array of the same dtype and rank in place of a weight. */
+TENON_C_API tenon_status tenon_trainable_replace(tenon_trainable* model, const char* name,
+                                                 const tenon_array* array);
+
+/** As tenon_model_run, recorded for tenon_grad. Each entry of `outputs` must be NULL, and gets a
+ * new array. The only option is "training", which is false by default. */
+TENON_C_API tenon_status tenon_trainable_forward(const tenon_trainable* model,
+                                                 const char* const* input_names,
+                                                 tenon_array* const* inputs, size_t input_count,
+                                                 const tenon_options* options,
+                                                 tenon_array** outputs, size_t output_count);
+
+/** Writes an ONNX file, in one step or not at all. The only option is "external_data". */
+TENON_C_API tenon_status tenon_trainable_save(const tenon_trainable* model, const char* path,
+                                              const tenon_options* options);
+
+/** These two copy the state of its dropout to a generator and from one, as for a checkpoint. */
+TENON_C_API tenon_status tenon_trainable_get_generator(const tenon_trainable* model,
+                                                       tenon_generator* generator);
+TENON_C_API tenon_status tenon_trainable_set_generator(tenon_trainable* model,
+                                                       const tenon_generator* generator);
+
+/** As tenon_lora_create_for_decoder, for the model's linear layers. */
+TENON_C_API tenon_status tenon_lora_create_for_model(const tenon_trainable* model,
+                                                     const tenon_options* options,
+                                                     tenon_lora** result);
+
+/** Freezes all weights, and applies the adapter beside its layers. The two share its arrays. */
+TENON_C_API tenon_status tenon_trainable_set_adapter(tenon_trainable* model,
+                                                     const tenon_lora* lora);
+
+/** Adds the adapter to the weights and drops it. */
+TENON_C_API tenon_status tenon_trainable_merge_adapter(tenon_trainable* model);
+
 /* Settings */
 
 /** Changes the process's defaults: threads, backend, precision, winograd, strict, flush_denormals,

@@ -39,6 +39,7 @@ void bind_compile(nb::module_& module) {
     return unlocked([&] { return compiled.programs(); });
   });
   module.def("is_traced", is_traced);
+  module.def("follows_compiled_call", follows_compiled_call);
   define(module, "compile", compile_function);
   define(module, "run_compiled", [](Arguments& in) {
     const auto& compiled = in.object<Compiled>("function");

@@ -275,7 +275,8 @@ class NDArray(_native.Array):
         Handing out a writable one stops the reuse of packed copies until `freeze`.
         """
         if writable is None:
-            writable = self.is_writable and not self.requires_grad
+            is_guarded = self.requires_grad and not _native.follows_compiled_call(self)
+            writable = self.is_writable and not is_guarded
         return to_numpy(self, writable)
 
     def tolist(self) -> Any:

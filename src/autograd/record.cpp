@@ -8,6 +8,7 @@
 #include "core/parallel.hpp"
 #include "core/settings.hpp"
 #include "runtime/dispatch/recording.hpp"
+#include "tenon/compile.hpp"
 
 namespace tenon {
 namespace {
@@ -96,6 +97,8 @@ GradientNode::Edge edge_of(const NDArray& array) {
   }
   return {self.origin, self.origin_output};
 }
+
+bool follows_compiled_call(const NDArray& array) { return follow_programs({array}); }
 
 bool has_lost_its_origin(const NDArray& array) {
   const detail::Array& self = inside(array);

@@ -1,4 +1,5 @@
-// Stands in for models.cpp in a build without the importer, so that every build has every symbol.
+// Stands in for models.cpp and trainable_models.cpp in a build without the importer, so that every
+// build has every symbol.
 
 #include "c_api/boundary.hpp"
 
@@ -56,3 +57,80 @@ tenon_status tenon_model_prepare(const tenon_model*, const char* const*, const i
                                  const size_t*, size_t) {
   return refuse(__func__);
 }
+
+void tenon_trainable_free(tenon_trainable*) {}
+
+tenon_status tenon_trainable_load(const char*, const tenon_options*, tenon_trainable**) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_with_outputs(const tenon_trainable*, const char* const*, size_t,
+                                          tenon_trainable**) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_input_count(const tenon_trainable*, size_t*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_output_count(const tenon_trainable*, size_t*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_input(const tenon_trainable*, size_t, tenon_value_info*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_output(const tenon_trainable*, size_t, tenon_value_info*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_array_count(const tenon_trainable*, const char*, size_t*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_arrays(tenon_trainable*, const char*, const char**, tenon_array**,
+                                    size_t) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_freeze(tenon_trainable*, const char* const*, size_t) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_unfreeze(tenon_trainable*, const char* const*, size_t) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_replace(tenon_trainable*, const char*, const tenon_array*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_forward(const tenon_trainable*, const char* const*,
+                                     tenon_array* const*, size_t, const tenon_options*,
+                                     tenon_array**, size_t) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_save(const tenon_trainable*, const char*, const tenon_options*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_get_generator(const tenon_trainable*, tenon_generator*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_set_generator(tenon_trainable*, const tenon_generator*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_lora_create_for_model(const tenon_trainable*, const tenon_options*,
+                                         tenon_lora**) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_set_adapter(tenon_trainable*, const tenon_lora*) {
+  return refuse(__func__);
+}
+
+tenon_status tenon_trainable_merge_adapter(tenon_trainable*) { return refuse(__func__); }

@@ -333,7 +333,14 @@ void NDArray::set(const indexing::Indices& indices, const NDArray& values) {
   const bool is_recorded = is_floating(dtype()) && is_recording_gradients() &&
                            (requires_grad() || values.requires_grad());
   // Only a call that is dispatched passes on that a gradient was cut off.
-  if (survey.has_arrays || is_traced(*this) || (is_recorded && (cut_on(*this) || cut_on(values))))
+  const auto is_cut = [&] {
+    const Output whole(*this);
+    return cut_on(*this) || cut_on(values) || has_lost_its_origin(*this) ||
+           has_lost_its_origin(values) ||
+           must_be_cut(RecordedWrite({}), {*this, values}, {&whole, 1});
+  };
+  if (survey.has_arrays || current_tracer() != nullptr || is_traced(*this) ||
+      (is_recorded && is_cut()))
     return scatter_at(*this, without_masks(*this, list, survey), survey, values);
   if (is_recorded) return RecordedWrite(list).perform(*this, values);
   write_through_view(*this, list, values);

@@ -2,6 +2,7 @@
 
 #include "c_api/handles.hpp"
 #include "support/program.hpp"
+#include "support/temporary_folder.hpp"
 
 #ifdef TENON_WITH_ONNX
 #include "onnx/models.hpp"
@@ -40,6 +41,50 @@ Loaded load(const std::string& bytes, const tenon_options* options = nullptr) {
   Loaded model;
   ok(tenon_model_load_bytes(bytes.data(), bytes.size(), options, &model.handle));
   return model;
+}
+
+TEST(CModels, TrainAndSave) {
+  const TemporaryFolder folder;
+  const std::string path = folder.write("model.onnx", model_file(R"(
+    net (float[1, 2] x) => (float[1, 1] y) <float[2, 1] w = {1, 2}, float[1] bias = {5}> {
+      product = MatMul(x, w)
+      y = Add(product, bias)
+    })"));
+  Owned<tenon_trainable, tenon_trainable_free> model;
+  ok(tenon_trainable_load(path.c_str(), nullptr, &model.handle));
+  const char* name = "b*";
+  ok(tenon_trainable_freeze(model, &name, 1));
+  size_t count = 0;
+  ok(tenon_trainable_array_count(model, "weights", &count));
+  EXPECT_EQ(count, 2);
+  EXPECT_TRUE(fails(tenon_trainable_array_count(model, "all", &count), "'all'"));
+  Array w;
+  EXPECT_TRUE(fails(tenon_trainable_arrays(model, "weights", &name, &w.handle, 1), "has 2 arrays"));
+  ok(tenon_trainable_arrays(model, "parameters", &name, &w.handle, 1));
+  EXPECT_STREQ(name, "w");
+
+  Owned<tenon_optimizer, tenon_optimizer_free> optimizer;
+  ok(tenon_optimizer_create("sgd", &name, &w.handle, 1, 0.5, nullptr, &optimizer.handle));
+  const Array x = floats({2, 4}, {1, 2});
+  Array y;
+  Array gradient;
+  ok(tenon_trainable_forward(model, nullptr, &x.handle, 1, nullptr, &y.handle, 1));
+  EXPECT_EQ(values_in(y), Floats{15});
+  EXPECT_TRUE(fails(tenon_trainable_forward(model, nullptr, &x.handle, 1, nullptr, &y.handle, 1),
+                    "must be NULL"));
+  ok(tenon_grad(y, nullptr, &w.handle, 1, nullptr, &gradient.handle));
+  ok(tenon_optimizer_step(optimizer, &gradient.handle, 1));
+
+  Owned<tenon_lora, tenon_lora_free> lora;
+  ok(tenon_lora_create_for_model(model, nullptr, &lora.handle));
+  ok(tenon_trainable_set_adapter(model, lora));
+  ok(tenon_trainable_array_count(model, "parameters", &count));
+  EXPECT_EQ(count, 2);
+  ok(tenon_trainable_merge_adapter(model));
+  ok(tenon_trainable_save(model, path.c_str(), nullptr));
+  Array after;
+  ok(tenon_model_run(load(folder.read("model.onnx")), nullptr, &x.handle, 1, &after.handle, 1));
+  EXPECT_EQ(values_in(after), Floats{5});
 }
 
 TEST(CModels, GiveSomeOutputsSeedsAndProperties) {

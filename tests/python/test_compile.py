@@ -76,3 +76,31 @@ def test_an_object_that_compiles_its_own_method_is_collected():
     network = weakref.ref(network)
     gc.collect()
     assert network() is None
+
+
+def test_results_that_require_gradients_can_be_used_as_those_that_do_not():
+    w = tenon.ones(2).set_requires_grad()
+    twice = tenon.compile(lambda x: x * w * 2)
+    x, rows = tenon.ones(2), tenon.zeros((3, 2))
+    first = rows[0]
+    rows[1] = twice(x)
+    first.copy_from(twice(x))
+    rows[2] += twice(x)
+    first += twice(x)
+    assert rows.tolist() == [[4, 4], [2, 2], [2, 2]]
+    y = tenon.relu(twice(x))
+    for values in (y.numpy(), np.asarray(y)):
+        values[0] += 1
+    assert (y + 1).tolist() == [5, 3]
+    for spoilt in (rows, y):
+        with pytest.raises(tenon.InvalidArgument, match="passes no gradient"):
+            tenon.grad(tenon.sum(spoilt * w), w)
+    assert tenon.grad(tenon.sum(twice(x)), w).tolist() == [2, 2]
+
+
+def test_a_step_need_return_nothing():
+    weights = {"w": tenon.ones(2)}
+    optimizer = tenon.Sgd(weights, 0.25)
+    step = tenon.compile(lambda x: optimizer.step(tenon.grad(tenon.sum(x * weights["w"]), weights)))
+    assert [step([1.0, 2.0]), step([1.0, 2.0])] == [None, None]
+    assert weights["w"].tolist() == [0.5, 0]
