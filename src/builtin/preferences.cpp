@@ -95,6 +95,23 @@ bool on_thin_products(const Op& /*op*/, const Call& call) {
   return !has_products && (sizes.rows == 1 || sizes.columns == 1);
 }
 
+/// oneDNN would pack the whole weight in a pass of its own, at every step.
+bool on_changing_weights(const Op& op, const Call& call) {
+  const int64_t rows = call.outputs[0].size() / call.inputs[1].shape[0];
+  return on_f32(op, call) && call.training && cpu().lanes() >= 8 && rows > 1;
+}
+
+/// Panels arrive ahead of their use, which pays once the arrays outgrow a core's caches. Within
+/// them oneDNN is as fast, and it is faster on few rows or columns. This is measured on AMD's cores
+/// only.
+bool on_large_matrices(const Op& op, const Call& call) {
+  const MatmulGeometry sizes = Matmul::geometry(call.inputs);
+  const int64_t rows =
+      call.inputs[1].rank() == 2 ? call.inputs[0].size() / sizes.terms : sizes.rows;
+  return on_f32(op, call) && cpu().lanes() >= 8 && !cpu().is_intel &&
+         std::min({rows, sizes.terms, sizes.columns}) >= 64 && call.largest_size() >= 1 << 18;
+}
+
 /// The tiled kernel first packs all keys and values, which takes as long as a few queries.
 bool on_few_queries(const Op& /*op*/, const Call& call) {
   const Desc& query = call.inputs[0];
@@ -183,8 +200,10 @@ constexpr Row table[] = {
     {"conv_backward_data conv_backward_weights", {}, where_onednn_lacks_depthwise},
     {"linear", "direct", where_features_fill_vectors},
     {"linear", {}, never},
+    {"linear", "panels", on_changing_weights},
     {"matmul", {}, never},
     {"matmul", "thin", on_thin_products},
+    {"matmul", "panels", on_large_matrices},
     {"attention masked_attention", "few queries", on_few_queries},
     {"attention masked_attention", {}, unless_bf16_on_amx},
     {"attention masked_attention", "blocked", never},

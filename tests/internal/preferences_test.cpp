@@ -122,6 +122,17 @@ TEST(Preferences, ALinearLayerMustFillTheVectors) {
   EXPECT_EQ(first_on(avx512, Linear{}, wider), "onednn");
 }
 
+TEST(Preferences, ProductsOfATrainingStepKeepNoPackedWeight) {
+  Case layer{DType::f32, {128, 768}, {768, 768}, {128, 768}};
+  EXPECT_EQ(first_on(zen4, Linear{}, layer), "direct");
+  EXPECT_EQ(first_on(zen4, Matmul{}, layer), "panels");
+  EXPECT_EQ(first_on(avx512, Matmul{}, layer), "onednn");
+  EXPECT_EQ(first_on(zen4, Matmul{}, {DType::f32, {8, 768}, {768, 768}, {8, 768}}), "onednn");
+  layer.training = true;
+  for (const Cpu& machine : {zen4, avx_vnni, amx})
+    EXPECT_EQ(first_on(machine, Linear{}, layer), "panels");
+}
+
 TEST(Preferences, SeeAttributesAndPrograms) {
   const Conv depthwise{{.groups = 64}};
   EXPECT_EQ(first_on(avx512, depthwise, {DType::f32, {1, 64, 530}, {64, 1, 31}, {1, 64, 500}}),

@@ -12,6 +12,7 @@ void implement_chains(Registry& registry);
 void implement_conv(Registry& registry);
 void implement_direct_linear(Registry& registry);
 void implement_matmul(Registry& registry);
+void implement_panel_products(Registry& registry);
 void implement_thin_products(Registry& registry);
 void implement_copy(Registry& registry);
 void implement_concat(Registry& registry);
@@ -70,6 +71,7 @@ void add_backend(Registry& registry) {
   implement_conv(registry);
   implement_direct_linear(registry);
   implement_matmul(registry);
+  implement_panel_products(registry);
   implement_thin_products(registry);
   implement_copy(registry);
   implement_concat(registry);
