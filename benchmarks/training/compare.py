@@ -155,7 +155,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog=f"python -m {__package__}.compare", description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)}; all by default")
-    usual = ["tenon"]
+    usual = ["tenon", "tenon-compiled"]
     add("--against", nargs="+", choices=CONTESTANTS, default=usual, help="who meets eager PyTorch")
     add("--threads", type=positive, default=2)
     add("--steps", type=positive, default=7, help="the timed steps of each contestant")
