@@ -5,7 +5,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from headers import Interface, Variable, read_interface
+from headers import Function, Interface, Variable, read_interface
 from signatures import WRITTEN_ARRAYS, Leaf, Signature, signature_of
 
 INCLUDE = Path(__file__).resolve().parents[2] / "include"
@@ -46,10 +46,19 @@ def cpp_declaration(parameter: Variable) -> list[str]:
     return [f"{parameter.type.removesuffix('_view')} {parameter.name}{{}};"]
 
 
-def cpp_read(interface: Interface, leaf: Leaf) -> str:
+def cpp_read(interface: Interface, function: Function, leaf: Leaf) -> str:
     kind, name = leaf.variable.type, f'"{leaf.name}"'
     if kind == "Operand":
         return f"const Operand {leaf.path} = next_operand(in, {name});"
+    if kind == "Generator" and function.without_generator:
+        # It may be None as long as the numbers that come with it are 0.
+        others = {*function.without_generator, leaf.path}
+        zeros = [f"{each.name} == 0" for each in function.parameters if each.name not in others]
+        return (
+            f"const nb::handle given = in.take({name});\n"
+            f"const bool draws = !({' && '.join(['given.is_none()', *zeros])});\n"
+            f"auto* const {leaf.path} = draws ? &in.object<Generator>(given) : nullptr;"
+        )
     if kind == "Generator":
         return f"auto& {leaf.path} = in.object<Generator>({name});"
     if kind == "NDArray" and leaf.name in WRITTEN_ARRAYS:
@@ -59,14 +68,24 @@ def cpp_read(interface: Interface, leaf: Leaf) -> str:
     return f"in.read({name}, {leaf.path});"
 
 
+def cpp_call(function: Function) -> str:
+    def call(arguments: list[str]) -> str:
+        return f"tenon::{function.name}({', '.join(arguments)})"
+
+    if not function.without_generator:
+        return call([each.name for each in function.parameters])
+    drawing = call(["*" * (each.type == "Generator") + each.name for each in function.parameters])
+    return f"draws ? {drawing} : {call(function.without_generator)}"
+
+
 def cpp_function(interface: Interface, signature: Signature) -> str:
     function = signature.function
     lines = [line for each in function.parameters for line in cpp_declaration(each)]
-    lines += [cpp_read(interface, each.leaf) for each in signature.parameters]
+    lines += [cpp_read(interface, function, each.leaf) for each in signature.parameters]
     if signature.outputs:
         places = ", ".join(f"&{leaf.path}" for leaf in signature.outputs)
         lines.append(f"in.read_outputs({{{places}}});")
-    call = f"tenon::{function.name}({', '.join(each.name for each in function.parameters)})"
+    call = cpp_call(function)
     if signature.results:
         arrays = ", ".join(leaf.path for leaf in signature.results)
         lines.append(f"const auto result = unlocked([&] {{ return {call}; }});")

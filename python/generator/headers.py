@@ -31,6 +31,8 @@ class Function:
     result: str
     parameters: list[Variable]
     doc: str
+    without_generator: list[str] | None = None
+    """If the generator is optional, the parameters of the overload that has none."""
 
 
 @dataclass
@@ -65,7 +67,11 @@ def merge_overloads(first: Function, second: Function) -> Function:
     for parameter in longer.parameters:
         if parameter.name not in shared:
             parameter.default = parameter.default or "{}"
-    longer.doc = first.doc
+    if any(each.type == "Generator" and each.name not in shared for each in longer.parameters):
+        longer.without_generator = [parameter.name for parameter in shorter.parameters]
+        longer.doc = f"{shorter.doc}\n\n{longer.doc}"
+    else:
+        longer.doc = first.doc
     return longer
 
 

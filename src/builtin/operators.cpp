@@ -91,7 +91,8 @@ void register_builtins(Registry& registry) {
   registry.define<Sum, Mean, Prod, Max, Min, LogSumExp, L1Norm, L2Norm, Any, All, ArgMax, ArgMin>();
   registry.define<Softmax, LogSoftmax, SoftmaxBackward, LogSoftmaxBackward>();
   registry.define<Conv, ConvBackwardData, ConvBackwardWeights, Deconv>();
-  registry.define<Linear, Matmul, Attention, MaskedAttention, AttentionBackward>();
+  registry.define<Linear, Matmul, Attention, MaskedAttention>();
+  registry.define<AttentionBackward, MaskedAttentionBackward>();
   registry.define<BlockLinear, BlockLinearBackward, BlockGather, QuantizeBlocks>();
   registry.define<RotaryEmbedding, CachedAttention, WriteToCache, SampleLogits>();
   registry.reserved_names = first_operators;

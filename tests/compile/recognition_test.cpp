@@ -154,6 +154,24 @@ TEST_F(SpelledAttention, FusesWithThreeAxes) {
   EXPECT_EQ(steps([](const NDArray& s, const Arrays&) { return softmax(s * 0.5); }), "attention");
 }
 
+TEST_F(SpelledAttention, FusesWithDropoutAndKeepsItsMask) {
+  inputs.push_back(full({}, 12345, DType::i64));
+  const auto dropped = [](const NDArray& weights, const Arrays& in) {
+    return call("dropout", {weights, in[5]}, {{"probability", 0.4}})[0];
+  };
+  const Weigh plain = [&](const NDArray& s, const Arrays& in) { return dropped(softmax(s), in); };
+  EXPECT_EQ(steps(plain), "attention");
+  EXPECT_EQ(steps([&](const NDArray& s, const Arrays& in) {
+              return dropped(softmax(where(in[4], s, -1) + in[3]), in);
+            }),
+            "masked_attention");
+  // Both items of the batch now take the same weights, with the same ones dropped.
+  for (size_t i = 0; i < 2; ++i) inputs[i] = select(inputs[i], 0, 1);
+  EXPECT_TRUE(lacks(steps(plain), "attention"));
+  inputs[2] = select(inputs[2], 0, 1);
+  EXPECT_EQ(steps(plain), "attention");
+}
+
 TEST_F(SpelledAttention, LeavesWhatDiffers) {
   EXPECT_TRUE(
       lacks(steps([](const NDArray& s, const Arrays&) { return softmax(s, 2); }), "attention"));

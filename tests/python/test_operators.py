@@ -136,6 +136,25 @@ def test_dropout_draws_from_the_generator():
     assert tenon.dropout_backward(x, 0.5, tenon.Generator(3)).tolist() == y.tolist()
 
 
+def test_attention_drops_the_weights_that_dropout_would(normal):
+    query, key, value, dy = (normal(2, 3, 20, 8) for _ in range(4))
+    factors = tenon.dropout(tenon.ones((2, 3, 20, 20)), 0.25, tenon.Generator(3)).numpy()
+    tensors = [torch.tensor(x, requires_grad=True) for x in (query, key, value)]
+    weights = (tensors[0] @ tensors[1].mT * 0.3).softmax(-1) * torch.tensor(factors)
+    expected = weights @ tensors[2]
+    expected.backward(torch.tensor(dy))
+
+    generator, options = tenon.Generator(3), {"scale": 0.3, "dropout": 0.25}
+    gradients = tenon.attention_backward(dy, query, key, value, generator=generator, **options)
+    y = tenon.attention(query, key, value, generator=generator, **options)
+    assert generator.draws == 1
+    assert_allclose(y, expected.detach(), atol=1e-5)
+    for gradient, tensor in zip(gradients, tensors, strict=True):
+        assert_allclose(gradient, tensor.grad, atol=1e-5)
+    with pytest.raises(tenon.InvalidArgument, match=r"generator.*Generator"):
+        tenon.attention(query, key, value, dropout=0.25)
+
+
 def test_operators_by_name(normal):
     x, weight = normal(*IMAGE), normal(2, 4, 3, 3)
     (y,) = tenon.call("conv", x, weight, None, stride=(2, 2))

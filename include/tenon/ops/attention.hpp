@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "tenon/ndarray.hpp"
+#include "tenon/random.hpp"
 
 namespace tenon {
 
@@ -26,6 +26,12 @@ TENON_API NDArray attention(const NDArray& query, const NDArray& key, const NDAr
                             const NDArray& mask = {}, const AttentionOptions& options = {},
                             const Output& out = {});
 
+/// With a generator it takes one draw, and the weights [B, H, L, S] that multiply the values are
+/// those that `dropout` would leave with that draw and the probability `dropout`.
+TENON_API NDArray attention(const NDArray& query, const NDArray& key, const NDArray& value,
+                            const NDArray& mask, const AttentionOptions& options, double dropout,
+                            Generator& generator, const Output& out = {});
+
 /// The gradients of attention's inputs. A skipped one is returned as it was given.
 struct AttentionGradients {
   NDArray query;
@@ -45,6 +51,14 @@ TENON_API AttentionGradients attention_backward(const NDArray& dy, const NDArray
                                                 const NDArray& key, const NDArray& value,
                                                 const NDArray& mask,
                                                 const AttentionOptions& options = {},
+                                                const AttentionGradientOutputs& out = {});
+
+/// After attention with `dropout`, it needs the generator as it was before that call.
+TENON_API AttentionGradients attention_backward(const NDArray& dy, const NDArray& query,
+                                                const NDArray& key, const NDArray& value,
+                                                const NDArray& mask,
+                                                const AttentionOptions& options, double dropout,
+                                                Generator generator,
                                                 const AttentionGradientOutputs& out = {});
 
 }  // namespace tenon

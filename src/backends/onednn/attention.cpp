@@ -155,6 +155,7 @@ Kernel prepare_attention(const Attention& op, const Call& call) {
   const DType dtype = call.inputs[0].dtype;
   decline_unless(dtype == DType::f32 || (dtype == DType::bf16 && cpu().amx),
                  "takes f32, and bf16 with AMX");
+  decline_unless(op.dropout == 0, "has no dropout");
   const AttentionGeometry sizes = op.geometry(call.inputs);
   require_short_sums(sizes.keys, dtype, {1 << 15, 1 << 17});
   Kernel kernel = call.row_major_kernel({});

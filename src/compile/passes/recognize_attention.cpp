@@ -6,6 +6,7 @@
 #include "compile/passes/ranges.hpp"
 #include "core/shapes.hpp"
 #include "ops/attention.hpp"
+#include "ops/dropout.hpp"
 #include "ops/kinds.hpp"
 #include "ops/matmul.hpp"
 #include "ops/softmax.hpp"
@@ -136,7 +137,8 @@ Arrays operands_by_heads(Graph& graph, const Scores& scores, Value* value, const
 
 NDArray recognize_attention(Graph& graph, const Node& node) {
   if (!node.op->is(Matmul::names)) return {};
-  const Node* softmax = match_softmax(node.inputs[0]);
+  const Node* dropout = solely_made_by(node.inputs[0], Dropout::names);
+  const Node* softmax = match_softmax((dropout != nullptr ? dropout : &node)->inputs[0]);
   if (softmax == nullptr || node.output()->desc.rank() > 4 || node.output()->desc.size() == 0)
     return {};
   const std::optional<Scores> scores =
@@ -148,18 +150,29 @@ NDArray recognize_attention(Graph& graph, const Node& node) {
   }
   const size_t rank = softmax->output()->desc.rank();
   if (normalize_axis(softmax->op->as<Softmax>()->axis, rank) != rank - 1) return {};
+  // Weights that the product broadcasts share their draws, and in attention each has its own.
+  const Sizes shape = aligned(node.output()->sizes, 4);
+  if (dropout != nullptr &&
+      !same(part_of(aligned(dropout->output()->sizes, 4), 0, 3), part_of(shape, 0, 3)))
+    return {};
 
   graph.include_name(*softmax);
-  Arrays inputs =
-      operands_by_heads(graph, *scores, node.inputs[1], aligned(node.output()->sizes, 4));
+  if (dropout != nullptr) graph.include_name(*dropout);
+  Arrays inputs = operands_by_heads(graph, *scores, node.inputs[1], shape);
   for (const Mask& mask : scores->masks) {
     if (adds_nothing(graph, mask.value)) continue;
     inputs.push_back(mask.hides ? logical_not(graph.array(mask.value)) : graph.array(mask.value));
   }
   const double hidden_score = scores->hidden_score.value_or(-INFINITY);
-  const NDArray result = inputs.size() <= 4 && hidden_score == -INFINITY
-                             ? apply(Attention{{.scale = scores->scale}}, inputs)
-                             : apply(MaskedAttention{scores->scale, hidden_score}, inputs);
+  const bool is_plain = inputs.size() <= 4 && hidden_score == -INFINITY;
+  const double probability = dropout != nullptr ? dropout->op->as<Dropout>()->probability : 0;
+  if (dropout != nullptr) {
+    inputs.resize(is_plain ? 4 : 5);
+    inputs.push_back(graph.array(dropout->inputs[1]));
+  }
+  const NDArray result =
+      is_plain ? apply(Attention{{.scale = scores->scale}, probability}, inputs)
+               : apply(MaskedAttention{scores->scale, hidden_score, probability}, inputs);
   return sized::reshape(result, node.output()->sizes);
 }
 

@@ -69,6 +69,7 @@ std::vector<Case> attention_cases() {
   const Input small{{1, 1, 1, 1}};
   const Input queries{{1, 2, 70, 8}};
   const Input keys{{1, 1, 530, 8}};
+  const Input draw = indices({}, 1000000);
   return {{{query, query, query}},
           {{small, small, small}},
           {{query, key, value, seen({2, 1, 1, 17})}},
@@ -84,6 +85,13 @@ std::vector<Case> attention_cases() {
           {{{{1, 2, 2, 70}}, {{1, 2, 9, 70}}, {{1, 2, 9, 131}}}, {{"soft_cap", 1.5}}},
           {{queries, keys, keys, seen({70, 530})}},
           {{queries, keys, keys}, {{"causal", true}, {"causal_offset", 220}}},
+          {{query, key, value, absent(), draw}, {{"dropout", 0.3}}, false},
+          {{small, small, small, absent(), draw}, {{"dropout", 1.0}}, false},
+          {{query, key, value, {{5, 17}}, draw}, {{"dropout", 0.5}, {"soft_cap", 1.5}}, false},
+          {{queries, keys, keys, absent(), draw},
+           {{"dropout", 0.1}, {"causal", true}, {"causal_offset", 220}},
+           false},
+          {{{{1, 3, 103, 16}}, {{1, 3, 103, 16}}, {{1, 3, 103, 17}}}, {{"causal", true}}},
           {{{{2, 2, 100, 32}}, {{2, 2, 49, 32}}, {{2, 2, 49, 32}}}}};
 }
 
@@ -97,6 +105,9 @@ Row attention_row() {
            {{heads, {{2, 3, 5, 8}}, {{2, 3, 5, 8}}}, {}, "do not divide"},
            {{heads, heads, heads, {{5, 4}}}, {}, "does not broadcast"},
            {{heads, heads, heads, indices({5, 5}, 2)}, {}, "mask must be bool"},
+           {{heads, heads, heads}, {{"dropout", 0.5}}, "needs the input 'draw'"},
+           {{heads, heads, heads, absent(), indices({}, 9)}, {{"dropout", 1.5}}, "[0, 1]"},
+           {{heads, heads, heads, absent(), indices({2}, 9)}, {{"dropout", 0.5}}, "draw"},
            {{heads, heads, heads}, {{"soft_cap", -1.0}}, "soft_cap"}}};
 }
 

@@ -226,6 +226,7 @@ Kernel prepare_few_queries(const AttentionGeometry& geometry, const Call& call) 
   decline_unless(call.inputs[0].dtype != DType::f64,
                  "the kernel for a decoder's step computes in f32");
   decline_unless(geometry.queries <= 8, "the kernel for a decoder's step takes at most 8 queries");
+  decline_unless(geometry.dropout == 0, "the kernel for a decoder's step has no dropout");
   Kernel kernel = call.row_major_kernel("cached_attention");
   AttentionProblem problem(geometry, call, kernel);
   problem.y = place_result(call, kernel);

@@ -132,6 +132,7 @@ class Worker {
                 score_row(0), space_.tile_stride, sizes_.key_size, false},
                rows, count);
       weigh({batch, head, first_query, first, count}, rows);
+      if (sizes_.dropout > 0) drop({batch, head, first_query, first, count}, rows);
       multiply({score_row(0), space_.tile_stride, value_row(first), space_.value_stride,
                 result_row(0), space_.value_stride, count, first > 0},
                rows, sizes_.value_size);
@@ -241,6 +242,16 @@ class Worker {
       }
       sums_[row] = sums;
       tops_[row] = tops[row];
+    }
+  }
+
+  /// The weights have been summed already, so those that are dropped still count in the softmax.
+  HWY_NOINLINE void drop(const Place& place, int64_t rows) const {
+    const DropoutMask mask = problem_.dropout_mask(buffers_);
+    const DropoutLoop<float> loop = dropout_loop<float>();
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t first = sizes_.first_score(place.batch, place.head, place.query + row);
+      loop(mask, score_row(row), score_row(row), place.keys, first + place.first_key, 1);
     }
   }
 

@@ -10,7 +10,7 @@ namespace {
 /// Asks for each mask as it lies, unless it is blocked or holds halves.
 Descs place_masks(const Call& call, size_t first, Kernel& kernel) {
   Descs masks;
-  for (size_t i = first; i < call.inputs.size(); ++i) {
+  for (size_t i = first; i + 1 < call.inputs.size(); ++i) {
     const Desc& given = call.inputs[i];
     Desc& desc = kernel.inputs[i].desc;
     if (given && is_half(given.dtype))
@@ -28,7 +28,9 @@ bool has_rows(const Desc& desc) { return !desc.layout.is_blocked() && matrix_of(
 
 AttentionProblem::AttentionProblem(const AttentionGeometry& geometry, const Call& call,
                                    Kernel& kernel, size_t mask_index)
-    : ScoreRule(geometry, place_masks(call, mask_index, kernel)), dtype(call.inputs[0].dtype) {
+    : ScoreRule(geometry, place_masks(call, mask_index, kernel)),
+      dtype(call.inputs[0].dtype),
+      draw(call.inputs.size() - 1) {
   const std::array all{&y, &query, &key, &value};
   for (size_t i = 0; i < mask_index; ++i) {
     Desc& desc = kernel.inputs[i].desc;
@@ -49,6 +51,7 @@ void implement_attention(Registry& registry) {
   offer_forward<prepare_tiled_attention>(registry, {});
   offer_forward<prepare_few_queries>(registry, "few queries");
   implement_blocked_attention(registry);
+  implement_attention_backward(registry);
 }
 
 }  // namespace tenon::native

@@ -1,4 +1,6 @@
-#include "ops/dropout.hpp"
+#include "backends/native/elementwise/dropout.hpp"
+
+#include <algorithm>
 
 #include "backends/native/simd/reals.hpp"
 #include "core/parallel.hpp"
@@ -15,35 +17,48 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::native::HWY_NAMESPACE {
 
-/// Element i has row-major position `first + i * step`. The lanes follow `random_bits` exactly.
+template <class T>
+HWY_NOINLINE void drop_singly(const DropoutMask& mask, const T* x, T* y, int64_t count,
+                              int64_t first, int64_t step) {
+#pragma GCC unroll 1
+  for (int64_t i = 0; i < count; ++i)
+    y[i] = x[i] * static_cast<T>(mask.keeps(first + i * step) ? mask.gain : 0);
+}
+
+/// The lanes follow `random_bits` up to its last step, which leaves the top 31 bits as they are.
+/// Those decide, unless they are the threshold's own.
 template <class T>
 HWY_FLATTEN void drop_run(DropoutMask mask, const T* x, T* y, int64_t count, int64_t first,
                           int64_t step) {
-  const hn::ScalableTag<uint64_t> words;
-  const hn::RebindToSigned<decltype(words)> signed_words;
-  const hn::Rebind<T, decltype(words)> reals;
+#if HWY_TARGET == HWY_SCALAR
+  drop_singly(mask, x, y, count, first, step);
+#else
+  const TagOf<uint64_t> words;
+  const hn::RebindToUnsigned<TagOf<T>> bits;
+  const hn::RebindToSigned<TagOf<T>> numbers;
   constexpr uint64_t increment = 0x9E3779B97F4A7C15;
-  const auto threshold = hn::Set(signed_words, static_cast<int64_t>(mask.threshold));
-  const auto gain = hn::Set(reals, static_cast<T>(mask.gain));
+  const auto threshold = hn::Set(numbers, std::min<uint64_t>(mask.threshold >> 22, INT32_MAX));
+  const auto stride = hn::Set(words, lanes_of<uint64_t> * step * increment);
   auto state = hn::Add(hn::Set(words, mask.key + (first + 1) * increment),
                        hn::Mul(hn::Iota(words, 0), hn::Set(words, step * increment)));
-  for_vectors<uint64_t>(count, [&](int64_t i, int64_t size) HWY_ATTR {
-    auto bits =
+  const auto next_words = [&]() HWY_ATTR {
+    const auto mixed =
         hn::Mul(hn::Xor(state, hn::ShiftRight<30>(state)), hn::Set(words, 0xBF58476D1CE4E5B9));
-    bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<27>(bits)), hn::Set(words, 0x94D049BB133111EB));
-    bits = hn::ShiftRight<11>(hn::Xor(bits, hn::ShiftRight<31>(bits)));
-    const auto keeps = hn::Ge(hn::BitCast(signed_words, bits), threshold);
-    hn::Vec<decltype(reals)> factor;
-    if constexpr (std::is_same_v<T, double>)
-      factor = hn::IfThenElseZero(hn::RebindMask(reals, keeps), gain);
-    else
-      factor = hn::IfThenElseZero(
-          hn::RebindMask(
-              reals, hn::DemoteMaskTo(hn::RebindToSigned<decltype(reals)>(), signed_words, keeps)),
-          gain);
-    store_as(reals, load_as(reals, x + i, size) * factor, y + i, size);
-    state = hn::Add(state, hn::Set(words, lanes_of<uint64_t> * step * increment));
+    state = hn::Add(state, stride);
+    return hn::BitCast(bits, hn::Mul(hn::Xor(mixed, hn::ShiftRight<27>(mixed)),
+                                     hn::Set(words, 0x94D049BB133111EB)));
+  };
+  const VecOf<T> gain = all<T>(mask.gain);
+  for_vectors<T>(count, [&](int64_t i, int64_t size) HWY_ATTR {
+    auto high = next_words();
+    if constexpr (sizeof(T) == 4) high = hn::ConcatOdd(bits, next_words(), high);
+    const auto top = hn::BitCast(numbers, hn::ShiftRight<8 * sizeof(T) - 31>(high));
+    if (HWY_UNLIKELY(!hn::AllFalse(numbers, hn::Eq(top, threshold))))
+      return drop_singly(mask, x + i, y + i, size, first + i * step, step);
+    const auto keeps = hn::RebindMask(TagOf<T>(), hn::Gt(top, threshold));
+    store(load(x + i, size) * hn::IfThenElseZero(keeps, gain), y + i, size);
   });
+#endif
 }
 
 }  // namespace tenon::native::HWY_NAMESPACE
@@ -51,6 +66,16 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tenon::native {
+
+template <class T>
+DropoutLoop<T> dropout_loop() {
+  HWY_EXPORT_T(loops, drop_run<T>);
+  return HWY_DYNAMIC_POINTER_T(loops);
+}
+
+template DropoutLoop<float> dropout_loop();
+template DropoutLoop<double> dropout_loop();
+
 namespace {
 
 template <class T>
@@ -60,9 +85,8 @@ Kernel prepare_dropout(const Dropout& op, const Call& call) {
   Kernel kernel = call.row_major_kernel("dropout");
   kernel.inputs[0].desc.layout = layout;
   kernel.outputs[0] = {x.with(layout), {0}};
-  HWY_EXPORT_T(loops, drop_run<T>);
   kernel.run = [op, walk = StridedLoop(x.shape, {layout.strides, row_major_strides(x.shape)}),
-                loop = HWY_DYNAMIC_POINTER_T(loops)](const Buffers& buffers) {
+                loop = dropout_loop<T>()](const Buffers& buffers) {
     const DropoutMask mask(op.probability, *buffers.in<int64_t>(1));
     parallel_for(walk.size(), grain_for(4), [&](int64_t begin, int64_t end) {
       walk.for_runs(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
