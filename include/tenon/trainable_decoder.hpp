@@ -39,7 +39,7 @@ class TENON_API TrainableDecoder {
   const Lora& adapter() const TENON_BORROWS;
   /// Those of the adapter.
   const NamedArrays& parameters() const TENON_BORROWS { return adapter().parameters(); }
-  /// From which dropout draws. A checkpoint should hold it.
+  /// From which dropout draws, on one thread at a time. A checkpoint should hold it.
   Generator& generator() const TENON_BORROWS;
 
   /// The f32 logits [batch, length, vocabulary] after each of the i64 or i32 tokens [batch,

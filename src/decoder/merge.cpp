@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <random>
+#include <utility>
 
 #include "decoder/checkpoint_config.hpp"
 #include "tenon/block_formats.hpp"
@@ -86,7 +87,7 @@ std::vector<PlannedTensor> plan_tensors(Weights& weights, const Lora& adapter,
   };
   const auto add_matrix = [&](const std::string& name, const Projection& matrix) {
     const Shape shape = shape_of(matrix.stored);
-    add(name + ".weight", matrix.stored.data, shape.product(), [=, &matrix, &adapter] {
+    add(name + ".weight", matrix.stored.data, shape.product(), [=, &adapter] {
       const NDArray values = decoded(matrix);
       return adapter.adapts(name) ? values + adapter.delta({name, shape[1], shape[0]}) : values;
     });
@@ -109,8 +110,9 @@ std::vector<PlannedTensor> plan_tensors(Weights& weights, const Lora& adapter,
   return plan;
 }
 
-NDArray finite_values(const PlannedTensor& tensor) {
-  NDArray values = tensor.values().astype(tensor.dtype);
+/// What was read for it is freed with the function.
+NDArray take_values(PlannedTensor& tensor) {
+  NDArray values = std::exchange(tensor.values, nullptr)().astype(tensor.dtype);
   if (!all(isfinite(values)).item<bool>()) {
     throw InvalidArgument("the merged tensor " + shown(tensor.name) + " is not finite in " +
                           std::string(to_string(tensor.dtype)));
@@ -118,12 +120,11 @@ NDArray finite_values(const PlannedTensor& tensor) {
   return values;
 }
 
-void write_shards(const AtomicFolder& folder, const std::vector<PlannedTensor>& plan,
-                  size_t shard_bytes) {
-  std::vector<std::vector<const PlannedTensor*>> shards;
+void write_shards(const AtomicFolder& folder, std::vector<PlannedTensor> plan, size_t shard_bytes) {
+  std::vector<std::vector<PlannedTensor*>> shards;
   size_t filled = 0;
   size_t total = 0;
-  for (const PlannedTensor& tensor : plan) {
+  for (PlannedTensor& tensor : plan) {
     if (shards.empty() || filled + tensor.bytes > shard_bytes) {
       shards.emplace_back();
       filled = 0;
@@ -143,8 +144,8 @@ void write_shards(const AtomicFolder& folder, const std::vector<PlannedTensor>& 
     const std::string place = "-" + padded(i + 1) + "-of-" + padded(shards.size());
     const std::string file = "model" + (shards.size() == 1 ? "" : place) + ".safetensors";
     NamedArrays arrays;
-    for (const PlannedTensor* tensor : shards[i]) {
-      arrays[tensor->name] = finite_values(*tensor);
+    for (PlannedTensor* tensor : shards[i]) {
+      arrays[tensor->name] = take_values(*tensor);
       index["weight_map"][tensor->name] = file;
     }
     save_safetensors(folder.file(file), arrays, {{"format", "pt"}});
@@ -156,7 +157,7 @@ void write_shards(const AtomicFolder& folder, const std::vector<PlannedTensor>& 
 void save_merged(Weights weights, const Lora& adapter, const std::string& path,
                  const MergeOptions& options) {
   weights.is_tied = weights.is_tied && !adapter.adapts(weights.head.name);
-  const std::vector<PlannedTensor> plan = plan_tensors(weights, adapter, options.dtype);
+  std::vector<PlannedTensor> plan = plan_tensors(weights, adapter, options.dtype);
   Json config = checkpoint_config(weights);
   config["tie_word_embeddings"] = weights.is_tied;
   if (options.dtype || weights.folder.empty()) {
@@ -169,8 +170,11 @@ void save_merged(Weights weights, const Lora& adapter, const std::string& path,
                                                                      : "float16";
   }
 
+  // A tensor that has been read stays in memory for as long as anything refers to it.
+  weights.layers.clear();
+  weights.embedding = weights.head = {};
   AtomicFolder folder(path);
-  write_shards(folder, plan, options.shard_bytes);
+  write_shards(folder, std::move(plan), options.shard_bytes);
   write_file(folder.file("config.json"), config.dump(2) + "\n");
   for (const char* name : companion_files) {
     const fs::path original = fs::path(weights.folder) / name;

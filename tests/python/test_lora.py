@@ -99,7 +99,7 @@ def test_a_new_adapter_starts_as_in_peft():
         {"use_rslora": True, "lora_dropout": 0.25},
         {"rank_pattern": {"1.up": 2, "^blocks.0.down": 7}},
         {"alpha_pattern": {"up": 3, r"blocks\.[1-9]\.\w+": 0.5}, "target_modules": NAMES},
-        {"layers_to_transform": [1], "target_modules": ["up"], "exclude_modules": ["setup"]},
+        {"layers_to_transform": [1], "layers_pattern": "blocks", "exclude_modules": ["down"]},
     ],
 )
 def test_files_go_both_ways(options, tmp_path):

@@ -243,6 +243,16 @@ def test_an_adapter_for_another_model_is_refused(settings, message, base, tmp_pa
             call()
 
 
+def test_merging_holds_a_shard_at_a_time(tmp_path):
+    model = seeded_model("llama", {"num_hidden_layers": 24})
+    path = saved(model, "folder", tmp_path)
+    lora = tenon.Lora(tenon.inspect_decoder(path).linear_layers)
+    tenon.release_memory()
+    before = tenon.memory_stats().live_bytes
+    tenon.save_merged_decoder(path, lora, tmp_path / "merged", shard_bytes=200_000)
+    assert tenon.memory_stats().peak_bytes - before < 4 * model.num_parameters() / 3
+
+
 def test_a_failed_merge_leaves_nothing(base, tmp_path):
     lora = tenon.load_trainable_decoder(base).adapter
     with pytest.raises(tenon.FileError, match="not an empty folder"):

@@ -62,40 +62,35 @@ HWY_NOINLINE inline void turn_panel(const BackwardProduct& product, int64_t pane
   }
 }
 
-/// Hands out fetchers that between them bring in some units of the panels of one depth.
+/// Hands out a fetcher for each of some tiles, which between them bring in some units of the next
+/// `backward_depth` rows of the weight.
 class PanelFetchers {
  public:
-  PanelFetchers(const BackwardProduct& product, Share units, int64_t tiles)
-      : product_(product), tiles_each_(std::max<int64_t>(tiles / (backward_depth / lanes), 1)) {
-    const BlockPanels& panels = product.panels;
-    const int64_t unit_bytes = panels.panel_bytes / panels.units;
-    offset_ = units.begin * unit_bytes;
-    bytes_ = (units.end - units.begin) * unit_bytes;
-  }
+  PanelFetchers(const BackwardProduct& product, int64_t first_row, Share units, int64_t tiles,
+                int64_t steps_in_tile)
+      : panels_(product.panels),
+        start_(product.weight.data + units.begin * (panels_.panel_bytes / panels_.units)),
+        bytes_((units.end - units.begin) * (panels_.panel_bytes / panels_.units)),
+        panel_(first_row / lanes),
+        tiles_each_(std::max<int64_t>(tiles / (backward_depth / lanes), 1)),
+        steps_(std::max<int64_t>(tiles_each_ * steps_in_tile, 1)) {}
 
-  void start_at(int64_t panel) {
-    panel_ = panel;
-    left_ = 0;
-  }
-
-  /// For one tile.
   Fetcher& next() {
-    const BlockPanels& panels = product_.panels;
     if (left_-- == 0) {
-      const int64_t panel = std::min(panel_++, panels.panels - 1);
-      fetcher_ = {product_.weight.data + panel * panels.panel_bytes + offset_, bytes_,
-                  tiles_each_ * backward_depth / quad};
+      const int64_t panel = std::min(panel_++, panels_.panels - 1);
+      fetcher_ = {start_ + panel * panels_.panel_bytes, bytes_, steps_};
       left_ = tiles_each_ - 1;
     }
     return fetcher_;
   }
 
  private:
-  const BackwardProduct& product_;
-  int64_t tiles_each_;
-  int64_t offset_;
+  const BlockPanels& panels_;
+  const uint8_t* start_;
   int64_t bytes_;
-  int64_t panel_ = 0;
+  int64_t panel_;
+  int64_t tiles_each_;
+  int64_t steps_;
   int64_t left_ = 0;
   Fetcher fetcher_{nullptr, 0, 1};
 };
@@ -109,13 +104,15 @@ HWY_INLINE void multiply_backward(const BackwardProduct& product, const Backward
   const int64_t column_tiles = ceil_div(columns, tile_columns);
   const RowTiles cut(task.rows.end - task.rows.begin, float_rows);
   const int64_t rows_to_fetch = ceil_div(float_rows, column_tiles);
-  PanelFetchers fetchers(product, task.units, cut.count * column_tiles);
 
   for (int64_t first = 0; first < terms; first += backward_depth) {
     const int64_t depth = std::min(backward_depth, terms - first);
     for (int64_t term = 0; term < depth; term += lanes)
       turn_panel(product, (first + term) / lanes, task.units, task.scratch + term * lanes);
-    fetchers.start_at((first + backward_depth) / lanes);
+    const bool is_last = first + depth == terms;
+    PanelFetchers fetchers(product, is_last ? 0 : first + depth,
+                           is_last ? task.next_units : task.units, cut.count * column_tiles,
+                           depth / quad);
 
     for (int64_t i = 0; i < cut.count; ++i) {
       const int64_t row = task.rows.begin + cut.first_row(i);
@@ -129,12 +126,17 @@ HWY_INLINE void multiply_backward(const BackwardProduct& product, const Backward
           for (int64_t k = 0; k < depth; k += line)
             __builtin_prefetch(dy + (rows + fetched) * terms + k, 0, 2);
         }
+        float* const corner = product.dx + row * product.features + first_column + column;
+        for (int64_t r = 0; r < rows; ++r) {
+          for (int64_t k = 0; k < tile_columns; k += line)
+            __builtin_prefetch(corner + r * product.features + k, 1);
+        }
         V sums[float_rows * tile_panels];
         float_tiles<float>[rows - 1](dy, terms, depth, task.scratch + column * backward_depth,
                                      turned_stride, fetchers.next(), sums);
         for (int v = 0; v < tile_panels && column + v * lanes < columns; ++v) {
           const int64_t count = std::min(lanes, columns - column - v * lanes);
-          float* dx = product.dx + row * product.features + first_column + column + v * lanes;
+          float* dx = corner + v * lanes;
           for (int64_t r = 0; r < rows; ++r, dx += product.features) {
             const V sum = sums[r * tile_panels + v];
             store(first == 0 ? sum : sum + load(dx, count), dx, count);

@@ -106,9 +106,12 @@ Kernel prepare_block_linear_backward(const BlockLinearBackward& op, const Call& 
     Tasks tasks(int64_t{row_blocks} * column_blocks, threads);
     parallel(threads, [&](int thread, int /*team*/) {
       while (const std::optional<int64_t> task = tasks.next(thread)) {
+        const auto units_of = [&](int64_t index) {
+          return share_of(units, static_cast<int>(index % column_blocks), column_blocks);
+        };
         multiply(product,
                  {share_of(rows, static_cast<int>(*task / column_blocks), row_blocks),
-                  share_of(units, static_cast<int>(*task % column_blocks), column_blocks),
+                  units_of(*task), units_of(tasks.after(*task, thread) + column_blocks),
                   static_cast<float*>(buffers.scratch) + thread * own_bytes / sizeof(float)});
       }
     });

@@ -60,6 +60,7 @@ struct BackwardProduct {
 struct BackwardTask {
   Share rows;
   Share units;
+  Share next_units;  ///< Their start is fetched meanwhile.
   float* scratch;
 };
 
