@@ -108,7 +108,6 @@ DType finest_dtype(const Row& row) {
 /// operator that lacks f64 needs a long step, over which it must be straight.
 int compare_with_differences(const Sample& sample, DType dtype) {
   const double step = dtype == DType::f64 ? 1e-6 : 16;
-  const double largest_bend = dtype == DType::f64 ? 1e-3 : 1e-6;
   const Recorded recorded(sample, Arrangement::row_major);
   int compared = 0;
   for (size_t output = 0; output < sample.expected.size(); ++output) {
@@ -124,7 +123,7 @@ int compare_with_differences(const Sample& sample, DType dtype) {
       const double behind = slope(sample, input, output, direction, -step);
       const double scale = std::max({1.0, std::abs(ahead), std::isfinite(length) ? length : 0});
       // At a kink, such as a tie for the maximum, differences say nothing.
-      if (std::abs(ahead - behind) > largest_bend * scale) continue;
+      if (std::abs(ahead - behind) > 1e-3 * scale) continue;
       EXPECT_NEAR(claimed, (ahead + behind) / 2, 1e-6 * scale)
           << "the gradient of output " << output << " with respect to input " << input;
       ++compared;

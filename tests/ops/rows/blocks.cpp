@@ -87,6 +87,8 @@ Row block_linear_row() {
   // infinity.
   for (Case& each : row.cases) {
     for (size_t i = 4; i < each.inputs.size(); ++i) each.inputs[i].differentiate = false;
+    // Differences of a rounded x show its steps. Only a format, with no `round_x`, rounds it.
+    each.inputs[0].differentiate = each.attributes.size() != 1;
   }
   return row;
 }

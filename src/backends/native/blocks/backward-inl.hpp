@@ -95,6 +95,22 @@ class PanelFetchers {
   Fetcher fetcher_{nullptr, 0, 1};
 };
 
+/// Beside the weight, each step fetches a line of four rows of dy. Fetched all at once before a
+/// tile, those lines would hold it up.
+struct RowFetcher {
+  template <int64_t Bytes>
+  HWY_INLINE void fetch(const void* now) {
+    weight.fetch<Bytes>(now);
+    __builtin_prefetch(rows + step % quad * stride + step * quad);
+    ++step;
+  }
+
+  Fetcher weight;
+  const float* rows;
+  size_t stride;
+  size_t step = 0;
+};
+
 HWY_INLINE void multiply_backward(const BackwardProduct& product, const BackwardTask& task) {
   constexpr int64_t tile_columns = tile_panels * lanes;
   constexpr int64_t line = 64 / sizeof(float);
@@ -102,8 +118,7 @@ HWY_INLINE void multiply_backward(const BackwardProduct& product, const Backward
   const int64_t first_column = task.units.begin * unit_terms;
   const int64_t columns = std::min(task.units.end * unit_terms, product.features) - first_column;
   const int64_t column_tiles = ceil_div(columns, tile_columns);
-  const RowTiles cut(task.rows.end - task.rows.begin, float_rows);
-  const int64_t rows_to_fetch = ceil_div(float_rows, column_tiles);
+  const int64_t row_tiles = ceil_div(task.rows.end - task.rows.begin, float_rows);
 
   for (int64_t first = 0; first < terms; first += backward_depth) {
     const int64_t depth = std::min(backward_depth, terms - first);
@@ -111,29 +126,33 @@ HWY_INLINE void multiply_backward(const BackwardProduct& product, const Backward
       turn_panel(product, (first + term) / lanes, task.units, task.scratch + term * lanes);
     const bool is_last = first + depth == terms;
     PanelFetchers fetchers(product, is_last ? 0 : first + depth,
-                           is_last ? task.next_units : task.units, cut.count * column_tiles,
+                           is_last ? task.next_units : task.units, row_tiles * column_tiles,
                            depth / quad);
 
-    for (int64_t i = 0; i < cut.count; ++i) {
-      const int64_t row = task.rows.begin + cut.first_row(i);
-      const int64_t rows = cut.first_row(i + 1) - cut.first_row(i);
+    for (int64_t i = 0; i < row_tiles; ++i) {
+      const int64_t row = task.rows.begin + i * float_rows;
+      const int64_t rows = std::min<int64_t>(float_rows, task.rows.end - row);
       const float* const dy = product.dy + row * terms + first;
-      int64_t fetched = i + 1 < cut.count ? 0 : rows;
+      // The next tile's, of which each column tile fetches some.
+      const float* const ahead = i + 1 < row_tiles ? dy + rows * terms : dy;
       for (int64_t column = 0; column < columns; column += tile_columns) {
-        // The next tile of dy comes in meanwhile.
-        for (const int64_t end = std::min(fetched + rows_to_fetch, rows); fetched < end;
-             ++fetched) {
-          for (int64_t k = 0; k < depth; k += line)
-            __builtin_prefetch(dy + (rows + fetched) * terms + k, 0, 2);
-        }
         float* const corner = product.dx + row * product.features + first_column + column;
         for (int64_t r = 0; r < rows; ++r) {
           for (int64_t k = 0; k < tile_columns; k += line)
             __builtin_prefetch(corner + r * product.features + k, 1);
         }
         V sums[float_rows * tile_panels];
-        float_tiles<float>[rows - 1](dy, terms, depth, task.scratch + column * backward_depth,
-                                     turned_stride, fetchers.next(), sums);
+        const float* const turned = task.scratch + column * backward_depth;
+        Fetcher& weight = fetchers.next();
+        if (rows == float_rows) {
+          RowFetcher both{weight, ahead + column / tile_columns % 2 * (float_rows - quad) * terms,
+                          static_cast<size_t>(terms)};
+          multiply_values<float, float_rows, tile_panels>(dy, terms, depth, turned, turned_stride,
+                                                          both, sums);
+          weight = both.weight;
+        } else {
+          float_tiles<float>[rows - 1](dy, terms, depth, turned, turned_stride, weight, sums);
+        }
         for (int v = 0; v < tile_panels && column + v * lanes < columns; ++v) {
           const int64_t count = std::min(lanes, columns - column - v * lanes);
           float* dx = corner + v * lanes;
