@@ -3,7 +3,8 @@
 //   mpirun -np 2 benchmark_mpi_scaling
 //
 // Rank 0 alone, while the others sleep, takes turns with all of them, so that both meet the same
-// noise. From its times it also estimates the efficiency on many machines.
+// noise. Ranks that train side by side with no exchange show what the machine allows. From its
+// times it also estimates the efficiency on many machines.
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -110,30 +111,31 @@ Measured measure(const Group& group, const std::string& name, int rounds, double
                       [&](const NDArray& loss) { return parallel.grad(loss, shared.samples); });
   };
   together(2);
-  if (group.rank() == 0) alone(2);
+  alone(2);
   const double guess = group.sum(together(1).step) / group.size();
   const auto steps = static_cast<int>(std::ceil(turn_seconds / guess));
 
-  std::vector<double> singles, backwards, shareds, waits, ratios;
+  std::vector<double> singles, backwards, shareds, ratios, ceilings;
   for (int round = 0; round < rounds; ++round) {
     const Turn all = together(steps);
+    const double apart = group.sum(1 / alone(steps).step);
     // A rank that waited inside MPI would keep its core busy.
     if (group.rank() != 0) std::this_thread::sleep_for(Seconds(all.step * steps));
     const Turn one = group.rank() == 0 ? alone(steps) : all;
     singles.push_back(one.step);
     backwards.push_back(one.backward);
     shareds.push_back(all.step);
-    waits.push_back(parallel.traffic().waited_seconds);
     ratios.push_back(group.size() * one.step / all.step);
+    ceilings.push_back(one.step * apart);
   }
   Measured result{single.title, median(singles), median(backwards), median(shareds),
                   parallel.traffic()};
   if (group.rank() == 0) {
-    std::printf("| %s | %.1f | %.1f | %.1f | %.1f | %.2f | %.2fx | %.2f-%.2f |\n",
+    std::printf("| %s | %.1f | %.1f | %.1f | %.2f | %.2fx | %.2f-%.2f | %.2fx |\n",
                 single.title.c_str(), 1e3 * result.alone, 1e3 * result.backward,
-                1e3 * result.together, 1e3 * median(waits),
-                static_cast<double>(result.traffic.bytes) / 1e6, median(ratios),
-                std::ranges::min(ratios), std::ranges::max(ratios));
+                1e3 * result.together, static_cast<double>(result.traffic.bytes) / 1e6,
+                median(ratios), std::ranges::min(ratios), std::ranges::max(ratios),
+                median(ceilings));
     std::fflush(stdout);
   }
   return result;
@@ -196,9 +198,9 @@ int main(int argc, char** argv) try {
   tenon::set_num_threads(threads);
   if (group.rank() == 0) {
     std::printf(
-        "| Step | One rank, ms | Its backward walk, ms | %d ranks, ms | Of that waiting, ms "
-        "| MB summed "
-        "| Samples a second against one rank | Range |\n|---|--:|--:|--:|--:|--:|--:|--:|\n",
+        "| Step | One rank, ms | Its backward walk, ms | %d ranks, ms | MB summed "
+        "| Samples a second against one rank | Range | The same with no exchange |\n"
+        "|---|--:|--:|--:|--:|--:|--:|--:|\n",
         group.size());
   }
   std::vector<Measured> all;

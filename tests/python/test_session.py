@@ -35,7 +35,7 @@ def test_a_part_computes_only_what_it_needs(file):
     assert [value.name for value in part.inputs] == ["x"] and part.outputs == whole.outputs[:1]
     with tenon.Profiler() as profiler:
         results = part.run(X | {"rows": np.array([99])})
-    assert {call.op for call in profiler.calls()} == {"multiply", "sin"}
+    assert [call.op for call in profiler.calls()] == ["fused_elementwise"]
     assert_array_equal(results["waves"], whole.run(X)["waves"])
     assert list(part.run({"x": X["x"]})) == ["waves"]
     with pytest.raises(tenon.InvalidArgument, match="no input 'row'"):

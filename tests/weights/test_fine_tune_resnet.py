@@ -20,6 +20,8 @@ from training_runs import (
 )
 
 EXPORT = Path(__file__).parents[2] / "examples" / "export_resnet.py"
+# Some 40 steps, so at a higher rate than a whole run's.
+RECIPE = ["--epochs", "8", "--learning-rate", "0.01", "--freeze", "layer4.1.*"]
 
 
 @pytest.fixture(scope="module")
@@ -51,13 +53,13 @@ def accuracy_in_onnx_runtime(path, folder):
 
 def test_learns_and_saves_a_file_that_onnx_runtime_runs(command, pretrained, tmp_path):
     tuned = tmp_path / "tuned.onnx"
-    output = finish([*command, "--epochs", "8", "--freeze", "layer4.*", "--save", tuned])
+    output = finish([*command, *RECIPE, "--save", tuned])
     assert accuracy_in(output) >= 90
     assert accuracy_in_onnx_runtime(tuned, tmp_path) == pytest.approx(accuracy_in(output), abs=0.01)
     before, after = weights_of(pretrained), weights_of(tuned)
     changed = {name for name in before if not np.array_equal(before[name], after[name])}
     assert {"conv1.weight", "bn1.running_mean"} <= changed
-    assert "layer4.0.conv1.weight" not in changed
+    assert "layer4.1.conv1.weight" not in changed
 
 
 def test_resumes_after_ctrl_c(command, tmp_path):
@@ -68,5 +70,5 @@ def test_resumes_after_ctrl_c(command, tmp_path):
 @needs_mpi
 def test_learns_on_two_ranks(command, tmp_path):
     tuned = tmp_path / "tuned.onnx"
-    finish(on_ranks(2, [*command, "--epochs", "8", "--freeze", "layer4.*", "--save", tuned]))
+    finish(on_ranks(2, [*command, *RECIPE, "--save", tuned]))
     assert accuracy_in_onnx_runtime(tuned, tmp_path) >= 90

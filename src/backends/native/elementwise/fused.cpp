@@ -41,10 +41,11 @@ class Expression {
                                    slot});
       cost_ += step.loop.cost();
     }
-    tile_ = std::min(longest_tile, slot_floats / std::ssize(taken_until) / 64 * 64);
     size_t bytes = 0;
     for (const Desc& input : inputs) bytes += input.span_bytes();
     is_beyond_cache_ = bytes > cpu().shared_cache;
+    tile_ = std::min(is_beyond_cache_ ? streamed_tile : longest_tile,
+                     slot_floats / std::ssize(taken_until) / 64 * 64);
   }
 
   int64_t cost() const { return cost_; }
@@ -68,7 +69,7 @@ class Expression {
                                               : slots + step.slot * tile_;
         stretch.count = std::min(tile_, whole.count - done);
         step.loop(stretch);
-        if (is_beyond_cache_ && done + 2 * tile_ <= whole.count) prefetch_next_tile(step, stretch);
+        if (is_beyond_cache_) prefetch_ahead(step, stretch);
         values[next++] = stretch.out;
       }
     }
@@ -79,6 +80,8 @@ class Expression {
   /// inputs.
   static constexpr int64_t slot_floats = 4096;
   static constexpr int64_t longest_tile = 1024;
+  /// 16 cache lines, about as many as a core fetches at once.
+  static constexpr int64_t streamed_tile = 256;
 
   struct Step {
     StretchLoop loop;
@@ -87,13 +90,14 @@ class Expression {
     size_t slot;
   };
 
-  /// The hardware's prefetcher loses track of an input that is read a page at a time.
-  void prefetch_next_tile(const Step& step, const Stretch& stretch) const {
+  /// The hardware's prefetcher loses track of an input that is read in bursts.
+  void prefetch_ahead(const Step& step, const Stretch& stretch) const {
     for (size_t i = 0; i < step.operands.size(); ++i) {
       if (step.operands[i] >= inputs_ || stretch.repeats[i]) continue;
       const size_t bytes = tile_ * size_of(dtypes_[step.operands[i]]);
-      for (size_t at = bytes; at < 2 * bytes; at += 64)
-        __builtin_prefetch(static_cast<const std::byte*>(stretch.in[i]) + at, 0, 2);
+      const uintptr_t ahead = reinterpret_cast<uintptr_t>(stretch.in[i]) + 2 * bytes;
+      for (size_t line = 0; line < bytes; line += 64)
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead + line), 0, 2);
     }
   }
 
