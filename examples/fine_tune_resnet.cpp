@@ -11,7 +11,7 @@ using examples::Classifier;
 using tenon::NDArray;
 
 struct Options {
-  examples::FashionOptions fashion{.run = {.batch = 64, .learning_rate = 0.002}, .epochs = 2};
+  examples::FashionOptions fashion{.run = {.batch = 64, .learning_rate = 0.002}, .epochs = 1};
   std::string pretrained;
   std::string tuned;
   std::vector<std::string> frozen;
