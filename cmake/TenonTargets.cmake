@@ -33,7 +33,8 @@ function(tenon_join_sources list name)
   endforeach()
   if(per_target)
     set(again "#undef HWY_TARGET_INCLUDE\n#define HWY_TARGET_INCLUDE \"${joined}\"\n")
-    string(CONCAT text "${again}#include <hwy/foreach_target.h>\n${per_target}${again}"
+    string(CONCAT text "${again}#include <hwy/foreach_target.h>\n"
+      "#include \"backends/native/simd/baseline-inl.hpp\"\n${per_target}${again}"
       "#if HWY_ONCE\n${text}#endif\n")
   endif()
   file(CONFIGURE OUTPUT "${joined}" CONTENT "${text}" @ONLY)

@@ -10,6 +10,9 @@ set_source_files_properties(${core_sources} PROPERTIES
 # Where a tile's loop starts within a cache line moves whole models by 5% on Zen 3.
 set_source_files_properties(${native_sources} PROPERTIES COMPILE_OPTIONS
   "$<${tenon_optimised}:-O3>;-ffp-contract=fast;-fno-math-errno;-falign-loops=64")
+# For SSE2 the other loops are built for size, which would cost these a fifth of their speed.
+tenon_glob_joined(conv_sources backends/native/conv)
+set_source_files_properties(${conv_sources} PROPERTIES COMPILE_DEFINITIONS TENON_FAST_BASELINE)
 # These prepare calls or report on them, and the library must stay under 8 MB.
 tenon_glob_joined(small_sources runtime/observe backends/onednn)
 set_source_files_properties(${cold_sources} ${builtin_sources} ${small_sources} PROPERTIES
