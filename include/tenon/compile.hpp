@@ -40,8 +40,9 @@ struct CompileOptions {
   /// in the same memory and only its new rows are written.
   bool grow_in_place = true;
   /// Whether a call is recorded for `grad`, as an operator's is, if an input or a captured array
-  /// requires gradients. If false, it runs as inside NoGrad, and `grad` throws if it must pass.
-  bool pass_gradients = true;
+  /// requires gradients. If false, it runs as inside NoGrad, and `grad` throws if it must pass. If
+  /// empty, it is recorded, unless `grad` has never passed and earlier calls still hold 128 MiB.
+  std::optional<bool> pass_gradients = {};
   /// Keeps only a few of its values for the gradients and computes the others again, which takes
   /// one more forward pass and much less memory.
   bool recompute = false;

@@ -40,7 +40,7 @@ class TENON_API Generator {
 };
 
 /// The next draw as an i64 of rank 0, which is the input `draw` of operators such as "dropout". A
-/// compiled function that trains takes another in each run.
+/// compiled function takes another in each run.
 TENON_API NDArray draw_key(Generator& generator);
 
 /// An array of `shape` from the standard normal distribution.

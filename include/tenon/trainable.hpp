@@ -48,7 +48,8 @@ class TENON_API TrainableModel {
   NamedArrays weights() const;
   /// The running means and variances of batch norms.
   NamedArrays statistics() const;
-  /// The parameters and the statistics, which is what a checkpoint needs beside the generator.
+  /// What a checkpoint needs beside the generator: the parameters, the statistics, and the weights
+  /// that were replaced, merged, or frozen after they had been parameters.
   NamedArrays state() const;
   /// From which dropout and other random nodes draw.
   Generator& generator() const TENON_BORROWS;

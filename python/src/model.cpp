@@ -94,6 +94,7 @@ void bind_trainable_models(nb::module_& module) {
       .def("info", [](const TrainableModel& model) { return describe_model(model.info()); })
       .def("parameters", giving(&TrainableModel::parameters))
       .def("weights", giving(&TrainableModel::weights))
+      .def("state", giving(&TrainableModel::state))
       .def("statistics", giving(&TrainableModel::statistics))
       .def("generator", &TrainableModel::generator, nb::rv_policy::reference_internal)
       .def("adapter",

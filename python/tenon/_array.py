@@ -68,6 +68,11 @@ def for_numpy(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, NDArray) else value
 
 
+def is_guarded(array: NDArray) -> bool:
+    """Whether it requires gradients for another reason than that a compiled function gave it."""
+    return array.requires_grad and not _native.follows_compiled_call(array)
+
+
 def restore(bits: NumPyArray, dtype: DType, requires_grad: bool) -> NDArray:
     array = _native.borrow(bits, dtype).copy()
     return array.set_requires_grad() if requires_grad else array
@@ -275,8 +280,7 @@ class NDArray(_native.Array):
         Handing out a writable one stops the reuse of packed copies until `freeze`.
         """
         if writable is None:
-            is_guarded = self.requires_grad and not _native.follows_compiled_call(self)
-            writable = self.is_writable and not is_guarded
+            writable = self.is_writable and not is_guarded(self)
         return to_numpy(self, writable)
 
     def tolist(self) -> Any:
@@ -339,7 +343,7 @@ class NDArray(_native.Array):
 
     def __reduce__(self) -> tuple[Any, ...]:
         bits = bits_of(self.detach().copy(), writable=False)
-        return restore, (bits, self.dtype, self.requires_grad)
+        return restore, (bits, self.dtype, is_guarded(self))
 
     def __repr__(self) -> str:
         return _native.to_string(self)

@@ -117,7 +117,7 @@ def compile(
     open_axes: Mapping[int, int | Sequence[int] | None] | None = None,
     size_inputs: Sequence[int] = (),
     grow_in_place: bool = True,
-    pass_gradients: bool = True,
+    pass_gradients: bool | None = None,
     recompute: bool = False,
 ) -> Compiled[Result]:
     """Makes a function of arrays run as a program: traced, fused, and planned into one arena.
@@ -137,7 +137,8 @@ def compile(
     size_inputs: As `static_inputs`, but up to 64 integers are open sizes for `sized.from_array`.
     grow_in_place: If a result is an input with rows appended, and comes back as that input, only
         the new rows of the next result are written.
-    pass_gradients: If false, it runs as inside `no_grad`, and `grad` raises if it must pass.
+    pass_gradients: If false, it runs as inside `no_grad`, and `grad` raises if it must pass. If
+        None, calls are recorded, unless `grad` has never passed and earlier ones hold 128 MiB.
     recompute: Keeps only a few values for the gradients, and computes the others again.
     """
     settings = dict(locals())

@@ -57,8 +57,8 @@ class TrainableModel:
 
     @property
     def state(self) -> dict[str, NDArray]:
-        """The parameters and the statistics, which a checkpoint needs beside the generator."""
-        return self.parameters | self.statistics
+        """All that may have changed since it was loaded, but for the generator."""
+        return self._model.state()
 
     @property
     def generator(self) -> Generator:

@@ -49,6 +49,11 @@ void require_gradient(const NamedArrays& gradients, const std::string& name,
           ", but is ", gradient.dtype(), gradient.shape());
 }
 
+void require_untraced(std::string_view action) {
+  require<Unsupported>(current_tracer() == nullptr, "a compiled step is traced only once, so ",
+                       action, " outside it");
+}
+
 std::vector<std::string> slots_for(const SgdOptions& options) {
   require_options(options);
   if (options.momentum == 0) return {};
@@ -82,16 +87,21 @@ Optimizer::Optimizer(NamedArrays parameters, double learning_rate, std::vector<s
 
 Optimizer::~Optimizer() = default;
 
-double Optimizer::learning_rate() const { return state_.at("learning_rate").item<double>(); }
+double Optimizer::learning_rate() const {
+  require_untraced("read the learning rate");
+  return state_.at("learning_rate").item<double>();
+}
 
 void Optimizer::set_learning_rate(double rate) {
   require_learning_rate(rate);
-  require<Unsupported>(current_tracer() == nullptr,
-                       "a compiled step is traced only once, so set the learning rate outside it");
+  require_untraced("set the learning rate");
   state_.at("learning_rate").fill(rate);
 }
 
-int64_t Optimizer::steps() const { return state_.at("steps").item<int64_t>(); }
+int64_t Optimizer::steps() const {
+  require_untraced("read the number of steps");
+  return state_.at("steps").item<int64_t>();
+}
 
 void Optimizer::step(const NamedArrays& gradients) {
   for (const auto& [name, parameter] : parameters_) require_gradient(gradients, name, parameter);

@@ -25,11 +25,11 @@ std::bitset<max_rank> axes_named(const OpenAxis& open, size_t input, const Shape
 
 }  // namespace
 
-Arguments::Arguments(const Arrays& given, const CompileOptions& options, bool has_outputs)
+Arguments::Arguments(const Arrays& given, const CompileOptions& options, bool passes_gradients)
     : arrays(given),
       elements(given.size()),
       settings(active_settings(&options.settings)),
-      is_recorded(options.pass_gradients && !has_outputs && is_recording_gradients()) {
+      is_recorded(passes_gradients && is_recording_gradients()) {
   key.add(settings.selection_key());
   for (size_t i = 0; i < given.size(); ++i) {
     require(given[i].defined(), "input ", i, " of a compiled function is undefined");

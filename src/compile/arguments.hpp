@@ -11,7 +11,7 @@ namespace tenon {
 
 /// One call's inputs as they lie, and the key of the program that takes them.
 struct Arguments {
-  Arguments(const Arrays& given, const CompileOptions& options, bool has_outputs = false);
+  Arguments(const Arrays& given, const CompileOptions& options, bool passes_gradients);
 
   const Arrays& arrays;
   InlineVector<Elements> elements;

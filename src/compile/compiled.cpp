@@ -111,8 +111,9 @@ Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
                                                     state_->options);
   }
   throw_if_cancelled();
-  const Arguments arguments(inputs, state_->options,
-                            std::ranges::any_of(outputs, &NDArray::defined));
+  const Arguments arguments(
+      inputs, state_->options,
+      std::ranges::none_of(outputs, &NDArray::defined) && state_->passes_gradients());
   ProgramPointer program = state_->find(arguments);
   ProgramStore::Fit fit = program ? ProgramStore::Fit{program->outline} : state_->fit(arguments);
   const Outline& outline = *fit.outline;
@@ -156,7 +157,8 @@ Arrays Compiled::run(const Arrays& inputs, const Arrays& outputs) const {
 
 ProgramInfo Compiled::prepare(const Arrays& inputs) const {
   const TracerScope untraced(nullptr);
-  const ProgramPointer program = state_->program_for({inputs, state_->options});
+  const ProgramPointer program =
+      state_->program_for({inputs, state_->options, state_->passes_gradients()});
   const Arena arena(program->arena_bytes);
   ProgramInfo info{.steps = program->steps.size(),
                    .arena_bytes = program->arena_bytes,
@@ -173,7 +175,7 @@ ProgramInfo Compiled::prepare(const Arrays& inputs) const {
 
 std::string Compiled::graphviz(const Arrays& inputs) const {
   const TracerScope untraced(nullptr);
-  return state_->program_for({inputs, state_->options})->graphviz();
+  return state_->program_for({inputs, state_->options, state_->passes_gradients()})->graphviz();
 }
 
 size_t Compiled::programs() const { return state_->programs(); }

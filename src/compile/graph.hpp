@@ -39,7 +39,7 @@ struct Value {
   Value* replacement = nullptr;
   /// It is a view or has one, so a write to it would have to reach others.
   bool has_aliases = false;
-  /// While tracing: a gradient could flow on from it, and it was a variable's until a write.
+  /// While tracing: a gradient could flow on from it, and a write has outdated its views.
   bool is_tracked = false;
   bool is_overwritten = false;
 };
@@ -108,7 +108,7 @@ class Graph final : public Tracer {
   explicit Graph(TraceMode mode = {}, bool recomputes = false);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
-  ~Graph() = default;
+  ~Graph();
 
   SizeTable& sizes() const { return *sizes_; }
 
@@ -121,13 +121,16 @@ class Graph final : public Tracer {
   /// Ends the trace, and drops the nodes that lead neither to these nor to a variable.
   void set_outputs(const Arrays& results);
 
+  /// Once the results are gone: throws if an array that the function made and wrote still lives.
+  void require_no_survivors() const;
+
   const TraceMode& mode() const { return mode_; }
   /// What the trace has shown so far.
   struct Findings {
     bool meets_trained = false;  ///< A captured array requires gradients.
     bool calls_grad = false;
-    /// It did something that is refused only because the function trains.
-    bool is_unsuited = false;
+    /// What it did that may be refused only because the function trains.
+    const char* obstacle = nullptr;
     std::set<const Storage*> late_variables = {};  ///< They were first taken for constants.
     Cut captured_cut = {};
   } findings;
@@ -178,11 +181,13 @@ class Graph final : public Tracer {
     size_t source;
     Value* current;
     Value* written = nullptr;
+    std::vector<Value*> earlier = {};  ///< What `current` was before each write.
   };
 
   /// Null for an array that is a constant, which one that `changes` never is.
   Variable* variable_for(const NDArray& array, bool changes);
   bool is_captured(const NDArray& array) const;
+  bool can_overwrite(const NDArray& array) const;
   void write_variable(const NDArray& array, Value* value);
   void add_updates();
   /// As `value_of`, behind an alias if a gradient stops at this array.
@@ -218,6 +223,10 @@ class Graph final : public Tracer {
   std::multimap<const Storage*, Variable> variables_;
   /// For placeholders that were told to require gradients.
   std::map<std::pair<std::shared_ptr<GradientNode>, Value*>, Value*> leaves_;
+  /// Arrays with elements of which views were taken; and those that a write has made placeholders,
+  /// as they were before.
+  std::set<std::weak_ptr<detail::Array>, std::owner_less<>> viewed_;
+  std::vector<std::pair<std::weak_ptr<detail::Array>, detail::Array>> rebound_;
   int64_t aliases_ = 0;
   bool recomputes_;
   bool has_written_ = false;

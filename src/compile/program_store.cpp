@@ -16,6 +16,9 @@ constexpr size_t least_outlines = 8;
 /// Programs that are quick to bind again may take this much together, beyond the first few.
 constexpr size_t most_program_bytes = size_t{2} << 20;
 constexpr size_t least_programs = 4;
+constexpr int many_traces = 24;
+/// A program that keeps results and never calls `grad` must not run out of memory for their sake.
+constexpr size_t most_unwalked_bytes = size_t{128} << 20;
 
 /// The settings that made a call's key, whatever another thread has configured since.
 struct KeyedSettings {
@@ -79,7 +82,15 @@ std::optional<ProgramStore::Fit> ProgramStore::find_outline(const TracedArgument
 std::shared_ptr<const Outline> ProgramStore::trace(const TracedArguments& arguments) {
   const std::shared_ptr<const Outline> outline = make_outline(function, options, arguments, traces);
   const std::optional<std::string>& reader = outline->size_reader;
-  if (reader && ++traces_that_read_ == least_outlines) {
+  if (outline->training && outline->training->has_gradients) {
+    if (++traces_with_gradients_ == many_traces) {
+      warn_once("a function that trains is traced often",
+                "a compiled function that trains is traced afresh for each new shape, and after "
+                "each write to a "
+                "captured array that requires no gradients; pad to a few shapes, and pass such "
+                "arrays as inputs");
+    }
+  } else if (reader && ++traces_that_read_ == least_outlines) {
     const std::string warning =
         text(reader->empty() ? "a compiled function" : text("'", *reader, "'"),
              " reads an open size as a number, so each new value is traced and optimised afresh");
@@ -155,6 +166,11 @@ void ProgramStore::remember(Entry entry) {
     const bool fits = program.sizes.empty() || bytes <= most_program_bytes || kept < least_programs;
     return fits && ++kept <= options.max_programs;
   });
+}
+
+bool ProgramStore::passes_gradients() const {
+  return options.pass_gradients.value_or(recordings->is_walked ||
+                                         recordings->held_bytes < most_unwalked_bytes);
 }
 
 size_t ProgramStore::programs() const {

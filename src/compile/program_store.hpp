@@ -34,12 +34,13 @@ class ProgramStore {
   ProgramPointer program_for(const Arguments& arguments);
 
   size_t programs() const;
+  /// Whether a call that is given no outputs is recorded, if gradients are.
+  bool passes_gradients() const;
 
   const Compiled::Function function;
   const CompileOptions options;
   std::atomic<size_t> traces = 0;
-  /// Whether `grad` has passed through one of its calls. Those calls may outlive it.
-  const std::shared_ptr<std::atomic<bool>> is_walked = std::make_shared<std::atomic<bool>>();
+  const std::shared_ptr<Recordings> recordings = std::make_shared<Recordings>();
 
  private:
   struct Entry {
@@ -59,7 +60,8 @@ class ProgramStore {
   void remember(Entry entry);
 
   ObjectMutex tracing_;
-  int traces_that_read_ = 0;  ///< Needs `tracing_`.
+  int traces_that_read_ = 0;  ///< Both need `tracing_`.
+  int traces_with_gradients_ = 0;
   std::list<Entry> entries_;  ///< The most recent first. Both need the programs lock.
   std::list<Known> outlines_;
 };

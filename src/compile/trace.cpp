@@ -37,7 +37,9 @@ struct Symbol final : TracedValue {
   SizeTable& known_in() const {
     const std::shared_ptr<Graph*> owner = graph.lock();
     if (owner && value->is_known) return (*owner)->sizes();
-    if (owner) (*owner)->findings.is_unsuited = true;
+    if (owner)
+      (*owner)->findings.obstacle =
+          "it reads the elements of an array that follows from a trained one";
     fail<Unsupported>(
         "the elements of a traced array cannot be read: inside a compiled function "
         "only its shape and dtype are known");
@@ -177,6 +179,7 @@ Arrays Graph::fold(const Op& op, const std::vector<Value*>& inputs, const Descs&
       constant = std::make_shared<Constant>(constant->evaluate());
     }
     results.push_back(lazy_array(intern(std::move(constant))));
+    if (!op.is_view()) inside(results.back()).read_only_reason = folded_result;
   }
   return results;
 }
@@ -248,20 +251,52 @@ NDArray Graph::serve(const Op& op, const NDArray& result, const Output& request)
   require(sized::shape(given) == sized::shape(result) && given.dtype() == result.dtype(), op.name(),
           ": the output must be ", result.dtype(), sample_shape(result),
           ", but the given array is ", given.dtype(), sample_shape(given));
-  const bool is_variable = is_captured(given);
   require<Unsupported>(
-      is_variable || (is_traced(given) && !value_of(given)->has_aliases), op.name(),
-      ": a compiled function can overwrite only an array that it captures, or one "
-      "that it computed from its inputs and that has no views; let the call return "
-      "a new array");
+      can_overwrite(given), op.name(),
+      ": a compiled function can overwrite only whole arrays, and no views or memory "
+      "that it has borrowed; let the call return a new array");
   Value* const written = value_of(request.request == Request::add ? add(given, result) : result);
-  if (is_variable) {
+  if (is_captured(given)) {
     write_variable(given, written);
-    return given;
+  } else if (Symbol* const symbol = symbol_of(given)) {
+    if (symbol->value->has_aliases) symbol->value->is_overwritten = has_written_ = true;
+    symbol->value = written;
+    symbol->elements = {};
+  } else {
+    detail::Array& own = inside(given);
+    rebound_.emplace_back(detail::Access::get(given), own);
+    own = {.view = own.view,
+           .dtype = own.dtype,
+           .cut = own.cut,
+           .traced = std::make_shared<Symbol>(identity_, written)};
   }
-  symbol_of(given)->value = written;
-  symbol_of(given)->elements = {};
   return given;
+}
+
+bool Graph::can_overwrite(const NDArray& array) const {
+  if (const Symbol* symbol = symbol_of(array)) {
+    const Value& value = *symbol->value;
+    return !value.has_aliases || (value.producer != nullptr && !value.producer->op->is_view());
+  }
+  if (is_captured(array)) return true;
+  const detail::Array& own = inside(array);
+  const bool is_whole =
+      !own.storage || (!own.storage->is_exposed() && own.view == View::whole(own.view.shape));
+  return rewriting_ == nullptr && is_whole && !own.origin &&
+         !viewed_.contains(detail::Access::get(array));
+}
+
+void Graph::require_no_survivors() const {
+  for (const auto& [handle, before] : rebound_) {
+    require<Unsupported>(handle.expired(), "the function writes an array ", before.view.shape,
+                         " that it made and then keeps; make it before the function is compiled");
+  }
+}
+
+Graph::~Graph() {
+  for (auto& [handle, before] : rebound_) {
+    if (const auto array = handle.lock()) *array = std::move(before);
+  }
 }
 
 Arrays Graph::trace_inner(FunctionRef<Arrays()> function, const CompileOptions& options) {
@@ -286,10 +321,14 @@ Arrays Graph::trace_inner(FunctionRef<Arrays()> function, const CompileOptions& 
 }
 
 Arrays Graph::trace(const Op& op, ArraySpan inputs, std::span<const Output> outputs) {
+  std::optional<Scope> in_own_dtype;
   for (const Output& output : outputs) {
-    if (output.request != Request::skip && is_captured(output.array))
-      variable_for(output.array, true);
+    if (output.request == Request::skip || !is_captured(output.array)) continue;
+    variable_for(output.array, true);
+    if (!in_own_dtype) in_own_dtype.emplace(Settings{.precision = Precision::f32});
   }
+  if (op.is_view() && !inputs.empty() && !is_traced(inputs[0]))
+    viewed_.insert(detail::Access::get(inputs[0]));
   std::vector<Value*> values;
   Descs descs;
   bool is_tracked = false;

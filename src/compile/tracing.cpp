@@ -5,6 +5,7 @@
 #include "compile/passes.hpp"
 #include "compile/training/differentiate.hpp"
 #include "compile/training/draws.hpp"
+#include "core/log.hpp"
 #include "runtime/tuning/choices.hpp"
 
 namespace tenon {
@@ -89,8 +90,11 @@ class Tracing {
     std::vector<Dependence> dependences;
     try {
       dependences = trace_into(graph, function_, arguments_.placeholders(graph));
+      graph.require_no_survivors();
       if (!draws.finish()) {
-        graph.findings.is_unsuited = mode_.follows_draws;
+        if (mode_.follows_draws)
+          graph.findings.obstacle =
+              "it uses randint, randperm or Generator::draw, whose draws stay fixed";
         require<Unsupported>(
             !mode_.follows_draws,
             "a compiled function that trains draws anew in each run, which randint, "
@@ -99,15 +103,20 @@ class Tracing {
       }
     } catch (...) {
       if (first_error_) std::rethrow_exception(first_error_);
-      if (!graph.findings.is_unsuited || !graph.trains() || graph.findings.calls_grad) throw;
+      if (graph.findings.obstacle == nullptr || !(graph.trains() || graph.findings.meets_trained) ||
+          graph.findings.calls_grad)
+        throw;
       // It may still run as one that passes no gradients.
       first_error_ = std::current_exception();
-      mode_ = {};
+      obstacle_ = graph.findings.obstacle;
+      mode_ = {.is_last_resort = true};
       return std::nullopt;
     }
 
     const Graph::Findings& found = graph.findings;
     if (found.calls_grad && first_error_) std::rethrow_exception(first_error_);
+    if (first_error_ && arguments_.call().is_recorded)
+      warn_once(obstacle_, text("a compiled function passes no gradients, since ", obstacle_));
     mode_.trains |= found.calls_grad && found.meets_trained;
     mode_.variables.insert(found.late_variables.begin(), found.late_variables.end());
     if (!found.calls_grad && graph.trains()) plan_backward_half(graph);
@@ -124,6 +133,7 @@ class Tracing {
   const TracedArguments& arguments_;
   TraceMode mode_;
   std::exception_ptr first_error_;
+  const char* obstacle_ = "";
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ class DrawTracer {
   virtual void note_draw(Generator& generator) = 0;
   /// These two take a draw and give a placeholder, if each run is to draw anew from the generator.
   /// Else they give an undefined array.
-  virtual NDArray trace_key(Generator& generator) = 0;
+  virtual NDArray trace_key(Generator& generator, bool is_always_anew) = 0;
   virtual NDArray trace_numbers(Generator& generator, bool are_normal, const Shape& shape,
                                 DType dtype) = 0;
 

@@ -51,6 +51,14 @@ NDArray generate(const Shape& shape, DType dtype, Generator& generator,
   return array;
 }
 
+NDArray next_key(Generator& generator, bool is_always_anew) {
+  NDArray traced =
+      draw_tracer != nullptr ? draw_tracer->trace_key(generator, is_always_anew) : NDArray();
+  if (traced.defined()) return traced;
+  const uint64_t draw = generator.draw();
+  return from_bytes(&draw, sizeof draw, {}, DType::i64);
+}
+
 NDArray generate_reals(const Shape& shape, DType dtype, Generator& generator, bool are_normal) {
   if (draw_tracer != nullptr) {
     NDArray traced = draw_tracer->trace_numbers(generator, are_normal, shape, dtype);
@@ -157,17 +165,12 @@ uint64_t Generator::draw() {
   return random_bits(random_bits(seed_, 0), draws_++);
 }
 
-NDArray draw_key(Generator& generator) {
-  NDArray traced = draw_tracer != nullptr ? draw_tracer->trace_key(generator) : NDArray();
-  if (traced.defined()) return traced;
-  const uint64_t draw = generator.draw();
-  return from_bytes(&draw, sizeof draw, {}, DType::i64);
-}
+NDArray draw_key(Generator& generator) { return next_key(generator, true); }
 
 NDArray with_draw(Generator& generator, FunctionRef<NDArray(const NDArray& key)> call) {
   const Generator before = generator;
   try {
-    return call(draw_key(generator));
+    return call(next_key(generator, false));
   } catch (...) {
     generator = before;
     throw;

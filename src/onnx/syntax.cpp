@@ -165,6 +165,7 @@ class Parser {
         case 12: result.outputs.push_back(declaration(field.bytes())); break;
         case 13: result.value_infos.push_back(field.bytes()); break;
         case 15: result.initializers.push_back(sparse_tensor(field.bytes())); break;
+        case 16: result.metadata.push_back(field.bytes()); break;
         default: break;
       }
     }

@@ -64,7 +64,8 @@ struct Graph {
   std::vector<Declaration> outputs;
   Names outer_names;  ///< Those that it uses and does not define.
   std::string_view description;
-  Names value_infos;  ///< The messages.
+  Names value_infos;  ///< Both are lists of messages.
+  Names metadata;
 };
 
 struct Function {

@@ -143,9 +143,17 @@ Arrays Matmul::gradient(const GradientArgs& args) const {
   }
   if (args.wanted[1]) {
     const NDArray a = sizes.left_is_vector ? unsqueeze(args.inputs[0], {0}) : args.inputs[0];
+    // That of a transposed weight lies as the weight does, and so needs no copy.
+    const Desc& b = args.input_descs[1];
+    const bool is_transposed =
+        b.rank() == 2 && !b.is_row_major() && b.has_layout(Layout::ordered(b.shape, {1, 0}));
     // One long product where it can be, rather than one per batch item and then their sum.
-    gradients[1] = b_shape.size() == 2 ? matmul(transpose(flatten(a, 0, -2)), flatten(dy, 0, -2))
-                                       : sum_to(matmul(swap_axes(a, -1, -2), dy), b_shape);
+    if (is_transposed)
+      gradients[1] = transpose(matmul(transpose(flatten(dy, 0, -2)), flatten(a, 0, -2)));
+    else if (b_shape.size() == 2)
+      gradients[1] = matmul(transpose(flatten(a, 0, -2)), flatten(dy, 0, -2));
+    else
+      gradients[1] = sum_to(matmul(swap_axes(a, -1, -2), dy), b_shape);
   }
   for (size_t i = 0; i < 2; ++i) {
     if (args.wanted[i]) gradients[i] = reshape(gradients[i], args.input_descs[i].shape);

@@ -117,8 +117,25 @@ TEST(Compiled, WritesInsideTheFunction) {
   };
   EXPECT_TRUE(
       refused([](const Arrays& in) { return relu(in[0], Request::in_place); }, "read-only"));
-  EXPECT_TRUE(refused([&](const Arrays& in) { return relu(in[0], zeros(x.shape())); },
-                      "can overwrite only"));
+  NDArray kept;
+  EXPECT_TRUE(refused([&](const Arrays& in) { return relu(in[0], kept = zeros(x.shape())); },
+                      "and then keeps"));
+  EXPECT_TRUE(same(kept, zeros(x.shape())));
+  const auto with_stale_view = [](const Arrays& in) {
+    const NDArray y = exp(in[0]);
+    const NDArray view = transpose(y);
+    relu(y, Request::in_place);
+    return view;
+  };
+  EXPECT_TRUE(refused(with_stale_view, "take it again"));
+  const auto on_constants = [&](const Arrays& in) {
+    NDArray total = zeros(x.shape());
+    NDArray folded = x * 2;
+    total += in[0];
+    folded += total;
+    return folded;
+  };
+  EXPECT_EQ(steps_of(on_constants, {x}, {.fuse = false}), "add add");
   EXPECT_TRUE(refused(
       [](const Arrays& in) { return relu(transpose(exp(in[0])), Request::in_place); }, "views"));
 }

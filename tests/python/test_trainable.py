@@ -170,7 +170,9 @@ def test_dropout_draws_from_the_models_generator(tmp_path):
     assert len(set(first)) == 3 and model.generator.draws == 3
     assert loss_of(model, x).item() == loss_of(model, x).item()
     assert losses(tenon.load_trainable(path, seed=3), tenon.compile) == pytest.approx(first)
-    assert losses(tenon.load_trainable(path, seed=3, frozen="*")) == pytest.approx(first)
+    assert losses(tenon.load_trainable(path, seed=3, frozen="*"), tenon.compile) == pytest.approx(
+        first
+    )
     assert losses(tenon.load_trainable(path, seed=4)) != pytest.approx(first)
 
     tenon.save_checkpoint(tmp_path / "run", model.state, generators=[model.generator])
@@ -199,10 +201,37 @@ def test_frozen_weights_cost_no_gradient(tmp_path):
     assert calls < all_calls / 3
     for key, gradient in some.items():
         assert_close(gradient, everything[key])
-    assert set(model.weights) == set(everything)
+    assert set(model.weights) == set(model.state) == set(everything)
     with pytest.raises(tenon.InvalidArgument, match="no weight of the model has a name like 'haed"):
         model.freeze(["head.bias", "haed.*"])
     assert set(model.parameters) == set(some)
+
+
+def test_a_compiled_function_follows_changes_to_the_model():
+    body = "(float[1, 2] x) => (float[1, n] y) <float[2, 1] w = {1, 2}> { y = MatMul(x, w) }"
+    model = tenon.load_trainable(parsed(body), frozen="w")
+    run = tenon.compile(lambda x: model.forward({"x": x})["y"])
+    assert run([[3.0, 4.0]]).tolist() == [[11]] and model.state == {}
+    model.unfreeze("w")
+    assert tenon.grad(run([[3.0, 4.0]]), model.parameters)["w"].tolist() == [[3], [4]]
+    model.replace("w", tenon.eye(2))
+    assert run([[3.0, 4.0]]).tolist() == [[3, 4]]
+    model.set_adapter(tenon.Lora(model.linear_layers, 1))
+    assert any(
+        np.any(np.array(x)) for x in tenon.grad(run([[3.0, 4.0]]).sum(), model.parameters).values()
+    )
+
+
+def test_statistics_behind_a_cast_are_no_parameters():
+    model = tenon.load_trainable(
+        parsed("""(float[2, 1] x) => (float[2, 1] y) <float[1] a = {1}, double[1] stored = {1}> {
+          mean = Cast<to = 1>(stored)
+          [norm] y = BatchNormalization(x, a, a, mean, mean)
+        }""")
+    )
+    assert (list(model.parameters), list(model.statistics)) == (["a"], ["stored"])
+    with pytest.raises(tenon.Unsupported, match=r"'norm' .* has no training mode"):
+        model.forward({"x": [[1], [2]]}, training=True)
 
 
 def test_a_head_is_replaced_or_left_off(tmp_path):
@@ -289,16 +318,22 @@ def test_the_notes_of_the_newer_exporter_tell_parameters_from_buffers(tmp_path):
         def __init__(self):
             super().__init__()
             self.conv, self.inner = nn.Conv1d(2, 2, 1, bias=False), nn.Linear(4, 4)
+            self.gamma = nn.Parameter(torch.arange(8.0).reshape(2, 4))
             self.register_buffer("mask", torch.tensor([1.0, 0, 1, 0]))
 
         def forward(self, x):
-            return self.inner(self.conv(x) * self.mask + torch.arange(4.0).cos())
+            return self.inner(self.conv(x) * self.mask + torch.arange(4.0).cos()) * self.gamma.exp()
 
     for optimize in (False, True):
         path = tmp_path / f"{optimize}.onnx"
         torch.onnx.export(Masked().eval(), (torch.ones(3, 2, 4),), path, optimize=optimize)
         model = tenon.load_trainable(path)
-        assert sorted(x.shape for x in model.parameters.values()) == [(2, 2, 1), (4,), (4, 4)]
+        assert sorted(x.shape for x in model.parameters.values()) == [
+            (2, 2, 1),
+            (2, 4),
+            (4,),
+            (4, 4),
+        ]
         assert "mask" in model.weights and [layer.name for layer in model.linear_layers] == [
             "inner"
         ]
@@ -345,13 +380,24 @@ def test_a_node_without_a_gradient_is_named_only_if_one_must_pass():
 def test_saving_replaces_whole_files_or_none(tmp_path):
     _, path, example = export("encoder", tmp_path)
     x = example(2).numpy()
-    for turn in "aba":
+    for turn in "121":
         model = tenon.load_trainable(path, frozen="mlp.*")
         with tenon.no_grad():
             model.parameters["table.weight"] *= 1.5
         before = model.forward({"x": x})["y"]
         assert_close(assert_saved_file_agrees(model, path, x, external_data=True), before)
         assert {file.name for file in tmp_path.iterdir()} == {path.name, f"{path.name}.{turn}.data"}
+    best = path.rename(tmp_path / "best.onnx")
+    model.replace("head.bias", tenon.ones(5))
+    model.replace("table.weight", tenon.ones((20, 32)))
+    model.save(path, external_data=True)
+    model.save(path)
+    assert_close(tenon.load(best).run({"x": x})["y"], before)
+    assert {file.name for file in tmp_path.iterdir()} == {
+        best.name,
+        path.name,
+        f"{path.name}.1.data",
+    }
     with pytest.raises(tenon.FileError, match="nowhere"):
         model.save(tmp_path / "nowhere" / "model.onnx")
     with pytest.raises(tenon.FileError, match="cannot load the model in memory"):

@@ -189,6 +189,43 @@ TEST(CompiledStep, AddsUpGradientsAndFindsThemAtAnyTracedArray) {
               holds(gradients[2], {2, 2}));
 }
 
+TEST(CompiledStep, TakesAGradientAsAConstantAndAParameterInAllItsValues) {
+  const auto run = [](bool is_compiled) {
+    const NDArray w = from_vector<float>({0.5, 2}).set_requires_grad();
+    const auto step = [&](const Arrays& in) {
+      const NDArray x = in[0].detach().set_requires_grad();
+      const NDArray push = grad(sum(tanh(x * w)), {x})[0];
+      const NDArray loss = sum(square((in[0] + push) * (w + 1)));
+      {
+        const NoGrad no_grad;
+        clip(w, {-1, 1}, w);
+      }
+      return grad(loss + sum(w * w), {w});
+    };
+    return (is_compiled ? compile(step)({ones({2})}) : step({ones({2})}))[0];
+  };
+  EXPECT_TRUE(near(run(true), run(false)));
+}
+
+TEST(CompiledStep, KeepsItsVariablesInF32UnderALowerPrecision) {
+  const NamedArrays weights{{"w", ones({64, 64})}};
+  const NDArray& w = weights.at("w");
+  const NDArray total = ones({64, 64});
+  Sgd optimizer(weights, 0x1p-16);
+  const auto step = [&](const Arrays& in) {
+    const NDArray loss = sum(linear(in[0], w));
+    grad(loss, {w},
+         {.output_gradient = full({}, 0x1p-16, loss.dtype()),
+          .keep_graph = true,
+          .accumulate_into = {total}});
+    optimizer.step(grad(loss, weights));
+    return Arrays{};
+  };
+  compile(step, {.settings = {.precision = Precision::bf16}})({ones({64, 64})});
+  EXPECT_TRUE(same(w, full({64, 64}, 1 - 0x1p-10)));
+  EXPECT_TRUE(same(total, full({64, 64}, 1 + 0x1p-10)));
+}
+
 TEST(CompiledStep, KeepsTheDrawsOfAGeneratorOfItsOwn) {
   const Compiled function = compile([](const Arrays& in) {
     Generator own(3);
@@ -224,7 +261,10 @@ TEST(CompiledStep, RefusesWhatItWouldGetWrong) {
   EXPECT_TRUE(refuses([&] { return sum(w) * sum(w).item<float>(); }, update, "cannot be read"));
   EXPECT_TRUE(refuses([&] { return sum(softmax_backward(w, w, -1)); }, update,
                       "softmax_backward is not differentiable"));
+  EXPECT_TRUE(refuses([&] { return sum(w) * optimizer.learning_rate(); }, update, "outside"));
   const NDArray doubled = w * 2;
+  const Compiled step = compile([&](const Arrays& in) { return grad(sum(in[0] * w), {w}); });
+  EXPECT_TRUE(throws([&] { step({doubled}); }, "input 0 follows from"));
   EXPECT_TRUE(refuses([&] { return sum(doubled); }, update, "compute it inside"));
   const NDArray row = select(w.detach(), 0, 0);
   EXPECT_TRUE(refuses([&] { return sum(w * row); }, update, "another view"));

@@ -1,5 +1,7 @@
 // Gradients flow through a compiled function as through its calls.
 
+#include <algorithm>
+
 #include "support/support.hpp"
 #include "tenon/tenon.hpp"
 
@@ -185,6 +187,34 @@ TEST(ThroughCompiled, TracesOpenSizesOneByOne) {
   for (const int64_t rows : {3, 8, 3}) {
     const NDArray x = randn({rows, 17}, 1);
     expect_near(grad(sum(function({x})[0]), stack.weights), grad(sum(stack({x})), stack.weights));
+  }
+}
+
+TEST(ThroughCompiled, HoldsBoundedMemoryForAProgramThatNeverAsks) {
+  const NDArray w = ones({}).set_requires_grad();
+  const auto recorded_calls = [&](const CompileOptions& options) {
+    const Compiled function =
+        compile([&](const Arrays& in) { return select(in[0], 0, 0) * w; }, options);
+    const NDArray large = empty({10 << 20}).detach();
+    select(large, 0, 0).fill(1);
+    Arrays kept;
+    for (int i = 0; i < 6; ++i) kept.push_back(function({large})[0]);
+    return std::ranges::count_if(kept, &NDArray::requires_grad);
+  };
+  EXPECT_EQ(recorded_calls({}), 4);
+  EXPECT_EQ(recorded_calls({.pass_gradients = true}), 6);
+}
+
+TEST(ThroughCompiled, DrawsAlikeWhetherOrNotItIsRecorded) {
+  const NDArray w = ones({40}).set_requires_grad();
+  Generator generator;
+  const Compiled function =
+      compile([&](const Arrays& in) { return dropout(in[0], 0.5, generator) * w; });
+  Generator eager;
+  for (const bool is_recorded : {true, false, false}) {
+    std::optional<NoGrad> no_grad;
+    if (!is_recorded) no_grad.emplace();
+    EXPECT_TRUE(same(function({ones({40})})[0], dropout(ones({40}), 0.5, eager)));
   }
 }
 

@@ -246,7 +246,11 @@ void differentiate(Graph& graph) {
   graph.training.has_gradients = true;
   graph.rewrite([](Graph& same, const Node& node) {
     if (!node.op->is(Gradients::names)) return NDArray();
-    const Arrays gradients = GraphWalk(same, node).run();
+    Arrays gradients = GraphWalk(same, node).run();
+    // To later walks they are constants, and to a lower precision they are f32 as eager ones are.
+    same.keep_precision();
+    for (NDArray& gradient : gradients)
+      gradient = same.array(same.distinct(same.value_of(gradient)));
     same.replace_outputs(gradients);
     return NDArray();
   });

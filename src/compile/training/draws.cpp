@@ -24,8 +24,14 @@ void TracedDraws::note_draw(Generator& generator) {
   streams_[stream_of(generator)].was_read = true;
 }
 
-NDArray TracedDraws::trace_key(Generator& generator) {
-  if (current_tracer() != &graph_ || !(graph_.mode().follows_draws || graph_.trains())) return {};
+/// A network draws alike whether or not its call is recorded.
+bool TracedDraws::follows() const {
+  const bool meets_trained = graph_.findings.meets_trained && !graph_.mode().is_last_resort;
+  return graph_.mode().follows_draws || graph_.trains() || meets_trained;
+}
+
+NDArray TracedDraws::trace_key(Generator& generator, bool is_always_anew) {
+  if (current_tracer() != &graph_ || !(is_always_anew || follows())) return {};
   const size_t number = stream_of(generator);
   Stream& stream = streams_[number];
   const uint64_t position = generator.draws() - stream.start.draws();
@@ -38,14 +44,14 @@ NDArray TracedDraws::trace_key(Generator& generator) {
 
 NDArray TracedDraws::trace_numbers(Generator& generator, bool are_normal, const Shape& shape,
                                    DType dtype) {
-  const NDArray key = trace_key(generator);
+  const NDArray key = trace_key(generator, false);
   if (!key.defined()) return {};
   using enum Random::Distribution;
   return apply(Random{are_normal ? normal : uniform, shape, dtype}, {key});
 }
 
 bool TracedDraws::finish() {
-  if (!graph_.trains()) streams_.clear();
+  if (!follows()) streams_.clear();
   Training& training = graph_.training;
   std::vector<std::optional<size_t>> numbers;
   for (const Stream& stream : streams_) {

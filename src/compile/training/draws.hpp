@@ -13,7 +13,7 @@ class TracedDraws final : public DrawTracer {
   ~TracedDraws();
 
   void note_draw(Generator& generator) override;
-  NDArray trace_key(Generator& generator) override;
+  NDArray trace_key(Generator& generator, bool is_always_anew) override;
   NDArray trace_numbers(Generator& generator, bool are_normal, const Shape& shape,
                         DType dtype) override;
 
@@ -28,6 +28,7 @@ class TracedDraws final : public DrawTracer {
     bool was_read = false;  ///< Some draw of it is a constant.
   };
 
+  bool follows() const;
   size_t stream_of(Generator& generator);
 
   Graph& graph_;

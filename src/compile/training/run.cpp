@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/copy.hpp"
+#include "core/log.hpp"
 #include "core/parallel.hpp"
 #include "tenon/creation.hpp"
 
@@ -71,18 +72,43 @@ std::vector<std::pair<size_t, size_t>> finishing_steps(const Program& program, s
   return finished;
 }
 
+/// What the backward half of one call needs.
+struct Tape {
+  Tape(ProgramPointer run, const ActiveSettings& chosen, std::shared_ptr<Recordings> all)
+      : program(std::move(run)), settings(chosen), recordings(std::move(all)) {}
+  Tape(const Tape&) = delete;
+  Tape& operator=(const Tape&) = delete;
+  ~Tape() {
+    recordings->held_bytes -= held_bytes;
+    if (held_bytes > 0) ++recordings->dropped;
+  }
+
+  /// For a call that comes before the first walk.
+  void count(size_t caller_inputs) {
+    constexpr size_t bytes_per_input = 1024;
+    constexpr size_t many_calls = 100;
+    held_bytes = bytes_per_input * inputs.size();
+    for (const Desc& input : std::span(inputs).first(caller_inputs))
+      held_bytes += input.span_bytes();
+    recordings->held_bytes += held_bytes;
+    if (recordings->dropped < many_calls) return;
+    warn_once("recorded calls that grad never passes",
+              "a compiled function is recorded for gradients that no one asks for; it runs faster "
+              "inside NoGrad");
+  }
+
+  ProgramPointer program;
+  ActiveSettings settings;
+  std::shared_ptr<Recordings> recordings;
+  Descs inputs;
+  /// Without them, the first half runs again.
+  std::unique_ptr<Leftovers> leftovers;
+  size_t held_bytes = 0;
+};
+
 /// A recorded call. Its inputs are all those of the program's first half.
 class RecordedCall final : public ProgramCall {
  public:
-  struct Tape {
-    ProgramPointer program;
-    ActiveSettings settings;
-    Descs inputs;
-    std::shared_ptr<std::atomic<bool>> is_walked;
-    /// Without them, the first half runs again.
-    std::unique_ptr<Leftovers> leftovers;
-  };
-
   explicit RecordedCall(std::shared_ptr<Tape> tape) : tape_(std::move(tape)) {}
   /// One that `grad` refuses to pass.
   explicit RecordedCall(const std::string& call)
@@ -99,7 +125,7 @@ class RecordedCall final : public ProgramCall {
     const Program& program = *tape_->program;
     const Training& training = *program.outline->training;
     const ThreadGuard threads(tape_->settings.threads);
-    *tape_->is_walked = true;
+    tape_->recordings->is_walked = true;
     Addresses at;
     const auto add_input = [&](const NDArray& array, const Desc& desc) {
       const Elements elements = readable_elements(array);
@@ -152,6 +178,21 @@ void attach(const std::shared_ptr<GradientNode>& node, Arrays& results,
   finish_recording(node, results, requests);
 }
 
+/// A step sees only what it computes itself.
+void require_independent(const Training& training, const Arrays& inputs) {
+  for (size_t i = 0; !training.differentiated.empty() && i < inputs.size(); ++i) {
+    const Cut behind = cut_behind(inputs[i]);
+    if (!behind) continue;
+    for (const size_t source : training.differentiated) {
+      const NDArray& parameter = training.sources[source].array;
+      require(!behind.contains(inside(parameter).origin), "input ", i, " follows from an array ",
+              parameter.shape(),
+              " at which the compiled function takes a gradient; compute it inside the function, "
+              "or detach it");
+    }
+  }
+}
+
 /// The caller's inputs, the variables, and this run's draws.
 Arrays inputs_of(const Training& training, const Arrays& given,
                  const std::vector<Generator*>& generators) {
@@ -171,8 +212,9 @@ Arrays inputs_of(const Training& training, const Arrays& given,
 void run_training(const ProgramStore& store, const ProgramPointer& program,
                   const Arguments& arguments, Arrays& results) {
   const Training& training = *program->outline->training;
-  const auto tape = std::make_shared<RecordedCall::Tape>(RecordedCall::Tape{
-      program, program->outline->demands.applied_to(arguments.settings), {}, store.is_walked});
+  require_independent(training, arguments.arrays);
+  const auto tape = std::make_shared<Tape>(
+      program, program->outline->demands.applied_to(arguments.settings), store.recordings);
   const ThreadGuard threads(tape->settings.threads);
   std::vector<Generator*> generators;
   for (const Training::Stream& stream : training.streams)
@@ -211,7 +253,7 @@ void run_training(const ProgramStore& store, const ProgramPointer& program,
   if (!node) return;
   attach(node, results, training.roots);
   // A program that never asks for these gradients should not have its results hold an arena each.
-  if (!*store.is_walked) return;
+  if (!store.recordings->is_walked) return tape->count(training.caller_inputs);
   for (const NDArray& result : results) {
     left->results.push_back(result.detach());
     left->versions.push_back(storage_of(result).remembered_version());

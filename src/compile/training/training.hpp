@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <set>
 
 #include "core/array.hpp"
@@ -23,6 +24,8 @@ struct TraceMode {
   std::set<const Storage*> variables = {};
   /// Why no gradient can pass, once differentiation has failed.
   std::string refusal = {};
+  /// The function cannot train, so all that it captures or draws is a constant.
+  bool is_last_resort = false;
 };
 
 /// What a program that trains takes and gives, beyond its function's inputs and results.
@@ -63,7 +66,16 @@ struct Training {
   std::vector<size_t> targets;
   std::vector<size_t> roots;  ///< Positions among the results.
   std::vector<Blocked> blocked;
+  std::set<size_t> differentiated;  ///< The sources at which the function itself calls `grad`.
   bool has_gradients = false;
+};
+
+/// What has become of a function's recorded calls, which may outlive it.
+struct Recordings {
+  std::atomic<bool> is_walked = false;  ///< `grad` has passed through one.
+  /// Until then: the bytes that the living ones hold, and how many have died.
+  std::atomic<size_t> held_bytes = 0;
+  std::atomic<size_t> dropped = 0;
 };
 
 }  // namespace tenon

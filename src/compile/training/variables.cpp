@@ -5,6 +5,7 @@
 #include "compile/graph.hpp"
 #include "compile/training/marks.hpp"
 #include "runtime/dispatch/execute.hpp"
+#include "tenon/ops/binary.hpp"
 
 namespace tenon {
 namespace {
@@ -72,6 +73,7 @@ NDArray Graph::trace_variable(const NDArray& captured) {
 void Graph::write_variable(const NDArray& array, Value* value) {
   Variable& variable = *variable_for(array, true);
   variable.current->is_overwritten = has_written_ = true;
+  variable.earlier.push_back(variable.current);
   variable.current = variable.written = value;
   if (!training.sources[variable.source].requires_grad) return;
   // A write to a parameter updates it, and its gradient starts afresh.
@@ -107,7 +109,7 @@ Value* Graph::operand_of(const NDArray& array) {
   Value* const value = value_of(array);
   if (value == nullptr || rewriting_ != nullptr) return value;
   require<Unsupported>(!has_written_ || !is_view_of_overwritten(value),
-                       "a view of a captured array was taken before the function wrote that array; "
+                       "a view of an array was taken before the function wrote that array; "
                        "take it again, or keep a copy");
   if (!may_need_gradient(array)) return value->is_tracked ? alias(value, 0) : value;
   if (!inside(array).traced || cut_on(array)) return value;
@@ -143,7 +145,22 @@ Arrays Graph::trace_gradients(const NDArray& output, const NDArray& seed, const 
     }
   }
   if (inputs.empty()) return {};
-  return append(OpOf<Gradients>({}), std::move(values), descs);
+  // A parameter that was written meanwhile has a gradient from each of its values.
+  std::vector<size_t> owners;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Variable* variable = inside(inputs[i]).storage ? variable_for(inputs[i], false) : nullptr;
+    if (variable == nullptr) continue;
+    training.differentiated.insert(variable->source);
+    for (Value* earlier : variable->earlier) {
+      values.push_back(earlier);
+      descs.push_back(descs[owners.emplace_back(i)]);
+    }
+  }
+  Arrays gradients = append(OpOf<Gradients>({}), std::move(values), descs);
+  for (size_t i = 0; i < owners.size(); ++i)
+    gradients[owners[i]] = add(gradients[owners[i]], gradients[inputs.size() + i]);
+  gradients.resize(inputs.size());
+  return gradients;
 }
 
 void Graph::add_backward_half() {

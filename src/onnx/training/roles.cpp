@@ -45,9 +45,21 @@ bool is_layer_with_weights(const Step& step) {
 std::set<std::string_view> noted_constants(const Graph& graph) {
   constexpr int name_field = 1;
   constexpr int metadata_field = 4;
-  const auto names_parameter = [](std::string_view list) {
-    return std::ranges::any_of(Names{"weight'", "bias'", "token'", "embed'"},
-                               [&](std::string_view end) { return list.find(end) != list.npos; });
+  std::string_view signature;
+  for (const std::string_view message : graph.metadata) {
+    const auto [key, value] = parse_entry(message);
+    if (key.ends_with(".graph_signature")) signature = value;
+  }
+  // The list is "['a', 'b']", and the signature has a line "...: PARAMETER target='a'" for each.
+  const auto names_parameter = [&](std::string_view list) {
+    for (size_t begin = 0, end = 0; (begin = list.find('\'', end)) != list.npos &&
+                                    (end = list.find('\'', begin + 1)) != list.npos;
+         ++end) {
+      const std::string line =
+          "PARAMETER target=" + std::string(list.substr(begin, end + 1 - begin));
+      if (signature.find(line) != signature.npos) return true;
+    }
+    return signature.empty();
   };
   std::set<std::string_view> constants;
   for (const std::string_view message : graph.value_infos) {
@@ -123,15 +135,18 @@ std::vector<std::pair<Tensor*, Role>> find_roles(Graph& graph, const Program& pr
   std::set<Slot> statistics;
   std::set<Slot> of_layers;
   for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
-    const bool makes_setting = std::ranges::any_of(step->outputs, [&](Slot slot) {
-      return settings.contains(slot) && program.values[slot].source == Source::weights;
-    });
+    const auto makes = [&](const std::set<Slot>& slots) {
+      return std::ranges::any_of(step->outputs, [&](Slot slot) {
+        return slots.contains(slot) && program.values[slot].source == Source::weights;
+      });
+    };
     for (size_t input = 0; input < step->input_count; ++input) {
       const Slot slot = step->inputs[input];
       if (slot == no_slot || step->traits.measures.contains(input)) continue;
-      if (makes_setting || is_setting(*step, input) || program.values[slot].is_needed)
+      if (makes(settings) || is_setting(*step, input) || program.values[slot].is_needed)
         settings.insert(slot);
-      if (step->type == "BatchNormalization" && input >= running_mean) statistics.insert(slot);
+      if (makes(statistics) || (step->type == "BatchNormalization" && input >= running_mean))
+        statistics.insert(slot);
       if (is_layer_with_weights(*step)) of_layers.insert(slot);
     }
   }
@@ -150,6 +165,20 @@ std::vector<std::pair<Tensor*, Role>> find_roles(Graph& graph, const Program& pr
                                                                    : Role::constant);
   }
   return roles;
+}
+
+void require_own_statistics(const Program& program) {
+  for (const Step& step : program.steps) {
+    if (step.type != "BatchNormalization") continue;
+    for (size_t input = running_mean; input < step.input_count; ++input) {
+      const Slot slot = step.inputs[input];
+      const NDArray array = slot != no_slot ? program.values[slot].array : NDArray();
+      if (array.defined() && array.is_writable() && array.rank() == 1) continue;
+      fail<Unsupported>({"node ", quote(step.name),
+                         " (BatchNormalization) has no training mode, since "
+                         "its running statistics are not vectors that the main graph stores"});
+    }
+  }
 }
 
 bool quantizes(const Step& step) {

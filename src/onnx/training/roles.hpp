@@ -24,6 +24,9 @@ enum class Role : uint8_t {
 /// quantisation, tables of angles or the factors of a resize.
 std::vector<std::pair<Tensor*, Role>> find_roles(Graph& graph, const Program& program);
 
+/// Throws unless each batch norm takes its running statistics as they are stored.
+void require_own_statistics(const Program& program);
+
 /// Whether the step rounds its first input to integers, where a gradient would vanish in silence.
 bool quantizes(const Step& step);
 

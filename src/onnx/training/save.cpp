@@ -101,27 +101,44 @@ void write_external_data(proto::GraphProto& graph, const std::filesystem::path& 
   file.commit();
 }
 
-/// The data of the file that is being replaced must last until then, so two names take turns.
-void write_model(proto::ModelProto& model, const std::string& path, bool has_external_data) {
-  if (!has_external_data && model.ByteSizeLong() <= INT_MAX)
-    return write_file(path, bytes_of(model));
-  std::filesystem::path data = path + ".a.data";
-  std::filesystem::path old_data = path + ".b.data";
+std::filesystem::path data_path(const std::string& model, int number) {
+  return model + "." + std::to_string(number) + ".data";
+}
+
+/// The data that an earlier save wrote for the model at `path`, if there is such a model.
+std::optional<std::filesystem::path> own_data_of(const std::string& path) {
+  const std::string start = std::filesystem::path(path).filename().string() + ".";
   std::error_code ignored;
-  const auto is_in_use = [&](const std::filesystem::path& name) {
-    return std::filesystem::is_regular_file(path, ignored) &&
-           MappedFile(path).bytes().find(name.filename().string()) != std::string_view::npos;
-  };
-  if (is_in_use(data)) std::swap(data, old_data);
-  const bool replaces_data = is_in_use(old_data);
-  write_external_data(*model.mutable_graph(), data);
+  for (const auto& entry : std::filesystem::directory_iterator(
+           std::filesystem::absolute(path).parent_path(), ignored)) {
+    const std::string name = entry.path().filename();
+    const size_t end = name.find_first_not_of("0123456789", start.size());
+    if (name.starts_with(start) && end > start.size() && end != name.npos &&
+        name.substr(end) == ".data" && std::filesystem::is_regular_file(path, ignored) &&
+        MappedFile(path).bytes().find(name) != std::string_view::npos) {
+      return entry.path();
+    }
+  }
+  return std::nullopt;
+}
+
+/// New data gets a name that no file has, and the old goes once its model has been replaced.
+void write_model(proto::ModelProto& model, const std::string& path, bool has_external_data) {
+  const std::optional<std::filesystem::path> old_data = own_data_of(path);
+  std::optional<std::filesystem::path> data;
+  std::error_code ignored;
+  if (has_external_data || model.ByteSizeLong() > INT_MAX) {
+    int number = 1;
+    while (std::filesystem::exists(data_path(path, number), ignored)) ++number;
+    write_external_data(*model.mutable_graph(), data.emplace(data_path(path, number)));
+  }
   try {
     write_file(path, bytes_of(model));
   } catch (...) {
-    std::filesystem::remove(data, ignored);
+    if (data) std::filesystem::remove(*data, ignored);
     throw;
   }
-  if (replaces_data) std::filesystem::remove(old_data, ignored);
+  if (old_data) std::filesystem::remove(*old_data, ignored);
 }
 
 }  // namespace

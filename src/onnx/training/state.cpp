@@ -70,10 +70,19 @@ std::shared_ptr<const onnx::Planned> TrainableState::plan(bool is_training) {
   return onnx::plan_model(file(), reader_, options_.model, &adaptation, options_.recompute);
 }
 
+void TrainableState::forget_models() {
+  models_.clear();
+  // This counts as a write, and is no call that a trace would see.
+  revision_.mutable_data<float>();
+  revision_.freeze();
+}
+
+void TrainableState::be_watched() const { reshape(revision_, {}); }
+
 void TrainableState::put(Weight& weight, NDArray array) {
   arrays_[weight.tensor] = array.set_requires_grad(!weight.is_frozen);
   weight.is_own = true;
-  models_.clear();
+  forget_models();
 }
 
 NDArray TrainableState::own(Weight& weight) {
@@ -86,7 +95,9 @@ NamedArrays TrainableState::arrays(bool (*is_wanted)(const Weight& weight)) {
   file();
   NamedArrays named;
   for (Weight& weight : weights_) {
-    if (is_wanted(weight)) named[std::string(weight.tensor->name)] = own(weight);
+    if (!is_wanted(weight)) continue;
+    named[std::string(weight.tensor->name)] = own(weight);
+    weight.may_have_changed |= !weight.is_frozen;
   }
   return named;
 }
@@ -96,12 +107,15 @@ void TrainableState::set_frozen(const std::vector<std::string>& patterns, bool i
   std::vector<Weight*> chosen;
   for (const std::string& pattern : patterns) {
     const size_t before = chosen.size();
+    std::string escaped;
+    for (const char letter : pattern)
+      (escaped += letter == '[' || letter == '\\' ? "\\" : "") += letter;
     for (Weight& weight : weights_) {
       const std::string name(weight.tensor->name);
       if (weight.role == onnx::Role::statistic) continue;
       // A wide pattern should not start training constants.
       const bool may_match = is_frozen || weight.role == onnx::Role::parameter;
-      if (name == pattern || (may_match && fnmatch(pattern.c_str(), name.c_str(), 0) == 0))
+      if (name == pattern || (may_match && fnmatch(escaped.c_str(), name.c_str(), 0) == 0))
         chosen.push_back(&weight);
     }
     if (chosen.size() == before && pattern != "*")
@@ -112,7 +126,7 @@ void TrainableState::set_frozen(const std::vector<std::string>& patterns, bool i
     if (weight->is_own)
       arrays_.at(weight->tensor).set_requires_grad(!is_frozen);
     else if (!is_frozen)
-      models_.clear();
+      forget_models();
   }
 }
 
@@ -138,6 +152,7 @@ void TrainableState::replace(const std::string& name, const NDArray& array) {
   }
   has_new_shapes_ = has_new_shapes_ || tensor.dims != dims;
   put(*weight, copy);
+  weight->may_have_changed = true;
 }
 
 std::vector<LinearLayer> TrainableState::linear_layers() {
@@ -153,7 +168,7 @@ void TrainableState::set_adapter(const Lora& adapter) {
   adapter.require_fit(linear_layers());
   set_frozen({"*"}, true);
   adapter_ = adapter;
-  models_.clear();
+  forget_models();
 }
 
 void TrainableState::merge_adapter() {
@@ -175,11 +190,12 @@ void TrainableState::merge_adapter() {
   for (auto& [weight, linear] : merged) {
     linear.layer.transposed = linear.is_input_major;
     NDArray array = own(*weight);
+    weight->may_have_changed = true;
     const DType wide = array.dtype() == DType::f64 ? DType::f64 : DType::f32;
     array.copy_from(array.astype(wide) + adapter_->delta(linear.layer).astype(wide));
   }
   adapter_.reset();
-  models_.clear();
+  forget_models();
 }
 
 Model TrainableState::model(bool is_training, const std::vector<std::string>& outputs) {
@@ -192,6 +208,7 @@ Model TrainableState::model(bool is_training, const std::vector<std::string>& ou
         .first->second;
   arrays([](const Weight& weight) { return !weight.is_frozen; });
   const std::shared_ptr<const onnx::Planned> whole = plan(is_training);
+  if (is_training) onnx::require_own_statistics(*whole->program);
   const auto series = std::make_shared<onnx::Series>(std::nullopt);
   series->generator = generator_;
   return models_

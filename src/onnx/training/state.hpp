@@ -6,6 +6,7 @@
 #include "onnx/training/layers.hpp"
 #include "onnx/training/roles.hpp"
 #include "onnx/weights.hpp"
+#include "tenon/creation.hpp"
 #include "tenon/trainable.hpp"
 
 namespace tenon {
@@ -19,6 +20,8 @@ class detail::TrainableState {
     bool is_frozen;
     /// It is an array that can be written. Until someone needs that, it stays in the file.
     bool is_own = false;
+    /// It has been handed out for training, replaced or merged.
+    bool may_have_changed = false;
   };
 
   /// One of `file` and `bytes` holds the model.
@@ -48,6 +51,9 @@ class detail::TrainableState {
   /// Throws if a gradient would have to pass where the model rounds to integers.
   void require_gradients(const Model& model, const NamedArrays& inputs);
 
+  /// Has a function that is being traced be traced again once `model` gives another.
+  void be_watched() const;
+
   void save(const std::string& path, const SaveOptions& options);
 
  private:
@@ -56,6 +62,7 @@ class detail::TrainableState {
   std::string_view bytes() const { return mapped_ ? mapped_->bytes() : bytes_; }
   std::shared_ptr<const onnx::Planned> plan(bool is_training);
   NDArray own(Weight& weight);
+  void forget_models();
   void put(Weight& weight, NDArray array);
 
   std::optional<MappedFile> mapped_;
@@ -74,6 +81,7 @@ class detail::TrainableState {
   bool has_new_shapes_ = false;
   bool quantizes_ = false;
   std::map<std::pair<bool, std::vector<std::string>>, Model> models_;
+  NDArray revision_ = zeros({1});
 };
 
 }  // namespace tenon

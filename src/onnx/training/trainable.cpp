@@ -21,7 +21,10 @@ NamedArrays TrainableModel::statistics() const {
 
 NamedArrays TrainableModel::state() const {
   NamedArrays all = parameters();
-  for (const auto& [name, array] : statistics()) all[name] = array;
+  const auto is_part = [](const Weight& weight) {
+    return weight.may_have_changed || weight.role == onnx::Role::statistic;
+  };
+  for (const auto& [name, array] : state_->arrays(is_part)) all[name] = array;
   return all;
 }
 
@@ -42,6 +45,7 @@ void TrainableModel::replace(const std::string& name, const NDArray& array) {
 NamedArrays TrainableModel::forward(const NamedArrays& inputs,
                                     const ForwardOptions& options) const {
   const Model model = state_->model(options.training, chosen_outputs_);
+  state_->be_watched();
   state_->require_gradients(model, inputs);
   return model.run(inputs);
 }

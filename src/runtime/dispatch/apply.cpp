@@ -26,7 +26,9 @@ Output spelled_out(const Op& op, ArraySpan inputs, Output output) {
     }
     require(output.request != Request::add || output.array.defined(),
             "the request 'add' needs an array to add to");
-    if (output.array.defined() && output.request != Request::skip) require_writable(output.array);
+    if (!output.array.defined() || output.request == Request::skip) return output;
+    if (tracer == nullptr || inside(output.array).read_only_reason != +folded_result)
+      require_writable(output.array);
     return output;
   } catch (...) {
     rethrow_within(op.name());

@@ -44,6 +44,9 @@ class TracerScope {
 
 Tracer* current_tracer();
 
+/// Why a result that a trace has computed at once is read-only. The trace itself may overwrite it.
+inline constexpr char folded_result[] = "it is a constant";
+
 /// False inside NoGrad.
 bool is_recording_gradients();
 
