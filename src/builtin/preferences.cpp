@@ -101,15 +101,17 @@ bool on_changing_weights(const Op& op, const Call& call) {
   return on_f32(op, call) && call.training && cpu().lanes() >= 8 && rows > 1;
 }
 
-/// Panels arrive ahead of their use, which pays once the arrays outgrow a core's caches. Within
-/// them oneDNN is as fast, and it is faster on few rows or columns. This is measured on AMD's cores
-/// only.
+/// Panels arrive ahead of their use, which pays when the arrays come from beyond a core's caches.
+/// In a training step all do. Otherwise oneDNN is faster, as it is on few rows or columns. This is
+/// measured on AMD's cores only.
 bool on_large_matrices(const Op& op, const Call& call) {
   const MatmulGeometry sizes = Matmul::geometry(call.inputs);
   const int64_t rows =
       call.inputs[1].rank() == 2 ? call.inputs[0].size() / sizes.terms : sizes.rows;
-  return on_f32(op, call) && cpu().lanes() >= 8 && !cpu().is_intel &&
-         std::min({rows, sizes.terms, sizes.columns}) >= 64 && call.largest_size() >= 1 << 18;
+  const bool is_large = call.training ? call.largest_size() >= 1 << 18
+                                      : call.largest_size() >= 1 << 20 && sizes.columns >= 256;
+  return on_f32(op, call) && cpu().lanes() >= 8 && !cpu().is_intel && is_large &&
+         std::min({rows, sizes.terms, sizes.columns}) >= 64;
 }
 
 /// The tiled kernel first packs all keys and values, which takes as long as a few queries.

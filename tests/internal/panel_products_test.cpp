@@ -28,7 +28,6 @@ class PanelProducts : public ::testing::Test {
     }
   }
 
-  const Scope native_copies_{{.backend = Backend::native}};
   const PretendedCpu pretended_{{.vectors = Cpu::Vectors::avx2}};
 };
 
@@ -53,7 +52,7 @@ TEST_F(PanelProducts, MatricesInEitherOrder) {
   for (const Arrangement left : {Arrangement::row_major, Arrangement::transposed}) {
     for (const Arrangement right : {Arrangement::offset, Arrangement::transposed}) {
       const NDArray a = arranged(seeded({512, 515}, 1), left);
-      const NDArray b = arranged(seeded({515, 67}, 2), right);
+      const NDArray b = arranged(seeded({515, 67}, 2), right).set_requires_grad();
       expect_right([&] { return matmul(a, b); });
     }
   }
@@ -61,10 +60,10 @@ TEST_F(PanelProducts, MatricesInEitherOrder) {
 
 TEST_F(PanelProducts, BatchesThatBroadcastIntoPartOfAnArray) {
   const NDArray a = seeded({8, 1, 65, 64}, 1);
-  const NDArray b = seeded({8, 64, 65}, 2);
+  const NDArray b = seeded({8, 64, 257}, 2);
   expect_right([&] {
-    NDArray whole = zeros({8, 8, 65, 70});
-    matmul(a, b, slice(whole, 3, 2, 67));
+    NDArray whole = zeros({8, 8, 65, 262});
+    matmul(a, b, slice(whole, 3, 2, 259));
     return whole;
   });
 }

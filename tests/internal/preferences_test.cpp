@@ -125,10 +125,12 @@ TEST(Preferences, ALinearLayerMustFillTheVectors) {
 TEST(Preferences, ProductsOfATrainingStepKeepNoPackedWeight) {
   Case layer{DType::f32, {128, 768}, {768, 768}, {128, 768}};
   EXPECT_EQ(first_on(zen4, Linear{}, layer), "direct");
+  EXPECT_EQ(first_on(zen4, Matmul{}, layer), "onednn");
+  EXPECT_EQ(first_on(zen4, Matmul{}, {DType::f32, {64, 768}, {768, 3072}, {64, 3072}}), "panels");
+  EXPECT_EQ(first_on(zen4, Matmul{}, {DType::f32, {8, 768}, {768, 3072}, {8, 3072}}), "onednn");
+  layer.training = true;
   EXPECT_EQ(first_on(zen4, Matmul{}, layer), "panels");
   EXPECT_EQ(first_on(avx512, Matmul{}, layer), "onednn");
-  EXPECT_EQ(first_on(zen4, Matmul{}, {DType::f32, {8, 768}, {768, 768}, {8, 768}}), "onednn");
-  layer.training = true;
   for (const Cpu& machine : {zen4, avx_vnni, amx})
     EXPECT_EQ(first_on(machine, Linear{}, layer), "panels");
 }
