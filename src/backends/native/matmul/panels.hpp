@@ -22,7 +22,7 @@ int64_t panels_size(int64_t terms, int64_t columns);
 /// Packs b [terms, columns] to aligned memory, and fills the last panel with zeros.
 void pack_panels(Operand<float> b, int64_t terms, int64_t columns, float* panels);
 
-/// Copies a [rows, terms] to rows of `stride` floats, which is a multiple of 16.
+/// Copies a [rows, terms] to rows of `stride` floats, and fills their last vectors with zeros.
 void pack_rows(Operand<float> a, int64_t rows, int64_t terms, float* to, int64_t stride);
 
 /// Brings a matrix into the second cache, a line at a time.

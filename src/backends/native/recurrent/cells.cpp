@@ -98,9 +98,16 @@ struct LstmGates {
 template <class T>
 HWY_FLATTEN void lstm_units(const CellStep<T>& given) {
   for_units(given, [](const Units<T>& units, const CellStep<T>& step) HWY_ATTR {
-    const LstmGates<T> gates(units, units.of(step.cell));
+    const VecOf<T> before = units.of(step.cell);
+    if (step.old_state != nullptr) {
+      units.put(before, step.old_state);
+      units.put(units.of(step.hidden), step.old_state, 1);
+    }
+    const LstmGates<T> gates(units, before);
+    const VecOf<T> hidden = gates.output.y * gates.shown;
     units.put(gates.after, step.cell);
-    units.put(gates.output.y * gates.shown, step.hidden);
+    units.put(hidden, step.hidden);
+    units.put(hidden, step.y);
   });
 }
 
@@ -159,9 +166,13 @@ HWY_FLATTEN void gru_reset_units(const CellStep<T>& given, T* reset_state) {
 template <class T>
 HWY_FLATTEN void gru_units(const CellStep<T>& given) {
   for_units(given, [](const Units<T>& units, const CellStep<T>& step) HWY_ATTR {
+    const VecOf<T> before = units.of(step.hidden);
+    if (step.old_state != nullptr) units.put(before, step.old_state, 1);
     const GruGates<T> gates(units);
     const VecOf<T> fresh = (all<T>(1) - gates.update.y) * gates.candidate.y;
-    units.put(hn::MulAdd(gates.update.y, units.of(step.hidden), fresh), step.hidden);
+    const VecOf<T> hidden = hn::MulAdd(gates.update.y, before, fresh);
+    units.put(hidden, step.hidden);
+    units.put(hidden, step.y);
   });
 }
 

@@ -19,6 +19,12 @@ struct CellStep {
   T* cell = nullptr;
   /// The way forward reads only the sums, and a GRU's inner block.
   const T* record = nullptr;
+
+  /// The way forward writes the new hidden state here too.
+  T* y = nullptr;
+  /// The record's blocks after the sums, which get the old state; null if it is not kept.
+  T* old_state = nullptr;
+
   const T* dy = nullptr;
   T* slopes = nullptr;
   /// The rows of a later call, which are fetched meanwhile.

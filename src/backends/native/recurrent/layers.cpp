@@ -75,10 +75,9 @@ void walk_forward(const Walks& layer, const Walk& walk, const Buffers& buffers, 
       cell.record = record;
       cell.hidden = buffers.out<T>(1) + state;
       if (is_lstm) cell.cell = buffers.out<T>(2) + state;
-      if (keeps_record && is_lstm) std::copy_n(cell.cell, g.units, record + g.width);
-      if (keeps_record) std::copy_n(cell.hidden, g.units, record + g.width + g.units);
+      cell.y = y;
+      if (keeps_record) cell.old_state = record + g.width;
       (is_lstm ? cells.lstm : cells.gru)(cell);
-      std::copy_n(cell.hidden, g.units, y);
     }
   }
 }

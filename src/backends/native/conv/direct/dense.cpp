@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/native/matmul/epilogue.hpp"
+#include "backends/native/matmul/panels.hpp"
 #include "core/buffer.hpp"
 #include "core/shapes.hpp"
 
@@ -118,12 +119,15 @@ void Dense::describe_weight(KernelInput& weight, bool is_transposed) const {
     const int64_t first = vectors.begin * dense.routines_->lanes;
     const int64_t width = vectors.end * dense.routines_->lanes - first;
     const int64_t filters = std::min(width, sizes.out_channels - first);
+    if (taps == 1) {
+      const Operand<float> matrix =
+          is_transposed ? Operand<float>{from, sizes.out_channels} : Operand<float>{from, 1, terms};
+      return pack_rows(matrix.from(0, first), terms, filters, packed + first * terms, width);
+    }
     for (int64_t term = 0; term < terms; ++term) {
       float* const to =
           packed + first * terms + (term % taps * sizes.in_channels + term / taps) * width;
-      if (is_transposed) std::copy_n(from + term * sizes.out_channels + first, filters, to);
-      for (int64_t i = 0; !is_transposed && i < filters; ++i)
-        to[i] = from[(first + i) * terms + term];
+      for (int64_t i = 0; i < filters; ++i) to[i] = from[(first + i) * terms + term];
       std::fill(to + filters, to + width, 0.0F);
     }
   };
