@@ -35,6 +35,16 @@ CApiPage::~CApiPage() {
   tenon_array_free(weight);
 }
 
+FineTuningPage::FineTuningPage() {
+  folder.write("model.onnx", tenon::testing::model_file(R"(
+    classifier (float[batch, 3, 224, 224] x) => (float[batch, 4] logits)
+    <float[3, 4] weight = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}> {
+      pooled = GlobalAveragePool(x)
+      features = Flatten(pooled)
+      logits = MatMul(features, weight)
+    })"));
+}
+
 FilesPage::FilesPage() {
   tenon::save_npy("input.npy", y);
   tenon::save_safetensors("model.safetensors", {{"weight", y}});

@@ -74,6 +74,8 @@ struct FilesPage : Page {
 };
 
 struct FineTuningPage : Page {
+  FineTuningPage();
+
   NDArray x = seeded({1, 3, 224, 224}, 1);
   NDArray labels = tenon::from_vector<int64_t>({3});
 };
