@@ -73,7 +73,7 @@ class TENON_API Lora {
  private:
   friend struct detail::LoraState;
 
-  Lora() = default;
+  explicit Lora(std::shared_ptr<const detail::LoraState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<const detail::LoraState> state_;
 };

@@ -35,7 +35,8 @@ class TrainableDecoder:
     @property
     def generator(self) -> Generator:
         """From which dropout draws. A checkpoint should hold it."""
-        return self._decoder.generator(Generator)
+        generator: Generator = self._decoder.generator(Generator)
+        return generator
 
     def logits(self, tokens: ArrayLike, *, training: bool = False) -> NDArray:
         """The f32 logits [batch, length, vocabulary] after each of the tokens [batch, length].

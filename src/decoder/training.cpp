@@ -183,8 +183,8 @@ NDArray TrainableDecoder::loss(const NDArray& tokens, const NDArray& labels,
   // The labels are moved, since a slice of the logits would be copied, and its gradient too.
   const NDArray next = concat(
       {slice(given, 1, 1, length), full({batch, 1}, decoder::ignored_label, given.dtype())}, 1);
-  const NDArray losses = cross_entropy(flatten(state_->logits(tokens, options.training), 0, 1),
-                                       reshape(next, {-1}), {.reduction = options.reduction});
+  NDArray losses = cross_entropy(flatten(state_->logits(tokens, options.training), 0, 1),
+                                 reshape(next, {-1}), {.reduction = options.reduction});
   if (options.reduction != LossReduction::none) return losses;
   return slice(reshape(losses, {batch, length}), 1, 0, length - 1);
 }

@@ -10,9 +10,10 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 peft = pytest.importorskip("peft")
 
+from test_decoder import IN_CHECKPOINTS, seeded_model  # noqa: E402
+
 from benchmarks.decoders.files import rounded_to, write_gguf  # noqa: E402
 from benchmarks.training.lora import round_as_tenon  # noqa: E402
-from test_decoder import IN_CHECKPOINTS, seeded_model  # noqa: E402
 
 TOKENS = np.random.default_rng(3).integers(0, 99, (2, 45))
 LABELS = np.where(np.random.default_rng(4).random(TOKENS.shape) < 0.3, -100, TOKENS)

@@ -105,9 +105,7 @@ void LoraState::add(const std::string& layer, NDArray a, NDArray b, double alpha
 }
 
 Lora LoraState::as_handle(LoraState state) {
-  Lora lora;
-  lora.state_ = std::make_shared<const LoraState>(std::move(state));
-  return lora;
+  return Lora(std::make_shared<const LoraState>(std::move(state)));
 }
 
 Lora::Lora(const std::vector<LinearLayer>& layers, const LoraOptions& options)

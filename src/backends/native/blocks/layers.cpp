@@ -95,8 +95,8 @@ Kernel prepare_block_linear_backward(const BlockLinearBackward& op, const Call& 
       std::min(round_up(std::max(ceil_div(units, fitting), wanted), threads), units));
   const int64_t to_share = std::min(ceil_div(threads, column_blocks), ceil_div(rows, 8));
   const auto row_blocks = static_cast<int>(std::max(ceil_div(rows, 2 * backward_depth), to_share));
-  const int64_t own_bytes = ceil_div(units, column_blocks) * unit_bytes;
-  kernel.scratch_bytes = threads * own_bytes;
+  const int64_t own_floats = ceil_div(units, column_blocks) * unit_terms * backward_depth;
+  kernel.scratch_bytes = threads * own_floats * sizeof(float);
   kernel.run = [=, multiply = backward_loop()](const Buffers& buffers) {
     const BackwardProduct product{panels,
                                   {buffers.in<uint8_t>(1), buffers.in(2), buffers.inputs[3]},
@@ -109,10 +109,9 @@ Kernel prepare_block_linear_backward(const BlockLinearBackward& op, const Call& 
         const auto units_of = [&](int64_t index) {
           return share_of(units, static_cast<int>(index % column_blocks), column_blocks);
         };
-        multiply(product,
-                 {share_of(rows, static_cast<int>(*task / column_blocks), row_blocks),
-                  units_of(*task), units_of(tasks.after(*task, thread) + column_blocks),
-                  static_cast<float*>(buffers.scratch) + thread * own_bytes / sizeof(float)});
+        multiply(product, {share_of(rows, static_cast<int>(*task / column_blocks), row_blocks),
+                           units_of(*task), units_of(tasks.after(*task, thread) + column_blocks),
+                           static_cast<float*>(buffers.scratch) + thread * own_floats});
       }
     });
   };
