@@ -96,7 +96,10 @@ void bind_trainable_models(nb::module_& module) {
       .def("weights", giving(&TrainableModel::weights))
       .def("state", giving(&TrainableModel::state))
       .def("statistics", giving(&TrainableModel::statistics))
-      .def("generator", &TrainableModel::generator, nb::rv_policy::reference_internal)
+      .def("generator",
+           [](nb::handle self, nb::handle type) {
+             return nb::inst_reference(type, &nb::cast<TrainableModel&>(self).generator(), self);
+           })
       .def("adapter",
            [](const TrainableModel& model) {
              const std::optional<Lora> adapter = model.adapter();

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import cast
 
 from tenon import _native
 from tenon._array import NDArray
@@ -63,7 +62,8 @@ class TrainableModel:
     @property
     def generator(self) -> Generator:
         """From which dropout and other random nodes draw."""
-        return cast(Generator, self._model.generator())
+        generator: Generator = self._model.generator(Generator)
+        return generator
 
     def freeze(self, patterns: str | Iterable[str]) -> None:
         """Stops training the weights with these names, in which * and ? are wildcards.
@@ -99,7 +99,7 @@ class TrainableModel:
         return [LinearLayer(*fields) for fields in self._model.linear_layers()]
 
     def set_adapter(self, adapter: Lora | Path) -> None:
-        """Freezes all weights, and applies an adapter, or the one in a folder, beside its layers."""
+        """Freezes all weights, and applies an adapter, or that in a folder, beside its layers."""
         native = native_adapter(adapter)
         if native is None:
             raise InvalidArgument("set_adapter needs a tenon.Lora or the folder of one")

@@ -341,8 +341,10 @@ def test_the_notes_of_the_newer_exporter_tell_parameters_from_buffers(tmp_path):
 
 def test_gradients_pass_loops_and_shapes_that_follow_data():
     model = tenon.load_trainable(
-        parsed("""(float[3] x, int64 count) => (float y) <float[3] w = {1, 2, 3}, float zero = {0}> {
-          power = Loop(count, , x) <body = again (int64 i, bool go, float[3] p) => (bool on, float[3] q) {
+        parsed("""(float[3] x, int64 count) => (float y)
+        <float[3] w = {1, 2, 3}, float zero = {0}> {
+          power = Loop(count, , x) <body = again (int64 i, bool go, float[3] p)
+                                           => (bool on, float[3] q) {
             on = Identity(go)
             q = Mul(p, w)
           }>
@@ -358,7 +360,8 @@ def test_gradients_pass_loops_and_shapes_that_follow_data():
 
 def test_a_node_without_a_gradient_is_named_only_if_one_must_pass():
     model = tenon.load_trainable(
-        parsed("""(float[2] x) => (float[2] y) <float[2] a = {1, 2}, float[2] b = {3, 4}, float s = {0.5}> {
+        parsed("""(float[2] x) => (float[2] y)
+        <float[2] a = {1, 2}, float[2] b = {3, 4}, float s = {0.5}> {
           p = Mul(x, a)
           [rounding] q = QuantizeLinear(p, s)
           r = DequantizeLinear(q, s)

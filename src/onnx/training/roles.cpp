@@ -174,9 +174,9 @@ void require_own_statistics(const Program& program) {
       const Slot slot = step.inputs[input];
       const NDArray array = slot != no_slot ? program.values[slot].array : NDArray();
       if (array.defined() && array.is_writable() && array.rank() == 1) continue;
-      fail<Unsupported>({"node ", quote(step.name),
-                         " (BatchNormalization) has no training mode, since "
-                         "its running statistics are not vectors that the main graph stores"});
+      const char* const cause = "its running statistics are not vectors that the main graph stores";
+      fail<Unsupported>(
+          {"node ", quote(step.name), " (BatchNormalization) has no training mode, since ", cause});
     }
   }
 }
@@ -193,11 +193,11 @@ void require_no_quantization(const Program& program, std::map<Slot, std::string>
       const Slot from = step.inputs[input];
       if (step.traits.measures.contains(input) || !tracked.contains(from)) continue;
       if (input == 0 && quantizes(step) && !faults.contains(from)) {
+        const char* const advice = "freeze that, or train the model before it is quantised";
         faults[step.outputs[0]] =
             text({"node ", quote(step.name), " (", step.type,
                   ") rounds to integers and has no gradient, but ", quote(tracked.at(from)),
-                  " comes before it and requires one; freeze that, or train the model before it is "
-                  "quantised"});
+                  " comes before it and requires one; ", advice});
       }
       for (const Slot to : step.outputs) {
         if (to == no_slot) continue;
