@@ -512,7 +512,7 @@ TENON_C_API tenon_status tenon_decoder_load_adapted(const char* path, const teno
                                                     tenon_decoder** result);
 
 /** Adds the adapter to the weights of the decoder at `path`, and saves a checkpoint in a folder
- * that is new or empty. `options` may be NULL. They are dtype and shard_bytes. */
+ * that is new or empty. `options` may be NULL. They are dtype, shard_bytes and weights. */
 TENON_C_API tenon_status tenon_decoder_save_merged(const char* path, const tenon_lora* lora,
                                                    const char* folder,
                                                    const tenon_options* options);

@@ -72,6 +72,8 @@ struct MergeOptions {
   std::optional<DType> dtype = {};
   /// Of each file of weights, unless one tensor is larger. So much is held in memory at a time.
   size_t shard_bytes = 2147483648;
+  /// The weights that the adapter was trained on. They are rounded so before it is added.
+  DecoderWeights weights = DecoderWeights::stored;
 };
 
 /// Adds the adapter to the weights of the decoder at `path`, and saves a checkpoint that

@@ -105,6 +105,7 @@ void bind_trainable_decoders(nb::module_& module) {
     MergeOptions options;
     in.read("dtype", options.dtype);
     in.read("shard_bytes", options.shard_bytes);
+    options.weights = next_weights(in);
     return compute([&] { save_merged_decoder(path, adapter, folder, options); });
   });
 }

@@ -58,6 +58,8 @@ class Lora:
             chosen: tuple[object, str] = (None, "" if targets == "all-linear" else targets)
         else:
             chosen = (list(targets) if isinstance(targets, Iterable) else targets, "")
+        if targets == "" or chosen[0] == []:
+            raise InvalidArgument("Lora: targets is empty; leave it out to adapt all layers")
         options = (rank, alpha, dropout, *chosen, seed, base_model)
         self._lora = _native.lora(fields_of(layers), *options)
 

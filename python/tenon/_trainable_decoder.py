@@ -94,12 +94,14 @@ def save_merged_decoder(
     *,
     dtype: DTypeLike | None = None,
     shard_bytes: int = 2**31,
+    weights: Weights = "stored",
 ) -> None:
     """Adds the adapter to the weights of the decoder at `path`, and saves a checkpoint.
 
     folder: It must be new or empty, and appears whole.
     dtype: "f32", "bf16" or "f16". Without it floats keep their dtype, and blocks become f32.
     shard_bytes: Of each file of weights. So much is held in memory at a time.
+    weights: Those that the adapter was trained on. They are rounded so before it is added.
     """
     files = (encode_path(path), native_adapter(adapter), encode_path(folder))
-    _native.save_merged_decoder(*files, dtype, shard_bytes)
+    _native.save_merged_decoder(*files, dtype, shard_bytes, weights)

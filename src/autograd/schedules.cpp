@@ -15,6 +15,7 @@ double LearningRateSchedule::operator()(int64_t step) const {
   require(warmup_steps >= 0, "schedule: warmup_steps must be 0 or more, but is ", warmup_steps);
   require(decay == Decay::constant || total_steps > warmup_steps, "schedule: a decay needs more ",
           "total_steps than the ", warmup_steps, " warmup_steps, but has ", total_steps);
+  require(decay != Decay::constant || floor == 0, "schedule: a floor needs a decay");
   require(step >= 0, "schedule: step must be 0 or more, but is ", step);
 
   if (step < warmup_steps)

@@ -40,7 +40,10 @@ tenon_status tenon_decoder_save_merged(const char* path, const tenon_lora* lora,
     OptionReader reader(options);
     reader.read("dtype", dtype);
     reader.read("shard_bytes", chosen.shard_bytes);
+    std::string weights = "stored";
+    reader.read("weights", weights);
     reader.finish();
+    chosen.weights = parse_decoder_weights(weights);
     if (dtype) chosen.dtype = parse_dtype(*dtype);
     save_merged_decoder(not_null(path, "path"), not_null(lora, "lora")->value,
                         not_null(folder, "folder"), chosen);

@@ -13,6 +13,7 @@
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/reduce.hpp"
 #include "tenon/ops/unary.hpp"
+#include "tenon/settings.hpp"
 #include "tenon/trainable_decoder.hpp"
 
 namespace tenon::decoder {
@@ -193,7 +194,9 @@ void tenon::save_merged_decoder(const std::string& path, const Lora& adapter,
     throw InvalidArgument("a merged decoder's dtype must be f32, bf16 or f16, but is " +
                           std::string(to_string(*options.dtype)));
   }
-  decoder::Weights weights = decoder::find_weights(path, {.adapter = adapter});
+  const Scope in_f32({.precision = Precision::f32});
+  decoder::Weights weights =
+      decoder::find_weights(path, {.weights = options.weights, .adapter = adapter});
   const std::string context = "cannot save the merged decoder '" + folder + "': ";
   try {
     decoder::save_merged(std::move(weights), adapter, folder, options);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <mutex>
+#include <set>
 #include <utility>
 
 namespace tenon::mpi::detail {
@@ -18,6 +19,12 @@ constexpr size_t message_bytes = size_t{4} << 20;
 bool is_forked = false;
 /// MPI_Finalize would then wait for ranks that wait for this one. Without it mpirun ends them.
 bool has_mpi_failed = false;
+
+/// Those that MPI_Finalize must make leave. Never destroyed, since that may come at exit.
+std::set<Channel*>& living_channels() {
+  static auto& channels = *new std::set<Channel*>;
+  return channels;
+}
 
 bool is_initialized() {
   int flag = 0;
@@ -85,16 +92,22 @@ Channel::Channel(const GroupOptions& options) : messages_(1) {
   // that wait in a roll call for this one would never come.
   const auto on_delete = [](MPI_Comm /*self*/, int /*key*/, void* value, void* /*extra*/) {
     auto* const channel = static_cast<Channel*>(value);
+    // Unless it is being destroyed, MPI is ending, and the others may wait in any group.
+    if (living_channels().erase(channel) > 0) {
+      for (Channel* other : living_channels()) other->begin_leaving();
+    }
     channel->leave();
     MPI_Comm_free(&channel->communicator_);
     return MPI_SUCCESS;
   };
   check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key_, nullptr));
   check(MPI_Comm_set_attr(MPI_COMM_SELF, key_, this));
+  living_channels().insert(this);
 }
 
 Channel::~Channel() {
   if (communicator_ == MPI_COMM_NULL || is_forked) return;
+  living_channels().erase(this);
   MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
   MPI_Comm_free_keyval(&key_);
 }
@@ -111,6 +124,9 @@ void Channel::check(int code) {
 
 void Channel::begin_roll_call(const Answer& answer) {
   if (!closed_.empty()) throw RankFailure(std::string(answer.call) + ": " + closed_);
+  if (is_in_work_)
+    throw InvalidArgument(std::string(answer.call) +
+                          ": no collective call can be made inside together");
   own_ = {{}, answer.object, answer.value, answer.error ? 1 : 0};
   answer.call.copy(own_.call.data(), own_.call.size() - 1);
   own_error_ = answer.error;
@@ -198,13 +214,27 @@ void Channel::wait() {
   requests_.clear();
 }
 
-void Channel::leave() noexcept {
+std::exception_ptr Channel::error_of_work(const std::function<void()>& work) {
+  const bool was_in_work = std::exchange(is_in_work_, true);
+  std::exception_ptr error = error_of(work);
+  is_in_work_ = was_in_work;
+  return error;
+}
+
+void Channel::begin_leaving() noexcept {
   if (!closed_.empty() || is_forked) return;
+  is_in_work_ = false;
   error_of([&] {
     begin_roll_call({.call = leaving, .value = std::uncaught_exceptions() > 0 ? 1.0 : 0.0});
-    wait();
+    is_leaving_ = true;
+    advance();
   });
   closed_ = "the group has ended";
+}
+
+void Channel::leave() noexcept {
+  begin_leaving();
+  if (std::exchange(is_leaving_, false) && !is_forked) error_of([&] { wait(); });
 }
 
 }  // namespace tenon::mpi::detail

@@ -67,6 +67,11 @@ class Channel {
 
   /// Takes part in a last roll call, unless another rank has left already.
   void leave() noexcept;
+  /// The same without waiting for the others. The channel must then last until `leave`.
+  void begin_leaving() noexcept;
+
+  /// As `error_of`. A roll call inside is refused, since a rank that has thrown would miss it.
+  std::exception_ptr error_of_work(const std::function<void()>& work);
 
  private:
   struct Message {
@@ -87,6 +92,8 @@ class Channel {
   int64_t objects_ = 0;
   /// Why there can be no more calls; empty until then.
   std::string closed_;
+  bool is_leaving_ = false;
+  bool is_in_work_ = false;
 
   Message own_{};
   std::exception_ptr own_error_;

@@ -38,7 +38,18 @@ Metadata from_first_rank(detail::Channel& channel, const Metadata& own) {
 
 Group::Group(const GroupOptions& options) : channel_(std::make_shared<detail::Channel>(options)) {}
 
-Group::~Group() { channel_->leave(); }
+Group::~Group() {
+  if (std::uncaught_exceptions() == 0 || size() == 1) {
+    channel_->leave();
+    return;
+  }
+  // The others may be waiting in another group, so MPI's end waits for them in place of this.
+  channel_->begin_leaving();
+  error_of([&] {
+    static auto& left = *new std::vector<std::shared_ptr<detail::Channel>>;
+    left.push_back(channel_);
+  });
+}
 
 int Group::rank() const { return channel_->rank(); }
 
@@ -65,7 +76,7 @@ double Group::sum(double value) const {
 }
 
 void Group::together(const std::function<void()>& work) const {
-  channel_->roll_call({.call = "together", .error = error_of(work)});
+  channel_->roll_call({.call = "together", .error = channel_->error_of_work(work)});
 }
 
 void Group::broadcast(const NamedArrays& arrays) const {

@@ -48,6 +48,8 @@ void die_in_next_save() {
 
 void break_at_step_4(const std::string& scenario, const std::string& path) {
   const Group group;
+  // In which no one waits for the rank that leaves.
+  const Group idle;
   train(group, path, 6, [&](int64_t step) {
     if (step != 4) return;
     if (scenario == "killed_saving" && group.rank() == 0) die_in_next_save();

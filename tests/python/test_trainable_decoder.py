@@ -172,6 +172,20 @@ def test_peft_and_generating_see_what_was_trained(base, tmp_path):
     )
 
 
+def test_merging_gives_the_model_that_was_trained_on_rounded_weights(base, tmp_path):
+    adapter = tenon.Lora(tenon.inspect_decoder(base).linear_layers, base_model=str(base))
+    decoder = tenon.load_trainable_decoder(base, adapter, weights="q4")
+    take_steps(decoder, 3)
+    with tenon.scope(precision="bf16"):
+        tenon.save_merged_decoder(base, adapter, tmp_path / "merged", weights="q4")
+    merged = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "merged")
+    assert_allclose(logits_of(merged), decoder.logits(TOKENS).detach(), atol=2e-4)
+    adapter.save(tmp_path / "adapter")
+    assert peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "adapter").peft_config
+    with pytest.raises(tenon.InvalidArgument, match="targets is empty"):
+        tenon.Lora(decoder.info.linear_layers, targets=[])
+
+
 def test_losses_reduce_and_ignore_padding(base):
     decoder = tenon.load_trainable_decoder(base)
     with tenon.no_grad():

@@ -11,6 +11,7 @@
 #include "tenon/ops/dropout.hpp"
 #include "tenon/ops/linear.hpp"
 #include "tenon/ops/views.hpp"
+#include "tenon/settings.hpp"
 #include "tenon/sized.hpp"
 
 namespace tenon {
@@ -72,7 +73,12 @@ LoraState new_adapter(const std::vector<LinearLayer>& layers, const LoraOptions&
   LoraState state;
   state.dropout = options.dropout;
   state.base_model = options.base_model;
-  Generator generator(options.seed);
+  // PEFT's classes that load the base model too need to know its kind.
+  if (std::ranges::any_of(layers, [](const LinearLayer& layer) { return layer.name == "lm_head"; }))
+    state.task = "CAUSAL_LM";
+  // Dropout's generator often has the same seed.
+  Generator generator(Generator(options.seed).draw());
+  const Scope in_f32({.precision = Precision::f32});
   for (size_t i = 0; i < layers.size(); ++i) {
     if (!chosen[i]) continue;
     const auto& [name, in, out, transposed, is_head] = layers[i];
@@ -163,6 +169,7 @@ NDArray Lora::delta(const LinearLayer& layer) const {
   const LoraState::Factors& factors = factors_of(*state_, layer.name);
   require_sizes(factors, layer);
   const NoGrad no_grad;
+  const Scope in_f32({.precision = Precision::f32});
   const NDArray b = factors.b * scale_of(*state_, factors);
   return layer.transposed ? matmul(transpose(factors.a), transpose(b)) : matmul(b, factors.a);
 }

@@ -45,6 +45,7 @@ void add_adapter_nodes(proto::GraphProto& graph, const Lora& adapter, const Line
   const auto factor = [&](const std::string& part, double scale) {
     const NDArray& matrix = adapter.parameters().at(layer + "." + part + ".weight");
     const NoGrad no_grad;
+    const Scope in_f32({.precision = Precision::f32});
     add_initializer(graph, y + "/" + part, (transpose(matrix) * scale).astype(linear.dtype));
     return y + "/" + part;
   };

@@ -187,6 +187,7 @@ void TrainableState::merge_adapter() {
   }
   for (auto& [weight, linear] : merged) own(*weight);
   const NoGrad no_grad;
+  const Scope in_f32({.precision = Precision::f32});
   for (auto& [weight, linear] : merged) {
     linear.layer.transposed = linear.is_input_major;
     NDArray array = own(*weight);

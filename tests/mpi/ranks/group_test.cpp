@@ -59,6 +59,7 @@ TEST_F(Ranks, AllThrowIfOneDoesAndThenGoOn) {
   }
   const std::string culprit = is_last() ? "" : "rank " + std::to_string(group.size() - 1);
   EXPECT_TRUE(throws([&] { group.together(work); }, "no data here", culprit));
+  EXPECT_TRUE(throws([&] { group.together([&] { group.any(true); }); }, "inside together"));
   EXPECT_EQ(group.sum(1), group.size());
 }
 
