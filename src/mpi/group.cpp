@@ -22,6 +22,11 @@ std::string describe_state(const TrainingState& state) {
   return lines;
 }
 
+void keep_for_good(std::shared_ptr<detail::Channel> channel) {
+  static auto& kept = *new std::vector<std::shared_ptr<detail::Channel>>;
+  kept.push_back(std::move(channel));
+}
+
 Metadata from_first_rank(detail::Channel& channel, const Metadata& own) {
   uint64_t count = own.size();
   channel.broadcast(&count, sizeof(count));
@@ -45,10 +50,7 @@ Group::~Group() {
   }
   // The others may be waiting in another group, so MPI's end waits for them in place of this.
   channel_->begin_leaving();
-  error_of([&] {
-    static auto& left = *new std::vector<std::shared_ptr<detail::Channel>>;
-    left.push_back(channel_);
-  });
+  error_of([&] { keep_for_good(channel_); });
 }
 
 int Group::rank() const { return channel_->rank(); }
