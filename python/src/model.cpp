@@ -1,4 +1,5 @@
 #include "src/bindings.hpp"
+#include "src/lora.hpp"
 #include "tenon/onnx.hpp"
 #include "tenon/quantize.hpp"
 #include "tenon/trainable.hpp"
@@ -105,13 +106,9 @@ void bind_trainable_models(nb::module_& module) {
              const std::optional<Lora> adapter = model.adapter();
              return adapter ? nb::cast(*adapter) : nb::none();
            })
-      .def("linear_layers",
-           [](const TrainableModel& model) {
-             return list_of(model.linear_layers(), [](const LinearLayer& layer) {
-               return nb::make_tuple(to_python(layer.name), layer.in_features, layer.out_features,
-                                     layer.transposed, layer.is_head);
-             });
-           })
+      .def(
+          "linear_layers",
+          [](const TrainableModel& model) { return describe_linear_layers(model.linear_layers()); })
       .def("set_adapter", &TrainableModel::set_adapter)
       .def("merge_adapter",
            [](TrainableModel& model) { unlocked([&] { model.merge_adapter(); }); });

@@ -107,11 +107,15 @@ class Lora:
         return f"<tenon.Lora: {len(self.layers)} layers, {size:,} parameters>"
 
 
+def as_lora(native: _native.Lora) -> Lora:
+    lora = Lora.__new__(Lora)
+    lora._lora = native
+    return lora
+
+
 def load_lora(folder: Path) -> Lora:
     """The adapter in a folder that PEFT or `Lora.save` wrote, widened to f32."""
-    lora = Lora.__new__(Lora)
-    lora._lora = _native.load_lora(encode_path(folder))
-    return lora
+    return as_lora(_native.load_lora(encode_path(folder)))
 
 
 def native_adapter(adapter: Lora | Path | None) -> _native.Lora | None:

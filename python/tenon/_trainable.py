@@ -9,7 +9,7 @@ from tenon._array import NDArray
 from tenon._creation import Generator
 from tenon._errors import InvalidArgument
 from tenon._files import encode_path
-from tenon._lora import LinearLayer, Lora, native_adapter
+from tenon._lora import LinearLayer, Lora, as_lora, native_adapter
 from tenon._model import Source, ValueInfo, encode_source, info_of, named_arrays
 from tenon._types import ArrayLike, Backend, Path, Precision
 
@@ -108,11 +108,7 @@ class TrainableModel:
     @property
     def adapter(self) -> Lora | None:
         native = self._model.adapter()
-        if native is None:
-            return None
-        lora = Lora.__new__(Lora)
-        lora._lora = native
-        return lora
+        return None if native is None else as_lora(native)
 
     def merge_adapter(self) -> None:
         """Adds the adapter to the weights and drops it, or raises and changes nothing."""

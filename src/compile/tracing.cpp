@@ -47,14 +47,11 @@ class Tracing {
     mode_.tracked_inputs = arguments.call().tracked_inputs;
     mode_.fixes_sizes = !mode_.tracked_inputs.empty();
     // The elements of a static input are read, so no gradient can reach it.
-    for (const size_t input : mode_.tracked_inputs) {
-      if (std::ranges::count(options.static_inputs, input) +
-              std::ranges::count(options.size_inputs, input) ==
-          0)
-        continue;
-      mode_ = {};
-      break;
-    }
+    const auto is_read = [&](size_t input) {
+      return std::ranges::count(options.static_inputs, input) > 0 ||
+             std::ranges::count(options.size_inputs, input) > 0;
+    };
+    if (std::ranges::any_of(mode_.tracked_inputs, is_read)) mode_ = {};
   }
 
   /// Null if another mode is to be tried.
@@ -142,8 +139,7 @@ std::shared_ptr<Outline> make_outline(const Compiled::Function& function,
                                       const CompileOptions& options,
                                       const TracedArguments& arguments,
                                       std::atomic<size_t>& traces) {
-  // Each of the five parts of a mode changes once, unless the function captures other arrays each
-  // time.
+  // Each part of a mode changes once, unless the function captures other arrays each time.
   constexpr int most_attempts = 8;
   Tracing tracing(function, options, arguments);
   for (int attempt = 0; attempt < most_attempts; ++attempt) {
