@@ -33,7 +33,7 @@ TENON_API DecoderWeights parse_decoder_weights(std::string_view name);
 
 struct DecoderOptions {
   DecoderWeights weights = DecoderWeights::stored;
-  /// 0 means the CPUs that the caller may use. If empty, the calling thread's setting holds.
+  /// 0 means the cores that the caller may use. If empty, the calling thread's setting holds.
   std::optional<int> threads = {};
   DType cache = DType::f16;  ///< Or f32.
   /// Applied beside the weights, in f32, with the values that it has when the decoder is loaded.

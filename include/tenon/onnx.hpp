@@ -62,7 +62,7 @@ struct ModelInfo {
 /// How a model runs. A setting that is left empty is that of the thread that runs it.
 struct ModelOptions {
   std::optional<Backend> backend = {};
-  std::optional<int> threads = {};  ///< 0 means the CPUs that the caller may use.
+  std::optional<int> threads = {};  ///< 0 means the cores that the caller may use.
   std::optional<bool> strict = {};  ///< Throw rather than fall back to the reference.
   std::optional<bool> flush_denormals = {};
   std::optional<bool> winograd = {};

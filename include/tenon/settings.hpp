@@ -42,7 +42,7 @@ TENON_API Log parse_log(std::string_view name);
 /// Changes to the settings. A field that is left empty keeps its value.
 struct Settings {
   std::optional<Backend> backend = {};  ///< `TENON_BACKEND`
-  std::optional<int> threads = {};      ///< 0 means the CPUs that the calling thread may use.
+  std::optional<int> threads = {};      ///< 0 means the cores that the calling thread may use.
   std::optional<bool> check = {};       ///< `TENON_CHECK`: compare each call with the reference.
   std::optional<bool> strict = {};      ///< Throw rather than fall back to the reference.
   std::optional<Log> log = {};          ///< `TENON_LOG`

@@ -67,7 +67,7 @@ void overlay(Target& target, const Settings& changes) {
 int default_threads() {
   static const int64_t asked =
       std::strtol(std::string(environment_variable("OMP_NUM_THREADS")).c_str(), nullptr, 10);
-  return static_cast<int>(std::min<int64_t>(asked > 0 ? asked : usable_cpus(), max_threads));
+  return static_cast<int>(std::min<int64_t>(asked > 0 ? asked : usable_cores(), max_threads));
 }
 
 ActiveSettings read_environment() {

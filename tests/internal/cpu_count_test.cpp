@@ -28,5 +28,21 @@ TEST(CpuCount, FollowsTheQuotaOfCgroupVersion1) {
   EXPECT_EQ(cgroup_cpu_limit(root.path()), 2);
 }
 
+TEST(CpuCount, CountsTheThreadsOfOneCoreOnce) {
+  const TemporaryFolder root;
+  // Two cores that are numbered as on a server, one as on a laptop, and one with a single thread.
+  const std::vector<std::string> siblings = {"0,2", "1,3", "0,2", "1,3", "4-5", "4-5", "6"};
+  for (size_t cpu = 0; cpu < siblings.size(); ++cpu) {
+    root.write(
+        "sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list",
+        siblings[cpu] + "\n");
+  }
+  const Topology topology(root.path(), 9);
+  EXPECT_EQ(topology.cores_among(0b1111111), 4);
+  EXPECT_EQ(topology.cores_among(0b101), 1);
+  EXPECT_EQ(topology.cores_among(0b101100), 3) << "a core's second thread stands for it";
+  EXPECT_EQ(topology.cores_among(0b1000110000000), 3) << "a CPU that is not described is a core";
+}
+
 }  // namespace
 }  // namespace tenon::testing
