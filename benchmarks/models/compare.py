@@ -77,6 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         report.results.append(
             contest.hold(case, options.runtimes, options.folder, options.seconds, options.starts)
         )
+    # A busy neighbour can only lower the peak, and seldom does so at both ends of a run.
+    report.peaks = {n: p and max(p, machine.fma_peak(n) or 0) for n, p in report.peaks.items()}
     print(report.markdown(), end="")
     for name, render in _FORMATS.items():
         if path := getattr(options, name):

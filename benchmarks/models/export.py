@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from . import tools
-from .zoo import IMAGE_SIZE, MODELS, Model
+from .zoo import MODELS, Model
 
 
 @contextmanager
@@ -125,7 +125,7 @@ def ncnn_folder(model: Model, folder: Path) -> Path:
         source.symlink_to(onnx_file(model, folder).resolve())
         # Importing pnnx would load PyTorch, and its program is all that is needed.
         program = str(importlib.metadata.distribution("pnnx").locate_file("pnnx/pnnx"))
-        shape = f"inputshape=[1,3,{IMAGE_SIZE},{IMAGE_SIZE}]"
+        shape = f"inputshape=[1,{','.join(map(str, model.shape))}]"
         command = [program, source.name, shape, "fp16=0"]
         subprocess.run(command, cwd=path.parent, check=True, capture_output=True)
         path.mkdir()
@@ -139,7 +139,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     """Adds --models and --folder."""
     add = parser.add_argument
     names = list(MODELS)
-    add("--models", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
+    usual = [name for name in names if MODELS[name].in_headline]
+    add("--models", nargs="+", choices=names, default=usual, metavar="NAME", help=", ".join(names))
     add("--folder", type=Path, default=Path("build/models"), help="where exported models are kept")
 
 

@@ -1,6 +1,7 @@
 """The zoo's networks as PyTorch modules."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +23,14 @@ def _small_convolutions() -> nn.Module:
     for _ in range(20):
         layers += [nn.Conv2d(32, 32, 3, padding=1, bias=False), nn.BatchNorm2d(32), nn.ReLU()]
     return nn.Sequential(*layers)
+
+
+def _hifigan() -> nn.Module:
+    """The vocoder of SpeechT5, from frames of 80 mel bands to 256 samples each."""
+    import transformers
+
+    net: nn.Module = transformers.SpeechT5HifiGan(transformers.SpeechT5HifiGanConfig())
+    return net
 
 
 class UNet(nn.Module):  # type: ignore[misc, unused-ignore]
@@ -55,14 +64,49 @@ class Transformer(nn.Module):  # type: ignore[misc, unused-ignore]
         import transformers
 
         super().__init__()
-        loader = "AutoModel" if model.kind == "text" else "AutoModelForImageClassification"
-        self.net = getattr(transformers, loader).from_pretrained(model.source)
-        self.inputs = tuple(model.inputs()) if model.kind == "text" else ("pixel_values",)
+        net = getattr(transformers, model.loader).from_pretrained(model.source)
+        self.net = net.get_encoder() if net.config.model_type == "whisper" else net
+        self.inputs = tuple(model.inputs()) if model.kind == "text" else (net.main_input_name,)
         self.outputs = model.outputs
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         result = self.net(**dict(zip(self.inputs, inputs, strict=True)))
         return tuple(result[name] for name in self.outputs)
+
+
+class Detector(nn.Module):  # type: ignore[misc, unused-ignore]
+    """A detector of torchvision up to the scores and boxes of all anchors."""
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        net: Any = self.net
+        result = net.head(list(net.backbone(x).values()))
+        return result["cls_logits"], result["bbox_regression"]
+
+
+class Segmenter(nn.Module):  # type: ignore[misc, unused-ignore]
+    """A segmentation network of torchvision, with a tensor for a result."""
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.net(x)["out"]
+        return logits
+
+
+def _from_torchvision(name: str) -> nn.Module:
+    from torchvision import models
+
+    for package, wrapper in ((models.detection, Detector), (models.segmentation, Segmenter)):
+        if name in models.list_models(package):
+            return wrapper(models.get_model(name, weights_backbone=None))
+    net: nn.Module = models.get_model(name)
+    return net
 
 
 def _seed_weights(net: nn.Module, model: Model) -> None:
@@ -73,6 +117,8 @@ def _seed_weights(net: nn.Module, model: Model) -> None:
             nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
             if layer.bias is not None:
                 layer.bias.normal_(0, 0.05)
+        elif isinstance(layer, nn.Conv1d | nn.ConvTranspose1d):
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="linear")
         elif isinstance(layer, nn.BatchNorm2d | nn.LayerNorm):
             layer.weight.uniform_(0.5, 1)
             # A positive shift keeps a deep random network from amplifying rounding errors.
@@ -103,14 +149,13 @@ def build(model: Model) -> nn.Module:
 
         net = timm.create_model(model.source, pretrained=True)
     else:
-        import torchvision
-
         local: dict[str, Callable[[], nn.Module]] = {
             "unet": UNet,
             "small-convs": _small_convolutions,
+            "hifigan": _hifigan,
         }
         is_local = model.library == "local"
-        net = local[model.source]() if is_local else torchvision.models.get_model(model.source)
+        net = local[model.source]() if is_local else _from_torchvision(model.source)
         with torch.no_grad():
             _seed_weights(net, model)
     return net.eval()

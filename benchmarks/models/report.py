@@ -2,10 +2,11 @@
 
 import io
 import json
+import statistics
 from dataclasses import asdict, dataclass
 
 from .contest import Entry, Result
-from .runtimes import RUNTIMES, Case
+from .runtimes import RUNTIMES, TENON, Case
 
 _COLUMNS = (
     "Model",
@@ -59,6 +60,11 @@ class Report:
             _note(entry),
         ]
 
+    def speeds(self) -> list[float]:
+        """Returns Tenon's speed in each case; none unless it has one in all of them."""
+        speeds = [r.speed(e) for r in self.results for e in r.entries if e.runtime == TENON]
+        return [speed for speed in speeds if speed] if all(speeds) else []
+
     def markdown(self) -> str:
         """Returns the machine, the versions and a table with a row per case and runtime."""
         pairs = [(result, entry) for result in self.results for entry in result.entries]
@@ -75,6 +81,9 @@ class Report:
             "",
             *(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows),
         ]
+        if speeds := self.speeds():
+            mean = statistics.geometric_mean(speeds)
+            lines += ["", f"Tenon's speed: geometric mean {mean:.2f}, lowest {min(speeds):.2f}."]
         return "\n".join(lines) + "\n"
 
     def json(self) -> str:

@@ -230,7 +230,10 @@ class Ncnn(Runtime):
     def declines(self, case: Case) -> str | None:
         if case.precision == "int8":
             return _NO_INT8
-        return "compared on CNNs only" if case.model.library == "transformers" else None
+        model = case.model
+        is_plain = model.kind == "image" and len(model.outputs) == 1
+        is_cnn = model.library != "transformers" and not model.source.startswith("swin")
+        return None if is_plain and is_cnn else "compared on CNNs with one output only"
 
     def file(self, case: Case, folder: Path) -> Path:
         return export.ncnn_folder(case.model, folder)

@@ -67,10 +67,12 @@ def test_only_a_right_answer_gets_a_time(tiny, monkeypatch, capsys, answer, fail
     assert peer["speed"] == 1
     assert "onnxruntime" in "".join(ElementTree.parse(folder / "out.svg").getroot().itertext())
     if failure:
-        assert failure in capsys.readouterr().out
+        printed = capsys.readouterr().out
+        assert failure in printed and "geometric mean" not in printed
         assert ours["speed"] is None
     else:
         assert ours["speed"] == peer["median_seconds"] / ours["median_seconds"]
+        assert f"geometric mean {ours['speed']:.2f}" in capsys.readouterr().out
 
 
 def test_a_worker_is_stopped_between_turns(tiny):
