@@ -82,6 +82,10 @@ void parallel_for(int64_t count, int64_t grain,
   });
 }
 
+bool bodies_take_turns(int threads) {
+  return thread_runtime.parts_take_turns() && thread_runtime.team_size() == threads;
+}
+
 void require_threads(int threads) {
   require<OutOfMemory>(thread_runtime.start_threads(threads), "out of memory: cannot start ",
                        threads, " threads");

@@ -19,6 +19,9 @@ bool in_parallel_region();
 /// machine one thread may stand in for others, so no body may wait for another.
 void parallel(int threads, FunctionRef<void(int thread, int team)> body);
 
+/// Whether this body is one of `threads` that run one after another, as in a simulation.
+bool bodies_take_turns(int threads);
+
 /// Throws unless a team of this size can run all at once, as oneDNN's kernels may need.
 void require_threads(int threads);
 

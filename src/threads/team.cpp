@@ -89,11 +89,18 @@ struct Part {
 
 class Team;
 
+struct Rehearsal {
+  int64_t (*log)[3] = nullptr;
+  int64_t capacity = 0;
+  int64_t parts = 0;
+};
+
 struct ThreadState {
   const Part* part = nullptr;  ///< The innermost that is running.
   int depth = 0;               ///< The running parts that have siblings.
   int max_threads = 1;
   Team* team = nullptr;
+  Rehearsal rehearsal = {};
 };
 
 constinit thread_local ThreadState self;
@@ -105,6 +112,16 @@ void run(const Part& part) {
   part.body(part.data);
   state.depth -= part.count > 1;
   state.part = outer;
+}
+
+void rehearse(Part part) {
+  for (Rehearsal& rehearsal = self.rehearsal; part.index < part.count; ++part.index) {
+    const int64_t start = now();
+    run(part);
+    if (rehearsal.parts++ >= rehearsal.capacity) continue;
+    std::ranges::copy(std::array{int64_t{part.index}, start, now()},
+                      rehearsal.log[rehearsal.parts - 1]);
+  }
 }
 
 /// A new thread may use the CPUs of the one that starts it. Under OMP_PROC_BIND, OpenMP has bound
@@ -257,6 +274,7 @@ using namespace tenon::threads;
 void tenon_GOMP_parallel(void (*body)(void*), void* data, unsigned threads, unsigned /*flags*/) {
   const int asked = threads == 0 ? self.max_threads : static_cast<int>(threads);
   Part part{.body = body, .data = data, .count = self.depth > 0 ? 1 : asked};
+  if (part.count > 1 && self.rehearsal.log != nullptr) return rehearse(part);
   if (Team* const team = part.count > 1 ? own_team() : nullptr) return team->run_region(part);
   for (; part.index < part.count; ++part.index) run(part);
 }
@@ -277,4 +295,12 @@ void tenon_omp_set_num_threads(int threads) { self.max_threads = std::max(thread
 
 bool tenon_start_threads(int threads) {
   return threads <= 1 || (own_team() != nullptr && own_team()->grow_to(threads));
+}
+
+bool tenon_parts_take_turns() {
+  return tenon_omp_get_num_threads() > 1 && self.part->barrier == nullptr;
+}
+
+int64_t tenon_rehearse(int64_t (*log)[3], int64_t capacity) {
+  return std::exchange(self.rehearsal, {log, capacity}).parts;
 }

@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "backends/native/team/tasks.hpp"
 #include "core/parallel.hpp"
+#include "core/platform/thread_runtime.hpp"
 #include "support/support.hpp"
 #include "tenon/tenon.hpp"
 
@@ -17,6 +19,28 @@ TEST(Parallel, CoversEachItemOnce) {
     EXPECT_EQ(std::ranges::count(visits, 1), count);
   }
 }
+
+#if defined(TENON_OWN_THREADS)
+TEST(Parallel, InARehearsalEachPartKeepsToItsShareOfTasks) {
+  const auto takers = [](int lanes, int threads) {
+    const ThreadGuard guard(threads);
+    std::vector<int> taken(6, -1);
+    native::Tasks tasks(6, lanes);
+    parallel(lanes, [&](int thread, int /*team*/) {
+      while (const std::optional<int64_t> task = tasks.next(thread)) taken[*task] = thread;
+    });
+    return taken;
+  };
+  int64_t log[4][3] = {};
+  tenon_rehearse(log, std::ssize(log));
+  EXPECT_EQ(takers(3, 3), (std::vector{0, 0, 1, 1, 2, 2}));
+  EXPECT_EQ(std::ranges::count(takers(3, 2), -1), 0) << "a smaller team still does them all";
+  EXPECT_EQ(tenon_rehearse(nullptr, 0), 5);
+  EXPECT_EQ((std::vector{log[0][0], log[1][0], log[2][0], log[3][0]}),
+            (std::vector<int64_t>{0, 1, 2, 0}));
+  EXPECT_TRUE(log[0][1] <= log[0][2] && log[0][2] <= log[1][1]);
+}
+#endif
 
 TEST(Parallel, CarriesAWorkersExceptionToTheCaller) {
   const ThreadGuard threads(2);

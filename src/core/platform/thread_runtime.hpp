@@ -23,6 +23,7 @@ struct ThreadRuntime {
   int (*max_threads)();
   void (*set_max_threads)(int threads);
   bool (*start_threads)(int threads);
+  bool (*parts_take_turns)();
 };
 
 #if defined(TENON_OWN_THREADS)
@@ -30,7 +31,7 @@ inline constexpr bool has_own_threads = true;
 inline constexpr ThreadRuntime thread_runtime{tenon_GOMP_parallel,       tenon_omp_get_num_threads,
                                               tenon_omp_get_thread_num,  tenon_omp_in_parallel,
                                               tenon_omp_get_max_threads, tenon_omp_set_num_threads,
-                                              tenon_start_threads};
+                                              tenon_start_threads,       tenon_parts_take_turns};
 #else
 inline constexpr bool has_own_threads = false;
 inline constexpr ThreadRuntime thread_runtime{GOMP_parallel,
@@ -39,7 +40,8 @@ inline constexpr ThreadRuntime thread_runtime{GOMP_parallel,
                                               omp_in_parallel,
                                               omp_get_max_threads,
                                               omp_set_num_threads,
-                                              [](int /*threads*/) { return true; }};
+                                              [](int /*threads*/) { return true; },
+                                              [] { return false; }};
 #endif
 
 }  // namespace tenon

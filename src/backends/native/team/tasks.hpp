@@ -25,6 +25,8 @@ class Tasks {
   std::optional<int64_t> next(int thread) {
     constexpr auto relaxed = std::memory_order_relaxed;
     for (size_t i = 0; i < lanes_.size(); ++i) {
+      // Bodies that take turns keep to their shares, or the first would do all the work.
+      if (i == 1 && bodies_take_turns(static_cast<int>(lanes_.size()))) break;
       Lane& lane = lanes_[(thread + i) % lanes_.size()];
       if (lane.left.load(relaxed) <= 0 || lane.left.fetch_sub(1, relaxed) <= 0) continue;
       return i == 0 ? lane.front++ : lane.back.fetch_sub(1, relaxed) - 1;
