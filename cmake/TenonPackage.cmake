@@ -19,4 +19,6 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_SYSTEM_NAME linux-${CMAKE_SYSTEM_PROCESSOR})
   set(CPACK_STRIP_FILES ON)
   include(CPack)
+  add_custom_target(wheel COMMAND "${CMAKE_CURRENT_LIST_DIR}/make-wheel.sh" "${PROJECT_BINARY_DIR}"
+    USES_TERMINAL VERBATIM)
 endif()

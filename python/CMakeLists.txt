@@ -1,6 +1,7 @@
 # The target tenon_python makes the package in this folder's build folder, ready for PYTHONPATH.
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module GLOBAL)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT} GLOBAL)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind 3 CONFIG QUIET)
@@ -32,7 +33,8 @@ if(NOT TARGET tenon::onnx)
   list(FILTER sources EXCLUDE REGEX "/model\\.cpp$")
 endif()
 tenon_join_sources(sources binding)
-nanobind_add_module(tenon_python NB_DOMAIN tenon NB_SUPPRESS_WARNINGS PROTECT_STACK
+# nanobind takes the stable ABI where it was asked for above, which is in a wheel from Python 3.12 on.
+nanobind_add_module(tenon_python STABLE_ABI NB_DOMAIN tenon NB_SUPPRESS_WARNINGS PROTECT_STACK
   ${sources} "${CMAKE_CURRENT_BINARY_DIR}/operators.cpp")
 get_target_property(nanobind_library tenon_python LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)

@@ -90,6 +90,15 @@ class SignalWatch {
   double next_ = 0;
 };
 
+bool holds_interpreter() {
+#if defined(Py_LIMITED_API)
+  // From Python 3.12 on, a thread sees no state while it is without the lock.
+  return PyThreadState_GetDict() != nullptr;
+#else
+  return PyGILState_Check() != 0;
+#endif
+}
+
 void after_interpreter() {
   set_log_handler({});
   // Registered this late, it precedes every destructor.
@@ -117,7 +126,7 @@ Locked::~Locked() {
 
 std::shared_ptr<void> make_owner(void* pointer, void (*release)(void*)) {
   return {pointer, [release](void* owned) {
-            if (Py_IsInitialized() != 0 && PyGILState_Check() != 0)
+            if (Py_IsInitialized() != 0 && holds_interpreter())
               release(owned);
             else
               postpone(owned, release);

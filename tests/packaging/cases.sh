@@ -199,10 +199,25 @@ use_through_python() {
 
 # These two see the last commit as well.
 case_wheel() {
-  clean_pip wheel --no-deps --wheel-dir dist "git+file://$TENON_SOURCE"
-  ls -l dist
-  clean_pip install dist/tenon-*.whl
+  git clone --quiet "$TENON_SOURCE" checkout
+  CCACHE_BASEDIR=$scratch/checkout CMAKE_ARGS="${CMAKE_ARGS:-} -DTENON_WERROR=$TENON_WERROR" \
+    checkout/cmake/make-wheel.sh dist
+  rm -rf checkout
+  local abi
+  abi=$(python3 -c 'import sys; print("cp312-abi3" if sys.version_info >= (3, 12) else "cp3*")')
+  compgen -G "dist/tenon-*-$abi-manylinux_*.whl" || fail "the wheel's tags are wrong: $(ls dist)"
+  clean_pip install --only-binary :all: dist/tenon-*.whl
   use_through_python
+  # What any Linux has, and so all that manylinux lets a wheel take from the system.
+  if ldd venv/lib/*/site-packages/tenon/{_native*.so,bin/tenon} | grep '=>' | grep -v -F "$scratch/" |
+    grep -v -E '^\s*lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so'; then
+    fail "the wheel needs more of the system"
+  fi
+  PATH=$scratch/venv/bin python consumer/main.py
+
+  clean_pip install --quiet --no-compile "$(grep ^torch== "$TENON_SOURCE/.ci/requirements-torch.txt")"
+  python consumer/beside_torch.py tenon torch
+  python consumer/beside_torch.py torch tenon
 }
 
 case_pip_install() {

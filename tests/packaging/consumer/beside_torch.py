@@ -1,0 +1,22 @@
+"""Imports Tenon and PyTorch in the order of the arguments, and has both work on two threads."""
+
+import importlib
+import sys
+
+import numpy as np
+
+modules = {name: importlib.import_module(name) for name in sys.argv[1:]}
+tenon, torch = modules["tenon"], modules["torch"]
+tenon.set_num_threads(2)
+torch.set_num_threads(2)
+
+random = np.random.default_rng(0)
+x = random.standard_normal((2, 32, 40, 40), np.float32)
+w = random.standard_normal((32, 32, 3, 3), np.float32)
+a = random.standard_normal((300, 300))
+for backend in ("onednn", "native"):
+    tenon.set_backend(backend)
+    expected = torch.conv2d(torch.from_numpy(x), torch.from_numpy(w))
+    np.testing.assert_allclose(tenon.conv(x, w), expected.numpy(), atol=1e-3)
+    np.testing.assert_allclose(tenon.matmul(a, a), a @ a, atol=1e-9)
+assert torch.get_num_threads() == 2
