@@ -2,6 +2,7 @@
 
 #include "core/buffer.hpp"
 #include "core/copy.hpp"
+#include "core/elements.hpp"
 #include "core/inline_vector.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
@@ -101,6 +102,12 @@ void Mapping::addend(size_t index) {
 }
 
 Kernel Mapping::kernel(const dnnl::primitive_desc_base& descriptor) {
+  // Converting to f32 and back takes a fraction of the time of its scalar code for halves.
+  const std::string_view name = descriptor.impl_info_str();
+  const bool is_scalar = name.starts_with("ncsp_") || name.starts_with("simple");
+  decline_unless(!is_scalar || !is_half(kernel_.inputs[0].desc.dtype) ||
+                     descriptor.get_kind() == dnnl::primitive::kind::reorder,
+                 "has only the slow implementation ", name);
   const auto primitive = std::make_shared<const Primitive>(descriptor, arguments_);
   Kernel kernel = kernel_;
   kernel.name = primitive->name();
