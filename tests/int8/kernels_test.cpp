@@ -1,5 +1,7 @@
 // This program also runs with the instruction set capped below VNNI.
 
+#include <sys/auxv.h>
+
 #include <bit>
 #include <cmath>
 
@@ -76,6 +78,18 @@ TEST(Int8, BellShapedWeightsGiveExactSums) {
     }
   }
 }
+
+#if defined(__aarch64__)
+TEST(Int8, ArmTakesTheBestDotProductThatItHas) {
+  const bool has_dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  const bool has_i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  quantized_linear(bytes({8, 64}, 2, u8), bytes({32, 64}, 3, i8), {});
+  EXPECT_EQ(last_call().implementation, has_i8mm      ? "int8_i8mm"
+                                        : has_dotprod ? "int8_dotprod"
+                                                      : "int8_widening");
+  EXPECT_EQ(system_info().fast_int8, has_dotprod);
+}
+#endif
 
 TEST(Int8, OneDnnRunsLayersOnlyWithVnni) {
   if (system_info().onednn.empty()) GTEST_SKIP() << "oneDNN is not part of this build";

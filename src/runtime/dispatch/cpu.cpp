@@ -1,5 +1,6 @@
 #include "runtime/dispatch/cpu.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 #include "core/platform/machine.hpp"
@@ -11,6 +12,14 @@ namespace {
 constinit std::atomic<const Cpu*> pretended = nullptr;
 
 }  // namespace
+
+int64_t Cpu::cache_share(double share) const {
+  // The shares were fitted on a cache of this size. Filling more than half of a larger one gains
+  // nothing on Zen 4, and the rest serves the core's other thread.
+  constexpr int64_t fitted = 512 << 10;
+  const int64_t usable = std::max(std::min(second_cache, fitted), second_cache / 2);
+  return static_cast<int64_t>(share * static_cast<double>(usable));
+}
 
 const Cpu& cpu() {
   if (const Cpu* const description = pretended) return *description;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 namespace tenon {
@@ -20,18 +19,19 @@ struct Cpu {
   /// hide. Their vector units do it at half the rate of f32.
   bool has_slow_bf16() const { return is_intel && f16 && !amx; }
 
-  /// That share of one core's second-level cache, in bytes. Blocks were fitted on 512 KiB, and do
-  /// not grow beyond that.
-  int64_t cache_share(double share) const {
-    return static_cast<int64_t>(share * static_cast<double>(std::min(second_cache, usual_cache)));
-  }
-
-  static constexpr int64_t usual_cache = 512 << 10;
+  /// That share, in bytes, of the part of one core's second-level cache that blocks may fill.
+  int64_t cache_share(double share) const;
 
   Vectors vectors = Vectors::none;
   bool is_intel = false;
+  /// Winograd's inner product is measured to be faster: on Zen 4, whose adders work beside its
+  /// multipliers, and which loads four broadcasts in the time of two multiplications.
+  bool pairs_terms = false;
   /// Dot products of bytes that cannot saturate, for the native kernels: AVX-512's.
   bool native_vnni = false;
+  /// Arm's dot products: of signed bytes, and of unsigned by signed ones.
+  bool dotprod = false;
+  bool i8mm = false;
 
   // Only oneDNN uses these, so a build without it has none.
   bool vnni = false;  ///< AVX-512's or AVX-VNNI's.
@@ -42,7 +42,7 @@ struct Cpu {
 
   /// The bytes of one core's data caches.
   int64_t first_cache = 32 << 10;
-  int64_t second_cache = usual_cache;
+  int64_t second_cache = 512 << 10;
   /// What a process can count on of the cache that all cores share.
   int64_t shared_cache = 12 << 20;
 };

@@ -87,10 +87,10 @@ HWY_INLINE void take_one_row(const BlockProduct& product, const BlockTask& task,
   finish_sums(product, sums, task.rows.begin, 1, panel, bundle_panels);
 }
 
-template <bool Vnni, int Bits, int Group>
+template <Method With, int Bits, int Group>
 void multiply_rounded(const BlockProduct& product, const BlockTask& task) {
   // With VNNI, codes of any width are alike once they are bytes.
-  using How = Dot<Vnni, Vnni ? 8 : Bits, Group>;
+  using How = Dot<With, With == Method::vnni ? 8 : Bits, Group>;
   const int64_t units = ceil_div(product.terms, unit_terms);
   const int64_t count = task.rows.end - task.rows.begin;
   if (count == 1) {
@@ -186,11 +186,11 @@ BlockLoops dense_loops() {
   return {nullptr, multiply_dense<T>, 0, read_dense_row<T>};
 }
 
-template <bool Vnni>
+template <Method With>
 BlockLoops rounded_loops(const BlockPanels& panels) {
   const auto loops = [&]<int Bits, int Group>() -> BlockLoops {
-    constexpr int64_t unit_bytes = sizeof(UnpackedUnit<Dot<Vnni, Bits, Group>>);
-    return {round_rows, multiply_rounded<Vnni, Bits, Group>, panels.units * unit_bytes,
+    constexpr int64_t unit_bytes = sizeof(UnpackedUnit<Dot<With, Bits, Group>>);
+    return {round_rows, multiply_rounded<With, Bits, Group>, panels.units * unit_bytes,
             read_decoded_row};
   };
   const bool is_whole = panels.group == unit_terms;
@@ -222,9 +222,12 @@ BlockLoops target_block_loops(const BlockPanels& panels, bool rounds_x) {
             blocks::read_decoded_row};
   }
 #if HWY_TARGET == HWY_AVX3
-  if (cpu().native_vnni) return blocks::rounded_loops<true>(panels);
+  if (byte_dots() == ByteDots::vnni) return blocks::rounded_loops<Method::vnni>(panels);
+#elif HWY_ARCH_ARM_A64
+  if (byte_dots() == ByteDots::i8mm) return blocks::rounded_loops<Method::vnni>(panels);
+  if (byte_dots() == ByteDots::dotprod) return blocks::rounded_loops<Method::signed_dots>(panels);
 #endif
-  return blocks::rounded_loops<false>(panels);
+  return blocks::rounded_loops<Method::widening>(panels);
 }
 
 void target_multiply_backward(const BackwardProduct& product, const BackwardTask& task) {

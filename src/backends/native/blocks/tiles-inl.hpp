@@ -25,15 +25,15 @@ inline constexpr int packed_rows = 4;
 inline constexpr int float_rows = addressed_rows(tile_panels);
 
 /// How codes of `Bits` bits, in groups of `Group`, are multiplied by bytes.
-template <bool Vnni, int Bits, int Group>
+template <Method With, int Bits, int Group>
 struct Dot {
-  static constexpr bool vnni = Vnni;
+  static constexpr Method method = With;
   static constexpr int group = Group;
   static constexpr int groups = unit_terms / Group;  ///< In a unit.
   static constexpr int quads = Group / quad;
-  /// Without VNNI products are added in pairs to i16, which 8-bit codes would overflow. Their two
-  /// nibbles are multiplied apart.
-  static constexpr int planes = !Vnni && Bits == 8 ? 2 : 1;
+  /// Without VNNI products are added in pairs to i16, which 8-bit codes would overflow, or else
+  /// codes are taken as signed. Their two nibbles are then multiplied apart.
+  static constexpr int planes = With != Method::vnni && Bits == 8 ? 2 : 1;
   /// The quads that fit an i16: 8 of 4 bits, 4 of 5, and 2 of 6.
   static constexpr int depth =
       std::min(quads, INT16_MAX / (2 * 127 * (planes == 2 ? 15 : (1 << Bits) - 1)));
@@ -57,12 +57,17 @@ HWY_INLINE IntegerTile<Rows, Vectors> dot_products(const RoundedUnit* const (&x)
     sums.add(left, [&](int v) HWY_ATTR { return codes(v, q, plane); }, step);
   };
   IntegerTile<Rows, Vectors> dots;
-  if constexpr (How::vnni) {
+  if constexpr (How::method != Method::widening) {
+#pragma GCC unroll 2
+    for (int plane = How::planes - 1; plane >= 0; --plane) {
 #pragma GCC unroll 8
-    for (int q = 0; q < How::quads; ++q) {
-      add_quad(dots, first_quad + q, 0,
-               [](Integers sum, Integers bytes, Integers weights)
-                   HWY_ATTR { return settled(add_quads<Method::vnni>(sum, weights, bytes)); });
+      for (int q = 0; q < How::quads; ++q) {
+        add_quad(dots, first_quad + q, plane,
+                 [](Integers sum, Integers bytes, Integers weights)
+                     HWY_ATTR { return settled(add_quads<How::method>(sum, weights, bytes)); });
+      }
+      if (plane > 0)
+        dots.each([](int, int, Integers& dot) HWY_ATTR { dot = hn::ShiftLeft<4>(dot); });
     }
   } else {
     constexpr hn::Repartition<int16_t, D> halves;

@@ -41,13 +41,14 @@ struct PanelPlace {
 
 /// What each channel of a panel needs. With x and w as kernels hold them, over K terms,
 ///   sum (x - zx)(w - zw) = sum x w - zx (sum w - K zw) - zw sum x.
+/// Loops that take a centre c from x lack c sum w.
 struct Channels {
   /// Multipliers and shifts are multiplied by `gain`.
   Channels(const Int8Layer& layer, const Buffers& buffers, const PanelPlace& panel, float gain) {
     const int64_t first = panel.channel;
     const int64_t count = panel.columns;
     const Grid x(buffers, slot::x_scale, layer.x_dtype);
-    const int x_zero = x.zero - (layer.winograd ? Int8Winograd::centre : 0);
+    const Integers centre = hn::Set(di, layer.x_centre());
     const float* scales = buffers.in(slot::weight_scale);
     const auto* zeros = buffers.in<uint8_t>(slot::weight_zero_point);
     const float* biases = buffers.in(slot::bias);
@@ -62,8 +63,8 @@ struct Channels {
       has_zero_points |= !hn::AllTrue(di, zero == hn::Zero(di));
       const Integers terms = hn::Set(di, static_cast<int32_t>(layer.panels.terms()));
       hn::Store(zero, di, zero_points + i);
-      hn::Store((terms * zero - hn::Load(di, panel.sums + i)) * hn::Set(di, x_zero), di,
-                starts + i);
+      const Integers sums = hn::Load(di, panel.sums + i);
+      hn::Store((terms * zero - sums) * hn::Set(di, x.zero) + sums * centre, di, starts + i);
       hn::Store(scale * all(x.scale) * all(gain), d, multipliers + i);
       hn::Store(biases != nullptr ? load(biases + first + i, part) * all(gain) : all(0), d,
                 shifts + i);
@@ -160,7 +161,7 @@ class Finisher {
       if (rows == vnni_rows - 1) write_tile<vnni_rows - 1>(tile, position, channels, adjust);
       return rows >= vnni_rows - 1;
     };
-    if (!counts_steps_ || !layer_.has_vnni || layer_.is_depthwise) return false;
+    if (!counts_steps_ || layer_.dots != ByteDots::vnni || layer_.is_depthwise) return false;
     return rounds_twice_ ? add_.takes_bytes() && run(plain_sum()) : run(AsTheyAre());
 #else
     return false;

@@ -17,6 +17,19 @@ namespace tenon::native {
 /// The terms that one 32-bit lane multiplies at once.
 inline constexpr int64_t quad = 4;
 
+/// The instruction that multiplies a quad of unsigned bytes by one of signed bytes.
+enum class ByteDots : uint8_t {
+  none,
+  vnni,
+  i8mm,
+  dotprod,  ///< It takes both as signed, so `byte_centre` is taken from the first.
+};
+
+/// The best that this CPU has.
+ByteDots byte_dots();
+
+inline constexpr int byte_centre = 128;
+
 /// A weight in panels of output channels. A panel holds [quads, channels, 4] signed bytes, in which
 /// each segment is filled up with zeros, then each channel's sum as i32, and then if it is
 /// ordered the order of each segment.
@@ -88,10 +101,9 @@ struct Int8Winograd {
   static constexpr int64_t tile = 4;
   static constexpr int64_t span = 6;
   static constexpr int64_t points = span * span;
-  /// Is taken from x, which halves the largest sum.
-  static constexpr int centre = 128;
+  /// `byte_centre` is taken from x, which halves the largest sum.
   static constexpr int64_t most_part_channels = 224;
-  static_assert(most_part_channels * 9 * centre * 128 < 1 << 25);
+  static_assert(most_part_channels * 9 * byte_centre * 128 < 1 << 25);
 
   /// With fewer tiles, reading the weight takes longer than multiplying by it.
   static constexpr int64_t least_tiles = 24;
@@ -111,7 +123,7 @@ struct Int8Winograd {
   /// The time to transform one window, in the multiplications of one vector.
   double transform_cost(int64_t lanes) const { return 200.0 * ceil_div(channels, 2 * lanes); }
   /// Whether it should beat the direct loops, which have these panels.
-  bool is_faster(const Panels& direct, bool has_vnni) const;
+  bool is_faster(const Panels& direct, ByteDots dots) const;
 
   // A block's scratch holds these three. A spare line keeps points out of each other's cache sets.
   /// The bytes of one point of the transformed x, for this many tiles.
@@ -135,13 +147,18 @@ struct Int8Winograd {
 /// All that a run needs to know.
 struct Int8Layer {
   int64_t y_stride() const { return groups * panels.channels; }
+  /// What the loops take from each byte of x.
+  int x_centre() const {
+    const bool is_signed = dots == ByteDots::dotprod && !is_depthwise && is_byte(x_dtype);
+    return winograd || is_signed ? byte_centre : 0;
+  }
 
   Source source;
   Panels panels;
   int64_t groups;  ///< 1 if it is depthwise.
   int64_t group_inputs;
   bool is_depthwise;
-  bool has_vnni;
+  ByteDots dots;
   DType x_dtype, weight_dtype, residual_dtype, inner_dtype, y_dtype;
   /// 1 if there is a value per channel, else 0.
   int64_t scale_step, zero_point_step;
@@ -174,7 +191,6 @@ struct Int8Task {
 struct Int8Loops {
   int64_t lanes;
   int64_t panel_width;
-  bool has_vnni;
   int64_t ordered_width;  ///< If it is not 0, products of bytes need ordered panels of this width.
   void (*run)(const Int8Layer&, const Buffers&, Int8Block&, const Int8Task&);
   /// Winograd's, which needs each block transformed first.

@@ -116,7 +116,7 @@ Int8Layer describe_layer(const ConvGeometry& geometry, const Activation& activat
                   groups,
                   geometry.in_channels / geometry.groups,
                   is_depthwise,
-                  loops.has_vnni,
+                  byte_dots(),
                   in[slot::x].dtype,
                   in[slot::weight].dtype,
                   in[slot::residual].dtype,
@@ -128,7 +128,7 @@ Int8Layer describe_layer(const ConvGeometry& geometry, const Activation& activat
   if (!Int8Winograd::fits(geometry, call)) return layer;
   const Int8Winograd winograd(geometry);
   // The tuner's first variant is the way that the estimate rejects.
-  if (winograd.is_faster(panels, loops.has_vnni) == (call.variant == 1)) return layer;
+  if (winograd.is_faster(panels, layer.dots) == (call.variant == 1)) return layer;
   layer.source = Source(winograd.tiled(geometry), layer.x_dtype, true);
   layer.panels = winograd.panels(geometry.out_channels, loops.lanes, loops.panel_width);
   layer.winograd = winograd;
@@ -140,7 +140,8 @@ const char* name_of(const Int8Layer& layer) {
   if (layer.winograd) return "int8_winograd";
   if (!is_byte(layer.x_dtype)) return "int8_weights";
   if (layer.panels.is_ordered) return "int8_bounded";
-  return layer.has_vnni ? "int8_vnni" : "int8_widening";
+  constexpr std::array by_dots = {"int8_widening", "int8_vnni", "int8_i8mm", "int8_dotprod"};
+  return by_dots[static_cast<size_t>(layer.dots)];
 }
 
 /// What Winograd needs for a block of this many tiles.

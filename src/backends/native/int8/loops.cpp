@@ -26,7 +26,10 @@ TileLoops loops_for(const Int8Layer& layer, bool has_zero_points) {
                            : tile_loops<Method::floats, 4>();
   }
 #if HWY_TARGET == HWY_AVX3
-  if (layer.has_vnni) return tile_loops<Method::vnni, vnni_rows>();
+  if (layer.dots == ByteDots::vnni) return tile_loops<Method::vnni, vnni_rows>();
+#elif HWY_ARCH_ARM_A64
+  if (layer.dots == ByteDots::i8mm) return tile_loops<Method::vnni, vnni_rows>();
+  if (layer.dots == ByteDots::dotprod) return tile_loops<Method::signed_dots, vnni_rows>();
 #endif
   return tile_loops<follows_order ? Method::ordered : Method::widening, byte_rows, byte_vectors>();
 }
@@ -73,8 +76,9 @@ void run_panel(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
     sum_rows(source, block, x);
   const bool is_plain = panel.columns == panel_width && !needs_row_sums;
   // The padding holds the zero point, and adds nothing if that is 0, as it is after a ReLU.
-  const bool skips_padding =
-      source.pads_segments() && Grid(buffers, slot::x_scale, layer.x_dtype).zero == 0;
+  const bool skips_padding = source.pads_segments() &&
+                             Grid(buffers, slot::x_scale, layer.x_dtype).zero == 0 &&
+                             layer.x_centre() == 0;
   const int64_t image_row = block.y_row % source.rows();
   const int64_t segment_weights = ceil_div(source.segment_terms, quad) * panel.width;
   const int64_t segment_order = layer.panels.segment_order();
@@ -132,11 +136,9 @@ void run_task(const Int8Layer& layer, const Buffers& buffers, Int8Block& block,
 }
 
 Int8Loops target_loops() {
-  const bool has_vnni = cpu().native_vnni;
   return {lanes,
           panel_width,
-          has_vnni,
-          follows_order && !has_vnni ? byte_vectors * lanes : 0,
+          follows_order && byte_dots() == ByteDots::none ? byte_vectors * lanes : 0,
           run_task,
           transform_block,
           run_winograd_task};
@@ -150,6 +152,12 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::native {
 namespace {
 HWY_EXPORT(target_loops);
+}
+
+ByteDots byte_dots() {
+  if (cpu().native_vnni) return ByteDots::vnni;
+  if (cpu().i8mm) return ByteDots::i8mm;
+  return cpu().dotprod ? ByteDots::dotprod : ByteDots::none;
 }
 
 Int8Loops int8_loops() { return HWY_DYNAMIC_DISPATCH(target_loops)(); }

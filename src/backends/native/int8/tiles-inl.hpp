@@ -65,11 +65,12 @@ struct Tile {
 /// product, the loop has under four fifths of the speed on Zen 3. With VNNI, giving `vpmaddwd` some
 /// of the 16-bit products gains at most 3% on Zen 4.
 enum class Method : uint8_t {
-  vnni,
-  widening,   ///< Through 16 bits, since the quicker instruction for bytes saturates.
-  ordered,    ///< With that instruction wherever the order allows it.
-  depthwise,  ///< x has a value per channel.
-  pairs,      ///< Each quad holds two i16.
+  vnni,         ///< Or on Arm i8mm, which has the same instruction.
+  signed_dots,  ///< Arm's dotprod, for which both sides are signed.
+  widening,     ///< Through 16 bits, since the quicker instruction for bytes saturates.
+  ordered,      ///< With that instruction wherever the order allows it.
+  depthwise,    ///< x has a value per channel.
+  pairs,        ///< Each quad holds two i16.
   vnni_pairs,
   floats,
   floats_with_zero_points,
@@ -85,6 +86,19 @@ HWY_INLINE Integers add_quads(Integers sum, Integers x, Integers weights) {
   }
   if constexpr (How == Method::vnni_pairs) {
     asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weights.raw));
+    return sum;
+  }
+#elif HWY_ARCH_ARM_A64
+  if constexpr (How == Method::vnni) {
+    asm(".arch armv8.2-a+dotprod+i8mm\n usdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(x.raw), "w"(weights.raw));
+    return sum;
+  }
+  if constexpr (How == Method::signed_dots) {
+    asm(".arch armv8.2-a+dotprod+i8mm\n sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(x.raw), "w"(weights.raw));
     return sum;
   }
 #endif
@@ -169,9 +183,14 @@ HWY_INLINE void sum_bytes(const Tile& tile, IntegerTile<Rows, Vectors>& sums) {
         sum = add_quads<How>(sum, load_bytes(rows[row] + k + v * lanes, lanes), tap);
       });
     } else {
-      sums.add([&](int row) HWY_ATTR { return repeat_quad(rows[row] + k); }, weight,
-               [](Integers sum, Integers x, Integers w)
-                   HWY_ATTR { return settled<false>(add_quads<How>(sum, x, w)); });
+      const auto left = [&](int row) HWY_ATTR {
+        const Integers bytes = repeat_quad(rows[row] + k);
+        constexpr auto centres = static_cast<int32_t>(byte_centre * 0x01010101U);
+        return How == Method::signed_dots ? hn::Xor(bytes, hn::Set(di, centres)) : bytes;
+      };
+      sums.add(left, weight, [](Integers sum, Integers x, Integers w) HWY_ATTR {
+        return settled<false>(add_quads<How>(sum, x, w));
+      });
     }
     k += quad;
     if (HWY_LIKELY(k < end)) continue;

@@ -57,7 +57,7 @@ HWY_FLATTEN inline void transform_block(const Int8Layer& layer, const Int8Block&
   const int64_t point_stride = shape.window_bytes(block.rows) / 2;
   const int64_t line_stride = layer.source.segments[1];
   // The other points do not see a constant.
-  const Halves excess = hn::Set(dh, Int8Winograd::centre * Int8Winograd::points);
+  const Halves excess = hn::Set(dh, byte_centre * Int8Winograd::points);
   for (int64_t tile = 0; tile < block.rows; ++tile) {
     for (int64_t channel = 0; channel < shape.channels; channel += 2 * lanes) {
       const uint8_t* from = block.x + block.offsets[tile] + channel;
@@ -115,7 +115,7 @@ HWY_NOINLINE HWY_FLATTEN inline void sum_tile(const int32_t* products, int64_t p
 
 HWY_INLINE TileLoops pair_loops([[maybe_unused]] const Int8Layer& layer) {
 #if HWY_TARGET == HWY_AVX3
-  if (layer.has_vnni) return tile_loops<Method::vnni_pairs, vnni_rows>();
+  if (layer.dots == ByteDots::vnni) return tile_loops<Method::vnni_pairs, vnni_rows>();
 #endif
   return tile_loops<Method::pairs, pair_rows>();
 }

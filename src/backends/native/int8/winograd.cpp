@@ -96,7 +96,10 @@ std::shared_ptr<const Packing> Int8Winograd::packing(const Panels& panels) const
   return std::make_shared<const Packing>(std::move(packing));
 }
 
-bool Int8Winograd::is_faster(const Panels& direct, bool has_vnni) const {
+bool Int8Winograd::is_faster(const Panels& direct, ByteDots dots) const {
+  // Arm has no such instruction for 16 bits.
+  if (dots == ByteDots::i8mm || dots == ByteDots::dotprod) return false;
+  const bool has_vnni = dots == ByteDots::vnni;
   // Costs are those of one vector of y's channels, in multiplications.
   const double widening_cost = direct.is_ordered ? 2 : 3;
   constexpr double part_cost = 300;

@@ -1,6 +1,7 @@
 #include "backends/native/simd/simd.hpp"
 
 #include <hwy/targets.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <cctype>
@@ -48,6 +49,10 @@ void examine_cpu(Cpu& found) {
 #if defined(__x86_64__)
   found.native_vnni = found.vectors == Cpu::Vectors::avx512 && cap() != "AVX512_CORE" &&
                       __builtin_cpu_supports("avx512vnni");
+  found.pairs_terms = found.vectors == Cpu::Vectors::avx512 && __builtin_cpu_is("amdfam19h");
+#else
+  found.dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  found.i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
 #endif
 }
 
