@@ -35,7 +35,9 @@ add_library(tenon_objects OBJECT backends/native/backend.cpp
   ${native_sources} ${core_sources} ${other_sources} ${cold_sources} ${builtin_sources})
 target_include_directories(tenon_objects PUBLIC
   "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
-target_compile_options(tenon_objects PRIVATE -fno-semantic-interposition)
+target_compile_options(tenon_objects PRIVATE -fno-semantic-interposition
+  # Cold halves of functions would each need an entry of their own in the unwinding tables.
+  "$<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition>")
 
 set(dependencies tenon_deps::blas tenon_deps::highway tenon_deps::json tenon_deps::openmp)
 if(TENON_WITH_ONEDNN)

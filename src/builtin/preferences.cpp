@@ -46,6 +46,12 @@ bool on_wide_filters_unless_bf16_inference(const Op& op, const Call& call) {
   return on_wide_filters(op, call) && (call.training || on_f32(op, call));
 }
 
+bool on_signals_in_inference(const Op& op, const Call& call) {
+  const Desc& weight = call.inputs[1];
+  return call.settings.winograd && !call.training && on_f32(op, call) && weight.rank() == 3 &&
+         weight.shape[1] > 1 && weight.shape[2] >= 3;
+}
+
 /// Direct convolution wins in whole models, where weights arrive cold and outputs go into
 /// concatenations. It also wins on few positions and products, since oneDNN takes about a
 /// microsecond to start a primitive.
@@ -54,6 +60,15 @@ bool in_programs_or_tiny(const Op& /*op*/, const Call& call) {
   const int64_t positions = y.size() / y.shape[1];
   const bool is_tiny = positions <= 64 && positions * call.inputs[1].size() <= 65536;
   return y.dtype == DType::f32 && (call.in_program || is_tiny);
+}
+
+/// oneDNN fills a vector from one group, which with four filters gives it half the speed.
+bool on_narrow_groups(const Op& op, const Call& call) {
+  const Conv& conv = *op.as<Conv>();
+  const int64_t filters = call.inputs[1].shape[0] / conv.options.groups;
+  const int64_t most = conv.options.stride.product() > 1 ? 8 : 4;
+  return on_f32(op, call) && !call.training && conv.options.groups > 1 &&
+         call.inputs[1].shape[1] > 1 && filters <= most;
 }
 
 /// oneDNN has depthwise kernels for images, and for the forward pass of volumes. Its others, and
@@ -193,8 +208,9 @@ struct Row {
 /// An operator's offers are asked in the order of their rows, whether before oneDNN or after it.
 constexpr Row table[] = {
     {"conv", "winograd", on_wide_filters_unless_bf16_inference},
+    {"conv", "winograd on signals", on_signals_in_inference},
     {"conv", "direct", in_programs_or_tiny},
-    {"conv", "grouped", never},
+    {"conv", "grouped", on_narrow_groups},
     {"conv", "patches", where_onednn_lacks_depthwise},
     {"conv", "patches with exact borders", never},
     {"conv_backward_data", "winograd", on_wide_filters},

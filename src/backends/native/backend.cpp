@@ -51,6 +51,7 @@ void implement_quantized_layers(Registry& registry);
 void implement_byte_pool(Registry& registry);
 void implement_softmax(Registry& registry);
 void implement_winograd(Registry& registry);
+void implement_signal_winograd(Registry& registry);
 void implement_block_layers(Registry& registry);
 void implement_quantize_blocks(Registry& registry);
 void implement_rotary(Registry& registry);
@@ -66,6 +67,7 @@ void add_backend(Registry& registry) {
 
   implement_attention(registry);
   implement_winograd(registry);
+  implement_signal_winograd(registry);
   implement_direct_conv(registry);
   implement_chains(registry);
   implement_conv(registry);

@@ -92,6 +92,24 @@ class RegisterTile {
   Sum sums_[Rows][Vectors];
 };
 
+/// On x86 these give their second operand if either is NaN, and elsewhere Highway may drop it.
+HWY_INLINE V bounded(V x, V low, V high) {
+#if HWY_ARCH_X86
+  return hn::Min(high, hn::Max(low, x));
+#else
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Min(high, hn::Max(low, x)));
+#endif
+}
+
+/// Takes the line away from other cores at once. Every x86-64 CPU accepts the instruction.
+HWY_INLINE void fetch_for_writing(const float* address) {
+#if HWY_ARCH_X86
+  asm("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// The array of `make.operator()<N>()` for N from 0 to Count - 1, to pick a tile's size at run
 /// time.
 template <int Count, class Make>

@@ -72,7 +72,7 @@ void GateWeights::multiply(const Product<float>& product, int part, int parts) c
   for (int64_t row = rows.begin; row < rows.end; row += band_rows) {
     direct::Dense::Band band{std::min(band_rows, rows.end - row), product.y + row};
     if (product.into == Into::add) band.residual = {band.y.data, band.y.stride};
-    direct::Dense::stage(product.x + row, band.pixels, staged);
+    dense.stage(product.x + row, band.pixels, staged);
     const int64_t together = direct::panels_together(band.pixels);
     const int64_t turns = ceil_div(length(panels), together);
     const auto panel_at = [&](int64_t turn) {

@@ -38,11 +38,12 @@ Kernel prepare_normalized(const Chain& chain, const Call& call) {
                  "has no kernel for this chain");
   Descs inputs = descs[1].inputs;
   inputs[0] = call.inputs[0];
-  const Dense dense(*conv, inputs, true);
+  const Dense dense(*conv, inputs, {.may_pair = may_pair(call), .normalizes = true});
   const std::vector<size_t>& statistics = chain.stages()[0].operands;
   const std::vector<size_t>& filters = chain.stages()[1].operands;
 
   Kernel kernel = call.row_major_kernel("direct:norm+pointwise");
+  dense.declare_pairs(kernel);
   dense.describe(kernel.inputs[0], kernel.inputs[filters[0]]);
   const int64_t y_stride = pixel_stride(kernel.outputs[0].desc = evenly_spaced(call.outputs[0]));
   const Schedule schedule(dense, threads_for(call, dense.geometry().multiply_adds()));
@@ -79,7 +80,7 @@ class Pipeline {
     const auto dense_at = [&](size_t i) {
       const auto* conv = chain.stages()[i].op->as<Conv>();
       decline_unless(conv != nullptr, "has no kernel for this chain");
-      return Dense(*conv, descs[i].inputs);
+      return Dense(*conv, descs[i].inputs, {.may_pair = may_pair(call)});
     };
     size_t weight_bytes = 0;
     if (middle == 1) {
@@ -114,6 +115,8 @@ class Pipeline {
     Kernel kernel = call.row_major_kernel(text("direct:", first_ ? "conv+" : "",
                                                middle_.has_weight() ? "depthwise" : "max_pool",
                                                last_ ? "+pointwise" : ""));
+    if (first_) first_->declare_pairs(kernel);
+    if (last_) last_->declare_pairs(kernel);
     x_stride_ = pixel_stride(kernel.inputs[0].desc = evenly_spaced(call.inputs[0]));
     y_stride_ = pixel_stride(kernel.outputs[0].desc = evenly_spaced(call.outputs[0]));
     if (first_) first_->describe(kernel.inputs[0], kernel.inputs[first_operands_[0]]);
@@ -166,7 +169,7 @@ class Pipeline {
       middle_.run(row, input_row, operand(buffers, middle_operands_, 0),
                   operand(buffers, middle_operands_, 1), slid);
       if (!last_) continue;
-      Dense::stage({slid.data, channels}, out_width, scratch);
+      last_->stage({slid.data, channels}, out_width, scratch);
       last_->multiply({nullptr, buffers.in(last_operands_[0]), operand(buffers, last_operands_, 1)},
                       {out_width, y + pixels.begin, residual + pixels.begin}, row == rows.begin,
                       scratch);

@@ -32,8 +32,9 @@ Kernel prepare_depthwise(const Conv& op, const Call& call) {
 }
 
 Kernel prepare_dense(const Conv& op, const Call& call) {
-  const Dense dense(op, call.inputs);
+  const Dense dense(op, call.inputs, {.may_pair = may_pair(call)});
   Kernel kernel = call.row_major_kernel(dense.is_pointwise() ? "direct_pointwise" : "direct");
+  dense.declare_pairs(kernel);
   dense.describe(kernel.inputs[0], kernel.inputs[1]);
   // The zeros of the border would spread a weight's NaN or infinity too far.
   kernel.inputs[1].needs_finite = dense.geometry().has_padding() && !call.relaxed_nan;

@@ -6,6 +6,7 @@
 #include "backends/native/matmul/panels.hpp"
 #include "core/buffer.hpp"
 #include "core/shapes.hpp"
+#include "runtime/dispatch/cpu.hpp"
 
 namespace tenon::native::direct {
 namespace {
@@ -20,19 +21,35 @@ constexpr int64_t cache_line = 64;
 
 int64_t pointer_bytes(int64_t band) { return round_up(band * sizeof(float*), buffer_alignment); }
 
+/// With fewer pixels, the weights take longer to arrive than to multiply.
+constexpr int64_t fewest_paired_pixels = 28;
+
+/// Scaling a row costs as much as some tens of filters, and undoing that some tens of terms.
+bool pairs_pay(const ConvGeometry& sizes) {
+  return sizes.terms() >= 96 && sizes.out_channels >= 56 && sizes.in_channels >= 16 &&
+         sizes.terms() * sizes.out_channels >= 16384;
+}
+
 }  // namespace
 
-Dense::Dense(const Conv& op, DescSpan inputs, bool normalizes)
+bool may_pair(const Call& call) {
+  // The tuner's first variant is the way that is not the default.
+  return call.settings.winograd && call.in_program && paired_routines() != nullptr &&
+         cpu().pairs_terms != (call.variant == 1);
+}
+
+Dense::Dense(const Conv& op, DescSpan inputs, DenseOptions options)
     : geometry_(op.geometry(inputs)),
       activation_(op.activation),
       bounds_(bounds_of(op.activation)),
-      normalizes_(normalizes) {
+      normalizes_(options.normalizes) {
   const Window& window = geometry_.window;
   decline_unless(window.rank() == 2 && geometry_.groups == 1,
                  "direct convolution needs one or two spatial axes and one group");
   is_pointwise_ = window.kernel.product() == 1 && window.padding == Dims{0, 0} &&
                   window.padding_end == Dims{0, 0};
-  decline_unless(is_pointwise_ || !normalizes, "only a pointwise convolution normalises its input");
+  decline_unless(is_pointwise_ || !normalizes_,
+                 "only a pointwise convolution normalises its input");
   const bool gathers =
       !is_pointwise_ && geometry_.in_channels <= few_channels && !inputs[0].layout.is_blocked();
   x_ = gathers ? inputs[0] : evenly_spaced(inputs[0]);
@@ -41,12 +58,17 @@ Dense::Dense(const Conv& op, DescSpan inputs, bool normalizes)
   padded_width_ = (geometry_.output[1] - 1) * window.stride[1] + window.reach(1);
   rows_need_no_border_ =
       window.padding[1] == 0 && padded_width_ == geometry_.input[1] && x_.is_channels_last();
-  const double padded_pixels = 1.0 * padded_height_ * padded_width_;
-  decline_unless(
-      window.dilation.product() == 1 || padded_pixels <= 16.0 * geometry_.input.product() + 4096,
-      "the borders of direct convolution would dwarf the input");
   vectors_ = ceil_div(geometry_.out_channels, routines_->lanes);
-  panels_ = ceil_div(vectors_, routines_->most_vectors);
+  if (options.may_pair && pairs_pay(geometry_)) {
+    paired_.emplace(window.kernel.product(), geometry_.in_channels, vectors_, piece_terms);
+    pairs_ = !is_pointwise_ || pixels() >= fewest_paired_pixels;
+  }
+  panel_vectors_ = paired_ ? paired_panel : routines_->most_vectors;
+  panels_ = ceil_div(vectors_, panel_vectors_);
+  const double padded_pixels = 1.0 * padded_height_ * padded_width_;
+  decline_unless(pairs_ || window.dilation.product() == 1 ||
+                     padded_pixels <= 16.0 * geometry_.input.product() + 4096,
+                 "the borders of direct convolution would dwarf the input");
 
   const int64_t channels = geometry_.in_channels;
   const int64_t row_stride = window.dilation[0] * padded_width_ * channels;
@@ -79,10 +101,12 @@ Share Dense::vectors_of(int64_t panel) const {
 }
 
 size_t Dense::weight_bytes() const {
-  return vectors_ * routines_->lanes * geometry_.terms() * sizeof(float);
+  return vectors_ * routines_->lanes * geometry_.terms() * sizeof(float) +
+         (paired_ ? paired_->table_bytes() : 0);
 }
 
 int64_t Dense::bytes_per_pixel() const {
+  if (pairs_) return geometry_.terms() * static_cast<int64_t>(sizeof(float));
   const int64_t pixels = is_pointwise_ ? 1
                                        : std::min(geometry_.window.stride.product(),
                                                   geometry_.window.kernel.product());
@@ -103,6 +127,12 @@ Upcoming Dense::inputs_of(const Operands& operands, Share pixels) const {
           (pixels.end - pixels.begin) * bytes_per_pixel()};
 }
 
+void Dense::declare_pairs(Kernel& kernel) const {
+  if (!paired_) return;
+  if (!kernel.name.ends_with(":paired")) kernel.name += ":paired";
+  kernel.error_gain = 4;
+}
+
 void Dense::describe(KernelInput& x, KernelInput& weight) const {
   x.desc = x_;
   describe_weight(weight);
@@ -110,8 +140,8 @@ void Dense::describe(KernelInput& x, KernelInput& weight) const {
 
 /// The packed weight is [panels, kernel height, kernel width, channels, filters of a panel].
 void Dense::describe_weight(KernelInput& weight, bool is_transposed) const {
-  const auto pack_panel = [dense = *this, is_transposed](const float* from, float* packed,
-                                                         int64_t panel) {
+  const auto pack_panel = [is_transposed](const Dense& dense, const float* from, float* packed,
+                                          int64_t panel) {
     const ConvGeometry& sizes = dense.geometry_;
     const int64_t taps = sizes.window.kernel.product();
     const int64_t terms = sizes.terms();
@@ -131,18 +161,21 @@ void Dense::describe_weight(KernelInput& weight, bool is_transposed) const {
       std::fill(to + filters, to + width, 0.0F);
     }
   };
-  const auto pack = [pack_panel, panels = panels_, grain = grain_for(64 * geometry_.terms())](
-                        const void* from, void* to) {
-    parallel_for(panels, grain, [&](int64_t begin, int64_t end) {
+  const auto pack = [pack_panel, dense = *this](const void* from, void* to) {
+    const int64_t grain = grain_for(64 * dense.geometry_.terms());
+    parallel_for(dense.panels_, grain, [&](int64_t begin, int64_t end) {
       for (int64_t panel = begin; panel < end; ++panel) {
-        pack_panel(static_cast<const float*>(from), static_cast<float*>(to), panel);
+        pack_panel(dense, static_cast<const float*>(from), static_cast<float*>(to), panel);
+        if (dense.paired_)
+          dense.paired_->scale_panel(dense.vectors_of(panel), static_cast<float*>(to));
       }
     });
   };
   weight.desc.layout = is_transposed ? Layout::ordered(weight.desc.shape, {1, 0})
                                      : Layout::row_major(weight.desc.shape);
   weight.packing = std::make_shared<const Packing>(
-      Packing{Form::of<Dense>(routines_->most_vectors, routines_->lanes), weight_bytes(), pack});
+      Packing{Form::of<Dense>(panel_vectors_, routines_->lanes, paired_.has_value()),
+              weight_bytes(), pack});
 }
 
 /// The first row under an output row's windows, counted through all images with their borders.
@@ -152,6 +185,7 @@ int64_t Dense::padded_row(int64_t output_row) const {
 }
 
 size_t Dense::scratch_bytes(int64_t band) const {
+  if (pairs_) return paired_->staged_bytes(band);
   int64_t copied = normalizes_ ? band : 0;
   if (!is_pointwise_) {
     const Window& window = geometry_.window;
@@ -239,7 +273,53 @@ void Dense::point_at_windows(const float* x, Share band, const float** pointers,
   }
 }
 
-void Dense::stage(const Operands& operands, Share pixels, std::byte* scratch) const {
+/// The terms of `piece` for one output pixel, as `Paired::Rows` gives them.
+const float* Dense::gather(const float* x, int64_t pixel, const PairedPiece& piece,
+                           float* room) const {
+  const int64_t channels = geometry_.in_channels;
+  if (is_consecutive_) return x + pixel * channels + piece.first;
+  const Window& window = geometry_.window;
+  const Dims& strides = x_.layout.strides;
+  const int64_t output_row = pixel / geometry_.output[1];
+  const int64_t top = window.position(0, output_row % geometry_.output[0], 0);
+  const int64_t left = window.position(1, pixel % geometry_.output[1], 0);
+  x += output_row / geometry_.output[0] * strides[0];
+  const int64_t first_tap = piece.first / channels;
+  const int64_t run = std::min(channels, piece.terms);
+  int64_t tap_row = first_tap / window.kernel[1];
+  int64_t tap_column = first_tap % window.kernel[1];
+  bool is_inside = false;
+  for (int64_t done = 0; done < piece.terms; done += run) {
+    const int64_t row = top + tap_row * window.dilation[0];
+    const int64_t column = left + tap_column * window.dilation[1];
+    if (++tap_column == window.kernel[1]) {
+      tap_column = 0;
+      ++tap_row;
+    }
+    if (row < 0 || row >= geometry_.input[0] || column < 0 || column >= geometry_.input[1]) {
+      if (run < piece.terms) std::fill_n(room + done, run, 0.0F);
+      continue;
+    }
+    const float* from = x + row * strides[2] + column * strides[3] + piece.first % channels;
+    if (run == piece.terms) return from;
+    std::copy_n(from, run, room + done);
+    is_inside = true;
+  }
+  return is_inside ? room : nullptr;
+}
+
+void Dense::stage(const Operands& operands, Share pixels, std::byte* scratch,
+                  Upcoming upcoming) const {
+  if (pairs_) {
+    const auto terms_of = [&](int64_t row, const PairedPiece& piece, float* room) -> const float* {
+      const float* const terms = gather(operands.x, pixels.begin + row, piece, room);
+      if (!normalizes_) return terms;
+      routines_->normalize(terms, operands.scale + piece.first, operands.shift + piece.first,
+                           piece.terms, operands.bounds, room);
+      return room;
+    };
+    return paired_->stage(terms_of, pixels.end - pixels.begin, scratch, upcoming);
+  }
   auto* const pointers = reinterpret_cast<const float**>(scratch);
   auto* const copy = reinterpret_cast<float*>(scratch + pointer_bytes(pixels.end - pixels.begin));
   if (is_pointwise_)
@@ -248,7 +328,13 @@ void Dense::stage(const Operands& operands, Share pixels, std::byte* scratch) co
     point_at_windows(operands.x, pixels, pointers, copy);
 }
 
-void Dense::stage(Pixels<const float> from, int64_t count, std::byte* scratch) {
+void Dense::stage(Pixels<const float> from, int64_t count, std::byte* scratch) const {
+  if (pairs_) {
+    const auto terms_of = [&](int64_t row, const PairedPiece& piece, float* /*room*/) {
+      return (from + row).data + piece.first;
+    };
+    return paired_->stage(terms_of, count, scratch, {});
+  }
   auto* const pointers = reinterpret_cast<const float**>(scratch);
   for (int64_t i = 0; i < count; ++i) pointers[i] = (from + i).data;
 }
@@ -261,7 +347,7 @@ void Dense::multiply(const Operands& operands, const Band& band, int64_t panel, 
 void Dense::multiply_together(const Operands& operands, const Band& band, Share panels,
                               const std::byte* scratch) const {
   const Share own{vectors_of(panels.begin).begin, vectors_of(panels.end - 1).end};
-  if (own.end - own.begin == panels_together(band.pixels) * routines_->most_vectors)
+  if (own.end - own.begin == panels_together(band.pixels) * panel_vectors_)
     return multiply_vectors(operands, band, own, {}, scratch);
   for (int64_t panel = panels.begin; panel < panels.end; ++panel)
     multiply(operands, band, panel, {}, scratch);
@@ -273,8 +359,8 @@ void Dense::multiply_vectors(const Operands& operands, const Band& band, Share o
   const int64_t column = own.begin * routines_->lanes;
   const int64_t width = vectors * routines_->lanes;
   const int64_t terms = geometry_.terms();
-  const bool are_together = vectors > routines_->most_vectors;
-  const int64_t panel_width = std::min(vectors, routines_->most_vectors) * routines_->lanes;
+  const bool are_together = vectors > panel_vectors_;
+  const int64_t panel_width = std::min(vectors, panel_vectors_) * routines_->lanes;
   const int64_t tiles = are_together ? 1 : ceil_div(band.pixels, routines_->most_pixels[vectors]);
   const int64_t each = band.pixels / tiles;
   const int64_t larger_tiles = band.pixels - each * tiles;
@@ -286,6 +372,15 @@ void Dense::multiply_vectors(const Operands& operands, const Band& band, Share o
             .ahead = ahead_step > 0 ? upcoming.address : reinterpret_cast<uintptr_t>(weight),
             .ahead_step = ahead_step,
             .panel_stride = panel_width * terms};
+  if (pairs_) {
+    job.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
+    job.addend = band.residual.data != nullptr ? band.residual.data + column : nullptr;
+    job.addend_stride = band.residual.stride;
+    job.y = band.y.data + column;
+    job.bounds = bounds_.value_or(Bounds{});
+    return paired_->multiply(operands.weight, own, scratch, band.pixels, job,
+                             bounds_ ? Activation{} : activation_, upcoming);
+  }
   for (const Piece& piece : pieces_) {
     // Later pieces add to the sums of the earlier ones, which have the bias and the residual.
     const bool is_first = &piece == &pieces_.front();
@@ -301,15 +396,26 @@ void Dense::multiply_vectors(const Operands& operands, const Band& band, Share o
     job.addend = addend.data != nullptr ? addend.data + column : nullptr;
     job.addend_stride = addend.stride;
     job.y = band.y.data + column;
+    if (paired_) job.gains = paired_->gains(operands.weight, &piece - pieces_.data()) + column;
     if (&piece == &pieces_.back()) job.bounds = bounds_.value_or(Bounds{});
     if (larger_tiles > 0) routines_->multiply(each + 1, vectors, larger_tiles, job);
     if (are_together)
-      routines_->multiply_together(each, job);
+      routines_->multiply_together(each, panel_vectors_, job);
     else
       routines_->multiply(each, vectors, tiles - larger_tiles, job);
   }
-  if (!bounds_)
-    activate({band.y.data + column, band.y.stride}, band.pixels, job.filters, activation_);
+}
+
+Share Dense::filters_of(Share panels) const {
+  return {vectors_of(panels.begin).begin * routines_->lanes,
+          std::min(vectors_of(panels.end - 1).end * routines_->lanes, geometry_.out_channels)};
+}
+
+void Dense::activate(const Band& band, Share panels) const {
+  if (bounds_ || pairs_) return;
+  const Share filters = filters_of(panels);
+  direct::activate({band.y.data + filters.begin, band.y.stride}, band.pixels,
+                   filters.end - filters.begin, activation_);
 }
 
 void Dense::multiply(const Operands& operands, const Band& band, bool is_cold,
@@ -319,6 +425,7 @@ void Dense::multiply(const Operands& operands, const Band& band, bool is_cold,
              is_cold && panel + 1 < panels_ ? weights_of(operands, panel + 1) : Upcoming{},
              scratch);
   }
+  activate(band, {0, panels_});
 }
 
 }  // namespace tenon::native::direct

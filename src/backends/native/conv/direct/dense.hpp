@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/native/conv/direct/paired.hpp"
 #include "backends/native/conv/direct/pixels.hpp"
 #include "core/parallel.hpp"
 #include "ops/conv.hpp"
@@ -7,21 +8,20 @@
 
 namespace tenon::native::direct {
 
-/// Memory to fetch into the cache while other work goes on.
-struct Upcoming {
-  Upcoming part(int64_t index, int64_t parts) const {
-    return {address + bytes / parts * index, bytes / parts};
-  }
-
-  uintptr_t address = 0;
-  int64_t bytes = 0;
+struct DenseOptions {
+  bool may_pair = false;    ///< Terms are paired if the weight is large enough for that to pay.
+  bool normalizes = false;  ///< It is given a scale and a shift for x.
 };
+
+/// Whether the call and the CPU are such that terms are paired.
+bool may_pair(const Call& call);
 
 /// A 2-D convolution with one group, computed on the calling thread for a band of output pixels.
 ///
 /// A pointwise one reads x where it lies. Any other first copies the rows that the band needs
 /// between borders of zeros, so that each row of every window is one stretch of memory. Rows that
-/// need no border, as in the inner part of a long signal, are read where they lie too.
+/// need no border, as in the inner part of a long signal, are read where they lie too. With
+/// pairs of terms, each pixel's terms are gathered and scaled instead.
 class Dense {
  public:
   struct Operands {
@@ -42,8 +42,10 @@ class Dense {
   };
 
   /// Declines what it cannot compute.
-  Dense(const Conv& op, DescSpan inputs, bool normalizes = false);
+  Dense(const Conv& op, DescSpan inputs, DenseOptions options = {});
 
+  /// Gives a kernel that it is a part of the name and the rounding of pairs, if it uses them.
+  void declare_pairs(Kernel& kernel) const;
   /// Asks for x and the weight as it reads them.
   void describe(KernelInput& x, KernelInput& weight) const;
   /// A transposed weight is a matrix whose filters vary fastest.
@@ -52,7 +54,10 @@ class Dense {
   const ConvGeometry& geometry() const { return geometry_; }
   bool is_pointwise() const { return is_pointwise_; }
   int64_t pixels() const { return geometry_.batch * geometry_.output.product(); }
-  int64_t unit() const { return is_pointwise_ ? 1 : geometry_.output[1]; }
+  int64_t unit() const { return is_pointwise_ || pairs_ ? 1 : geometry_.output[1]; }
+  /// Whether it multiplies by pairs of terms.
+  bool pairs() const { return pairs_; }
+  int64_t vectors() const { return vectors_; }
   int64_t panels() const { return panels_; }
   size_t weight_bytes() const;
   /// Of x, that a band reads for each of its pixels.
@@ -61,10 +66,11 @@ class Dense {
   size_t scratch_bytes(int64_t band) const;
 
   /// Readies the input of some pixels in `scratch`. They are counted through all images, from and
-  /// to a multiple of `unit`.
-  void stage(const Operands& operands, Share pixels, std::byte* scratch) const;
+  /// to a multiple of `unit`. Scaling them for pairs takes long enough to fetch `upcoming`.
+  void stage(const Operands& operands, Share pixels, std::byte* scratch,
+             Upcoming upcoming = {}) const;
   /// The same for a pointwise one whose input is not x, but `count` pixels at `from`.
-  static void stage(Pixels<const float> from, int64_t count, std::byte* scratch);
+  void stage(Pixels<const float> from, int64_t count, std::byte* scratch) const;
 
   /// Computes one panel of filters for the band that was staged.
   void multiply(const Operands& operands, const Band& band, int64_t panel, Upcoming upcoming,
@@ -72,10 +78,14 @@ class Dense {
   /// Computes up to `panels_together` panels for a band of few pixels.
   void multiply_together(const Operands& operands, const Band& band, Share panels,
                          const std::byte* scratch) const;
-  /// Computes all panels, fetching each one's weights ahead if they are cold.
+  /// Computes and activates all panels, fetching each one's weights ahead if they are cold.
   void multiply(const Operands& operands, const Band& band, bool is_cold,
                 const std::byte* scratch) const;
 
+  /// Applies what `multiply` leaves of the activation, in rows as long as can be.
+  void activate(const Band& band, Share panels) const;
+
+  Share filters_of(Share panels) const;
   Upcoming weights_of(const Operands& operands, int64_t panel) const;
   /// Nothing unless they lie in one stretch.
   Upcoming inputs_of(const Operands& operands, Share pixels) const;
@@ -98,6 +108,7 @@ class Dense {
                        float* copy) const;
   void point_at_windows(const float* x, Share band, const float** pointers, float* copy) const;
   void copy_row(const float* from, float* to) const;
+  const float* gather(const float* x, int64_t pixel, const PairedPiece& piece, float* room) const;
 
   const Routines* routines_ = &routines();
   ConvGeometry geometry_;
@@ -112,8 +123,13 @@ class Dense {
   int64_t padded_height_;
   int64_t padded_width_;
   int64_t vectors_;
+  int64_t panel_vectors_;  ///< The most that a panel has.
   int64_t panels_;
   std::vector<Piece> pieces_;
+  /// Set if the weight is packed for pairs. That does not depend on the pixels, so that one packing
+  /// serves every size.
+  std::optional<Paired> paired_;
+  bool pairs_ = false;
 };
 
 }  // namespace tenon::native::direct

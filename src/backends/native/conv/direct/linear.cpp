@@ -20,9 +20,10 @@ Kernel prepare_linear(const Linear& op, const Call& call) {
   const Shape pixels{1, weight.shape[1], 1, call.outputs[0].size() / features};
   const Descs as_images = {{pixels, DType::f32, Layout::channels_last(pixels)},
                            {weight.shape.joined({1, 1}), DType::f32}};
-  const Dense dense(Conv{.activation = op.activation}, as_images);
+  const Dense dense(Conv{.activation = op.activation}, as_images, {.may_pair = may_pair(call)});
 
   Kernel kernel = call.row_major_kernel("direct_linear");
+  dense.declare_pairs(kernel);
   dense.describe_weight(kernel.inputs[1], weight.has_layout(Layout::ordered(weight.shape, {1, 0})));
   kernel.outputs[0].in_place = {3};
   const Schedule schedule(dense, threads_for(call, dense.geometry().multiply_adds()));

@@ -20,24 +20,6 @@ using direct::WindowRow;
 
 constexpr int floats_per_line = 64 / sizeof(float);
 
-/// On x86 these give their second operand if either is NaN, and elsewhere Highway may drop it.
-HWY_INLINE V bounded(V x, V low, V high) {
-#if HWY_ARCH_X86
-  return hn::Min(high, hn::Max(low, x));
-#else
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Min(high, hn::Max(low, x)));
-#endif
-}
-
-/// Takes the line away from other cores at once. Every x86-64 CPU accepts the instruction.
-HWY_INLINE void fetch_for_writing(const float* address) {
-#if HWY_ARCH_X86
-  asm("prefetchw (%0)" : : "r"(address));
-#else
-  __builtin_prefetch(address, 1);
-#endif
-}
-
 template <int Pixels, int Vectors>
 HWY_INLINE void add_windows(Tiles& tiles, RegisterTile<Pixels, Vectors>& sums) {
   const float* x[Pixels];
@@ -60,22 +42,21 @@ HWY_INLINE void add_windows(Tiles& tiles, RegisterTile<Pixels, Vectors>& sums) {
   tiles.pixels += Pixels;
 }
 
-template <int Pixels, int Vectors>
+template <int Panel, int Pixels, int Vectors>
 HWY_INLINE void add_panels(const Tiles& tiles, RegisterTile<Pixels, Vectors>& sums) {
   const float* weight = tiles.weight;
   for (int64_t run = 0; run < tiles.runs; ++run) {
     const int64_t first = tiles.offset + run * tiles.run_stride;
-    for (int64_t k = first; k < first + tiles.terms; ++k, weight += widest_panel * lanes) {
+    for (int64_t k = first; k < first + tiles.terms; ++k, weight += Panel * lanes) {
       sums.add([&](int i) HWY_ATTR { return all(tiles.pixels[i][k]); },
                [&](int v) HWY_ATTR {
-                 return hn::Load(
-                     d, weight + v / widest_panel * tiles.panel_stride + v % widest_panel * lanes);
+                 return hn::Load(d, weight + v / Panel * tiles.panel_stride + v % Panel * lanes);
                });
     }
   }
 }
 
-template <int Pixels, int Vectors>
+template <int Pixels, int Vectors, int Panel = Vectors>
 HWY_FLATTEN void multiply_tiles(int64_t tile_count, Tiles& tiles) {
   const int64_t last_count = tiles.filters - (Vectors - 1) * lanes;
   const auto count = [&](int vector) { return vector + 1 < Vectors ? lanes : last_count; };
@@ -84,12 +65,21 @@ HWY_FLATTEN void multiply_tiles(int64_t tile_count, Tiles& tiles) {
 #pragma GCC unroll 12
     for (int v = 0; v < Vectors; ++v)
       biases[v] = tiles.bias != nullptr ? load(tiles.bias + v * lanes, count(v)) : hn::Zero(d);
-    RegisterTile<Pixels, Vectors> sums([&](int, int v) HWY_ATTR { return biases[v]; });
-    if constexpr (Vectors > widest_panel)
-      add_panels(tiles, sums);
+    const float* const gains =
+        HWY_TARGET == HWY_AVX3 && Panel <= direct::paired_panel ? tiles.gains : nullptr;
+    RegisterTile<Pixels, Vectors> sums(
+        [&](int, int v) HWY_ATTR { return gains == nullptr ? biases[v] : hn::Zero(d); });
+    if constexpr (Vectors > Panel)
+      add_panels<Panel>(tiles, sums);
     else
       add_windows(tiles, sums);
 
+    if (gains != nullptr) {
+      sums.each([&](int, int v, V& sum) HWY_ATTR {
+        const V bias = tiles.bias != nullptr ? load(tiles.bias + v * lanes, count(v)) : hn::Zero(d);
+        sum = hn::MulAdd(sum, hn::Load(d, gains + v * lanes), bias);
+      });
+    }
     // Stores could alias `tiles`, but not these copies.
     const V low = hn::Set(d, tiles.bounds.low);
     const V high = hn::Set(d, tiles.bounds.high);
@@ -125,9 +115,15 @@ void multiply_pixels(int64_t pixels, int64_t vectors, int64_t count, Tiles& tile
   table[(vectors - 1) * 8 + pixels - 1](count, tiles);
 }
 
-void multiply_together(int64_t pixels, Tiles& tiles) {
-  if (pixels == 1) multiply_tiles<1, direct::panels_together(1) * widest_panel>(1, tiles);
-  if (pixels == 2) multiply_tiles<2, direct::panels_together(2) * widest_panel>(1, tiles);
+template <int Panel>
+void multiply_panels(int64_t pixels, Tiles& tiles) {
+  if (pixels == 1) multiply_tiles<1, direct::panels_together(1) * Panel, Panel>(1, tiles);
+  if (pixels == 2) multiply_tiles<2, direct::panels_together(2) * Panel, Panel>(1, tiles);
+}
+
+void multiply_together(int64_t pixels, int64_t vectors, Tiles& tiles) {
+  if (vectors == widest_panel) return multiply_panels<widest_panel>(pixels, tiles);
+  multiply_panels<direct::paired_panel>(pixels, tiles);
 }
 
 /// Each vector of x is loaded once per row of the window, and serves every output that it touches.

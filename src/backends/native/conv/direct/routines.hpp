@@ -17,6 +17,16 @@ struct Bounds {
   float high = std::numeric_limits<float>::infinity();
 };
 
+/// Memory to fetch into the cache while other work goes on.
+struct Upcoming {
+  Upcoming part(int64_t index, int64_t parts) const {
+    return {address + bytes / parts * index, bytes / parts};
+  }
+
+  uintptr_t address = 0;
+  int64_t bytes = 0;
+};
+
 /// Tiles of a few pixels times one panel of filters: y = bounded(x * weight + bias + addend).
 struct Tiles {
   /// Pixel i reads `runs` stretches of `terms` floats, from `pixels[i] + offset` on.
@@ -37,11 +47,16 @@ struct Tiles {
   uintptr_t ahead;
   int64_t ahead_step;
   int64_t panel_stride = 0;  ///< Between the weights of panels that are multiplied together.
+  /// If the filters were scaled for pairs, what undoes that.
+  const float* gains = nullptr;
 };
 
 /// For so few pixels weights come from memory, which serves several streams a sixth to a half
 /// faster than one, as measured on Zen 3. Software prefetches do not have that effect.
 constexpr int64_t panels_together(int64_t pixels) { return pixels <= 2 ? 4 - pixels : 1; }
+
+/// The vectors of a panel that is packed for pairs of terms.
+inline constexpr int paired_panel = 2;
 
 inline constexpr int64_t tallest_window = 7;
 
@@ -73,8 +88,9 @@ struct Routines {
   std::array<int64_t, 5> most_pixels;
   /// Computes `count` tiles of `pixels` pixels each, and moves `tiles` past them.
   void (*multiply)(int64_t pixels, int64_t vectors, int64_t count, Tiles& tiles);
-  /// Computes one tile for `panels_together(pixels)` of the widest panels, with the same bits.
-  void (*multiply_together)(int64_t pixels, Tiles& tiles);
+  /// Computes one tile for `panels_together(pixels)` panels of `vectors`, with the same bits. These
+  /// are the widest, or those for pairs.
+  void (*multiply_together)(int64_t pixels, int64_t vectors, Tiles& tiles);
   /// Null for a window that has no loop.
   RowFunction (*depthwise)(int64_t kernel_width, int64_t stride);
   RowFunction max_pool;

@@ -91,8 +91,9 @@ class Costs {
       cost = jobs * (reading + panel_vectors * slab_transform + arithmetic);
     } else {
       // A model's other layers have pushed the weights out of L2, and large ones out of L3 too.
-      const double cold =
-          panel_bytes * panels_ <= near_bytes() ? from_l3 : memory(schedule.threads);
+      // Threads that read the same panel share its way from memory.
+      const int streams = static_cast<int>(std::min<int64_t>(schedule.threads, panels_));
+      const double cold = panel_bytes * panels_ <= near_bytes() ? from_l3 : memory(streams);
       cost = first_uses * job(cold) + (jobs - first_uses) * job(reuse);
     }
     if (schedule.weights == WeightTiming::per_call) {

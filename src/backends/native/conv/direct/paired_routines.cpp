@@ -1,0 +1,370 @@
+// The loops of Winograd's inner product, which paired.hpp explains.
+
+#include <cmath>
+#include <limits>
+
+#include "backends/native/conv/direct/paired.hpp"
+#include "backends/native/matmul/epilogue.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/native/conv/direct/paired_routines.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/native/matmul/tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::native::HWY_NAMESPACE {
+
+#if HWY_TARGET == HWY_AVX3
+namespace paired {
+namespace {
+
+using direct::PairedPiece;
+using direct::PairedRoutines;
+using direct::PairedTile;
+using direct::Tiles;
+
+/// Scaled results are about 2 in size, and their errors about 1e-6. A row is computed again if one
+/// of its results is below the first of these, or all are below the second.
+constexpr float least_result = 0x1p-12F;
+constexpr float least_largest_result = 0x1p-3F;
+
+// A staged tile is a head and then [lines of a third, rows, 3, lanes]. The head has a line with the
+// start of each row's sum, one with each row's gain, and the terms that follow the thirds.
+constexpr int64_t starts_line = 0;
+constexpr int64_t gains_line = 1;
+constexpr int64_t most_rest = 5;
+static_assert(2 * lanes + PairedRoutines::most_rows * most_rest <= PairedPiece::head_floats);
+
+constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+
+/// x times 2 to the power of the floor of `exponent`, exactly.
+HWY_INLINE V scaled(V x, V exponent) {
+  return V{_mm512_maskz_scalef_ps(0xFFFF, x.raw, exponent.raw)};
+}
+
+HWY_INLINE V exponent_of(V x) { return V{_mm512_maskz_getexp_ps(0xFFFF, x.raw)}; }
+
+/// The products of a row or a filter with itself.
+struct OwnProducts {
+  HWY_INLINE OwnProducts() : sum(hn::Zero(d)), squares(hn::Zero(d)) {}
+
+  HWY_INLINE void add(V first, V second, V sign) {
+    const V product = first * second;
+    sum = hn::MulAdd(product, sign, sum);
+    squares = hn::MulAdd(product, product, squares);
+  }
+
+  /// The exponent that brings them to between 1 and 4. Sparse terms may have no such products, so
+  /// the largest has a say too.
+  HWY_INLINE V exponent(V largest) const {
+    const V size = hn::MulAdd(largest, largest * all(0x1p-10F), hn::Sqrt(squares) + hn::Abs(sum));
+    return hn::Neg(hn::Floor(exponent_of(size) * all(0.5F)));
+  }
+
+  V sum;
+  V squares;
+};
+
+void scale_filters(const PairedPiece& piece, float* weight, int64_t stride, float* starts,
+                   float* gains) {
+  const auto term = [&](int64_t k) HWY_ATTR { return hn::Load(d, weight + k * stride); };
+  V largest = hn::Zero(d);
+  M is_finite = hn::SetMask(d, true);
+  for (int64_t k = 0; k < piece.terms; ++k) {
+    largest = hn::Max(largest, hn::Abs(term(k)));
+    is_finite = hn::And(is_finite, hn::IsFinite(term(k)));
+  }
+  const M is_zero = hn::And(is_finite, largest == hn::Zero(d));
+  const M is_scaled = hn::AndNot(is_zero, is_finite);
+  const V rough = hn::IfThenElseZero(is_scaled, hn::Neg(exponent_of(largest)));
+  const int64_t third = piece.third();
+  OwnProducts own;
+  for (int64_t k = 0; k < third; ++k)
+    own.add(scaled(term(k), rough), scaled(term(third + k), rough), all(k % 2 == 0 ? 1 : -1));
+  // The gain must not fall below the smallest float, nor pass the largest.
+  const V wanted = rough + own.exponent(scaled(largest, rough));
+  const V exponent = hn::IfThenElseZero(is_scaled, hn::Clamp(wanted, all(-127), all(149)));
+  for (int64_t k = 0; k < piece.terms; ++k)
+    hn::Store(scaled(term(k), exponent), d, weight + k * stride);
+
+  // A filter of zeros has no gain. Its start keeps it from having every row computed again.
+  const V idle = all(hn::AllTrue(d, is_zero) ? 1 : 0x1p-6F);
+  const V start = hn::Neg(scaled(own.sum, all(2) * (exponent - rough)));
+  hn::Store(hn::IfThenElse(is_scaled, start, hn::IfThenElse(is_zero, idle, all(not_a_number))), d,
+            starts);
+  hn::Store(hn::IfThenZeroElse(is_zero, scaled(all(1), hn::Neg(exponent))), d, gains);
+}
+
+/// What is known of a tile's rows, each in its own lane.
+struct RowSizes {
+  /// Takes in row `row` times 2 to the `exponent`, and gives its largest magnitude or NaN.
+  template <bool Scales>
+  HWY_INLINE float measure(const PairedPiece& piece, const float* x, int64_t row, V exponent) {
+    const int64_t third = piece.third();
+    const auto terms = [&](int64_t k, int64_t count) HWY_ATTR {
+      return Scales ? scaled(load(x + k, count), exponent) : load(x + k, count);
+    };
+    // Unlike floats, their bits have a maximum that keeps a NaN.
+    constexpr TagOf<int32_t> words;
+    const auto magnitude = [&](V value) HWY_ATTR { return hn::BitCast(words, hn::Abs(value)); };
+    const V signs = hn::OddEven(all(-1), all(1));
+    auto top = magnitude(terms(3 * third, piece.terms - 3 * third));
+    OwnProducts products;
+    for_vectors(third, [&](int64_t k, int64_t count) HWY_ATTR {
+      const V first = terms(k, count);
+      const V second = terms(third + k, count);
+      products.add(first, second, signs);
+      top = hn::Max(hn::Max(top, magnitude(terms(2 * third + k, count))),
+                    hn::Max(magnitude(first), magnitude(second)));
+    });
+    const M lane = hn::RebindMask(d, hn::Iota(words, 0) == all<int32_t>(row));
+    const V row_largest = hn::BitCast(d, hn::MaxOfLanes(words, top));
+    own.sum = hn::IfThenElse(lane, hn::SumOfLanes(d, products.sum), own.sum);
+    own.squares = hn::IfThenElse(lane, hn::SumOfLanes(d, products.squares), own.squares);
+    largest = hn::IfThenElse(lane, row_largest, largest);
+    if constexpr (Scales) rough = hn::IfThenElse(lane, exponent, rough);
+    return hn::GetLane(row_largest);
+  }
+
+  OwnProducts own;
+  V largest;
+  V rough;  ///< The exponent with which it was measured.
+};
+
+HWY_FLATTEN void stage(const PairedPiece& given, const float* const* x, int64_t rows, float* to) {
+  const PairedPiece piece = given;
+  // Beyond these, fourth powers leave the range.
+  constexpr float least = 0x1p-24F;
+  constexpr float most = 0x1p24F;
+  RowSizes sizes{OwnProducts(), hn::Zero(d), hn::Zero(d)};
+  for (int64_t row = 0; row < rows; ++row) {
+    const float top = sizes.measure<false>(piece, x[row], row, hn::Zero(d));
+    if ((top < least && top >= 0x1p-100F) || (top > most && top <= 0x1p100F)) [[unlikely]]
+      sizes.measure<true>(piece, x[row], row, hn::Neg(exponent_of(all(top))));
+  }
+  // A row of zeros has no gain. Any other that cannot be scaled is left to the plain sum.
+  const M is_zero = sizes.largest == hn::Zero(d);
+  const M is_scaled = hn::And(sizes.largest >= all(least), sizes.largest <= all(most));
+  const V fine = sizes.own.exponent(sizes.largest);
+  const V exponent = hn::IfThenElseZero(is_scaled, sizes.rough + fine);
+  HWY_ALIGN float exponents[lanes];
+  hn::Store(exponent, d, exponents);
+  hn::Store(hn::IfThenElse(is_scaled, hn::Neg(scaled(sizes.own.sum, fine + fine)),
+                           hn::IfThenElse(is_zero, all(1), all(not_a_number))),
+            d, to + starts_line * lanes);
+  hn::Store(hn::IfThenZeroElse(is_zero, scaled(all(1), hn::Neg(exponent))), d,
+            to + gains_line * lanes);
+
+  const int64_t third = piece.third();
+  const int64_t rest = piece.terms - 3 * third;
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* const from = x[row];
+    const V own = all(exponents[row]);
+    store(scaled(load(from + 3 * third, rest), own), to + 2 * lanes + row * most_rest, rest);
+    float* lines = to + PairedPiece::head_floats + 3 * row * lanes;
+    for_vectors(third, [&](int64_t k, int64_t count) HWY_ATTR {
+      for (int j = 0; j < 3; ++j)
+        hn::Store(scaled(load(from + j * third + k, count), own), d, lines + j * lanes);
+      lines += 3 * rows * lanes;
+    });
+  }
+}
+
+/// Adds a pair of terms and a plain one. On Zen 4 a broadcast of its own
+/// takes a turn of the adders, and one inside an instruction is free. Compilers would share each
+/// broadcast between the vectors, and so make it one of its own.
+template <bool Adds>
+HWY_INLINE void add_three(V& sum, const V (&weights)[3], const float* x) {
+  V left;
+  V right;
+  asm volatile(
+      ".if %c[adds]\n"
+      "vaddps %[x0]%{1to16%}, %[w1], %[left]\n"
+      "vaddps %[x1]%{1to16%}, %[w0], %[right]\n"
+      "vfmadd231ps %[left], %[right], %[sum]\n"
+      ".else\n"
+      "vsubps %[x0]%{1to16%}, %[w1], %[left]\n"
+      "vsubps %[x1]%{1to16%}, %[w0], %[right]\n"
+      "vfnmadd231ps %[left], %[right], %[sum]\n"
+      ".endif\n"
+      "vfmadd231ps %[x2]%{1to16%}, %[w2], %[sum]"
+      : [sum] "+v"(sum.raw), [left] "=&v"(left.raw), [right] "=&v"(right.raw)
+      : [w0] "v"(weights[0].raw), [w1] "v"(weights[1].raw), [w2] "v"(weights[2].raw),
+        [x0] "m"(x[0]), [x1] "m"(x[lanes]), [x2] "m"(x[2 * lanes]), [adds] "i"(Adds ? 1 : 0));
+}
+
+/// One term of each third. The weights of the thirds lie `apart`.
+template <bool Adds, int Rows, int Vectors>
+HWY_INLINE void add_triple(V (&sums)[Rows][Vectors], const float* x, const float* weight,
+                           int64_t apart) {
+#pragma GCC unroll 2
+  for (int v = 0; v < Vectors; ++v) {
+    const float* const first = weight + v * lanes;
+    const V weights[3] = {hn::Load(d, first), hn::Load(d, first + apart),
+                          hn::Load(d, first + 2 * apart)};
+#pragma GCC unroll 12
+    for (int row = 0; row < Rows; ++row)
+      add_three<Adds>(sums[row][v], weights, x + 3 * row * lanes);
+  }
+}
+
+/// Writes the sums over the thirds, own products and all, as [rows, vectors].
+template <int Rows, int Vectors>
+HWY_FLATTEN void sum_thirds(const PairedTile& tile, Tiles& job, V* results) {
+  V sums[Rows][Vectors];
+#pragma GCC unroll 24
+  for (int i = 0; i < Rows * Vectors; ++i)
+    sums[i / Vectors][i % Vectors] = hn::Load(d, tile.starts + i % Vectors * lanes);
+  constexpr int64_t stride = Vectors * lanes;
+  const int64_t apart = tile.piece.third() * stride;
+  const int64_t ahead_step = job.ahead_step;
+  const float* weight = tile.weight;
+  const float* const end = weight + apart;
+  const float* x = tile.x + PairedPiece::head_floats;
+  auto next_lines = reinterpret_cast<uintptr_t>(x + 3 * Rows * lanes);
+  uintptr_t ahead = job.ahead;
+  do {
+#pragma GCC unroll 4
+    for (int line = 0; line < 4; ++line)
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead + line * (ahead_step / 4)), 0, 2);
+    ahead += ahead_step;
+    // The next lines of all rows are first needed at once, eight steps from now.
+#pragma GCC unroll 5
+    for (int line = 0; 8 * line < 3 * Rows; ++line)
+      __builtin_prefetch(reinterpret_cast<const void*>(next_lines + 64 * line));
+    next_lines += 3 * Rows * 8;
+    add_triple<true>(sums, x, weight, apart);
+    add_triple<false>(sums, x + 1, weight + stride, apart);
+    weight += 2 * stride;
+    x += 2;
+    x += reinterpret_cast<uintptr_t>(x) % 64 == 0 ? (3 * Rows - 1) * lanes : 0;
+  } while (weight != end);
+  job.ahead = ahead;
+#pragma GCC unroll 24
+  for (int i = 0; i < Rows * Vectors; ++i) results[i] = sums[i / Vectors][i % Vectors];
+}
+
+/// The sum over the thirds for one row and one vector of filters, with no pairs.
+HWY_NOINLINE V plain_sum(const PairedTile& tile, int64_t row, const float* weight) {
+  const int64_t third = tile.piece.third();
+  V sums[3] = {hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+  for (int64_t k = 0; k < third; ++k) {
+    const float* const x =
+        tile.x + PairedPiece::head_floats + (k / lanes * tile.rows + row) * 3 * lanes + k % lanes;
+    for (int j = 0; j < 3; ++j) {
+      const V weights = hn::Load(d, weight + (j * third + k) * tile.weight_stride);
+      sums[j] = hn::MulAdd(all(x[j * lanes]), weights, sums[j]);
+    }
+  }
+  return sums[0] + sums[1] + sums[2];
+}
+
+template <int Vectors>
+HWY_FLATTEN void multiply_tile(const PairedTile& tile, Tiles& given) {
+  static constexpr auto by_rows = table_of<PairedRoutines::most_rows>(
+      []<int Index>() { return sum_thirds<Index + 1, Vectors>; });
+  V results[PairedRoutines::most_rows * Vectors];
+  const float* const head = tile.x;
+  const int64_t rows = tile.rows;
+  const int64_t last_count = given.filters - (Vectors - 1) * lanes;
+  const auto count = [&](int v) { return v + 1 < Vectors ? lanes : last_count; };
+  for (int64_t i = 0; i < rows * Vectors; ++i) {
+    const int64_t column = i % Vectors * lanes;
+    fetch_for_writing(given.y + i / Vectors * given.y_stride + column);
+    if (given.addend != nullptr)
+      __builtin_prefetch(given.addend + i / Vectors * given.addend_stride + column, 0, 2);
+  }
+  if (head != nullptr) by_rows[rows - 1](tile, given, results);
+
+  // Stores could alias `given`, but not this copy.
+  const Tiles job = given;
+  const Activation* const activation = tile.activation;
+  const int64_t rest = tile.piece.terms - 3 * tile.piece.third();
+  constexpr int64_t stride = Vectors * lanes;
+  const float* const rest_weight = tile.weight + 3 * tile.piece.third() * stride;
+  V gains[Vectors];
+  V biases[Vectors];
+  for (int v = 0; v < Vectors; ++v) {
+    gains[v] = hn::Load(d, tile.gains + v * lanes);
+    biases[v] = job.bias != nullptr ? load(job.bias + v * lanes, count(v)) : hn::Zero(d);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    V sums[Vectors];
+    for (int v = 0; v < Vectors; ++v) sums[v] = biases[v];
+    if (head != nullptr) {
+      const float* const rest_terms = head + 2 * lanes + row * most_rest;
+      const auto add_rest = [&]() HWY_ATTR {
+        for (int64_t k = 0; k < rest; ++k) {
+          for (int v = 0; v < Vectors; ++v)
+            sums[v] =
+                hn::MulAdd(all(rest_terms[k]), load(rest_weight + k * stride + v * lanes), sums[v]);
+        }
+      };
+      for (int v = 0; v < Vectors; ++v)
+        sums[v] = results[row * Vectors + v] + all(head[starts_line * lanes + row]);
+      add_rest();
+      const V first = hn::Abs(sums[0]);
+      const V last = hn::Abs(sums[Vectors - 1]);
+      if (!hn::AllTrue(d, hn::And(first >= all(least_result), last >= all(least_result))) ||
+          hn::AllFalse(d, hn::Max(first, last) >= all(least_largest_result))) [[unlikely]] {
+        for (int v = 0; v < Vectors; ++v) sums[v] = plain_sum(tile, row, tile.weight + v * lanes);
+        add_rest();
+      }
+      for (int v = 0; v < Vectors; ++v)
+        sums[v] = hn::MulAdd(sums[v] * all(head[gains_line * lanes + row]), gains[v], biases[v]);
+    }
+    for (int v = 0; v < Vectors; ++v) {
+      if (job.addend != nullptr)
+        sums[v] = sums[v] + load(job.addend + row * job.addend_stride + v * lanes, count(v));
+      const V result = bounded(sums[v], all(job.bounds.low), all(job.bounds.high));
+      if (activation != nullptr)
+        results[row * Vectors + v] = result;
+      else
+        store(result, job.y + row * job.y_stride + v * lanes, count(v));
+    }
+  }
+  if (activation != nullptr) {
+    apply_epilogue({reinterpret_cast<float*>(results), rows, stride, stride}, *activation);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int v = 0; v < Vectors; ++v)
+        store(results[row * Vectors + v], job.y + row * job.y_stride + v * lanes, count(v));
+    }
+  }
+  given.y += rows * job.y_stride;
+  if (job.addend != nullptr) given.addend += rows * job.addend_stride;
+}
+
+void multiply(const PairedTile& tile, Tiles& job) {
+  (job.filters > lanes ? multiply_tile<2> : multiply_tile<1>)(tile, job);
+}
+
+}  // namespace
+}  // namespace paired
+#endif
+
+const direct::PairedRoutines* target_paired_routines() {
+#if HWY_TARGET == HWY_AVX3
+  static constexpr direct::PairedRoutines routines{paired::scale_filters, paired::stage,
+                                                   paired::multiply};
+  return &routines;
+#else
+  return nullptr;
+#endif
+}
+
+}  // namespace tenon::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::native {
+
+HWY_EXPORT(target_paired_routines);
+
+const direct::PairedRoutines* direct::paired_routines() {
+  return HWY_DYNAMIC_DISPATCH(target_paired_routines)();
+}
+
+}  // namespace tenon::native
+#endif
