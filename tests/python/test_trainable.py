@@ -33,9 +33,9 @@ class Encoder(nn.Module):
 
 
 class Recurrent(nn.Module):
-    def __init__(self):
+    def __init__(self, cell=nn.GRU):
         super().__init__()
-        self.cell, self.head = nn.GRU(6, 9, bidirectional=True), nn.Linear(18, 5)
+        self.cell, self.head = cell(6, 9, bidirectional=True), nn.Linear(18, 5)
 
     def forward(self, x):
         return self.head(self.cell(x.transpose(0, 1))[0][-1])
@@ -52,6 +52,7 @@ def convolutional(dropout=0.0):
 NETWORKS = {
     "encoder": (Encoder, lambda count: torch.randint(20, (count, 7))),
     "recurrent": (Recurrent, lambda count: torch.randn(count, 4, 6)),
+    "stepwise": (lambda: Recurrent(nn.RNN), lambda count: torch.randn(count, 4, 6)),
     "convolutional": (convolutional, lambda count: torch.randn(count, 3, 10, 10)),
 }
 

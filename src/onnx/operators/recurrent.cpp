@@ -131,18 +131,19 @@ std::vector<NamedActivation> activations_of(const NodeAttributes& node, const Ce
 NDArray walk(const Cell& cell, const Pass& pass, const NDArray& from_x, const NDArray& lengths,
              bool is_backwards, Arrays& states) {
   const int64_t steps = from_x.size(0);
-  NDArray y = empty(Shape{steps}.joined(states[0].shape()), from_x.dtype());
+  if (steps == 0) return empty(Shape{0}.joined(states[0].shape()), from_x.dtype());
+  Arrays y(steps);
   for (int64_t step = 0; step < steps; ++step) {
     throw_if_cancelled();
     const int64_t time = is_backwards ? steps - 1 - step : step;
     const Arrays next = cell.advance(pass, select(from_x, 0, time), states);
     const NDArray is_active = lengths.defined() ? greater(lengths, time) : NDArray();
-    select(y, 0, time).copy_from(lengths.defined() ? where(is_active, next[0], 0) : next[0]);
+    y[time] = lengths.defined() ? where(is_active, next[0], 0) : next[0];
     for (size_t index = 0; index < states.size(); ++index)
       states[index] =
           lengths.defined() ? where(is_active, next[index], states[index]) : next[index];
   }
-  return y;
+  return stack(y, 0);
 }
 
 template <const Cell& cell>
