@@ -2,6 +2,7 @@
 
 Tenon prepares each step for the given threads as it would on such a machine, and one core then runs
 the parts of each parallel region in turn. A region is taken to last as long as its slowest part.
+That suits inference only: in training some of oneDNN's parts wait for each other.
 """
 
 import argparse

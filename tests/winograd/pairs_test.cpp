@@ -94,9 +94,9 @@ TEST_F(Pairs, ConvolutionsOfAnyWindow) {
   };
   const std::vector<Case> cases = {
       {{2, 33, 9, 7}, {64, 33, 3, 3}, {.stride = {2}, .padding = {1}}},
-      {{1, 100, 5, 4}, {57, 100, 3, 3}, {.stride = {2}, .padding = {2, 0}, .padding_end = {0, 3}}},
+      {{1, 100, 15, 9}, {57, 100, 3, 3}, {.stride = {2}, .padding = {2, 0}, .padding_end = {0, 3}}},
       {{1, 800, 6, 5}, {60, 800, 3, 2}, {.padding = {8, 2}, .dilation = {8, 4}}},
-      {{1, 17, 1, 1}, {120, 17, 3, 3}, {.stride = {2}, .padding = {1}}},
+      {{30, 17, 1, 1}, {120, 17, 3, 3}, {.stride = {2}, .padding = {1}}},
       {{2, 130, 11, 9}, {130, 130, 1, 1}, {.stride = {2}}},
       {{3, 64, 41}, {96, 64, 4}, {.stride = {3}, .padding = {5}}}};
   for (const Case& each : cases) {
@@ -129,6 +129,28 @@ TEST_F(Pairs, Chains) {
       x);
 }
 
+TEST_F(Pairs, AChainWhoseWeightsJustFitTheCacheKeepsItsKernel) {
+  const NDArray depthwise = seeded({256, 1, 3, 3}, 2);
+  const NDArray project = seeded({cpu().cache_share(1) / 1024, 256, 1, 1}, 3);
+  const Scope scope({.strict = true});
+  const auto block = [&](const NDArray& in) {
+    return conv(relu(conv(in, depthwise, {.padding = {1}, .groups = 256})), project);
+  };
+  paired(block, seeded({1, 256, 14, 14}, 1));
+}
+
+TEST_F(Pairs, SelectingCountingAndLookingUpStayExact) {
+  const auto expect_exact = [](const NDArray& x, const NDArray& weight) {
+    const auto layer = [&](const NDArray& in) { return linear(in, weight); };
+    EXPECT_TRUE(same(paired(layer, x), on_reference([&] { return layer(x); })));
+  };
+  const NDArray whole = floor(seeded({41, 300}, 1, DType::f32, 0, 1000));
+  expect_exact(seeded({41, 300}, 1), eye(300) * 0.5);
+  expect_exact(whole, floor(seeded({70, 300}, 2, DType::f32, -3, 4)));
+  expect_exact(whole, full({70, 300}, 0.25));
+  expect_exact(eye(300), seeded({70, 300}, 2));
+}
+
 TEST_F(Pairs, RowsAndFiltersOfAnySizeKeepTheirDigits) {
   const auto powers = [](int64_t count, double reach) {
     return exp(seeded({count, 1}, 7, DType::f32, -reach, reach));
@@ -144,6 +166,12 @@ TEST_F(Pairs, FeaturesOfVeryDifferentSizesAreSummedPlainly) {
   // As in a table of raw values, whose weights make up for their units.
   const NDArray units = exp(seeded({300}, 7, DType::f32, -20, 20));
   expect_each_right(seeded({40, 300}, 1) * units, seeded({70, 300}, 2) / units, 1);
+  // Neither a few filters with large results nor filters of zeros hide that.
+  const NDArray mild = exp(seeded({300}, 7, DType::f32, -4, 4));
+  const NDArray mixed = seeded({96, 300}, 2) / mild;
+  slice(mixed, 0, 0, 2).copy_from(seeded({2, 300}, 3));
+  slice(mixed, 0, 32, 48).fill(0);
+  expect_each_right(seeded({40, 300}, 1) * mild, mixed, 1);
   // One filter ignores the huge features that all the others use.
   const NDArray is_huge = seeded({300}, 8) > 0.0;
   NDArray weight = seeded({70, 300}, 2);

@@ -59,9 +59,10 @@ Dense::Dense(const Conv& op, DescSpan inputs, DenseOptions options)
   rows_need_no_border_ =
       window.padding[1] == 0 && padded_width_ == geometry_.input[1] && x_.is_channels_last();
   vectors_ = ceil_div(geometry_.out_channels, routines_->lanes);
-  if (options.may_pair && pairs_pay(geometry_)) {
+  const bool has_pixels = pixels() >= fewest_paired_pixels;
+  if (options.may_pair && pairs_pay(geometry_) && (has_pixels || is_pointwise_)) {
     paired_.emplace(window.kernel.product(), geometry_.in_channels, vectors_, piece_terms);
-    pairs_ = !is_pointwise_ || pixels() >= fewest_paired_pixels;
+    pairs_ = has_pixels;
   }
   panel_vectors_ = paired_ ? paired_panel : routines_->most_vectors;
   panels_ = ceil_div(vectors_, panel_vectors_);
@@ -101,8 +102,11 @@ Share Dense::vectors_of(int64_t panel) const {
 }
 
 size_t Dense::weight_bytes() const {
-  return vectors_ * routines_->lanes * geometry_.terms() * sizeof(float) +
-         (paired_ ? paired_->table_bytes() : 0);
+  return vectors_ * routines_->lanes * geometry_.terms() * sizeof(float);
+}
+
+size_t Dense::packed_bytes() const {
+  return weight_bytes() + (paired_ ? paired_->table_bytes() : 0);
 }
 
 int64_t Dense::bytes_per_pixel() const {
@@ -175,7 +179,7 @@ void Dense::describe_weight(KernelInput& weight, bool is_transposed) const {
                                      : Layout::row_major(weight.desc.shape);
   weight.packing = std::make_shared<const Packing>(
       Packing{Form::of<Dense>(panel_vectors_, routines_->lanes, paired_.has_value()),
-              weight_bytes(), pack});
+              packed_bytes(), pack});
 }
 
 /// The first row under an output row's windows, counted through all images with their borders.

@@ -59,7 +59,9 @@ class Dense {
   bool pairs() const { return pairs_; }
   int64_t vectors() const { return vectors_; }
   int64_t panels() const { return panels_; }
+  /// The same with or without pairs, so that they do not decide what else a kernel takes.
   size_t weight_bytes() const;
+  size_t packed_bytes() const;
   /// Of x, that a band reads for each of its pixels.
   int64_t bytes_per_pixel() const;
   /// For bands of at most `band` pixels; a multiple of the alignment.
@@ -126,8 +128,8 @@ class Dense {
   int64_t panel_vectors_;  ///< The most that a panel has.
   int64_t panels_;
   std::vector<Piece> pieces_;
-  /// Set if the weight is packed for pairs. That does not depend on the pixels, so that one packing
-  /// serves every size.
+  /// Set if the weight is packed for pairs. A pointwise one is so for any number of pixels, so that
+  /// a linear layer keeps one packing for all lengths.
   std::optional<Paired> paired_;
   bool pairs_ = false;
 };

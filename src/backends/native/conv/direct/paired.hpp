@@ -15,13 +15,13 @@
 // The last two terms are summed once for each row and once for each filter. Two thirds of the terms
 // are paired in this way, which keeps both kinds of unit full and takes two thirds of the time.
 //
-// - Sums of x and w only make sense at one size. So each row and each filter is scaled by a power
-// of
-//   two, such that the sum of its own products is about 1.
-// - Every other pair takes differences, so that these sums do not grow steadily where x is
-// positive.
-// - A result's error is thus a few roundings of 1. Results that are too small for that, or are not
-//   finite, are computed again in the plain way. No row has a say in another's.
+// Sums of x and w only make sense at one size. So each row and each filter is scaled by a power of
+// two, such that the sum of its own products is about 1. Every other pair takes differences, so
+// that these sums do not grow steadily where x is positive.
+//
+// A result's error is thus a few roundings of 1. Results that are too small for that, or are not
+// finite, are computed again in the plain way. So are those of which users expect more than a
+// trained layer gives. No row has a say in another's.
 
 namespace tenon::native::direct {
 

@@ -1,5 +1,6 @@
 // The loops of Winograd's inner product, which paired.hpp explains.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -26,9 +27,9 @@ using direct::PairedTile;
 using direct::Tiles;
 
 /// Scaled results are about 2 in size, and their errors about 1e-6. A row is computed again if one
-/// of its results is below the first of these, or all are below the second.
+/// of its results is below the first of these, or most are below the second.
 constexpr float least_result = 0x1p-12F;
-constexpr float least_largest_result = 0x1p-3F;
+constexpr float least_usual_result = 0x1p-3F;
 
 // A staged tile is a head and then [lines of a third, rows, 3, lanes]. The head has a line with the
 // start of each row's sum, one with each row's gain, and the terms that follow the thirds.
@@ -37,6 +38,7 @@ constexpr int64_t gains_line = 1;
 constexpr int64_t most_rest = 5;
 static_assert(2 * lanes + PairedRoutines::most_rows * most_rest <= PairedPiece::head_floats);
 
+/// As the start of a row or a filter, it asks for plain sums.
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
 /// x times 2 to the power of the floor of `exponent`, exactly.
@@ -70,12 +72,23 @@ struct OwnProducts {
 void scale_filters(const PairedPiece& piece, float* weight, int64_t stride, float* starts,
                    float* gains) {
   const auto term = [&](int64_t k) HWY_ATTR { return hn::Load(d, weight + k * stride); };
-  V largest = hn::Zero(d);
+  V low = hn::Zero(d);
+  V high = hn::Zero(d);
+  V zeros = hn::Zero(d);
   M is_finite = hn::SetMask(d, true);
+  M is_whole = is_finite;
   for (int64_t k = 0; k < piece.terms; ++k) {
-    largest = hn::Max(largest, hn::Abs(term(k)));
-    is_finite = hn::And(is_finite, hn::IsFinite(term(k)));
+    const V value = term(k);
+    low = hn::Min(low, value);
+    high = hn::Max(high, value);
+    zeros = zeros + hn::IfThenElseZero(value == hn::Zero(d), all(1));
+    is_finite = hn::And(is_finite, hn::IsFinite(value));
+    is_whole = hn::And(is_whole, value == hn::Round(value));
   }
+  const V largest = hn::Max(high, hn::Neg(low));
+  // Such a filter selects, counts or averages, and its plain sums are exact or nearly so.
+  const M is_built_by_hand = hn::Or(hn::Or(is_whole, zeros > all(piece.terms / 2)),
+                                    hn::Min(high, hn::Neg(low)) == hn::Zero(d));
   const M is_zero = hn::And(is_finite, largest == hn::Zero(d));
   const M is_scaled = hn::AndNot(is_zero, is_finite);
   const V rough = hn::IfThenElseZero(is_scaled, hn::Neg(exponent_of(largest)));
@@ -90,10 +103,10 @@ void scale_filters(const PairedPiece& piece, float* weight, int64_t stride, floa
     hn::Store(scaled(term(k), exponent), d, weight + k * stride);
 
   // A filter of zeros has no gain. Its start keeps it from having every row computed again.
-  const V idle = all(hn::AllTrue(d, is_zero) ? 1 : 0x1p-6F);
-  const V start = hn::Neg(scaled(own.sum, all(2) * (exponent - rough)));
-  hn::Store(hn::IfThenElse(is_scaled, start, hn::IfThenElse(is_zero, idle, all(not_a_number))), d,
-            starts);
+  const V start =
+      hn::IfThenElse(hn::AndNot(is_built_by_hand, is_scaled),
+                     hn::Neg(scaled(own.sum, all(2) * (exponent - rough))), all(not_a_number));
+  hn::Store(hn::IfThenElse(is_zero, all(1), start), d, starts);
   hn::Store(hn::IfThenZeroElse(is_zero, scaled(all(1), hn::Neg(exponent))), d, gains);
 }
 
@@ -159,8 +172,13 @@ HWY_FLATTEN void stage(const PairedPiece& given, const float* const* x, int64_t 
 
   const int64_t third = piece.third();
   const int64_t rest = piece.terms - 3 * third;
+  const uint64_t sparse_rows = hn::And(is_scaled, sizes.own.squares == hn::Zero(d)).raw;
   for (int64_t row = 0; row < rows; ++row) {
     const float* const from = x[row];
+    // A row with a single term looks up weights, which must come out as they are.
+    if ((sparse_rows >> row & 1) != 0 &&
+        std::count(from, from + piece.terms, 0.0F) + 1 == piece.terms)
+      to[starts_line * lanes + row] = not_a_number;
     const V own = all(exponents[row]);
     store(scaled(load(from + 3 * third, rest), own), to + 2 * lanes + row * most_rest, rest);
     float* lines = to + PairedPiece::head_floats + 3 * row * lanes;
@@ -246,19 +264,27 @@ HWY_FLATTEN void sum_thirds(const PairedTile& tile, Tiles& job, V* results) {
   for (int i = 0; i < Rows * Vectors; ++i) results[i] = sums[i / Vectors][i % Vectors];
 }
 
-/// The sum over the thirds for one row and one vector of filters, with no pairs.
-HWY_NOINLINE V plain_sum(const PairedTile& tile, int64_t row, const float* weight) {
+/// The sums over the thirds with no pairs, for up to `Rows` of the `count` rows that are listed.
+template <int Rows, int Vectors>
+HWY_NOINLINE HWY_FLATTEN void sum_plainly(const PairedTile& tile, const int* rows, int count,
+                                          V* results) {
+  constexpr int64_t stride = Vectors * lanes;
   const int64_t third = tile.piece.third();
-  V sums[3] = {hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-  for (int64_t k = 0; k < third; ++k) {
-    const float* const x =
-        tile.x + PairedPiece::head_floats + (k / lanes * tile.rows + row) * 3 * lanes + k % lanes;
-    for (int j = 0; j < 3; ++j) {
-      const V weights = hn::Load(d, weight + (j * third + k) * tile.weight_stride);
-      sums[j] = hn::MulAdd(all(x[j * lanes]), weights, sums[j]);
+  const float* x[Rows];
+  for (int i = 0; i < Rows; ++i)
+    x[i] = tile.x + PairedPiece::head_floats + 3 * lanes * rows[std::min(i, count - 1)];
+  RegisterTile<Rows, Vectors> sums;
+  const float* weight = tile.weight;
+#pragma GCC unroll 1
+  for (int j = 0; j < 3; ++j) {
+#pragma GCC unroll 1
+    for (int64_t k = 0, at = j * lanes; k < third; weight += stride) {
+      sums.add_from_panel([&](int i) HWY_ATTR { return x[i][at]; }, weight);
+      at += ++k % lanes == 0 ? (3 * tile.rows - 1) * lanes + 1 : 1;
     }
   }
-  return sums[0] + sums[1] + sums[2];
+  sums.each([&](int i, int v, V sum)
+                HWY_ATTR { results[rows[std::min(i, count - 1)] * Vectors + v] = sum; });
 }
 
 template <int Vectors>
@@ -276,7 +302,12 @@ HWY_FLATTEN void multiply_tile(const PairedTile& tile, Tiles& given) {
     if (given.addend != nullptr)
       __builtin_prefetch(given.addend + i / Vectors * given.addend_stride + column, 0, 2);
   }
-  if (head != nullptr) by_rows[rows - 1](tile, given, results);
+  // Pairs are of no use if a filter, or every row, asks for plain sums.
+  bool pairs =
+      head != nullptr && hn::CountTrue(d, hn::IsNaN(load(head + starts_line * lanes, rows))) < rows;
+  for (int v = 0; v < Vectors; ++v)
+    pairs = pairs && hn::AllFalse(d, hn::IsNaN(hn::Load(d, tile.starts + v * lanes)));
+  if (pairs) by_rows[rows - 1](tile, given, results);
 
   // Stores could alias `given`, but not this copy.
   const Tiles job = given;
@@ -286,44 +317,61 @@ HWY_FLATTEN void multiply_tile(const PairedTile& tile, Tiles& given) {
   const float* const rest_weight = tile.weight + 3 * tile.piece.third() * stride;
   V gains[Vectors];
   V biases[Vectors];
+  size_t live_filters = 0;
   for (int v = 0; v < Vectors; ++v) {
     gains[v] = hn::Load(d, tile.gains + v * lanes);
     biases[v] = job.bias != nullptr ? load(job.bias + v * lanes, count(v)) : hn::Zero(d);
+    live_filters += hn::CountTrue(d, gains[v] != hn::Zero(d));
   }
-  for (int64_t row = 0; row < rows; ++row) {
-    V sums[Vectors];
-    for (int v = 0; v < Vectors; ++v) sums[v] = biases[v];
-    if (head != nullptr) {
-      const float* const rest_terms = head + 2 * lanes + row * most_rest;
-      const auto add_rest = [&]() HWY_ATTR {
-        for (int64_t k = 0; k < rest; ++k) {
-          for (int v = 0; v < Vectors; ++v)
-            sums[v] =
-                hn::MulAdd(all(rest_terms[k]), load(rest_weight + k * stride + v * lanes), sums[v]);
-        }
-      };
+  V sums[Vectors];
+  for (V& sum : sums) sum = hn::Zero(d);
+  const auto gather_sums = [&](int64_t row, V start) HWY_ATTR {
+    for (int v = 0; v < Vectors; ++v) sums[v] = results[row * Vectors + v] + start;
+    for (int64_t k = 0; k < rest; ++k) {
+      const V term = all(head[2 * lanes + row * most_rest + k]);
       for (int v = 0; v < Vectors; ++v)
-        sums[v] = results[row * Vectors + v] + all(head[starts_line * lanes + row]);
-      add_rest();
-      const V first = hn::Abs(sums[0]);
-      const V last = hn::Abs(sums[Vectors - 1]);
-      if (!hn::AllTrue(d, hn::And(first >= all(least_result), last >= all(least_result))) ||
-          hn::AllFalse(d, hn::Max(first, last) >= all(least_largest_result))) [[unlikely]] {
-        for (int v = 0; v < Vectors; ++v) sums[v] = plain_sum(tile, row, tile.weight + v * lanes);
-        add_rest();
-      }
-      for (int v = 0; v < Vectors; ++v)
-        sums[v] = hn::MulAdd(sums[v] * all(head[gains_line * lanes + row]), gains[v], biases[v]);
+        sums[v] = hn::MulAdd(term, load(rest_weight + k * stride + v * lanes), sums[v]);
     }
+  };
+  const auto are_large_enough = [&]() HWY_ATTR {
+    M are_usable = hn::SetMask(d, true);
+    size_t small = 0;
+    for (const V sum : sums) {
+      are_usable = hn::And(are_usable, hn::Abs(sum) >= all(least_result));
+      small += hn::CountTrue(d, hn::Abs(sum) < all(least_usual_result));
+    }
+    return hn::AllTrue(d, are_usable) && 2 * small <= live_filters;
+  };
+  const auto finish = [&](int64_t row) HWY_ATTR {
     for (int v = 0; v < Vectors; ++v) {
+      V result = biases[v];
+      if (head != nullptr)
+        result = hn::MulAdd(sums[v] * all(head[gains_line * lanes + row]), gains[v], result);
       if (job.addend != nullptr)
-        sums[v] = sums[v] + load(job.addend + row * job.addend_stride + v * lanes, count(v));
-      const V result = bounded(sums[v], all(job.bounds.low), all(job.bounds.high));
+        result = result + load(job.addend + row * job.addend_stride + v * lanes, count(v));
+      result = bounded(result, all(job.bounds.low), all(job.bounds.high));
       if (activation != nullptr)
         results[row * Vectors + v] = result;
       else
         store(result, job.y + row * job.y_stride + v * lanes, count(v));
     }
+  };
+
+  int left_over[PairedRoutines::most_rows];
+  int left = 0;
+  for (int row = 0; row < rows; ++row) {
+    if (pairs) gather_sums(row, all(head[starts_line * lanes + row]));
+    if (pairs && are_large_enough()) [[likely]]
+      finish(row);
+    else
+      left_over[left++] = row;
+  }
+  for (int done = 0; head != nullptr && done < left; done += 6)
+    (left - done > 2 ? sum_plainly<6, Vectors> : sum_plainly<2, Vectors>)(tile, left_over + done,
+                                                                          left - done, results);
+  for (int i = 0; i < left; ++i) {
+    if (head != nullptr) gather_sums(left_over[i], hn::Zero(d));
+    finish(left_over[i]);
   }
   if (activation != nullptr) {
     apply_epilogue({reinterpret_cast<float*>(results), rows, stride, stride}, *activation);

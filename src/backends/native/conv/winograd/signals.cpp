@@ -52,11 +52,13 @@ class SignalConvolution {
                std::min(out_length_ % (step_ * signal_tile), step_)),
         threads_(threads_for(call, sizes.multiply_adds() / 2)),
         routines_(&signal_routines(taps_)) {
+    // An eager call may bring a new weight, which takes as long to transform as 100 tiles.
+    const int64_t fewest = (call.in_program ? 1 : 4) * fewest_signal_tiles;
     // Beyond a third more tiles, or as many further windows again, too little is saved.
-    decline_unless(call.variant > 0 || (tiles_ >= fewest_signal_tiles && halo() <= 48 &&
-                                        3 * tiles_ <= out_length_ && channels_ >= 16 &&
-                                        filters_ >= 16 && channels_ * kernel_ >= 144),
-                   "Winograd would not be faster at this size");
+    decline_unless(
+        call.variant > 0 || (tiles_ >= fewest && halo() <= 48 && 3 * tiles_ <= out_length_ &&
+                             channels_ >= 16 && filters_ >= 16 && channels_ * kernel_ >= 144),
+        "Winograd would not be faster at this size");
     decline_unless(halo() <= 4096, "Winograd's windows would dwarf its tiles");
     const int64_t tile_bytes = span() * (channels_ + filters_) * int64_t{sizeof(float)};
     const int64_t fitting = std::clamp<int64_t>(cpu().cache_share(0.5) / tile_bytes, 72, 144);
@@ -130,7 +132,7 @@ class SignalConvolution {
   /// The windows that a block needs beyond those of its own tiles.
   int64_t halo() const { return (runs_ - 1) * step_; }
   int64_t start_of(int64_t tile) const { return tile / step_ * step_ * signal_tile + tile % step_; }
-  int64_t point_floats() const { return odd_lines(dense_->weight_bytes() / sizeof(float)); }
+  int64_t point_floats() const { return odd_lines(dense_->packed_bytes() / sizeof(float)); }
 
   /// Holds for each point what the direct kernel packs of [filters, channels, runs].
   std::shared_ptr<const Packing> packing() const {
