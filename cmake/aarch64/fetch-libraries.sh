@@ -36,11 +36,13 @@ build_onnx() {
   tar -xf "onnx-$version.tar.gz"
   "${conda[@]}" --prefix "$PWD/host" "$protobuf" "cmake>=3.26"
   PATH=$PWD/host/bin:$PATH
-  # Left alone, it would link the library that lies beside this machine's protoc.
-  echo 'find_package(Protobuf CONFIG REQUIRED)' >protobuf.cmake
+  # Left alone, it would link the library that lies beside this machine's protoc, and hide
+  # functions that the importer calls.
+  printf '%s\n' 'find_package(Protobuf CONFIG REQUIRED)' 'add_compile_options(-fvisibility=default)' \
+    >first.cmake
   cmake -S "onnx-$version" -B onnx --toolchain "$here/toolchain.cmake" -DBUILD_SHARED_LIBS=ON \
     -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX="$root/conda" \
-    -DONNX_CUSTOM_PROTOC_EXECUTABLE="$PWD/host/bin/protoc" -DCMAKE_PROJECT_INCLUDE="$PWD/protobuf.cmake" \
+    -DONNX_CUSTOM_PROTOC_EXECUTABLE="$PWD/host/bin/protoc" -DCMAKE_PROJECT_INCLUDE="$PWD/first.cmake" \
     -DONNX_USE_PROTOBUF_SHARED_LIBS=ON
   cmake --build onnx --parallel "$(nproc)" --target install
 }

@@ -40,6 +40,7 @@ function(tenon_build_threads output)
   cmake_path(GET output FILENAME soname)
   tenon_run("${CMAKE_CXX_COMPILER}" -std=c++20 -shared -fPIC -O2 "-I${sources}" -o "${output}"
     "${sources}/threads/team.cpp" -l:libgomp.so.1 -pthread -Wl,-z,nodelete "-Wl,-soname,${soname}"
+    "-Wl,-rpath,$ORIGIN"
     "-Wl,--version-script=${sources}/threads/exports.map")
 endfunction()
 

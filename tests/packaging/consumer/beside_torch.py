@@ -2,11 +2,15 @@
 
 import importlib
 import sys
+from pathlib import Path
 
 import numpy as np
 
 modules = {name: importlib.import_module(name) for name in sys.argv[1:]}
 tenon, torch = modules["tenon"], modules["torch"]
+# Under OMP_PROC_BIND, a second OpenMP runtime would find itself confined to one CPU by the first.
+mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+assert len([path for path in mapped if "libgomp" in path]) == 1, mapped
 tenon.set_num_threads(2)
 torch.set_num_threads(2)
 
