@@ -145,7 +145,7 @@ int main(int argc, char** argv) try {
   app.add_option("--save-logits", options.logits, "Where to write the logits, as a .npy file");
   app.add_option("--size", options.size, "The side of the input")->check(CLI::Range(1, 4096));
   app.add_option("--runs", options.runs, "The runs to time")->check(CLI::Range(1, 100000));
-  app.add_option("--threads", options.threads, "0 uses every CPU");
+  app.add_option("--threads", options.threads, "0 uses every core");
   app.add_flag("--compare", options.compare, "Run the reference too, as on seeded weights");
   CLI11_PARSE(app, argc, argv);
   return run(options) ? 0 : 1;

@@ -96,7 +96,7 @@ int main(int argc, char** argv) try {
   app.add_option("--size", options.size, "The side of seeded images")->check(CLI::PositiveNumber);
   app.add_option("--steps", options.steps)->check(CLI::PositiveNumber);
   app.add_option("--learning-rate", options.learning_rate);
-  app.add_option("--threads", options.threads, "0 uses every CPU");
+  app.add_option("--threads", options.threads, "0 uses every core");
   app.add_flag("--bf16", options.bf16, "Compute in bf16, on f32 master weights");
   app.add_flag("--profile", options.profile, "List the operators of the last step");
   CLI11_PARSE(app, argc, argv);

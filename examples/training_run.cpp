@@ -20,7 +20,7 @@ void RunOptions::add_to(CLI::App& app) {
   app.add_option("--learning-rate", learning_rate, "At its peak");
   app.add_option("--seed", seed);
   app.add_option("--stop-at", stop_at, "Stop after this step")->default_str("");
-  app.add_option("--threads", threads, "0 uses every CPU");
+  app.add_option("--threads", threads, "0 uses every core");
 }
 
 TrainingRun::TrainingRun(const Group& group, const RunOptions& options, tenon::TrainingState state,

@@ -47,7 +47,7 @@ struct Settings {
   std::optional<bool> strict = {};      ///< Throw rather than fall back to the reference.
   std::optional<Log> log = {};          ///< `TENON_LOG`
   std::optional<bool> flush_denormals = {};  ///< Treat denormal numbers as zero inside kernels.
-  std::optional<bool> winograd = {};         ///< Allow Winograd convolution; on by default.
+  std::optional<bool> winograd = {};         ///< Allow Winograd's methods; on by default.
   std::optional<Precision> precision = {};   ///< With bf16, products take bf16 and sum in f32.
 };
 

@@ -72,7 +72,9 @@ def register_operator(
     reference: Kernel | None = None,
     gradient: Gradient | None = None,
 ) -> None:
-    """Adds an operator for `call`, for the rest of the process. Its name must be new.
+    """Adds an operator for `call`, for the rest of the process.
+
+    Its name must be new, except that it hides what Tenon has named so since its first release.
 
     attributes: With their default values.
     infer: `infer(inputs, attributes)` gives a shape and a dtype for each output, from the inputs'

@@ -1,4 +1,4 @@
-"""Linear algebra, where NumPy and PyTorch keep it. `tenon` has the same functions."""
+"""Linear algebra, where NumPy and PyTorch keep it. In `tenon`, `vector_norm` is `norm`."""
 
 from tenon.ops import (
     cholesky,

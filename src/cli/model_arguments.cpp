@@ -18,7 +18,7 @@ Model load_showing_progress(const std::string& path, const ModelOptions& options
 void ModelArguments::declare(const Arguments& arguments, const std::string& what) {
   arguments.add(path_, {"model", "FILE", what, /*required=*/true});
   const Arguments settings = arguments.under("SETTINGS");
-  settings.add(threads_, {"-t,--threads", "N", "Threads; by default the CPUs that it may use"});
+  settings.add(threads_, {"-t,--threads", "N", "Threads; by default the cores that it may use"});
   settings.add(backend_, {.names = "--backend",
                           .help = "The backend that is asked first",
                           .choices = {"auto", "onednn", "native", "reference"}});
@@ -26,7 +26,7 @@ void ModelArguments::declare(const Arguments& arguments, const std::string& what
                             .help = "The arithmetic of convolutions and matrix products",
                             .choices = {"f32", "bf16"}});
   settings.add(keep_f32_, {"--keep-f32", "NODE", "A node that stays in f32 under bf16"});
-  settings.flag(no_winograd_, "--no-winograd", "Use only direct convolution");
+  settings.flag(no_winograd_, "--no-winograd", "Use only direct convolution and plain sums");
   settings.flag(exact_nan_, "--exact-nan", "Forgo what may drop or spread a NaN");
   settings.flag(strict_, "--strict", "Fail rather than fall back to a slow reference kernel");
   settings.flag(flush_denormals_, "--flush-denormals", "Treat denormal numbers as zero");

@@ -29,7 +29,7 @@ class Quantize : public Command {
                                 "The share that it covers; by default " +
                                     fixed(QuantizeOptions().percentile, 3)});
     arguments.add(keep_f32_, {"--keep-f32", "NODE", "A node that stays in f32"});
-    arguments.add(threads_, {"-t,--threads", "N", "Threads; by default the CPUs that it may use"});
+    arguments.add(threads_, {"-t,--threads", "N", "Threads; by default the cores that it may use"});
     samples_.declare(arguments);
   }
 
