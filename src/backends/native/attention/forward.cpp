@@ -299,7 +299,8 @@ void attend_all(const AttentionProblem& problem, const Buffers& buffers) {
     Worker worker(problem, buffers, thread);
     while (const std::optional<int64_t> task = tasks.next(thread)) {
       const int64_t head = *task / blocks;
-      worker.attend(head / sizes.heads, head % sizes.heads, *task % blocks * block_queries);
+      worker.attend(head / sizes.heads, head % sizes.heads,
+                    from_both_ends(*task % blocks, blocks) * block_queries);
     }
   });
 }

@@ -13,13 +13,21 @@ namespace tenon::native {
 namespace {
 
 /// Rows are cut into blocks that stay in cache while a thread takes them through its bundles, and
-/// further if there are too few bundles to go round.
+/// further if that shares the bundles more evenly.
 int64_t row_blocks_for(int64_t rows, int64_t row_bytes, int64_t bundles, int threads) {
   // Each block unpacks the whole weight, which costs as much as a few rows.
   constexpr int64_t fewest_rows = 64;
+  constexpr int64_t unpacking_rows = 6;
   const int64_t fitting = std::max(cpu().cache_share(0.75) / row_bytes, fewest_rows);
-  const int64_t to_share = threads == 1 ? 1 : ceil_div(4 * threads, bundles);
-  return std::max(ceil_div(rows, fitting), std::min(to_share, ceil_div(rows, 8)));
+  const auto busiest = [&](int64_t blocks) {
+    return ceil_div(blocks * bundles, threads) * (ceil_div(rows, blocks) + unpacking_rows);
+  };
+  int64_t best = ceil_div(rows, fitting);
+  const int64_t most = std::min(best + threads - 1, ceil_div(rows, 8));
+  for (int64_t blocks = best + 1; blocks <= most; ++blocks) {
+    if (busiest(blocks) < busiest(best)) best = blocks;
+  }
+  return best;
 }
 
 Kernel prepare_block_linear(const BlockLinear& op, const Call& call) {

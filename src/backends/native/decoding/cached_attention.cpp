@@ -117,10 +117,16 @@ class CachedRun {
 
   void run() const {
     const int64_t tails = std::ssize(sequences_) * call_.key_heads;
-    parallel_for(tails, grain_for(4 * call_.head_size * (call_.rows / std::ssize(sequences_) + 8)),
+    const int64_t rows = call_.rows / std::ssize(sequences_);
+    const auto parts = static_cast<int>(std::max<int64_t>(rows / page_positions, 1));
+    parallel_for(tails * parts, grain_for(4 * call_.head_size * (rows / parts + 8)),
                  [&](int64_t begin, int64_t end) {
-                   for (int64_t i = begin; i < end; ++i)
-                     write_tail(i / call_.key_heads, i % call_.key_heads);
+                   for (int64_t i = begin; i < end; ++i) {
+                     const int64_t index = i / parts / call_.key_heads;
+                     const int64_t pages = tail_of(sequences_[index]).pages;
+                     write_tail(index, i / parts % call_.key_heads,
+                                share_of(pages, static_cast<int>(i % parts), parts));
+                   }
                  });
     const int64_t worth = products_ / grain_for(call_.heads() * call_.head_size / 2);
     const int threads = std::max(static_cast<int>(std::min<int64_t>(worth, call_.most_threads)), 1);
@@ -161,17 +167,18 @@ class CachedRun {
                        call_.head_size);
   }
 
-  void write_tail(int64_t index, int64_t head) const {
+  void write_tail(int64_t index, int64_t head, Share pages) const {
     const Sequence& sequence = sequences_[index];
-    if (sequence.rows == 0) return;
+    if (sequence.rows == 0 || pages.begin == pages.end) return;
     const CacheGeometry tail = tail_of(sequence);
     const int64_t kept = sequence.past % page_positions;
     const auto in_tail = [&](int64_t offset) {
       return advanced(sequence.tail, offset, call_.dtype);
     };
     // Lanes past the last key are multiplied too, and should hold no slow denormal.
-    std::memset(in_tail(tail.key_page(head, tail.pages - 1)), 0, call_.page_bytes());
-    if (kept > 0) {
+    if (pages.end == tail.pages)
+      std::memset(in_tail(tail.key_page(head, tail.pages - 1)), 0, call_.page_bytes());
+    if (kept > 0 && pages.begin == 0) {
       const CacheGeometry& cache = call_.caches[index];
       const int64_t page = sequence.past / page_positions;
       std::memcpy(in_tail(tail.key_page(head, 0)),
@@ -181,7 +188,8 @@ class CachedRun {
                   advanced(cache_of(index), cache.value_page(head, page), call_.dtype),
                   call_.page_bytes() / page_positions * kept);
     }
-    for (int64_t i = 0; i < sequence.rows; ++i) {
+    const int64_t end = std::min(sequence.rows, pages.end * page_positions - kept);
+    for (int64_t i = std::max<int64_t>(pages.begin * page_positions - kept, 0); i < end; ++i) {
       const int64_t row = sequence.first_row + i;
       call_.write(tail, sequence.tail, head, kept + i, call_.keys.at(buffers_, row, head),
                   call_.values.at(buffers_, row, head));
@@ -254,8 +262,8 @@ class CachedRun {
       return attend(index, head, {0, sequence.rows}, stretch, place, [](int64_t, const float*) {});
     }
 
-    const Share rows = {number * call_.task_rows,
-                        std::min(sequence.rows, (number + 1) * call_.task_rows)};
+    const int64_t first = from_both_ends(number, sequence.tasks_per_head) * call_.task_rows;
+    const Share rows = {first, std::min(sequence.rows, first + call_.task_rows)};
     const int64_t count = (rows.end - rows.begin) * sharing;
     float* const totals = own_parts(thread);
     for (int64_t query = 0; query < count; ++query) clear(totals + query * floats_);

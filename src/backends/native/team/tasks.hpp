@@ -8,6 +8,12 @@
 
 namespace tenon::native {
 
+/// Takes 0 to count - 1 from both ends in turn. Where work grows with the number, as under a causal
+/// mask, any run of these then has about the same.
+constexpr int64_t from_both_ends(int64_t turn, int64_t count) {
+  return turn % 2 == 0 ? turn / 2 : count - 1 - turn / 2;
+}
+
 /// Deals out tasks 0 to count - 1. Each thread takes its own share in order, so neighbours follow
 /// each other in its cache, and then helps the others from the far end of theirs: cores are seldom
 /// equally fast. A task must give the same bits whichever thread runs it.
