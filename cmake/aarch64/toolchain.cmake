@@ -18,6 +18,4 @@ set(libraries "${root}/conda/lib:${debian}")
 foreach(kind IN ITEMS EXE SHARED)
   set(CMAKE_${kind}_LINKER_FLAGS_INIT "-L${root}/conda/lib -L${debian} -Wl,-rpath-link,${libraries}")
 endforeach()
-# QEMU_CPU names the CPU.
-set(CMAKE_CROSSCOMPILING_EMULATOR
-  qemu-aarch64 -L /usr/aarch64-linux-gnu -E "LD_LIBRARY_PATH=${libraries}")
+set(CMAKE_CROSSCOMPILING_EMULATOR "${CMAKE_CURRENT_LIST_DIR}/emulate.sh")

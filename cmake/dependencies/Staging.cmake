@@ -15,9 +15,13 @@ function(tenon_private_name result soname)
   set(${result} "${name}" PARENT_SCOPE)
 endfunction()
 
+# The copies ask the shim for this version in place of CXXABI_1.3.15, which auditwheel would take for
+# a demand on the system. The two have one length and one ELF hash, so only the text has to change.
+set(tenon_shim_version DHXABI_1.3.15 CACHE INTERNAL "")
+
 # Builds the library that stands in for a newer libstdc++; cxxabi_shim.cpp explains it.
 function(tenon_build_shim output)
-  set(versions "CXXABI_1.3.15 { global: __cxa_call_terminate; local: *; };\n")
+  set(versions "${tenon_shim_version} { global: __cxa_call_terminate; local: *; };\n")
   string(APPEND versions "CXXABI_1.3 {};\nGLIBCXX_3.4 {};\n")
   foreach(number RANGE 1 13)
     string(APPEND versions "CXXABI_1.3.${number} {};\n")
@@ -126,6 +130,10 @@ function(tenon_stage_library environment runtime soname)
   tenon_run("${patchelf}" --set-soname ${name} ${replacements}
     --output "${runtime}/${name}" "${original}")
   tenon_run("${patchelf}" --rename-dynamic-symbols "${runtime}/symbols" "${runtime}/${name}")
+  if(libtenon-cxxabi.so IN_LIST private_needs)
+    tenon_run("${CMAKE_COMMAND}" -E env LC_ALL=C
+      sed -i "s/CXXABI_1[.]3[.]15/${tenon_shim_version}/" "${runtime}/${name}")
+  endif()
   if(libtenon-threads.so IN_LIST private_needs)
     tenon_run("${patchelf}" --rename-dynamic-symbols "${runtime}/threads" "${runtime}/${name}")
   endif()

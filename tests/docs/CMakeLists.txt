@@ -4,7 +4,8 @@ if(NOT TARGET Python::Interpreter)
   find_package(Python 3.9 REQUIRED COMPONENTS Interpreter)
 endif()
 
-add_test(NAME docs.pages COMMAND Python::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/check_pages.py")
+add_test(NAME docs.pages
+  COMMAND "$<TARGET_FILE:Python::Interpreter>" -B "${CMAKE_CURRENT_SOURCE_DIR}/check_pages.py")
 
 add_custom_target(operator_table
   COMMAND "${CMAKE_COMMAND}" -E env TENON_REWRITE_MANUAL=1

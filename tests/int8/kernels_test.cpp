@@ -141,6 +141,11 @@ TEST(Int8, LayersAgreeWithTheReferenceOnAnyScales) {
   }
 }
 
+bool ran_winograd() { return last_call().implementation == "int8_winograd"; }
+
+/// Arm's dot products take only bytes, and outrun it.
+bool has_use_for_winograd() { return system_info().simd != "NEON" || !system_info().fast_int8; }
+
 // Check mode allows i32 sums no error.
 TEST(Int8, WinogradGivesExactSums) {
   struct Layer {
@@ -162,7 +167,7 @@ TEST(Int8, WinogradGivesExactSums) {
     const Scope scope({.backend = Backend::native, .threads = ++threads, .check = true});
     quantized_conv(bytes(layer.x, 1, i8), bytes(shape, 2, i8), {.x_zero_point = full({}, -7, i8)},
                    layer.options);
-    EXPECT_EQ(last_call().implementation, "int8_winograd") << layer.x;
+    EXPECT_EQ(ran_winograd(), has_use_for_winograd()) << layer.x;
     quantized_conv(ends(layer.x, u8), ends(shape, i8), {}, layer.options);
   }
 }
@@ -194,7 +199,7 @@ TEST(Int8, WinogradHoldsTheLargestSums) {
       const NDArray y =
           quantized_conv(full({1, channels, 26, 26}, x, u8), full({32, channels, 3, 3}, weight, i8),
                          {.x_zero_point = full({}, 255 - x, u8)});
-      EXPECT_EQ(last_call().implementation, "int8_winograd");
+      EXPECT_EQ(ran_winograd(), has_use_for_winograd());
       EXPECT_TRUE(holds(y, std::vector<double>(y.size(), 9.0 * channels * (2 * x - 255) * weight)));
     }
   }

@@ -34,7 +34,7 @@ std::vector<std::string> seeds() {
   std::vector<std::string> files{folder.read("tuning.json")};
   const auto with = [](std::string file, const std::string& key, const std::string& value) {
     const size_t begin = file.find('"' + key + "\": ") + key.size() + 4;
-    return file.replace(begin, file.find_first_of(",\n", begin) - begin, value);
+    return file.replace(begin, file.find(",\n", begin) - begin, value);
   };
   for (const auto& [backend, implementation] : {std::pair{"native", "winograd:F(4,3)"},
                                                 {"native", "im2col_gemm"},
