@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from .zoo import Model
 
@@ -68,6 +69,11 @@ class Transformer(nn.Module):  # type: ignore[misc, unused-ignore]
         self.net = net.get_encoder() if net.config.model_type == "whisper" else net
         self.inputs = tuple(model.inputs()) if model.kind == "text" else (net.main_input_name,)
         self.outputs = model.outputs
+        # A weight norm would be computed again in each run, and cannot be pickled.
+        for layer in list(self.net.modules()):
+            if parametrize.is_parametrized(layer, "weight"):
+                parametrize.remove_parametrizations(layer, "weight")
+                layer._load_state_dict_pre_hooks.clear()
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         result = self.net(**dict(zip(self.inputs, inputs, strict=True)))
