@@ -93,5 +93,5 @@ def fma_peak(threads: int) -> float | None:
         return None
     multiply_add.argtypes = [ctypes.c_long]
     multiply_add.restype = ctypes.c_double
-    # A neighbour on the host halves a core's rate for a second or more, so tries are short and many.
+    # A neighbour on the host may halve a core's rate for a second, so tries are short and many.
     return best_rate(lambda _: float(multiply_add(1_000_000)), threads, tries=150)

@@ -35,7 +35,7 @@ _MOST_PARTS = 1 << 18
 
 def meeting_seconds(parts: NDArray[Any]) -> NDArray[Any]:
     """Returns the assumed cost of a region: the caller touches each worker's cache line twice."""
-    return 1e-6 + 0.15e-6 * parts
+    return np.asarray(1e-6 + 0.15e-6 * parts)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 #include "core/platform/machine.hpp"
 
+#include <sys/auxv.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -42,6 +43,12 @@ uint64_t memory_bytes() {
 std::string cpu_name() { return cpu_field("model name", "CPU part"); }
 
 std::string cpu_flags() { return cpu_field("flags", "Features"); }
+
+#if defined(__aarch64__)
+ArmFeatures arm_features() {
+  return {(getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0};
+}
+#endif
 
 bool was_forked_without_exec() {
   constexpr unsigned forked_without_exec = 0x40;

@@ -25,6 +25,15 @@ uint64_t memory_bytes();
 std::string cpu_name();
 std::string cpu_flags();
 
+#if defined(__aarch64__)
+struct ArmFeatures {
+  bool dotprod;
+  bool i8mm;
+};
+
+ArmFeatures arm_features();
+#endif
+
 /// Whether the process was forked and has started no other program since.
 bool was_forked_without_exec();
 

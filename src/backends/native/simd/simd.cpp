@@ -1,11 +1,11 @@
 #include "backends/native/simd/simd.hpp"
 
 #include <hwy/targets.h>
-#include <sys/auxv.h>
 
 #include <algorithm>
 #include <cctype>
 
+#include "core/platform/machine.hpp"
 #include "core/settings.hpp"
 
 namespace tenon::native {
@@ -51,8 +51,9 @@ void examine_cpu(Cpu& found) {
                       __builtin_cpu_supports("avx512vnni");
   found.pairs_terms = found.vectors == Cpu::Vectors::avx512 && __builtin_cpu_is("amdfam19h");
 #else
-  found.dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  found.i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  const ArmFeatures features = arm_features();
+  found.dotprod = features.dotprod;
+  found.i8mm = features.i8mm;
 #endif
 }
 
