@@ -223,6 +223,23 @@ TEST_F(Pairs, ARowsBitsDependOnNeitherItsNeighboursNorTheThreads) {
   EXPECT_TRUE(same(slice(paired(layer, x, 5), 0, 31, 61), paired(layer, last, 1)));
 }
 
+TEST_F(Pairs, BothLoopsGiveTheSameBits) {
+  const NDArray weight = seeded({112, 200}, 2, DType::f32, -0.1, 0.1);
+  const auto layer = [&](const NDArray& in) { return linear(in, weight); };
+  for (int64_t rows = 28; rows < 64; rows += 3) {
+    const NDArray x = seeded({rows, 200}, 1);
+    const auto with_sharing = [&](bool shares, int threads) {
+      Cpu description = cpu();
+      description.shares_broadcasts = shares;
+      const PretendedCpu pretended(description);
+      clear_cache();
+      return values_of(paired(layer, x, threads));
+    };
+    for (const int threads : {1, 16})
+      EXPECT_EQ(with_sharing(true, threads), with_sharing(false, threads)) << rows << " rows";
+  }
+}
+
 TEST_F(Pairs, AreTurnedOffWithWinograd) {
   const NDArray weight = seeded({70, 300}, 2);
   compile([&](const Arrays& in) { return linear(in[0], weight); },

@@ -24,9 +24,12 @@ struct Cpu {
 
   Vectors vectors = Vectors::none;
   bool is_intel = false;
-  /// Winograd's inner product is measured to be faster: on Zen 4, whose adders work beside its
-  /// multipliers, and which loads four broadcasts in the time of two multiplications.
+  /// Winograd's inner product is measured to be faster: on Zen 4 and 5, whose adders work beside
+  /// their multipliers.
   bool pairs_terms = false;
+  /// A broadcast from memory costs no arithmetic, but loads are too few to have one in each
+  /// instruction. So it is on Zen 5, and the other way round on Zen 4.
+  bool shares_broadcasts = false;
   /// Dot products of bytes that cannot saturate, for the native kernels: AVX-512's.
   bool native_vnni = false;
   /// Arm's dot products: of signed bytes, and of unsigned by signed ones.

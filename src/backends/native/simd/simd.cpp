@@ -49,7 +49,8 @@ void examine_cpu(Cpu& found) {
 #if defined(__x86_64__)
   found.native_vnni = found.vectors == Cpu::Vectors::avx512 && cap() != "AVX512_CORE" &&
                       __builtin_cpu_supports("avx512vnni");
-  found.pairs_terms = found.vectors == Cpu::Vectors::avx512 && __builtin_cpu_is("amdfam19h");
+  found.pairs_terms = found.vectors == Cpu::Vectors::avx512 && __builtin_cpu_is("amd");
+  found.shares_broadcasts = !__builtin_cpu_is("amdfam19h");
 #else
   const ArmFeatures features = arm_features();
   found.dotprod = features.dotprod;

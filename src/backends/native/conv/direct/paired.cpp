@@ -4,18 +4,19 @@
 
 #include "core/buffer.hpp"
 #include "core/shapes.hpp"
+#include "runtime/dispatch/cpu.hpp"
 
 namespace tenon::native::direct {
 namespace {
 
 constexpr int64_t paired_lanes = PairedPiece::line;
 
-int tiles_in(int64_t rows) { return static_cast<int>(ceil_div(rows, PairedRoutines::most_rows)); }
-
 }  // namespace
 
 Paired::Paired(int64_t taps, int64_t channels, int64_t vectors, int64_t most_terms)
-    : terms_(taps * channels), filters_(vectors * paired_lanes) {
+    : shares_broadcasts_(cpu().shares_broadcasts),
+      terms_(taps * channels),
+      filters_(vectors * paired_lanes) {
   const auto groups = static_cast<int>(ceil_div(taps, std::max<int64_t>(most_terms / channels, 1)));
   const auto parts = static_cast<int>(ceil_div(channels, most_terms));
   for (int group = 0; group < groups; ++group) {
@@ -45,6 +46,11 @@ void Paired::scale_panel(Share vectors, float* packed) const {
                                starts + filters_ + column);
     }
   }
+}
+
+int Paired::tiles_in(int64_t rows) const {
+  return static_cast<int>(ceil_div(
+      rows, shares_broadcasts_ ? PairedRoutines::most_sharing_rows : PairedRoutines::most_rows));
 }
 
 int64_t Paired::flag_bytes(int64_t rows) const {
@@ -127,7 +133,8 @@ void Paired::multiply(const float* packed, Share vectors, const std::byte* stage
                     .weight_stride = width,
                     .starts = starts,
                     .gains = starts + filters_,
-                    .activation = is_last && activation ? &activation : nullptr};
+                    .activation = is_last && activation ? &activation : nullptr,
+                    .shares_broadcasts = shares_broadcasts_};
     for (int64_t index = 0; index < tiles; ++index, ++is_live) {
       tile.rows = each + (index < larger_tiles ? 1 : 0);
       tile.x = *is_live ? x : nullptr;

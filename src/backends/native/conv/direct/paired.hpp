@@ -49,12 +49,15 @@ struct PairedTile {
   const float* starts;           ///< Of each filter's sum.
   const float* gains;            ///< What undoes each filter's scaling.
   const Activation* activation;  ///< Null unless one follows that bounds cannot express.
+  bool shares_broadcasts;        ///< Which loop to take. Both give the same bits.
 };
 
 struct PairedRoutines {
   /// Each sum takes three loads of x for two cycles, and each vector of weights two more. With
   /// fewer than 8 rows that is more than the core can load.
   static constexpr int64_t most_rows = 12;
+  /// Shared broadcasts need registers of their own, and both vectors of weights at once.
+  static constexpr int64_t most_sharing_rows = 10;
 
   /// Scales one piece of one vector of packed filters where it lies.
   void (*scale_filters)(const PairedPiece& piece, float* weight, int64_t stride, float* starts,
@@ -65,7 +68,7 @@ struct PairedRoutines {
   void (*multiply)(const PairedTile& tile, Tiles& job);
 };
 
-/// Null unless the CPU has AVX-512. Without broadcasts as operands, pairs gain too little.
+/// Null unless the CPU has AVX-512. With half the registers, pairs gain too little.
 const PairedRoutines* paired_routines();
 
 /// A product of rows and filters, by pairs of terms.
@@ -94,10 +97,12 @@ class Paired {
 
  private:
   int64_t table_offset(int64_t piece) const { return (terms_ + 2 * piece) * filters_; }
+  int tiles_in(int64_t rows) const;
   int64_t flag_bytes(int64_t rows) const;
   int64_t tile_floats(int64_t rows) const;
 
   const PairedRoutines* routines_ = paired_routines();
+  bool shares_broadcasts_;
   int64_t terms_;
   int64_t filters_;  ///< In whole vectors.
   std::vector<PairedPiece> pieces_;

@@ -190,9 +190,9 @@ HWY_FLATTEN void stage(const PairedPiece& given, const float* const* x, int64_t 
   }
 }
 
-/// Adds a pair of terms and a plain one. On Zen 4 a broadcast of its own
-/// takes a turn of the adders, and one inside an instruction is free. Compilers would share each
-/// broadcast between the vectors, and so make it one of its own.
+/// Adds a pair of terms and a plain one. On Zen 4 a broadcast of its own takes a turn of the
+/// adders, and one inside an instruction is free. Compilers would share each broadcast between the
+/// vectors, and so make it one of its own.
 template <bool Adds>
 HWY_INLINE void add_three(V& sum, const V (&weights)[3], const float* x) {
   V left;
@@ -213,10 +213,43 @@ HWY_INLINE void add_three(V& sum, const V (&weights)[3], const float* x) {
         [x0] "m"(x[0]), [x1] "m"(x[lanes]), [x2] "m"(x[2 * lanes]), [adds] "i"(Adds ? 1 : 0));
 }
 
+/// The same with terms that are in registers. Those are nearly all in use, and left to themselves
+/// compilers move the sums about.
+template <bool Adds>
+HWY_INLINE void add_three(V& sum, const V (&weights)[3], V x0, V x1, V x2) {
+  const V left = Adds ? weights[1] + x0 : weights[1] - x0;
+  const V right = Adds ? weights[0] + x1 : weights[0] - x1;
+  asm volatile(
+      ".if %c[adds]\n"
+      "vfmadd231ps %[left], %[right], %[sum]\n"
+      ".else\n"
+      "vfnmadd231ps %[left], %[right], %[sum]\n"
+      ".endif\n"
+      "vfmadd231ps %[x2], %[w2], %[sum]"
+      : [sum] "+&v"(sum.raw)
+      : [left] "v"(left.raw), [right] "v"(right.raw), [x2] "v"(x2.raw), [w2] "v"(weights[2].raw),
+        [adds] "i"(Adds ? 1 : 0));
+}
+
 /// One term of each third. The weights of the thirds lie `apart`.
-template <bool Adds, int Rows, int Vectors>
+template <bool Adds, bool Shares, int Rows, int Vectors>
 HWY_INLINE void add_triple(V (&sums)[Rows][Vectors], const float* x, const float* weight,
                            int64_t apart) {
+  if constexpr (Shares) {
+    V weights[2][3];
+#pragma GCC unroll 6
+    for (int i = 0; i < 6; ++i)
+      weights[i / 3][i % 3] = hn::Load(d, weight + i / 3 * lanes + i % 3 * apart);
+#pragma GCC unroll 12
+    for (int row = 0; row < Rows; ++row, x += 3 * lanes) {
+      const V x0 = all(x[0]);
+      const V x1 = all(x[lanes]);
+      const V x2 = all(x[2 * lanes]);
+      add_three<Adds>(sums[row][0], weights[0], x0, x1, x2);
+      add_three<Adds>(sums[row][1], weights[1], x0, x1, x2);
+    }
+    return;
+  }
 #pragma GCC unroll 2
   for (int v = 0; v < Vectors; ++v) {
     const float* const first = weight + v * lanes;
@@ -229,7 +262,7 @@ HWY_INLINE void add_triple(V (&sums)[Rows][Vectors], const float* x, const float
 }
 
 /// Writes the sums over the thirds, own products and all, as [rows, vectors].
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, bool Shares>
 HWY_FLATTEN void sum_thirds(const PairedTile& tile, Tiles& job, V* results) {
   V sums[Rows][Vectors];
 #pragma GCC unroll 24
@@ -253,8 +286,8 @@ HWY_FLATTEN void sum_thirds(const PairedTile& tile, Tiles& job, V* results) {
     for (int line = 0; 8 * line < 3 * Rows; ++line)
       __builtin_prefetch(reinterpret_cast<const void*>(next_lines + 64 * line));
     next_lines += 3 * Rows * 8;
-    add_triple<true>(sums, x, weight, apart);
-    add_triple<false>(sums, x + 1, weight + stride, apart);
+    add_triple<true, Shares>(sums, x, weight, apart);
+    add_triple<false, Shares>(sums, x + 1, weight + stride, apart);
     weight += 2 * stride;
     x += 2;
     x += reinterpret_cast<uintptr_t>(x) % 64 == 0 ? (3 * Rows - 1) * lanes : 0;
@@ -290,7 +323,10 @@ HWY_NOINLINE HWY_FLATTEN void sum_plainly(const PairedTile& tile, const int* row
 template <int Vectors>
 HWY_FLATTEN void multiply_tile(const PairedTile& tile, Tiles& given) {
   static constexpr auto by_rows = table_of<PairedRoutines::most_rows>(
-      []<int Index>() { return sum_thirds<Index + 1, Vectors>; });
+      []<int Index>() { return sum_thirds<Index + 1, Vectors, false>; });
+  // Tiles of fewer rows are rare, and one vector has nothing to share.
+  static constexpr auto sharing_by_rows = table_of<PairedRoutines::most_sharing_rows>(
+      []<int Index>() { return sum_thirds < Index + 1, Vectors, Vectors == 2 && Index >= 4 > ; });
   V results[PairedRoutines::most_rows * Vectors];
   const float* const head = tile.x;
   const int64_t rows = tile.rows;
@@ -307,7 +343,8 @@ HWY_FLATTEN void multiply_tile(const PairedTile& tile, Tiles& given) {
       head != nullptr && hn::CountTrue(d, hn::IsNaN(load(head + starts_line * lanes, rows))) < rows;
   for (int v = 0; v < Vectors; ++v)
     pairs = pairs && hn::AllFalse(d, hn::IsNaN(hn::Load(d, tile.starts + v * lanes)));
-  if (pairs) by_rows[rows - 1](tile, given, results);
+  if (pairs)
+    (tile.shares_broadcasts ? sharing_by_rows[rows - 1] : by_rows[rows - 1])(tile, given, results);
 
   // Stores could alias `given`, but not this copy.
   const Tiles job = given;
