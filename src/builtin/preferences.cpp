@@ -52,14 +52,38 @@ bool on_signals_in_inference(const Op& op, const Call& call) {
          weight.shape[1] > 1 && weight.shape[2] >= 3;
 }
 
+/// The share of a convolution's products whose pixel lies in the input, and not in the padding.
+double share_in_input(const ConvGeometry& sizes) {
+  const Window& window = sizes.window;
+  double share = 1;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const double span = 1.0 * sizes.output[axis] * window.stride[axis];
+    double covered = 0;
+    for (int64_t tap = 0; tap < window.kernel[axis]; ++tap) {
+      const auto first = static_cast<double>(window.position(axis, 0, tap));
+      const double end = std::min<double>(first + span, sizes.input[axis]);
+      covered += std::max(end - std::max(first, 0.0), 0.0);
+    }
+    share *= covered / (span * window.kernel[axis]);
+  }
+  return share;
+}
+
+/// oneDNN leaves out the padding, which is most of the work of a wide dilation.
+bool dilates_into_padding(const Conv& conv, const Call& call) {
+  return conv.options.groups == 1 && conv.options.dilation.product() > 1 &&
+         share_in_input(conv.geometry(call.inputs)) < 0.75;
+}
+
 /// Direct convolution wins in whole models, where weights arrive cold and outputs go into
 /// concatenations. It also wins on few positions and products, since oneDNN takes about a
 /// microsecond to start a primitive.
-bool in_programs_or_tiny(const Op& /*op*/, const Call& call) {
+bool in_programs_or_tiny(const Op& op, const Call& call) {
   const Desc& y = call.outputs[0];
   const int64_t positions = y.size() / y.shape[1];
   const bool is_tiny = positions <= 64 && positions * call.inputs[1].size() <= 65536;
-  return y.dtype == DType::f32 && (call.in_program || is_tiny);
+  return y.dtype == DType::f32 &&
+         (is_tiny || (call.in_program && !dilates_into_padding(*op.as<Conv>(), call)));
 }
 
 /// oneDNN fills a vector from one group, which with four filters gives it half the speed.

@@ -148,6 +148,16 @@ TEST(Preferences, SeeAttributesAndPrograms) {
   EXPECT_EQ(first_on(avx512, Conv{}, pointwise), "direct");
 }
 
+TEST(Preferences, LeaveDilationsThatReachFarIntoThePaddingToOneDnn) {
+  Case atrous{DType::f32, {1, 64, 40}, {64, 64, 2}, {1, 64, 40}};
+  atrous.in_program = true;
+  const auto dilated_by = [](int64_t step) {
+    return Conv{{.padding = {step}, .padding_end = {0}, .dilation = {step}}};
+  };
+  EXPECT_EQ(first_on(avx512, dilated_by(4), atrous), "direct");
+  EXPECT_EQ(first_on(avx512, dilated_by(24), atrous), "onednn");
+}
+
 TEST(Cpu, TellsWhatTheSystemReports) {
   EXPECT_FALSE(amx.has_slow_bf16());
   Cpu hidden = amx;
