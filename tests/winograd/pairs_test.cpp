@@ -24,6 +24,7 @@ class Pairs : public ::testing::Test {
   static Cpu preferring_pairs() {
     Cpu description = cpu();
     description.pairs_terms = true;
+    description.shares_broadcasts = false;  // Which would leave out the smaller layers.
     return description;
   }
 
@@ -224,10 +225,10 @@ TEST_F(Pairs, ARowsBitsDependOnNeitherItsNeighboursNorTheThreads) {
 }
 
 TEST_F(Pairs, BothLoopsGiveTheSameBits) {
-  const NDArray weight = seeded({112, 200}, 2, DType::f32, -0.1, 0.1);
+  const NDArray weight = seeded({203, 773}, 2, DType::f32, -0.1, 0.1);
   const auto layer = [&](const NDArray& in) { return linear(in, weight); };
   for (int64_t rows = 28; rows < 64; rows += 3) {
-    const NDArray x = seeded({rows, 200}, 1);
+    const NDArray x = seeded({rows, 773}, 1);
     const auto with_sharing = [&](bool shares, int threads) {
       Cpu description = cpu();
       description.shares_broadcasts = shares;

@@ -25,7 +25,10 @@ int64_t pointer_bytes(int64_t band) { return round_up(band * sizeof(float*), buf
 constexpr int64_t fewest_paired_pixels = 28;
 
 /// Scaling a row costs as much as some tens of filters, and undoing that some tens of terms.
+/// Where broadcasts are shared, products take half as long and the rest does not.
 bool pairs_pay(const ConvGeometry& sizes) {
+  if (cpu().shares_broadcasts && 140.0 / sizes.terms() + 90.0 / sizes.out_channels > 1)
+    return false;
   return sizes.terms() >= 96 && sizes.out_channels >= 56 && sizes.in_channels >= 16 &&
          sizes.terms() * sizes.out_channels >= 16384;
 }
