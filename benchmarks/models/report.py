@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import statistics
 from dataclasses import asdict, dataclass
 
@@ -110,33 +111,32 @@ class Report:
         )
 
     def svg(self) -> str:
-        """Returns a bar chart of speeds, with each median written beside its bar."""
+        """Returns a chart of speeds with a row per case: a bar for Tenon, a dot for each peer."""
         from matplotlib import rc_context
         from matplotlib.figure import Figure
 
         names = [entry.runtime for entry in self.results[0].entries]
-        pitch = len(names) + 1
-        figure = Figure((8, 1.4 + 0.16 * pitch * len(self.results)), layout="constrained")
+        rows = range(len(self.results))
+        figure = Figure((8, 1.1 + 0.17 * len(rows)), layout="constrained")
         axes = figure.subplots()
         for index, name in enumerate(names):
-            pairs = [(result, result.entries[index]) for result in self.results]
-            bars = axes.barh(
-                range(index, pitch * len(pairs), pitch),
-                [result.speed(entry) or 0 for result, entry in pairs],
-                color=f"C{list(RUNTIMES).index(name)}",
-                label=name,
-            )
-            texts = [
-                f"{entry.median * 1e3:.1f} ms" if entry.median else entry.declined or "failed"
-                for _, entry in pairs
-            ]
-            axes.bar_label(bars, texts, padding=3, fontsize=7)
-        axes.set_yticks(
-            [pitch * row + (len(names) - 1) / 2 for row in range(len(self.results))],
-            [label(result.case).replace(", batch", "\nbatch") for result in self.results],
-        )
-        axes.invert_yaxis()
-        axes.margins(x=0.12, y=0.02)
+            entries = [result.entries[index] for result in self.results]
+            speeds = list(map(Result.speed, self.results, entries))
+            color = f"C{list(RUNTIMES).index(name)}"
+            if name == TENON:
+                bars = axes.barh(
+                    rows, [s or 0 for s in speeds], color=color, alpha=0.35, label=name
+                )
+                texts = [
+                    f"{speed:.2f}" if speed else entry.declined or "failed"
+                    for speed, entry in zip(speeds, entries, strict=True)
+                ]
+                axes.bar_label(bars, texts, padding=3, fontsize=7)
+            else:
+                axes.plot([s or math.nan for s in speeds], rows, ".", color=color, label=name)
+        axes.set_yticks(rows, [label(result.case) for result in self.results], fontsize=7)
+        axes.set_ylim(len(rows) - 0.4, -0.6)
+        axes.margins(x=0.08)
         axes.axvline(1, color="grey", linewidth=0.8, zorder=0)
         axes.set_xlabel(f"Speed relative to the fastest peer, on {self.cpu}")
         axes.spines[["top", "right"]].set_visible(False)
