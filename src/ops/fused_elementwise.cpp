@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/errors.hpp"
 #include "core/shapes.hpp"
 #include "ops/kinds.hpp"
 #include "runtime/dispatch/signature.hpp"

@@ -5,6 +5,7 @@
 
 #include "compile/training/marks.hpp"
 #include "compile/training/recomputation.hpp"
+#include "core/errors.hpp"
 #include "core/shapes.hpp"
 #include "ops/gather.hpp"
 #include "ops/views.hpp"

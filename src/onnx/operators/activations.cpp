@@ -3,6 +3,7 @@
 
 #include "onnx/operators/tables.hpp"
 #include "tenon/compile.hpp"
+#include "tenon/creation.hpp"
 #include "tenon/ops/activations.hpp"
 #include "tenon/ops/binary.hpp"
 #include "tenon/ops/indexing.hpp"
