@@ -32,6 +32,7 @@ T parameter_for(DType dtype, double value) {
   if constexpr (std::is_same_v<T, double>) {
     return dtype == DType::f64 ? value : static_cast<float>(value);
   } else {
+    if (is_floating(dtype)) return 0;  // Its formulas read the real one, which may be infinite.
     // A bound beyond the dtype's range saturates, or results would wrap.
     return with_element_type(
         dtype, [&]<class Element>() { return convert<AnyInteger>(convert<Element>(value)); });
