@@ -324,9 +324,12 @@ template <int Vectors>
 HWY_FLATTEN void multiply_tile(const PairedTile& tile, Tiles& given) {
   static constexpr auto by_rows = table_of<PairedRoutines::most_rows>(
       []<int Index>() { return sum_thirds<Index + 1, Vectors, false>; });
-  // Tiles of fewer rows are rare, and one vector has nothing to share.
-  static constexpr auto sharing_by_rows = table_of<PairedRoutines::most_sharing_rows>(
-      []<int Index>() { return sum_thirds < Index + 1, Vectors, Vectors == 2 && Index >= 4 > ; });
+  static constexpr auto sharing_by_rows =
+      table_of<PairedRoutines::most_sharing_rows>([]<int Index>() {
+        // Tiles of under five rows are rare, and one vector has nothing to share.
+        constexpr bool shares = Vectors == 2 && Index + 1 >= 5;
+        return sum_thirds<Index + 1, Vectors, shares>;
+      });
   V results[PairedRoutines::most_rows * Vectors];
   const float* const head = tile.x;
   const int64_t rows = tile.rows;
