@@ -2,6 +2,7 @@
 
 #include "onnx/syntax.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_set>
 
@@ -257,6 +258,18 @@ class Parser {
 };
 
 }  // namespace
+
+const AttributeValue* Node::value(std::string_view key) const {
+  const auto found = std::ranges::find(attributes, key, &Attribute::name);
+  return found == attributes.end() ? nullptr : found->value.get();
+}
+
+double Node::number(std::string_view key, double fallback) const {
+  const AttributeValue* const found = value(key);
+  if (found == nullptr) return fallback;
+  if (found->kind == AttributeValue::integer) return static_cast<double>(found->integer_values[0]);
+  return found->kind == AttributeValue::real ? found->real_values[0] : fallback;
+}
 
 ModelFile parse_model(std::string_view bytes) { return Parser().model(bytes); }
 

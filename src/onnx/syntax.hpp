@@ -37,6 +37,11 @@ struct Attribute {
 };
 
 struct Node {
+  /// Null if it has no attribute of that name.
+  const AttributeValue* value(std::string_view key) const;
+  /// An attribute that is one integer or real.
+  double number(std::string_view key, double fallback) const;
+
   std::string_view name;
   std::string_view type;
   std::string_view domain;

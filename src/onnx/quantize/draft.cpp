@@ -8,20 +8,6 @@
 
 namespace tenon::onnx {
 
-const Attribute* DraftNode::attribute(std::string_view key) const {
-  if (original == nullptr) return nullptr;
-  const auto found = std::ranges::find(original->attributes, key, &Attribute::name);
-  return found == original->attributes.end() ? nullptr : &*found;
-}
-
-double DraftNode::number(std::string_view key, double fallback) const {
-  const Attribute* const found = attribute(key);
-  if (found == nullptr) return fallback;
-  const AttributeValue& value = *found->value;
-  if (value.kind == AttributeValue::integer) return static_cast<double>(value.integer_values[0]);
-  return value.kind == AttributeValue::real ? value.real_values[0] : fallback;
-}
-
 Draft::Draft(const std::string& path) : weights_(path, std::nullopt) {
   const MappedFile file(path);
   bytes_.resize(file.bytes().size());
@@ -121,8 +107,8 @@ NDArray Draft::constant(const std::string& value) {
   if (!node.is("Identity") && !node.is("Transpose")) return {};
   NDArray source = constant(node.input(0));
   if (node.is("Identity") || !source.defined()) return source;
-  const Attribute* const order = node.attribute("perm");
-  return transpose(source, order != nullptr ? Dims::of(order->value->integer_values) : Dims());
+  const AttributeValue* const order = node.value("perm");
+  return transpose(source, order != nullptr ? Dims::of(order->integer_values) : Dims());
 }
 
 std::string Draft::add_constant(const std::string& wish, const NDArray& array) {

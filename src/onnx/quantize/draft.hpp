@@ -13,10 +13,13 @@ struct DraftNode {
   bool is(std::string_view standard_type) const {
     return type == standard_type && (original == nullptr || original->domain.empty());
   }
-  /// One of the original's attributes; null if it has none of that name.
-  const Attribute* attribute(std::string_view key) const;
-  /// An attribute that is one integer or real.
-  double number(std::string_view key, double fallback) const;
+  /// These two read the original's attributes.
+  const AttributeValue* value(std::string_view key) const {
+    return original != nullptr ? original->value(key) : nullptr;
+  }
+  double number(std::string_view key, double fallback) const {
+    return original != nullptr ? original->number(key, fallback) : fallback;
+  }
   /// Empty for one that is left out.
   std::string input(size_t index) const { return index < inputs.size() ? inputs[index] : ""; }
 

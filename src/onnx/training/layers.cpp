@@ -10,14 +10,6 @@
 namespace tenon::onnx {
 namespace {
 
-double number_in(const Node& node, std::string_view name, double fallback) {
-  const auto found = std::ranges::find(node.attributes, name, &Attribute::name);
-  if (found == node.attributes.end() || !found->value) return fallback;
-  const AttributeValue& value = *found->value;
-  if (value.integer_values.size() == 1) return static_cast<double>(value.integer_values[0]);
-  return value.real_values.size() == 1 ? value.real_values[0] : fallback;
-}
-
 /// From "fc.weight", or from what tools make of that, such as "fc.MatMul.weight_Q4".
 std::string module_in_weight(std::string_view name) {
   const size_t end = name.rfind(".weight");
@@ -118,29 +110,28 @@ class LayerFinder {
     const std::string type = operator_name(node);
     if (type == "com.microsoft.MatMulNBits" && initializer(node.inputs[1]) != nullptr) {
       const auto size = [&](const char* name) {
-        return static_cast<int64_t>(number_in(node, name, 0));
+        return static_cast<int64_t>(node.number(name, 0));
       };
       return LinearNode{{"", size("K"), size("N")}, &node, initializer(node.inputs[1]),
                         dtype_of(node, 2),          false, false};
     }
-    if ((type != "MatMul" && type != "Gemm") || number_in(node, "transA", 0) != 0 ||
-        number_in(node, "alpha", 1) != 1)
+    if ((type != "MatMul" && type != "Gemm") || node.number("transA", 0) != 0 ||
+        node.number("alpha", 1) != 1)
       return {};
-    LinearNode linear{{}, &node, nullptr, DType::f32, number_in(node, "transB", 0) == 0, true};
+    LinearNode linear{{}, &node, nullptr, DType::f32, node.number("transB", 0) == 0, true};
     std::string_view source = node.inputs[1];
     std::optional<DType> dtype;
     while (producers_.contains(source)) {
       const Node& step = *producers_.at(source);
       if (step.inputs.empty()) return {};
       if (step.type == "Transpose") {
-        const auto order = std::ranges::find(step.attributes, "perm", &Attribute::name);
-        if (order == step.attributes.end() || !order->value ||
-            order->value->integer_values != std::vector<int64_t>{0, 1})
+        const AttributeValue* const order = step.value("perm");
+        if (order == nullptr || order->integer_values != std::vector<int64_t>{0, 1})
           linear.is_input_major = !linear.is_input_major;
       } else if (step.type == "DequantizeLinear") {
         dtype = dtype.value_or(dtype_of(step, 1));
       } else if (step.type == "Cast") {
-        if (!dtype) dtype = find_dtype(static_cast<int64_t>(number_in(step, "to", 0)));
+        if (!dtype) dtype = find_dtype(static_cast<int64_t>(step.number("to", 0)));
       } else {
         return {};
       }
