@@ -152,6 +152,16 @@ TEST(Winograd, CanBeTurnedOffAndSaysWhyItDeclines) {
   EXPECT_FALSE(ran_winograd());
 }
 
+TEST(Winograd, LeavesADilationThatReachesMostlyPadding) {
+  const Scope scope({.threads = 1});
+  const NDArray x = seeded({1, 192, 33, 33}, 1);
+  const NDArray weight = seeded({192, 192, 3, 3}, 2);
+  conv(x, weight, {.padding = {2}, .dilation = {2}});
+  EXPECT_TRUE(ran_winograd());
+  conv(x, weight, {.padding = {12}, .dilation = {12}});
+  EXPECT_TRUE(was_refused("would not be faster"));
+}
+
 TEST(Winograd, GivesTheSameBitsOnManyThreadsAtOnce) {
   const Example example(typical);
   const auto run = [&] { return conv(example.x, example.weight, typical.options()); };

@@ -64,7 +64,7 @@ class Costs {
     const double weight_vectors = static_cast<double>(geometry_.in_channels) * geometry_.kernel *
                                   geometry_.kernel *
                                   ceil_div(geometry_.out_channels, routines_.lanes);
-    const double pixels = geometry_.batch * rows_per_tap() * geometry_.out_width;
+    const double pixels = geometry_.batch * pixels_per_tap();
     const double alone = weight_vectors * (std::max(pixels / efficiency, memory(threads)) +
                                            (reorders_weights ? direct_weight_reorder : 0));
     return std::min(alone, alone / threads + fork_and_join);
@@ -128,16 +128,24 @@ class Costs {
   }
 
  private:
-  /// A direct convolution skips the rows at which a tap falls into the padding.
-  double rows_per_tap() const {
-    int64_t rows = 0;
+  /// A direct convolution skips the rows at which a tap falls into the padding. It skips such
+  /// columns too, but gains by that only on the wide margins of a dilation.
+  double pixels_per_tap() const {
+    const double columns =
+        geometry_.dilation > 1
+            ? positions_per_tap(geometry_.in_width, geometry_.out_width, geometry_.pad_left)
+            : geometry_.out_width;
+    return positions_per_tap(geometry_.in_height, geometry_.out_height, geometry_.pad_top) *
+           columns;
+  }
+
+  double positions_per_tap(int64_t input, int64_t output, int64_t padding) const {
+    int64_t positions = 0;
     for (int64_t tap = 0; tap < geometry_.kernel; ++tap) {
-      const int64_t skipped =
-          std::abs(tap * geometry_.dilation - geometry_.pad_top) / geometry_.stride;
-      rows += std::clamp<int64_t>(ceil_div(geometry_.in_height, geometry_.stride) - skipped, 0,
-                                  geometry_.out_height);
+      const int64_t skipped = std::abs(tap * geometry_.dilation - padding) / geometry_.stride;
+      positions += std::clamp<int64_t>(ceil_div(input, geometry_.stride) - skipped, 0, output);
     }
-    return static_cast<double>(rows) / geometry_.kernel;
+    return static_cast<double>(positions) / geometry_.kernel;
   }
 
   double bytes(double vectors) const { return vectors * routines_.lanes * sizeof(float); }
