@@ -43,6 +43,9 @@ bool on_wide_filters(const Op& op, const Call& call) {
 
 /// In inference bf16 also serves to keep weights small, which transformed ones are not.
 bool on_wide_filters_unless_bf16_inference(const Op& op, const Call& call) {
+  const Desc& weight = call.inputs[1];
+  if (weight.rank() == 5)
+    return call.settings.winograd && !call.training && on_f32(op, call) && weight.shape[3] >= 3;
   return on_wide_filters(op, call) && (call.training || on_f32(op, call));
 }
 
@@ -75,6 +78,11 @@ bool dilates_into_padding(const Conv& conv, const Call& call) {
          share_in_input(conv.geometry(call.inputs)) < 0.75;
 }
 
+/// The slices would be gathered for too few products each.
+bool spans_depth_alone(const Desc& weight) {
+  return weight.rank() == 5 && weight.shape[2] > 1 && weight.shape[3] * weight.shape[4] == 1;
+}
+
 /// Direct convolution wins in whole models, where weights arrive cold and outputs go into
 /// concatenations. It also wins on few positions and products, since oneDNN takes about a
 /// microsecond to start a primitive.
@@ -82,7 +90,7 @@ bool in_programs_or_tiny(const Op& op, const Call& call) {
   const Desc& y = call.outputs[0];
   const int64_t positions = y.size() / y.shape[1];
   const bool is_tiny = positions <= 64 && positions * call.inputs[1].size() <= 65536;
-  return y.dtype == DType::f32 &&
+  return y.dtype == DType::f32 && !spans_depth_alone(call.inputs[1]) &&
          (is_tiny || (call.in_program && !dilates_into_padding(*op.as<Conv>(), call)));
 }
 

@@ -3,6 +3,7 @@
 
 #include "backends/native/conv/direct/schedule.hpp"
 #include "backends/native/conv/direct/sliding.hpp"
+#include "backends/native/conv/volumes.hpp"
 #include "backends/native/matmul/gemm.hpp"
 #include "runtime/dispatch/registry.hpp"
 
@@ -80,6 +81,7 @@ Kernel prepare_conv(const Conv& op, const Call& call) {
   decline_unless(!call.training,
                  "direct convolution would pack the weight at every step of training");
   if (op.options.groups > 1) return prepare_depthwise(op, call);
+  if (call.inputs[0].rank() == 5) return prepare_on_volumes(op, call, prepare_dense);
   return call.inputs[0].rank() == 3 ? prepare_on_signals(op, call) : prepare_dense(op, call);
 }
 

@@ -48,7 +48,7 @@ Dense::Dense(const Conv& op, DescSpan inputs, DenseOptions options)
       normalizes_(options.normalizes) {
   const Window& window = geometry_.window;
   decline_unless(window.rank() == 2 && geometry_.groups == 1,
-                 "direct convolution needs one or two spatial axes and one group");
+                 "direct convolution needs images and one group");
   is_pointwise_ = window.kernel.product() == 1 && window.padding == Dims{0, 0} &&
                   window.padding_end == Dims{0, 0};
   decline_unless(is_pointwise_ || !normalizes_,

@@ -6,8 +6,8 @@ namespace tenon::native::direct {
 
 int64_t pixel_stride(const Desc& images) {
   if (!images) return 0;
-  for (const size_t axis : {3, 2, 0}) {
-    if (images.shape[axis] > 1) return images.layout.strides[axis];
+  for (size_t axis = images.rank(); axis-- > 0;) {
+    if (axis != 1 && images.shape[axis] > 1) return images.layout.strides[axis];
   }
   return images.shape[1];
 }

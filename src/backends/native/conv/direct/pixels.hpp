@@ -23,7 +23,7 @@ struct Pixels {
 int64_t pixel_stride(const Desc& images);
 
 /// `images` if it is channels-last, or a slice of the channels of such an array; else
-/// channels-last.
+/// channels-last. These two take signals and volumes as well.
 Desc evenly_spaced(const Desc& images);
 
 /// The bounds, if that is all that the activation does.

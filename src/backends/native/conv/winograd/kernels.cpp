@@ -1,6 +1,7 @@
 // Joins Winograd convolution to the operators: what it takes, in which layouts, and when it
 // declines.
 
+#include "backends/native/conv/volumes.hpp"
 #include "backends/native/conv/winograd/convolution.hpp"
 #include "backends/native/conv/winograd/cost_model.hpp"
 #include "backends/native/conv/winograd/weight_gradient.hpp"
@@ -109,6 +110,7 @@ std::shared_ptr<const Packing> packing(const Geometry& geometry, const Schedule&
 }
 
 Kernel prepare_forward(const Conv& op, const Call& call) {
+  if (call.inputs[0].rank() == 5) return prepare_on_volumes(op, call, prepare_forward);
   const Geometry geometry = accept(op.geometry(call.inputs), call);
   decline_unless(geometry.dtype == DType::f32 || as_ramp(op.activation).has_value(),
                  "Winograd does not fuse this activation in bf16");

@@ -26,14 +26,6 @@ using direct::Pixels;
 /// With fewer tiles, the weights take longer to arrive than to multiply: they are twice as large.
 constexpr int64_t fewest_signal_tiles = 32;
 
-/// [batch, channels, length] as images that are one pixel wide.
-Desc as_column(Desc signals) {
-  if (!signals) return signals;
-  signals.shape.push_back(1);
-  signals.layout.strides.push_back(1);
-  return signals;
-}
-
 class SignalConvolution {
  public:
   SignalConvolution(const Conv& op, const ConvGeometry& sizes, const Call& call)
@@ -85,11 +77,7 @@ class SignalConvolution {
     dense_->declare_pairs(kernel);
     kernel.error_gain *= 4;
     const auto place = [](const Desc& given, Desc& taken) {
-      if (!given) return int64_t{0};
-      const Desc column = direct::evenly_spaced(as_column(given));
-      taken.layout = column.layout;
-      taken.layout.strides.erase(3);
-      return direct::pixel_stride(column);
+      return direct::pixel_stride(taken = direct::evenly_spaced(given));
     };
     x_stride_ = place(call.inputs[0], kernel.inputs[0].desc);
     residual_stride_ = place(call.inputs[3], kernel.inputs[3].desc);
