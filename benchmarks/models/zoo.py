@@ -67,6 +67,7 @@ def _tokens(random: np.random.Generator, batch: int, length: int) -> Arrays:
 _STATES = ("last_hidden_state",)
 _DETECTIONS = ("logits", "pred_boxes")
 _SCENE = (3, 320, 320)
+_CLIP = (3, 16, 112, 112)
 
 _TRAINED = (
     Model("resnet50", "timm", "resnet50.a1_in1k"),
@@ -148,6 +149,7 @@ MODELS = {
             published="Xenova/all-MiniLM-L6-v2",
         ),
         Model("small-convs", "local", "small-convs", in_headline=False),
+        Model("r3d-18", "torchvision", "r3d_18", kind="signal", shape=_CLIP, in_headline=False),
         *(
             replace(model, name=f"{model.name}-dynamo", exporter="dynamo", in_headline=False)
             for model in _TRAINED
