@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "backends/native/conv/padding.hpp"
 #include "backends/native/simd/channel_layout.hpp"
 #include "core/elements.hpp"
 #include "core/shapes.hpp"
@@ -55,27 +56,14 @@ bool on_signals_in_inference(const Op& op, const Call& call) {
          weight.shape[1] > 1 && weight.shape[2] >= 3;
 }
 
-/// The share of a convolution's products whose pixel lies in the input, and not in the padding.
-double share_in_input(const ConvGeometry& sizes) {
-  const Window& window = sizes.window;
-  double share = 1;
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    const double span = 1.0 * sizes.output[axis] * window.stride[axis];
-    double covered = 0;
-    for (int64_t tap = 0; tap < window.kernel[axis]; ++tap) {
-      const auto first = static_cast<double>(window.position(axis, 0, tap));
-      const double end = std::min<double>(first + span, sizes.input[axis]);
-      covered += std::max(end - std::max(first, 0.0), 0.0);
-    }
-    share *= covered / (span * window.kernel[axis]);
-  }
-  return share;
-}
-
 /// oneDNN leaves out the padding, which is most of the work of a wide dilation.
 bool dilates_into_padding(const Conv& conv, const Call& call) {
-  return conv.options.groups == 1 && conv.options.dilation.product() > 1 &&
-         share_in_input(conv.geometry(call.inputs)) < 0.75;
+  if (conv.options.groups > 1 || conv.options.dilation.product() == 1) return false;
+  const ConvGeometry sizes = conv.geometry(call.inputs);
+  double share = 1;
+  for (size_t axis = 0; axis < sizes.window.rank(); ++axis)
+    share *= native::share_in_input(sizes, axis);
+  return share < 0.75;
 }
 
 /// The slices would be gathered for too few products each.

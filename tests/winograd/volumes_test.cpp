@@ -35,8 +35,8 @@ TEST(Volumes, MatchTheReferenceForAnyWindowAlongTheDepth) {
        "direct"},
       // As many slices as it is given, but other ones.
       {{1, 5, 4, 6, 7}, {7, 5, 2, 2, 1}, {.padding = {0}, .padding_end = {1, 0, 0}}, "direct"},
-      // Several slabs.
-      {{2, 16, 9, 64, 64},
+      // Several slabs, of which the last overlaps.
+      {{1, 16, 37, 40, 40},
        {2, 16, 3, 1, 2},
        {.stride = {1, 4, 4}, .padding = {1, 0, 0}},
        "direct"}};
@@ -46,20 +46,24 @@ TEST(Volumes, MatchTheReferenceForAnyWindowAlongTheDepth) {
     const NDArray weight = seeded(layer.weight, 2, DType::f32, -0.2, 0.2);
     const NDArray bias = seeded({layer.weight[0]}, 3);
     const NDArray expected = on_reference([&] { return conv(x, weight, bias, layer.options); });
-    const NDArray addend = seeded(expected.shape(), 4);
-    for (const int threads : {1, 3}) {
-      const Scope scope({.threads = threads});
-      EXPECT_TRUE(near(conv(x, weight, bias, layer.options), expected, volume_tolerance));
-      const Compiled fused = compile([&](const Arrays& in) {
-        const NDArray y = relu(conv(in[0], weight, bias, layer.options) - 0.5 * in[1]);
-        const NDArray z = relu(conv(in[0], weight, bias, layer.options) + y);
-        return concat({y, z}, 1);
-      });
-      const Profiler profiler;
-      const NDArray both = fused({x, addend})[0];
-      EXPECT_TRUE(mentions(profiler.table(), layer.kernel));
-      const NDArray y = relu(expected - 0.5 * addend);
-      EXPECT_TRUE(near(both, concat({y, relu(expected + y)}, 1), volume_tolerance));
+    const NDArray other = seeded(layer.weight, 4, DType::f32, -0.2, 0.2);
+    // The second layer writes a slice of channels, or over its residual.
+    const auto network = [&](const NDArray& input, bool keeps_residual) {
+      const NDArray first = conv(input, weight, bias, layer.options);
+      const NDArray second = relu(conv(input, other, layer.options) + first);
+      return keeps_residual ? concat({first, second}, 1) : sum(second, 1);
+    };
+    for (const bool keeps_residual : {true, false}) {
+      const NDArray result = on_reference([&] { return network(x, keeps_residual); });
+      for (const int threads : {1, 3}) {
+        const Scope scope({.threads = threads});
+        EXPECT_TRUE(near(conv(x, weight, bias, layer.options), expected, volume_tolerance));
+        const Compiled fused =
+            compile([&](const Arrays& in) { return network(in[0], keeps_residual); });
+        const Profiler profiler;
+        EXPECT_TRUE(near(fused({x})[0], result, volume_tolerance));
+        EXPECT_TRUE(mentions(profiler.table(), layer.kernel));
+      }
     }
   }
 }

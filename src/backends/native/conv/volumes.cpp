@@ -7,6 +7,7 @@
 #include <array>
 
 #include "backends/native/conv/direct/pixels.hpp"
+#include "backends/native/conv/padding.hpp"
 #include "core/buffer.hpp"
 #include "core/parallel.hpp"
 #include "core/shapes.hpp"
@@ -29,18 +30,6 @@ Desc as_images(const Desc& volumes, int64_t slices) {
   return {{slices, shape[1], shape[3], shape[4]},
           DType::f32,
           Layout::channels_last({slices, pixel_stride(volumes), shape[3], shape[4]})};
-}
-
-/// The share of the taps along the depth that fall into the input, and not its padding.
-double share_in_depth(const ConvGeometry& sizes) {
-  int64_t inside = 0;
-  for (int64_t slice = 0; slice < sizes.output[0]; ++slice) {
-    for (int64_t tap = 0; tap < sizes.window.kernel[0]; ++tap) {
-      const int64_t at = sizes.window.position(0, slice, tap);
-      inside += at >= 0 && at < sizes.input[0] ? 1 : 0;
-    }
-  }
-  return 1.0 * inside / (sizes.output[0] * sizes.window.kernel[0]);
 }
 
 /// Writes the images of `count` slices of the output, from `first` on.
@@ -78,7 +67,7 @@ Kernel prepare_on_volumes(const Conv& op, const Call& call,
   call.require_floats();
   const ConvGeometry sizes = op.geometry(call.inputs);
   decline_unless(sizes.groups == 1 && !call.training, "takes volumes in inference, with one group");
-  const double share = share_in_depth(sizes);
+  const double share = share_in_input(sizes, 0);
   decline_unless(share >= 0.75, "would multiply too many slices of padding");
   const Window& window = sizes.window;
   const int64_t taps = window.kernel[0];
@@ -94,8 +83,8 @@ Kernel prepare_on_volumes(const Conv& op, const Call& call,
     // Each slab reads all weights again.
     const int64_t floats = std::max<int64_t>(
         cpu().cache_share(call.settings.threads) / sizeof(float), 4 * weight.size());
-    images[0] = std::clamp<int64_t>(floats / (images[1] * images[2] * images[3]), 1, slices);
-    while (slices % images[0] != 0) --images[0];
+    const int64_t fitting = std::max<int64_t>(floats / images[1] / (images[2] * images[3]), 1);
+    images[0] = ceil_div(slices, ceil_div(slices, fitting));
   }
   const int64_t slab = images[0];
 
@@ -119,13 +108,16 @@ Kernel prepare_on_volumes(const Conv& op, const Call& call,
   kernel.outputs[0].desc = y;
   if (!gathers) return kernel;
 
-  const int64_t gathered_at = round_up(kernel.scratch_bytes, buffer_alignment);
-  kernel.scratch_bytes = gathered_at + images.product() * sizeof(float);
+  // The last slab then overlaps the one before, and reads its residual again.
+  if (slices % slab != 0) kernel.outputs[0].in_place.clear();
+  const int64_t gathered_at = round_up(kernel.scratch_bytes, buffer_alignment) / sizeof(float);
+  kernel.scratch_bytes = (gathered_at + images.product()) * sizeof(float);
   kernel.run = [sizes, slices, slab, gathered_at, run = std::move(kernel.run),
                 x_stride = pixel_stride(x), residual_stride = slice_stride(residual),
                 y_stride = slice_stride(y)](const Buffers& buffers) {
-    float* const gathered = static_cast<float*>(buffers.scratch) + gathered_at / sizeof(float);
-    for (int64_t first = 0; first < slices; first += slab) {
+    float* const gathered = static_cast<float*>(buffers.scratch) + gathered_at;
+    for (int64_t done = 0; done < slices; done += slab) {
+      const int64_t first = std::min(done, slices - slab);
       gather(sizes, {buffers.in(0), x_stride}, first, slab, gathered);
       const std::array<const void*, 4> inputs = {gathered, buffers.inputs[1], buffers.inputs[2],
                                                  buffers.in(3) + first * residual_stride};
