@@ -1,9 +1,10 @@
 #include "winograd/layer.hpp"
 
+#include <gtest/gtest.h>
+
 #include "core/errors.hpp"
 #include "support/arrays.hpp"
-#include "tenon/ops/views.hpp"
-#include "tenon/settings.hpp"
+#include "tenon/tenon.hpp"
 
 namespace tenon::testing {
 
@@ -28,6 +29,21 @@ NDArray channels_last(const NDArray& array) { return arranged(array, Arrangement
 NDArray inner_channels(const Shape& shape, NDArray& whole, DType dtype) {
   whole = dirty({shape[0], shape[2], shape[3], shape[1] + 5}, dtype);
   return transpose(slice(whole, 3, 3, 3 + shape[1]), {0, 3, 1, 2});
+}
+
+Verdict ran_winograd() { return mentions(last_call().implementation, "winograd"); }
+
+void expect_in_every_layout(const NDArray& x, const NDArray& weight, std::string_view kernel,
+                            double tolerance) {
+  const NDArray expected = on_reference([&] { return conv(x, weight); });
+  for (const Arrangement arrangement : arrangements) {
+    SCOPED_TRACE(name_of(arrangement));
+    const Arrays in = arranged({x, weight}, arrangement);
+    const NDArray y = arranged(dirty(expected.shape()), arrangement);
+    conv(in[0], in[1], ConvOptions{}, y);
+    EXPECT_TRUE(mentions(last_call().implementation, kernel));
+    EXPECT_TRUE(near(y, expected, tolerance));
+  }
 }
 
 }  // namespace tenon::testing

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
+#include "support/support.hpp"
 #include "tenon/ops/conv.hpp"
 
 namespace tenon::testing {
@@ -34,6 +36,12 @@ NDArray channels_last(const NDArray& array);
 
 /// Channels 3 and up of a dirty, wider channels-last array, which `whole` receives.
 NDArray inner_channels(const Shape& shape, NDArray& whole, DType dtype = DType::f32);
+
+Verdict ran_winograd();
+
+/// Expects `kernel` to run and to match the reference, however x, weight and result lie.
+void expect_in_every_layout(const NDArray& x, const NDArray& weight, std::string_view kernel,
+                            double tolerance);
 
 /// Winograd's error stays below this share of the largest output.
 inline constexpr double winograd_tolerance = 3e-5;

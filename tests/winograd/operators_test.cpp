@@ -14,8 +14,6 @@ namespace {
 
 const Layer typical{1, 32, 63, 19, 23};
 
-Verdict ran_winograd() { return mentions(last_call().implementation, "winograd"); }
-
 bool was_refused(std::string_view reason) {
   return !ran_winograd() && mentions(to_string(last_call()), reason);
 }

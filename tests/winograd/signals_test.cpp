@@ -4,6 +4,7 @@
 
 #include "support/support.hpp"
 #include "tenon/tenon.hpp"
+#include "winograd/layer.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -54,16 +55,8 @@ TEST(WinogradOnSignals, TakesShortSignalsOnlyInAProgram) {
 }
 
 TEST(WinogradOnSignals, TakesEveryLayout) {
-  const Arrays given = {seeded({2, 40, 540}, 1), seeded({24, 40, 5}, 2)};
-  const NDArray expected = on_reference([&] { return conv(given[0], given[1]); });
-  for (const Arrangement arrangement : arrangements) {
-    SCOPED_TRACE(name_of(arrangement));
-    const Arrays in = arranged(given, arrangement);
-    const NDArray y = arranged(dirty(expected.shape()), arrangement);
-    conv(in[0], in[1], ConvOptions{}, y);
-    EXPECT_TRUE(ran_on_signals());
-    EXPECT_TRUE(near(y, expected, signal_tolerance));
-  }
+  expect_in_every_layout(seeded({2, 40, 540}, 1), seeded({24, 40, 5}, 2), "winograd_1d",
+                         signal_tolerance);
 }
 
 TEST(WinogradOnSignals, LeavesUnsuitedValuesToADirectKernel) {

@@ -4,19 +4,16 @@
 
 #include "support/support.hpp"
 #include "tenon/tenon.hpp"
+#include "winograd/layer.hpp"
 
 namespace tenon::testing {
 namespace {
-
-constexpr double volume_tolerance = 3e-5;
 
 struct VolumeLayer {
   Shape x, weight;
   ConvOptions options;
   const char* kernel;  ///< That a compiled function runs it on.
 };
-
-Verdict ran_winograd_on_volumes() { return mentions(last_call().implementation, "winograd"); }
 
 TEST(Volumes, MatchTheReferenceForAnyWindowAlongTheDepth) {
   const std::vector<VolumeLayer> layers = {
@@ -57,11 +54,11 @@ TEST(Volumes, MatchTheReferenceForAnyWindowAlongTheDepth) {
       const NDArray result = on_reference([&] { return network(x, keeps_residual); });
       for (const int threads : {1, 3}) {
         const Scope scope({.threads = threads});
-        EXPECT_TRUE(near(conv(x, weight, bias, layer.options), expected, volume_tolerance));
+        EXPECT_TRUE(near(conv(x, weight, bias, layer.options), expected, winograd_tolerance));
         const Compiled fused =
             compile([&](const Arrays& in) { return network(in[0], keeps_residual); });
         const Profiler profiler;
-        EXPECT_TRUE(near(fused({x})[0], result, volume_tolerance));
+        EXPECT_TRUE(near(fused({x})[0], result, winograd_tolerance));
         EXPECT_TRUE(mentions(profiler.table(), layer.kernel));
       }
     }
@@ -70,16 +67,8 @@ TEST(Volumes, MatchTheReferenceForAnyWindowAlongTheDepth) {
 
 TEST(Volumes, TakeEveryLayout) {
   for (const int64_t depth : {1, 2}) {
-    const Arrays given = {seeded({2, 32, 3, 18, 18}, 1), seeded({32, 32, depth, 3, 3}, 2)};
-    const NDArray expected = on_reference([&] { return conv(given[0], given[1]); });
-    for (const Arrangement arrangement : arrangements) {
-      SCOPED_TRACE(name_of(arrangement));
-      const Arrays in = arranged(given, arrangement);
-      const NDArray y = arranged(dirty(expected.shape()), arrangement);
-      conv(in[0], in[1], ConvOptions{}, y);
-      EXPECT_TRUE(ran_winograd_on_volumes());
-      EXPECT_TRUE(near(y, expected, volume_tolerance));
-    }
+    expect_in_every_layout(seeded({2, 32, 3, 18, 18}, 1), seeded({32, 32, depth, 3, 3}, 2),
+                           "winograd", winograd_tolerance);
   }
 }
 
@@ -97,12 +86,12 @@ TEST(Volumes, LeaveWinogradForOutliersAndShallowInputs) {
   const NDArray x = seeded({1, 16, 4, 18, 18}, 1);
   const ConvOptions options{.padding = {1}};
   conv(x, weight, options);
-  EXPECT_TRUE(ran_winograd_on_volumes());
+  EXPECT_TRUE(ran_winograd());
   conv(slice(x, 2, 0, 2), weight, options);
   EXPECT_TRUE(mentions(to_string(last_call()), "slices of padding"));
   slice(x, 2, 0, 1).fill(1e12);
   conv(x, weight, options);
-  EXPECT_FALSE(ran_winograd_on_volumes());
+  EXPECT_FALSE(ran_winograd());
 }
 
 }  // namespace
